@@ -1,0 +1,94 @@
+"""The library's exceptions, and the source positions they point at."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Position:
+    """A span of the user's source, with the chain of calls that led to it. Columns count UTF-8 bytes."""
+
+    filename: str
+    function: str
+    line: int
+    start: int | None = None
+    end: int | None = None
+    caller: Position | None = None
+
+    def chain(self) -> Iterator[Position]:
+        """This position, then its callers from the inside out."""
+        position: Position | None = self
+        while position is not None:
+            yield position
+            position = position.caller
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.filename, self.line).rstrip()
+
+    def render(self) -> str:
+        lines = [f'  File "{self.filename}", line {self.line}, in {self.function}']
+        if text := self.text:
+            indent = len(text) - len(text.lstrip())
+            start = indent if self.start is None else max(_characters(text, self.start), indent)
+            end = len(text) if self.end is None else _characters(text, self.end)
+            lines += [f"    {text[indent:]}", "    " + " " * (start - indent) + "^" * max(end - start, 1)]
+        for caller in list(self.chain())[1:]:
+            lines.append(f'  called from "{caller.filename}", line {caller.line}, in {caller.function}')
+        return "\n".join(lines)
+
+
+def _characters(text: str, byte_offset: int) -> int:
+    return len(text.encode()[:byte_offset].decode(errors="replace"))
+
+
+class Ast2GradError(RuntimeError):
+    """Base of every error of the library's own. The message gives the reason, the place and a way out."""
+
+    def __init__(self, reason: str, position: Position | None = None, remedy: str = "") -> None:
+        self.reason, self.position, self.remedy = reason, position, remedy
+        self.others: Sequence[Ast2GradError] = ()
+        super().__init__(reason)
+
+    def __str__(self) -> str:
+        parts = [self.reason, self.position.render() if self.position else "", self.remedy]
+        parts += [f"\nAlso: {other}" for other in self.others]
+        return "\n".join(part for part in parts if part)
+
+
+class UnsupportedError(Ast2GradError):
+    """The function uses a construct whose derivative cannot be followed."""
+
+
+class NoRuleError(UnsupportedError):
+    """A gradient has to flow through a call that has no derivative."""
+
+
+class RuleError(Ast2GradError):
+    """A user's derivative rule breaks its contract."""
+
+
+class SourceError(Ast2GradError):
+    """The text of a function is missing, or is not the text it was compiled from."""
+
+
+class GradientMismatch(Ast2GradError, AssertionError):
+    """`check_grad` found a gradient that disagrees with finite differences."""
+
+
+class NotStatic(Exception):
+    """Internal: a function cannot be compiled ahead of its run, so its operations are dispatched as they happen."""
+
+    def __init__(self, reason: str, position: Position | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.position = reason, position
+
+
+def combined(errors: Sequence[Ast2GradError]) -> Ast2GradError:
+    """The first error, which also lists the others that point at a different place."""
+    first, *others = {(error.reason, error.position): error for error in errors}.values()
+    first.others = others
+    return first

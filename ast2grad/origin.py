@@ -1,0 +1,49 @@
+"""Telling the user's code from a library's, and naming functions in messages."""
+
+import functools
+import os
+import sys
+import sysconfig
+import types
+from typing import Any
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+@functools.lru_cache(maxsize=4096)
+def is_library_file(filename: str) -> bool:
+    parts = filename.split(os.sep)
+    installed = "site-packages" in parts or "dist-packages" in parts
+    return installed or filename.startswith((_PACKAGE, "<frozen", sysconfig.get_path("stdlib") + os.sep))
+
+
+def is_own_file(filename: str) -> bool:
+    return filename.startswith(_PACKAGE)
+
+
+def is_library(thing: types.FunctionType | types.ModuleType | type) -> bool:
+    if isinstance(thing, types.FunctionType):
+        return is_library_file(thing.__code__.co_filename)
+    module = thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__)
+    if module is None:
+        return False
+    filename = vars(module).get("__file__")
+    return is_library_file(filename) if filename else module.__name__ in sys.builtin_module_names
+
+
+def public_name(function: Any) -> str:
+    """The dotted name by which a user knows a callable, such as `scipy.special.struve`."""
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    if not isinstance(name, str):
+        return f"a {type(function).__qualname__} object"
+    module = getattr(function, "__module__", None) or ""
+    if not module:  # Some ufuncs do not know where they live.
+        module = next(
+            (home for home in ("numpy", "scipy.special") if _holds(sys.modules.get(home), name, function)), ""
+        )
+    module = module.partition("._")[0]
+    return name if module in ("", "builtins", "__main__") else f"{module}.{name}"
+
+
+def _holds(module: Any, name: str, function: Any) -> bool:
+    return isinstance(module, types.ModuleType) and vars(module).get(name) is function

@@ -1,0 +1,30 @@
+"""Functions whose derivative is zero wherever it exists: shapes, comparisons, rounding, indices and constructors."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from .. import runtime
+from .registry import constant
+
+
+def members(namespace: Any, names: str) -> list[Any]:
+    """The named attributes, less those that this version of the library lacks."""
+    return [getattr(namespace, name) for name in names.split() if hasattr(namespace, name)]
+
+
+constant(int, bool, round, runtime.stored, runtime.adjoint_dtype, runtime.zeros_like_each)
+constant(*members(operator, "lt le gt ge eq ne not_ truth index floordiv and_ or_ xor invert lshift rshift"))
+constant(*members(math, "floor ceil trunc isnan isinf isfinite isclose"))
+constant(
+    *members(np, "shape ndim size iscomplexobj isrealobj isscalar result_type can_cast shares_memory may_share_memory"),
+    *members(np, "zeros ones empty zeros_like ones_like empty_like eye identity tri"),
+    *members(np, "floor ceil trunc rint fix round around floor_divide"),
+    *members(np, "equal not_equal less less_equal greater greater_equal isnan isinf isfinite isclose allclose"),
+    *members(np, "logical_and logical_or logical_not logical_xor all any array_equal count_nonzero"),
+    *members(np, "argmax argmin argsort searchsorted nonzero flatnonzero argwhere"),
+    *members(np, "int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp bool_"),
+    *members(np.ndarray, "all any argmax argmin argsort nonzero round searchsorted"),
+)

@@ -1,0 +1,179 @@
+"""Arithmetic, the ufuncs and their counterparts in `math`."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..runtime import over, over_pole, power_slope, times
+from .registry import Aliasing, Constant, Form, composite, define, elementwise, linear, register
+from .samples import at, complex_, positive, real, unit
+
+_REAL = [at(real()), at(real(2, 3))]
+_ANY = [*_REAL, at(complex_(3))]
+_POSITIVE = [at(positive()), at(positive(3)), at(complex_(3))]
+_UNIT = [at(unit()), at(unit(3)), at(complex_(3))]
+_REAL_PAIRS = [at(real(), positive()), at(real(2, 1), positive(3)), at(real(), positive(3))]
+_PAIRS = [*_REAL_PAIRS, at(complex_(3), positive(3)), at(real(3), complex_())]
+_POWERS = [at(positive(), real()), at(positive(2, 1), real(3)), at(real(3), 3), at(complex_(2), complex_(2))]
+
+# Arithmetic
+
+elementwise((operator.add, np.add), x=lambda dout: dout, y=lambda dout: dout, samples=_PAIRS)
+elementwise((operator.sub, np.subtract), x=lambda dout: dout, y=lambda dout: -dout, samples=_PAIRS)
+elementwise((operator.neg, np.negative), x=lambda dout: -dout, samples=_ANY)
+elementwise((operator.pos, np.positive), x=lambda dout: dout, samples=_ANY)
+elementwise(
+    (operator.mul, np.multiply, times),
+    x=lambda y, dout: times(dout, y),
+    y=lambda x, dout: times(dout, x),
+    samples=_PAIRS,
+)
+elementwise(
+    (operator.truediv, np.divide, over),
+    x=lambda y, dout: over(dout, y),
+    y=lambda y, out, dout: -times(over(dout, y), out),
+    samples=_PAIRS,
+)
+elementwise(
+    over_pole,
+    x=lambda y, dout: over_pole(dout, y),
+    y=lambda y, out, dout: -times(over_pole(dout, y), out),
+    samples=_PAIRS,
+)
+elementwise(
+    (operator.mod, np.remainder), x=lambda dout: dout, y=lambda x, y, dout: -times(dout, x // y), samples=_REAL_PAIRS
+)
+elementwise(np.reciprocal, x=lambda out, dout: -times(dout, out * out), samples=_POSITIVE)
+
+# Powers, exponentials and logarithms
+
+
+def _log_of_base(x: Any, out: Any) -> Any:
+    return np.log(x + 0j) if np.iscomplexobj(out) else np.log(x)
+
+
+elementwise(
+    (operator.pow, np.power, np.float_power, math.pow, pow),
+    x=lambda x, y, dout: times(dout, power_slope(x, y)),
+    y=lambda x, out, dout: times(dout, times(out, _log_of_base(x, out))),
+    samples=_POWERS,
+)
+elementwise(
+    power_slope,
+    x=lambda x, y, dout: times(dout, times(y, power_slope(x, y - 1))),
+    y=lambda x, y, out, dout: times(dout, np.power(x, y - 1.0) + times(out, _log_of_base(x, out))),
+    samples=_POWERS,
+)
+elementwise(np.square, x=lambda x, dout: times(2.0 * dout, x), samples=_ANY)
+elementwise((np.sqrt, math.sqrt), x=lambda out, dout: over_pole(0.5 * dout, out), samples=_POSITIVE)
+elementwise((np.exp, math.exp), x=lambda out, dout: times(dout, out), samples=_ANY)
+elementwise((np.expm1, math.expm1), x=lambda x, dout: times(dout, np.exp(x)), samples=_ANY)
+elementwise(np.log, x=lambda x, dout: over(dout, x), samples=_POSITIVE)
+elementwise((np.log2, math.log2), x=lambda x, dout: over(dout, x * math.log(2.0)), samples=_POSITIVE)
+elementwise((np.log10, math.log10), x=lambda x, dout: over(dout, x * math.log(10.0)), samples=_POSITIVE)
+elementwise((np.log1p, math.log1p), x=lambda x, dout: over(dout, 1.0 + x), samples=_POSITIVE)
+define(
+    math.log,
+    "x, base=None",
+    {
+        "x": lambda x, base, dout: over(dout, x if base is None else x * math.log(base)),
+        "base": lambda base, out, dout: -over(times(dout, out), base * math.log(base)),
+    },
+    form=Form.ELEMENTWISE,
+    samples=[at(positive()), at(positive(), real(low=2, high=3))],
+)
+elementwise(
+    np.logaddexp,
+    x=lambda x, out, dout: times(dout, np.exp(x - out)),
+    y=lambda y, out, dout: times(dout, np.exp(y - out)),
+    samples=_REAL_PAIRS,
+)
+
+# Trigonometry
+
+elementwise((np.sin, math.sin), x=lambda x, dout: times(dout, np.cos(x)), samples=_ANY)
+elementwise((np.cos, math.cos), x=lambda x, dout: -times(dout, np.sin(x)), samples=_ANY)
+elementwise((np.tan, math.tan), x=lambda out, dout: times(dout, 1.0 + out * out), samples=_UNIT)
+elementwise((np.arcsin, math.asin), x=lambda x, dout: over_pole(dout, np.sqrt((1.0 - x) * (1.0 + x))), samples=_UNIT)
+elementwise((np.arccos, math.acos), x=lambda x, dout: -over_pole(dout, np.sqrt((1.0 - x) * (1.0 + x))), samples=_UNIT)
+elementwise((np.arctan, math.atan), x=lambda x, dout: over(dout, 1.0 + x * x), samples=_ANY)
+elementwise((np.sinh, math.sinh), x=lambda x, dout: times(dout, np.cosh(x)), samples=_ANY)
+elementwise((np.cosh, math.cosh), x=lambda x, dout: times(dout, np.sinh(x)), samples=_ANY)
+elementwise((np.tanh, math.tanh), x=lambda out, dout: times(dout, 1.0 - out * out), samples=_ANY)
+elementwise(
+    (np.arctan2, math.atan2),
+    y=lambda y, x, dout: times(dout, over_pole(x, x * x + y * y)),
+    x=lambda y, x, dout: -times(dout, over_pole(y, x * x + y * y)),
+    samples=_REAL_PAIRS,
+)
+elementwise(
+    np.hypot,
+    x=lambda x, out, dout: times(dout, over_pole(x, out)),
+    y=lambda y, out, dout: times(dout, over_pole(y, out)),
+    samples=_REAL_PAIRS,
+)
+
+# Kinks and selection
+
+
+def _absolute(x: Any, out: Any, dout: Any) -> Any:
+    if np.iscomplexobj(x):
+        return times(dout, over_pole(np.conj(x), out))
+    return times(dout, np.sign(x))
+
+
+def _share(wins: Any, ties: Any, dout: Any) -> Any:
+    """All of `dout` for the winner of a comparison, and half for each side of a tie."""
+    return times(dout, wins) + 0.5 * times(dout, ties)
+
+
+# The sign of a real number is a step, but that of a complex one turns with it.
+register(np.sign, Constant(for_complex=lambda x: over_pole(x, np.abs(x))))
+elementwise((abs, operator.abs, np.abs, np.fabs, math.fabs), x=_absolute, samples=_ANY)
+elementwise(
+    np.maximum,
+    x=lambda x, y, dout: _share(x > y, x == y, dout),
+    y=lambda x, y, dout: _share(y > x, x == y, dout),
+    samples=_REAL_PAIRS,
+)
+elementwise(
+    np.minimum,
+    x=lambda x, y, dout: _share(x < y, x == y, dout),
+    y=lambda x, y, dout: _share(y < x, x == y, dout),
+    samples=_REAL_PAIRS,
+)
+define(
+    np.where,
+    "condition, x, y",
+    {
+        "x": lambda condition, dout: np.where(condition, dout, 0.0),
+        "y": lambda condition, dout: np.where(condition, 0.0, dout),
+    },
+    form=Form.ELEMENTWISE,
+    steps=("condition",),
+    otherwise=lambda condition: np.nonzero(condition),
+    samples=[at([True, False, True], real(3), real(2, 1)), at([True, False], real(), 1.0)],
+)
+
+
+@composite(np.clip, np.ndarray.clip, samples=[at(real(6), -0.5, 0.5), at(real(6), None, unit()), at(real(6), unit(6))])
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = a_min if min is None else min, a_max if max is None else max
+    raised = np.positive(a) if low is None else np.maximum(a, low)
+    return raised if high is None else np.minimum(raised, high)
+
+
+# Complex parts
+
+linear(np.conj, "x", {"x": lambda dout: np.conj(dout)}, samples=_ANY)
+linear(
+    (np.ndarray.conj, np.ndarray.conjugate),
+    "x",
+    {"x": lambda dout: np.conj(dout)},
+    aliasing=Aliasing.MAYBE,
+    samples=_ANY,
+)
+linear(np.real, "val", {"val": lambda dout: dout}, aliasing=Aliasing.VIEW, samples=_ANY)
+linear(np.imag, "val", {"val": lambda dout: -1j * dout}, aliasing=Aliasing.MAYBE, samples=_ANY)

@@ -1,0 +1,171 @@
+"""Reshaping, transposing, broadcasting and joining."""
+
+from typing import Any
+
+import numpy as np
+
+from ..runtime import unbroadcast
+from .registry import Aliasing, composite, linear
+from .samples import at, real
+
+# Reshaping
+
+_FIXED_ORDERS = {"order": ("C", "F")}
+
+
+def restore_shape(a: Any, dout: Any) -> Any:
+    return np.reshape(dout, np.shape(a))
+
+
+def _restore_shape_in(a: Any, order: Any, dout: Any) -> Any:
+    return restore_shape(a, dout) if order == "C" else np.reshape(dout, np.shape(a), order=order)
+
+
+def _ravel_by_layout(a: Any, order: Any = "C") -> Any:
+    """A derivative need not share its array's layout, so an order that depends on it is resolved first."""
+    a = np.asarray(a)
+    if order in ("K", "k"):
+        return np.ravel(np.transpose(a, np.argsort([-abs(stride) for stride in a.strides], kind="stable")))
+    return np.ravel(a, _fixed_order(a, order))
+
+
+def _fixed_order(a: Any, order: Any) -> Any:
+    if order in ("A", "a"):
+        return "F" if np.isfortran(np.asarray(a)) else "C"
+    return {None: "C", "c": "C", "C": "C", "f": "F", "F": "F"}[order]
+
+
+def _reshape_by_layout(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Any:
+    reshaped = np.reshape(a, newshape if shape is None else shape, _fixed_order(a, order))
+    return reshaped.copy() if copy else reshaped
+
+
+linear(
+    np.reshape,
+    "a, shape, order='C'",
+    {"a": _restore_shape_in},
+    aliasing=Aliasing.MAYBE,
+    choices=_FIXED_ORDERS,
+    otherwise=_reshape_by_layout,
+    samples=[at(real(2, 3), (3, 2)), at(real(2, 3), -1, order="F"), at(real(2, 3), 6, order="A")],
+)
+_FLATTENINGS = [at(real(2, 3)), at(real(2, 3), "F"), at(real(2, 3), order="K")]
+linear(
+    (np.ravel, np.ndarray.ravel),
+    "a, order='C'",
+    {"a": _restore_shape_in},
+    aliasing=Aliasing.MAYBE,
+    choices=_FIXED_ORDERS,
+    otherwise=_ravel_by_layout,
+    samples=_FLATTENINGS,
+)
+linear(
+    np.ndarray.flatten,
+    "a, order='C'",
+    {"a": _restore_shape_in},
+    choices=_FIXED_ORDERS,
+    otherwise=lambda a, order: _ravel_by_layout(a, order).copy(),
+    samples=_FLATTENINGS,
+)
+linear(np.expand_dims, "a, axis", {"a": restore_shape}, aliasing=Aliasing.VIEW, samples=[at(real(2, 3), (0, -1))])
+linear(
+    (np.squeeze, np.ndarray.squeeze),
+    "a, axis=None",
+    {"a": restore_shape},
+    aliasing=Aliasing.VIEW,
+    static=False,
+    samples=[at(real(1, 3, 1)), at(real(1, 3, 1), -1)],
+)
+
+
+@composite(np.ndarray.reshape, samples=[at(real(2, 3), 3, 2), at(real(2, 3), (6,), order="F")])
+def _reshape_method(a: Any, *shape: Any, **options: Any) -> Any:
+    return np.reshape(a, shape[0] if len(shape) == 1 else shape, **options)
+
+
+# Transposing
+
+
+def _transpose(a: Any, axes: Any, dout: Any) -> Any:
+    if axes is None:
+        return np.transpose(dout)
+    order = [axis % np.ndim(a) for axis in axes]
+    return np.transpose(dout, tuple(order.index(axis) for axis in range(np.ndim(a))))
+
+
+linear(
+    np.transpose,
+    "a, axes=None",
+    {"a": _transpose},
+    aliasing=Aliasing.VIEW,
+    samples=[at(real(2, 3)), at(real(2, 3, 2), (1, -1, 0))],
+)
+linear(
+    (np.swapaxes, np.ndarray.swapaxes),
+    "a, axis1, axis2",
+    {"a": lambda axis1, axis2, dout: np.swapaxes(dout, axis1, axis2)},
+    aliasing=Aliasing.VIEW,
+    samples=[at(real(2, 3, 2), 0, -2)],
+)
+linear(
+    np.moveaxis,
+    "a, source, destination",
+    {"a": lambda source, destination, dout: np.moveaxis(dout, destination, source)},
+    aliasing=Aliasing.VIEW,
+    samples=[at(real(2, 3, 2), 0, -1)],
+)
+
+
+@composite(np.ndarray.transpose, samples=[at(real(2, 3)), at(real(2, 3, 2), 1, 2, 0), at(real(2, 3), (1, 0))])
+def _transpose_method(a: Any, *axes: Any) -> Any:
+    if len(axes) == 1 and not isinstance(axes[0], (int, np.integer)):
+        return np.transpose(a, axes[0])
+    return np.transpose(a, axes) if axes else np.transpose(a)
+
+
+# The attributes of an array or number that are functions of its values.
+ATTRIBUTES = {"T": np.transpose, "mT": np.matrix_transpose, "real": np.real, "imag": np.imag}
+
+
+@composite(np.matrix_transpose, samples=[at(real(2, 2, 3))])
+def _matrix_transpose(x: Any) -> Any:
+    return np.swapaxes(x, -1, -2)
+
+
+# Broadcasting and joining
+
+linear(
+    np.broadcast_to,
+    "array, shape",
+    {"array": lambda array, dout: unbroadcast(dout, np.shape(array))},
+    aliasing=Aliasing.OVERLAPPING,
+    samples=[at(real(3, 1), (2, 3, 2)), at(real(), (2,))],
+)
+
+
+def _concatenate(arrays: Any, axis: Any, dout: Any) -> Any:
+    pieces, start = [], 0
+    for array in arrays:
+        if axis is None:
+            stop = start + np.size(array)
+            pieces.append(np.reshape(dout[start:stop], np.shape(array)))
+        else:
+            stop = start + np.shape(array)[axis]
+            pieces.append(dout[(slice(None),) * (axis % np.ndim(dout)) + (slice(start, stop),)])
+        start = stop
+    return pieces
+
+
+linear(
+    np.concatenate,
+    "arrays, axis=0, *, dtype=None",
+    {"arrays": _concatenate},
+    sequence="arrays",
+    samples=[at([real(2), [1.0], real(3)]), at((real(2, 1), real(2, 3)), axis=-1), at([real(2, 2), real(1)], None)],
+)
+
+
+@composite(np.stack, samples=[at([real(2), real(2)]), at([real(2, 3), real(2, 3)], axis=-1), at([real(), 1.0])])
+def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    stacked = np.array(arrays) if dtype is None else np.array(arrays, dtype)
+    return stacked if axis == 0 else np.moveaxis(stacked, 0, axis).copy()

@@ -1,0 +1,38 @@
+"""Undoing what broadcasting and indexed assignment did."""
+
+from typing import Any
+
+import numpy as np
+
+
+def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
+    """Sum `d` down to `shape`, which was broadcast to make it."""
+    own = getattr(d, "shape", ())
+    if own == shape:
+        return d
+    if not shape:
+        return d.sum()
+    extra = len(own) - len(shape)
+    if extra < 0:  # Assignment drops leading axes of length one from its source.
+        return np.reshape(unbroadcast(d, shape[-extra:]), shape)
+    axes = (*range(extra), *(extra + i for i, n in enumerate(shape) if n != own[extra + i]))
+    return d.sum(axis=axes).reshape(shape)
+
+
+def stored(shape: tuple[int, ...], index: Any) -> Any:
+    """Which elements of `v` survive `a[index] = v`: of those sent to one place, only the last."""
+    places = np.empty(shape, np.intp)
+    selected = places[index]
+    order = np.arange(selected.size).reshape(selected.shape)
+    places[index] = order
+    return places[index] == order
+
+
+def adjoint_dtype(value: Any) -> np.dtype[Any]:
+    """The dtype of a value's derivative: its own, or float64 for an integer."""
+    dtype = np.result_type(value)
+    return dtype if dtype.kind in "fc" else np.dtype(float)
+
+
+def zeros_like_each(items: list[Any]) -> list[Any]:
+    return [np.zeros(item.shape, adjoint_dtype(item)) for item in items]

@@ -1,0 +1,128 @@
+"""Users' containers of numbers: tuples, lists, dicts, dataclasses and plain objects."""
+
+import copy
+import dataclasses
+import enum
+import types
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import nests
+
+Path = tuple[Any, ...]
+
+_LEAF_TYPES = (np.ndarray, np.generic, int, float, complex, str, bytes, type, enum.Enum, types.ModuleType)
+_CODE_TYPES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, np.ufunc)
+
+
+def is_floating(value: Any) -> bool:
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype.kind in "fc"
+    return isinstance(value, (float, complex))
+
+
+def is_integer(value: Any) -> bool:
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype.kind in "iu"
+    return isinstance(value, int) and not isinstance(value, (bool, enum.Enum))
+
+
+def is_number(value: Any) -> bool:
+    return is_floating(value) or is_integer(value)
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """What an instance stores, in its `__dict__` and its slots."""
+    found = dict(getattr(value, "__dict__", {}))
+    for cls in type(value).__mro__:
+        if "__slots__" in vars(cls):
+            for name, member in vars(cls).items():
+                if isinstance(member, types.MemberDescriptorType) and hasattr(value, name):
+                    found[name] = member.__get__(value)
+    return found
+
+
+def children(tree: Any) -> dict[Any, Any] | None:
+    """The items of a container by key, or None for a leaf."""
+    if tree is None or isinstance(tree, _LEAF_TYPES + _CODE_TYPES):
+        return None
+    if isinstance(tree, (tuple, list, deque)):
+        return dict(enumerate(tree))
+    if isinstance(tree, dict):
+        return dict(tree)
+    return attributes(tree) or None
+
+
+def fill(container: Any, items: dict[Any, Any]) -> None:
+    """Make a mutable container hold exactly `items`, without running its class's own hooks."""
+    if isinstance(container, (list, deque)):
+        container.clear()
+        container.extend(items.values())
+    elif isinstance(container, dict):
+        container.clear()
+        for key, item in items.items():
+            container[key] = item
+    else:
+        for name in attributes(container).keys() - items.keys():
+            object.__delattr__(container, name)
+        for name, item in items.items():
+            if isinstance(getattr(type(container), name, None), types.MemberDescriptorType):
+                object.__setattr__(container, name, item)
+            else:
+                vars(container)[name] = item
+
+
+def with_children(like: Any, items: dict[Any, Any]) -> Any:
+    """A new container of the same class as `like`."""
+    if isinstance(like, tuple):
+        return nests.rebuild(like, list(items.values()))
+    container = copy.copy(like)
+    fill(container, items)
+    return container
+
+
+def walk(tree: Any, path: Path = (), above: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
+    """Each leaf, with the keys that lead to it. A reference back to an enclosing container is passed over."""
+    items = children(tree)
+    if items is None:
+        yield path, tree
+    elif id(tree) not in above:
+        for key, item in items.items():
+            yield from walk(item, (*path, key), (*above, id(tree)))
+
+
+def map_numbers(function: Callable[[Any], Any], tree: Any, above: tuple[int, ...] = ()) -> Any:
+    """A copy of `tree` with `function` applied to its numbers and arrays. Parts without any are shared."""
+    items = children(tree)
+    if items is None or id(tree) in above:
+        return function(tree) if is_number(tree) else tree
+    mapped = {key: map_numbers(function, item, (*above, id(tree))) for key, item in items.items()}
+    unchanged = all(mapped[key] is item for key, item in items.items())
+    return tree if unchanged else with_children(tree, mapped)
+
+
+def frozen(tree: Any, above: tuple[int, ...] = ()) -> Any:
+    """The same leaves in containers of their own, which later changes to `tree` do not reach."""
+    items = children(tree)
+    if items is None or id(tree) in above or not any(is_number(leaf) for _, leaf in walk(tree)):
+        return tree
+    return with_children(tree, {key: frozen(item, (*above, id(tree))) for key, item in items.items()})
+
+
+def mirror(tree: Any, at: Callable[[Path, Any], Any], path: Path = (), above: tuple[int, ...] = ()) -> Any:
+    """The structure of a gradient of `tree`, with `at(path, leaf)` at each leaf. A plain object gives a dict."""
+    items = children(tree)
+    if items is None or id(tree) in above:
+        return at(path, tree)
+    mirrored = {key: mirror(item, at, (*path, key), (*above, id(tree))) for key, item in items.items()}
+    if isinstance(tree, (tuple, list, deque, dict)) or dataclasses.is_dataclass(tree):
+        return with_children(tree, mirrored)
+    return mirrored
+
+
+def copy_number(value: Any) -> Any:
+    """An equal number or array that is a different object."""
+    return value.copy(order="K") if isinstance(value, np.ndarray) else value * 1
