@@ -1,0 +1,1 @@
+"""From SSA to readable Python, and from that text to callable functions."""

@@ -1,0 +1,41 @@
+"""Reading the user's current position off the stack."""
+
+import itertools
+import sys
+import types
+
+from ..errors import Position
+from ..origin import is_library_file, is_own_file
+
+_LONGEST_CHAIN = 12
+
+
+def _followed_frames() -> list[types.FrameType]:
+    """The frames of the code being differentiated, innermost first."""
+    frames = []
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if "_run_" in frame.f_code.co_freevars and not is_own_file(frame.f_code.co_filename):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def current_position() -> Position | None:
+    frames = _followed_frames()
+    users = [frame for frame in frames if not is_library_file(frame.f_code.co_filename)]
+    position = None
+    for frame in reversed((users or frames)[:_LONGEST_CHAIN]):
+        code = frame.f_code
+        line, last, start, end = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
+        position = Position(code.co_filename, code.co_name, line or 0, start, end if line == last else None, position)
+    return position
+
+
+def library_entry() -> str | None:
+    """The library function that the user's line called, if that is where execution is."""
+    inside = list(itertools.takewhile(lambda frame: is_library_file(frame.f_code.co_filename), _followed_frames()))
+    if not inside:
+        return None
+    module = inside[-1].f_globals.get("__name__", "").partition("._")[0]
+    return f"{module}.{inside[-1].f_code.co_qualname}"

@@ -1,0 +1,43 @@
+"""`gradients(y, x)`: a backward sweep over what the calling function has recorded so far."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import trees
+from ..errors import Ast2GradError, UnsupportedError
+from . import cotangents
+from .frames import current_position
+
+if TYPE_CHECKING:
+    from .interpreter import Interpreter
+
+
+def recorded(run: Interpreter, y: Any, x: Any, d_y: Any = None, *, allow_unused: bool = False) -> Any:
+    variables = x if isinstance(x, list) else [x]
+    tape = run.recordings[-1] if run.recordings else None
+    leaves = [leaf for _, leaf in trees.walk(variables) if trees.is_number(leaf)]
+    slots = [slot for leaf in leaves if tape and (slot := tape.slot(leaf))]
+    if tape is None or len(slots) < len(leaves):
+        raise UnsupportedError(
+            "the x of gradients(y, x) is not a local variable of the function that calls it",
+            current_position(),
+            "Call gradients by name, on a parameter or a variable assigned in the same function.",
+        )
+    seeds = cotangents.ones(y) if d_y is None else cotangents.paired(y, d_y, "d_y")
+    found = dict(zip(map(id, leaves), tape.sweep(seeds, slots)))
+
+    def gradient(_: trees.Path, leaf: Any) -> Any:
+        return cotangents.finished(tape.derive, found[id(leaf)], leaf) if id(leaf) in found else None
+
+    results = []
+    for place, variable in enumerate(variables):
+        is_used = any(found.get(id(leaf)) is not None for _, leaf in trees.walk(variable))
+        if not is_used and not allow_unused:
+            raise Ast2GradError(
+                f"y does not depend on x{f'[{place}]' if isinstance(x, list) else ''} in gradients(y, x)",
+                current_position(),
+                "Pass allow_unused=True to get None for it.",
+            )
+        results.append(trees.mirror(variable, gradient) if is_used else None)
+    return results if isinstance(x, list) else results[0]

@@ -1,0 +1,361 @@
+"""Deciding, call by call, whether to apply a rule, follow the source, or run the callee as it is."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import inspect
+import operator
+import types
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import nests, trees
+from ..errors import SourceError, UnsupportedError
+from ..frontend.operators import Operator
+from ..origin import is_library, public_name
+from ..rules import outputs
+from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
+from . import opaque, standard
+from .frames import current_position
+from .instrument import instrumented
+from .level import Level
+from .memory import Call
+from .protocols import NUMBERS, Protocols, python_method
+from .reach import reachable
+from .tape import Tape
+from .watched import uses_gradients
+
+L = TypeVar("L", bound=Level)
+Args, Kwargs = tuple[Any, ...], dict[str, Any]
+
+_current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
+
+
+def ambient() -> Interpreter | None:
+    """The interpreter of the transform that this code is running inside, if any."""
+    return _current.get()
+
+
+class Interpreter(Protocols):
+    def __init__(self) -> None:
+        self.level: Level | None = None
+        self.recordings: list[Tape] = []
+        self.memos: dict[Any, Any] = {}
+        self._shown_tracked = False
+
+    @contextlib.contextmanager
+    def inside(self, level: L | None) -> Iterator[L | None]:
+        token, previous = _current.set(self), self.level
+        self.level = level
+        try:
+            yield level
+        finally:
+            self.level = previous
+            _current.reset(token)
+
+    def caller(self, level: Level | None) -> Call:
+        """A function that makes calls as `level` and those around it see them."""
+        return operator.call if level is None else functools.partial(self._call_at, level)
+
+    def _call_at(self, level: Level, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        current, self.level = self.level, level
+        try:
+            return self.call(function, *args, **kwargs)
+        finally:
+            self.level = current
+
+    def levels(self) -> Iterator[Level]:
+        level = self.level
+        while level is not None:
+            yield level
+            level = level.outer
+
+    def tracks(self, value: Any) -> bool:
+        level = self.level
+        while level is not None:
+            if level.slot(value):
+                return True
+            level = level.outer
+        return False
+
+    # Calls
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (record := lookup(function)) is not None:
+            return self._apply(record, function, args, kwargs)
+        if handler := standard.handler_for(function):
+            return handler(self, function, *args, **kwargs)
+        kind = type(function)
+        if kind is types.FunctionType:
+            return self._python_function(function, args, kwargs)
+        if kind is types.MethodType:
+            return self.call(function.__func__, function.__self__, *args, **kwargs)
+        if kind is types.BuiltinMethodType and isinstance(function.__self__, (np.ndarray, np.number)):
+            return self._array_method(function.__self__, function, args, kwargs)
+        if not isinstance(function, type) and (bprop := python_method(function, "bprop")) and self.level:
+            return self.level.custom(Custom(bprop), function, (args, kwargs))
+        if inner := standard.python_original(function):
+            return self._wrapper(function, inner, args, kwargs)
+        if isinstance(function, functools.partial):
+            return self.call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
+        if method := python_method(function, "__call__"):
+            return self.call(method, *args, **kwargs)
+        if isinstance(function, type) and standard.is_python_class(function):
+            return self.construct(function, args, kwargs)
+        return self.opaque(function, args, kwargs)
+
+    def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
+        if is_library(function) and self._may_run_as_it_is(function, args, kwargs):
+            return function(*args, **kwargs)
+        if self.level and (result := self.level.compiled(function, (args, kwargs))) is not NotImplemented:
+            return result
+        try:
+            followed = instrumented(function, types.CellType(self))
+        except SourceError as error:
+            return self._without_source(function, args, kwargs, error)
+        if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise UnsupportedError(
+                f"{public_name(function)} is an async function", current_position(), "Compute in a plain function."
+            )
+        return followed(*args, **kwargs)
+
+    def _without_source(self, function: types.FunctionType, args: Args, kwargs: Kwargs, error: SourceError) -> Any:
+        if function.__name__ == "__init__" and args and dataclasses.is_dataclass(args[0]):
+            return self.initialise_dataclass(function, args, kwargs)
+        if function.__name__ == "__new__" and args and hasattr(args[0], "_fields"):
+            return function(*args, **kwargs)
+        error.position = current_position()
+        return opaque.run(self, function, args, kwargs, lambda: error)
+
+    def _wrapper(self, function: Any, inner: Any, args: Args, kwargs: Kwargs) -> Any:
+        """A compiled wrapper is skipped for the Python function inside it."""
+        if self._may_run_as_it_is(inner, args, kwargs):
+            return function(*args, **kwargs)
+        return self.call(inner, *args, **kwargs)
+
+    def _may_run_as_it_is(self, function: Any, args: Args, kwargs: Kwargs) -> bool:
+        """Whether a call can reach nothing tracked. If so, the arrays it might write to are released."""
+        arrays = []
+        for thing in reachable(*args, *kwargs.values(), function):
+            if self.tracks(thing) or (type(thing) is types.FunctionType and _must_be_followed(thing)):
+                return False
+            if isinstance(thing, np.ndarray):
+                arrays.append(thing)
+        self.release(arrays)
+        return True
+
+    def release(self, arrays: list[np.ndarray]) -> None:
+        for level in self.levels():
+            for array in arrays:
+                level.release(array)
+
+    def _array_method(self, receiver: Any, method: Any, args: Args, kwargs: Kwargs) -> Any:
+        function = getattr(np.ndarray, method.__name__, None)
+        if isinstance(receiver, np.ndarray):
+            return self.call(function, receiver, *args, **kwargs)
+        if function is None or not self.tracks(receiver):
+            return standard.number_method(self, method, *args, **kwargs)
+        result = self.call(function, self.call(np.asarray, receiver), *args, **kwargs)
+        return self.read(result, ()) if isinstance(result, np.ndarray) and not result.ndim else result
+
+    def opaque(self, function: Any, args: Args, kwargs: Kwargs, name: str = "") -> Any:
+        return opaque.run(self, function, args, kwargs, lambda: opaque.no_rule(function, name))
+
+    # Functions that have a record
+
+    def numeric(self, function: Any, *args: Any) -> Any:
+        record = lookup(function)
+        if all(type(arg) in NUMBERS for arg in args) and not any(map(_is_unusual_array, args)):
+            if self.level is None or type(record) is Constant:
+                return function(*args)
+            if type(record) is Primitive:
+                return self.level.primitive(record, function, (args, {}), dict(zip(record.parameters.positional, args)))
+        assert record is not None
+        return self._apply_pure(record, function, args, {})
+
+    def _apply(self, record: Record, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if isinstance(record, Custom) and record.bprop and self.level:
+            return self.level.custom(record, function, (args, kwargs))
+        if isinstance(record, (Custom, Unsupported)):
+            reason = record.reason if isinstance(record, Unsupported) else ""
+            return opaque.run(self, function, args, kwargs, lambda: opaque.no_rule(function, reason=reason))
+        if handler := standard.overload_for(function, args):
+            return handler(self, function, *args, **kwargs)
+        out, rest, options = outputs.split_out(function, args, kwargs)
+        if out is None:
+            return self._apply_pure(record, function, rest, options)
+        if out is ...:
+            return self.call(np.asarray, self._apply_pure(record, function, rest, options))
+        if not isinstance(out, np.ndarray):
+            return self.opaque(function, args, kwargs, f"{public_name(function)} with several outputs")
+        if self._may_run_as_it_is(None, args, kwargs):
+            self._before_write(out)
+            return function(*args, **kwargs)
+        return self.call(outputs.into, out, function, rest, options)
+
+    def _apply_pure(self, record: Record, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if isinstance(record, Constant):
+            if record.for_complex and np.iscomplexobj(args[0]):
+                return self.call(record.for_complex, *args, **kwargs)
+            return function(*args, **kwargs)
+        given = (*args, *kwargs.values())
+        if not any(map(standard.is_lazy, given)) and not any(map(self.tracks, reachable(*given))):
+            if isinstance(record, Composite) and record.writes:
+                self._before_write(args[0] if args else next(iter(kwargs.values())))
+            return function(*args, **kwargs)
+        if isinstance(record, Composite):
+            return self._composite(record.implementation, function, args, kwargs)
+        assert isinstance(record, Primitive)
+        return self._primitive(record, function, args, kwargs)
+
+    def _composite(self, implementation: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if odd := [leaf for leaf in nests.leaves((args, kwargs)) if _overrides_numpy(leaf)]:
+            return self.opaque(function, args, kwargs, f"{public_name(function)} of {_describe(odd[0])}")
+        if not standard.accepts(implementation, args, kwargs):
+            return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
+        return instrumented(implementation, types.CellType(self))(*args, **kwargs)
+
+    def _primitive(self, record: Primitive, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if self.level is None:
+            return function(*args, **kwargs)
+        bound = record.bind(args, kwargs)
+        if bound is None:
+            if isinstance(function, np.ufunc) and standard.accepts(outputs.ufunc_with_options, args, kwargs):
+                return self.call(outputs.ufunc_with_options, function, *args, **kwargs)
+            if record.otherwise:
+                return self._composite(record.otherwise, function, args, kwargs)
+            return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
+        for name, value in bound.items():
+            is_ruled = name in record.derivatives
+            if is_ruled and name == record.sequence:
+                value = bound[name] = [self.operand(item) for item in self.iterate(value)]
+            elif (
+                is_ruled and function is np.array and isinstance(value, (list, tuple)) and len(args) + len(kwargs) == 1
+            ):
+                return self.operand(value, or_else=lambda: self.opaque(function, args, kwargs))
+            elif is_ruled:
+                value = bound[name] = self.operand(value)
+            elif name not in record.steps and any(trees.is_floating(x) and self.tracks(x) for x in reachable(value)):
+                return self.opaque(function, args, kwargs, f"the argument {name} of {public_name(function)}")
+            if is_ruled and (odd := [x for x in nests.leaves(value) if not _is_operand(x)]):
+                args, kwargs = record.parameters.replace(args, kwargs, bound)
+                return self.opaque(function, args, kwargs, f"{public_name(function)} of {_describe(odd[0])}")
+        call = record.parameters.replace(args, kwargs, bound)
+        if np.dtype(bound.get("dtype") or float).kind not in "fciub":
+            return self.opaque(function, *call, f"a conversion to {np.dtype(bound['dtype'])}")
+        return self.level.primitive(record, function, call, bound)
+
+    def operand(self, value: Any, or_else: Any = None) -> Any:
+        """A sequence of numbers as the array that NumPy would make of it. Anything else stays as it is."""
+        if not standard.is_sequence(value):
+            return value
+        nest = self._as_lists(value)
+        if not all(_is_operand(leaf) and leaf is not None for leaf in nests.leaves(nest)):
+            return or_else() if or_else else value
+        return self.level.assemble(nest) if self.level else np.array(nest)
+
+    def _as_lists(self, value: Any) -> Any:
+        return [self._as_lists(item) for item in self.iterate(value)] if standard.is_sequence(value) else value
+
+    # Subscripts of arrays
+
+    def read(self, array: np.ndarray, index: Any) -> Any:
+        if self.level is None or array.dtype.kind not in "fciuV":
+            return array[index] if not self.tracks(array) else self.opaque(operator.getitem, (array, index), {})
+        if array.dtype.kind == "V" and not isinstance(index, str):
+            return self.opaque(operator.getitem, (array, index), {}, "a subscript of a structured array")
+        return self.level.read(array, index)
+
+    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool = False) -> None:
+        store = np.add.at if adding else np.ndarray.__setitem__
+        if array.dtype.kind == "V" and isinstance(index, str):
+            array, index = array[index], ...
+        if self.level is None or (array.dtype == object and not adding and not _is_copied_by_element(value)):
+            store(array, index, value)
+        elif array.dtype.kind in "fciub" and _is_operand(value := self.operand(value)):
+            self.level.write(array, index, value, adding)
+        else:
+            self.opaque(store, (array, index, value), {}, f"storing {_describe(value)} in {_describe(array)}")
+
+    def _before_write(self, array: Any) -> None:
+        if isinstance(array, np.ndarray):
+            for level in self.levels():
+                level.before_write(array)
+
+    def update_array(self, array: np.ndarray, how: Operator, value: Any) -> np.ndarray:
+        assert how.in_place is not None
+        if self._may_run_as_it_is(None, (array, value), {}):
+            self._before_write(array)
+        else:
+            result = self.op(array, how.symbol, value)
+            if np.shape(result) == array.shape and np.can_cast(np.result_type(result), array.dtype, "same_kind"):
+                self.write(array, ..., result)
+                return array
+        updated: np.ndarray = how.in_place(array, value)  # With tracked operands, this raises NumPy's own error.
+        return updated
+
+    # Text made from numbers
+
+    def shown(self, value: Any) -> Any:
+        self._shown_tracked = self._shown_tracked or any(self.tracks(thing) for thing in reachable(value))
+        return value
+
+    def text(self, text: str) -> str:
+        if self._shown_tracked:
+            self._shown_tracked = False
+            opaque.taint(self, text, opaque.no_rule(None, "a round trip through text"))
+        return text
+
+    # Recording for `gradients`
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        tape = Tape(self)
+        tape.derive = self.caller(tape)  # It follows its own sweeps, so that `gradients` can be taken twice.
+        self.recordings.append(tape)
+        try:
+            with self.inside(tape):
+                yield
+        finally:
+            self.recordings.pop()
+            tape.close()
+
+    def watch(self, value: Any) -> Any:
+        return self.recordings[-1].watch(value)
+
+
+def _must_be_followed(function: types.FunctionType) -> bool:
+    """A user's generator outlives the call that starts it, and `gradients` works only in followed code."""
+    return not is_library(function) and (inspect.isgeneratorfunction(function) or uses_gradients(function))
+
+
+def _is_unusual_array(value: Any) -> bool:
+    return isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind not in "fciub"
+
+
+def _is_operand(value: Any) -> bool:
+    if isinstance(value, (float, int, complex)) or value is None:
+        return True
+    return type(value) in NUMBERS and not _is_unusual_array(value)
+
+
+def _overrides_numpy(value: Any) -> bool:
+    return type(value) not in NUMBERS and not isinstance(value, type) and hasattr(value, "__array_function__")
+
+
+def _is_copied_by_element(value: Any) -> bool:
+    """Whether storing `value` in an object array may make new Python numbers of an array's elements."""
+    return any(isinstance(leaf, np.ndarray) and leaf.dtype != object for leaf in nests.leaves(value))
+
+
+def _describe(value: Any) -> str:
+    return f"an array of {value.dtype}" if type(value) is np.ndarray else f"a {public_name(type(value))}"
+
+
+def _with_arguments(function: Any, kwargs: Kwargs) -> str:
+    return f"{public_name(function)} with {', '.join(f'{name}=' for name in kwargs) or 'these arguments'}"

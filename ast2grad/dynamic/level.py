@@ -1,0 +1,219 @@
+"""One differentiation in progress: which values it tracks, and how it hands work to the one around it.
+
+Each nested transform has a level of its own, so their variables cannot be confused. An operation enters at the
+innermost level, which has the next one out compute the value and any derivatives.
+"""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import nests, trees
+from ..errors import Ast2GradError, UnsupportedError
+from ..rules.registry import Custom, Primitive
+from ..runtime import adjoint_dtype, unbroadcast
+from .frames import current_position
+from .memory import Buffer, Cell, Slot, Whole, Window, overlap, overlaps_itself, root_of, stand_in
+from .reach import Unreachable, reachable
+
+if TYPE_CHECKING:
+    from .interpreter import Interpreter
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class Level(Unreachable, abc.ABC):
+    def __init__(self, run: Interpreter, backend: str) -> None:
+        self.backend = backend
+        self.cells: dict[int, Cell] = {}
+        self.buffers: dict[int, Buffer] = {}
+        self.variables: list[np.ndarray] = []  # Stand-ins for the chosen arrays.
+        self.surroundings: Any = ()  # What the function can reach besides them.
+        self._unshared: dict[int, np.ndarray] = {}
+        self.attach(run)
+
+    def attach(self, run: Interpreter) -> None:
+        """Work inside whatever `run` is differentiating now."""
+        self.run, self.outer = run, run.level
+        self.below = run.caller(self.outer)  # Computes values.
+        self.derive = self.below  # Computes derivatives.
+
+    def close(self) -> None:
+        """Let go of every value now, rather than when the garbage collector finds the cycles."""
+        vars(self).clear()
+
+    # Tracking
+
+    def slot(self, value: Any) -> Slot | None:
+        if not isinstance(value, np.ndarray):
+            return self.cells.get(id(value))
+        root = value if value.base is None else root_of(value, self)
+        buffer = self.buffers.get(id(root))
+        if buffer is None:
+            return self.cells.get(id(value))
+        if value is root and value.shape == buffer.value.shape and value.dtype == buffer.value.dtype:
+            return buffer
+        return Window(buffer, value) if _holds_numbers(value.dtype, buffer.value.dtype) else None
+
+    def track(self, value: Any) -> Slot:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fciu":
+            root = root_of(value, self)
+            if id(root) not in self.buffers:
+                self.buffers[id(root)] = Buffer(root)
+                self._unshared[id(root)] = root
+        else:
+            self.cells.setdefault(id(value), Cell(value))
+        slot = self.slot(value)
+        assert slot is not None
+        return slot
+
+    def variable(self, value: Any) -> tuple[Any, Slot]:
+        """An equal value, on the same memory, that this level tracks apart from every other."""
+        if isinstance(value, np.ndarray):
+            value = stand_in(value, self)
+            self.variables.append(value)
+            self.buffers[id(value)] = Buffer(value)
+            self._unshared[-id(value)] = value  # Kept alive, though not yet known to be unshared.
+        else:
+            value = self.distinct(value)
+        return value, self.track(value)
+
+    def distinct(self, value: Any) -> Any:
+        value = self.below(trees.copy_number, value)
+        return Whole(value) if type(value) is int else value
+
+    def outputs(self, result: Any, operands: Sequence[Any], integers: bool = False) -> tuple[Any, list[Slot | None]]:
+        """Track the numbers in a result. Returns it, and for each of its leaves a slot, or None if it needs none."""
+        values: list[Any] = []
+        slots: list[Slot | None] = []
+        for value in nests.leaves(result):
+            slot = None
+            if trees.is_floating(value) or (integers and trees.is_integer(value)):
+                if isinstance(value, np.ndarray):
+                    if not self.slot(value):  # A view shares its base's shadow.
+                        value = self.distinct(value) if overlaps_itself(value) else value
+                        slot = self.track(value)
+                else:
+                    if type(value) is int or any(value is other for other in (*operands, *values)):
+                        value = self.distinct(value)
+                    slot = self.track(value)
+            values.append(value)
+            slots.append(slot)
+        return nests.with_leaves(result, values), slots
+
+    def fit(self, d: Any, like: Any, conjugate: bool = False) -> Any:
+        """A contribution to the derivative of `like`, brought to its shape and kind."""
+        if type(d) is type(like) and isinstance(d, float):
+            return d
+        call, shape = self.derive, getattr(like, "shape", ())
+        if np.shape(d) != shape:
+            d = call(unbroadcast, d, shape)
+        if np.iscomplexobj(d):
+            d = call(np.real, d) if not np.iscomplexobj(like) else call(np.conj, d) if conjugate else d
+        if shape and d.dtype != (dtype := adjoint_dtype(like)):
+            d = call(np.asarray, d, dtype)
+        return d
+
+    # Writes
+
+    def before_write(self, array: np.ndarray) -> None:
+        """Refuse a write to memory that a chosen argument shares with another variable."""
+        root = root_of(array, self)
+        if self.variables and id(root) not in self._unshared:
+            others = list(self.variables)
+            is_variable = any(root is variable for variable in others)
+            if is_variable:
+                others += [thing for thing in reachable(self.surroundings) if isinstance(thing, np.ndarray)]
+            others = [
+                other for other in others if root_of(other, self) is not root and np.may_share_memory(other, root)
+            ]
+            if any(overlap(other, array) for other in others):
+                raise UnsupportedError(
+                    "this writes to memory that a differentiated argument shares with another argument or a global",
+                    current_position(),
+                    "Pass a copy, so that each variable has memory of its own.",
+                )
+            if not others:
+                self._unshared[id(root)] = root
+        self.release(array)
+
+    def release(self, array: np.ndarray) -> None:
+        """Stop relying on the contents of `array`, which may be about to change."""
+
+    # What each direction of differentiation does with an operation
+
+    @abc.abstractmethod
+    def primitive(self, record: Primitive, function: Any, call: Arguments, bound: dict[str, Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def custom(self, record: Custom, function: Any, call: Arguments) -> Any: ...
+
+    @abc.abstractmethod
+    def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def assemble(self, nest: Any) -> Any:
+        """`np.array(nest)`, for nested sequences of numbers and arrays."""
+
+    @abc.abstractmethod
+    def read(self, array: np.ndarray, index: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool) -> None:
+        """`array[index] = value`, or `np.add.at(array, index, value)`."""
+
+    @abc.abstractmethod
+    def refuse(self, inputs: list[Slot], outputs: list[Any], error: Ast2GradError) -> None:
+        """Track `outputs`, whose derivative is unknown. `error` is raised if the result depends on them."""
+
+    def compiled(self, function: Any, call: Arguments) -> Any:
+        """The result of a call made through its generated pair, or NotImplemented."""
+        return NotImplemented
+
+    def operand_slots(self, record: Primitive, bound: dict[str, Any]) -> dict[str, Any]:
+        """The tracked arguments of a primitive. A sequence parameter gives a list, with None for a constant."""
+        slots: dict[str, Any] = {}
+        for name in record.derivatives:
+            if name == record.sequence:
+                if any(each := [self.slot(item) for item in bound[name]]):
+                    slots[name] = each
+            elif slot := self.slot(bound[name]):
+                slots[name] = slot
+        return slots
+
+    def evaluate(self, function: Any, call: Arguments, slots: dict[str, Any]) -> tuple[Any, list[Slot | None]]:
+        """Run a primitive that has tracked arguments, and track its result."""
+        args, kwargs = call
+        if self.outer is None:
+            # NumPy promotes a subclass of int as it would an int64, not as a Python int.
+            result = function(*[int(arg) if type(arg) is Whole else arg for arg in args], **kwargs)
+        else:
+            result = self.below(function, *args, **kwargs)
+        if isinstance(result, float) and not any(result is arg for arg in (*args, *kwargs.values())):
+            cell = self.cells[id(result)] = Cell(result)
+            return result, [cell]
+        integers = any(slot and trees.is_integer(slot.value) for slot in nests.leaves(slots))
+        return self.outputs(result, (*args, *kwargs.values()), integers)
+
+    def is_written_through(self, array: np.ndarray, source: Slot | None) -> bool:
+        """Whether a write has a derivative. A float stored in an integer array is a step function."""
+        if source is None:
+            return self.slot(array) is not None
+        return trees.is_floating(array) or (trees.is_integer(array) and trees.is_integer(source.value))
+
+
+def _holds_numbers(view: np.dtype[Any], root: np.dtype[Any]) -> bool:
+    """Whether a view of a tracked buffer shows its numbers. Reading their bytes as anything else is refused."""
+    if view == root or (view.kind in "fc" and root.kind in "fc" and np.finfo(view).dtype == np.finfo(root).dtype):
+        return True
+    if root.kind == "V":
+        return view.kind in "fcV"
+    raise UnsupportedError(
+        f"the bytes of a differentiated {root} array are used as {view}",
+        current_position(),
+        "Convert with astype, or reinterpret a copy made by ast2grad.stop_gradient.",
+    )

@@ -1,0 +1,187 @@
+"""Where a derivative lives: in a cell for a number, and in one shadow per buffer for an array.
+
+A view's derivative is the same view of its buffer's shadow. All arithmetic here goes through `call`, so that an
+enclosing transform can follow it.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from ..runtime import adjoint_dtype
+
+Call = Callable[..., Any]
+
+
+class Whole(int):
+    """A differentiated integer. Small ints are shared objects, so they have no identity of their own."""
+
+    __slots__ = ()
+
+
+class Boundary:
+    """The base of a stand-in array. It shares an argument's memory, yet is a separate variable to `owner`."""
+
+    def __init__(self, array: np.ndarray, owner: int) -> None:
+        self.base, self.owner = array, owner
+        self.__array_interface__ = array.__array_interface__
+
+
+def stand_in(array: np.ndarray, owner: object) -> np.ndarray:
+    return np.asarray(Boundary(array, id(owner)))
+
+
+def root_of(array: np.ndarray, owner: object = None) -> np.ndarray:
+    """The array whose memory `array` shows, or the stand-in of `owner` on the way to it."""
+    while (base := array.base) is not None:
+        if not isinstance(base, np.ndarray):
+            if type(base) is Boundary and base.owner == id(owner):
+                break
+            base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
+            if not isinstance(base, np.ndarray):
+                break
+        array = base
+    return array
+
+
+def overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    try:
+        return bool(np.may_share_memory(a, b) and np.shares_memory(a, b, max_work=10_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _address(array: np.ndarray) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+class Cell:
+    """The derivative of one number. It keeps the number alive, so that its `id` stays its own."""
+
+    __slots__ = ("d", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.d: Any = None
+
+    def read(self, call: Call) -> Any:
+        return self.d
+
+    def take(self, call: Call) -> Any:
+        d, self.d = self.d, None
+        return d
+
+    def add(self, call: Call, d: Any) -> None:
+        self.d = d if self.d is None else call(operator.add, self.d, d)
+
+
+class Buffer:
+    """The derivative of a whole allocation. Until it is written to, it may just refer to another array."""
+
+    __slots__ = ("d", "memory", "value")
+
+    def __init__(self, root: np.ndarray) -> None:
+        self.value = root.view()  # Its shape stays, whatever is assigned to `root.shape`.
+        self.d: Any = None
+        self.memory: np.ndarray | None = None
+
+    @property
+    def buffer(self) -> Buffer:
+        return self
+
+    def read(self, call: Call) -> Any:
+        return self.d
+
+    def take(self, call: Call) -> Any:
+        d, self.d, self.memory = self.d, None, None
+        return d
+
+    def add(self, call: Call, d: Any) -> None:
+        if self.memory is not None:
+            call(operator.iadd, self.d, d)
+        else:
+            self.d = d if self.d is None else call(operator.add, self.d, d)
+
+    def shadow(self, call: Call) -> np.ndarray:
+        """The derivative as an array of this buffer's layout that may be written to."""
+        if self.memory is None:
+            root, earlier = self.value, self.d
+            if root.flags.forc and root.dtype.kind != "V":
+                self.d = self.memory = np.zeros(
+                    root.shape, adjoint_dtype(root), "C" if root.flags.c_contiguous else "F"
+                )
+            else:
+                low, high = byte_bounds(root)
+                dtype = root.dtype if root.dtype.kind == "V" else adjoint_dtype(root)
+                self.memory = np.zeros(-((low - high) // root.itemsize), dtype)
+                self.d = self.view_like(root, dtype)
+            if earlier is not None:
+                call(operator.setitem, self.d, ..., earlier)
+        shadow: np.ndarray = self.d
+        return shadow
+
+    def view_like(self, array: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+        if not array.size:
+            return np.zeros(array.shape, dtype)
+        root, scale = self.value, dtype.itemsize // array.itemsize
+        offset = _address(array) - (_address(root) if root.flags.forc else byte_bounds(root)[0])
+        return np.ndarray(array.shape, dtype, self.memory, offset * scale, [s * scale for s in array.strides])
+
+
+class Window:
+    """The derivative of a view."""
+
+    __slots__ = ("buffer", "value")
+
+    def __init__(self, buffer: Buffer, view: np.ndarray) -> None:
+        self.buffer, self.value = buffer, view.view()
+
+    def read(self, call: Call) -> Any:
+        return None if self.buffer.d is None else self.shadow(call)
+
+    def take(self, call: Call) -> Any:
+        d = self.read(call)
+        self.buffer.take(call)
+        return d
+
+    def add(self, call: Call, d: Any) -> None:
+        shadow = self.shadow(call)
+        if overlaps_itself(shadow):
+            scatter_add(call, shadow, ..., d)
+        else:
+            call(operator.iadd, shadow, d)
+
+    def shadow(self, call: Call) -> np.ndarray:
+        self.buffer.shadow(call)
+        return self.buffer.view_like(self.value, adjoint_dtype(self.value))
+
+
+Slot = Cell | Buffer | Window
+
+
+def overlaps_itself(array: np.ndarray) -> bool:
+    """Whether one element may show in several places, as after `broadcast_to` or `as_strided`."""
+    if array.flags.forc:
+        return False
+    reach = array.itemsize
+    for stride, length in sorted((abs(s), n) for s, n in zip(array.strides, array.shape) if n > 1):
+        if stride < reach:
+            return True
+        reach += stride * (length - 1)
+    return False
+
+
+def scatter_add(call: Call, shadow: np.ndarray, index: Any, d: Any) -> None:
+    """`shadow[index] += d` for a shadow that overlaps itself, with every term counted."""
+    size, (low, high) = shadow.itemsize, byte_bounds(shadow)
+    grids = np.indices(shadow.shape, sparse=True)
+    places = sum(grid * (stride // size) for grid, stride in zip(grids, shadow.strides))
+    lowest = shadow[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in shadow.strides)]
+    flat = np.lib.stride_tricks.as_strided(lowest, ((high - low) // size,), (size,))
+    call(np.add.at, flat, (places + (_address(shadow) - low) // size)[index], d)  # type: ignore[index]

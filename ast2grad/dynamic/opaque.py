@@ -1,0 +1,97 @@
+"""Calls that cannot be followed. They run as written; what they make from tracked values has an unknown derivative."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import trees
+from ..errors import Ast2GradError, NoRuleError
+from ..origin import is_library, public_name
+from .frames import current_position, library_entry
+from .protocols import CONTAINERS
+from .reach import reachable
+
+if TYPE_CHECKING:
+    from .interpreter import Interpreter
+
+_WITHOUT_NUMBERS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CellType, np.dtype)
+
+
+def no_rule(function: Any, name: str = "", reason: str = "") -> NoRuleError:
+    entry = library_entry()
+    what = (name or public_name(function)) + (f", reached inside {entry}" if entry else "")
+    target = entry or (None if name else public_name(function))
+    advice = f"Give it one with @ast2grad.rule({target.rpartition('.')[2]}), or wrap" if target else "Avoid it, or wrap"
+    return NoRuleError(
+        f"no derivative for {what}{f' ({reason})' if reason else ''}, and the result depends on it",
+        current_position(),
+        f"{advice} its argument in ast2grad.stop_gradient to treat it as constant.",
+    )
+
+
+def taint(run: Interpreter, value: Any, error: Ast2GradError) -> None:
+    for level in run.levels():
+        level.refuse([], [value], error)
+
+
+def run(
+    run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], error: Callable[[], Ast2GradError]
+) -> Any:
+    given = (*args, *kwargs.values())
+    before = list(reachable(*given, function))
+    arrays = [thing for thing in before if isinstance(thing, np.ndarray)]
+    run.release(arrays)
+    if not any(map(run.tracks, before)):
+        return function(*args, **kwargs)
+
+    # A callback is followed, so that what it leaves in its surroundings keeps its derivative.
+    args = tuple(
+        run.callback(arg) if isinstance(arg, types.FunctionType) and not is_library(arg) else arg for arg in args
+    )
+    writable = [array for array in arrays if array.flags.writeable and array.dtype.kind in "fcV"]
+    contents = [array.tobytes() for array in writable]
+    inputs = [(level, [slot for thing in before if (slot := level.slot(thing))]) for level in run.levels()]
+    result = None
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        # An output buffer may get the very values it held, so a procedure is taken to have filled any it was given.
+        filled = [
+            x for x in given if isinstance(x, np.ndarray) and (x is result or result is None) and not run.tracks(x)
+        ]
+        written = [a for a, old in zip(writable, contents) if a.tobytes() != old or any(a is x for x in filled)]
+        known = set(map(id, before))
+        made = [thing for thing in reachable(result, *given, function) if id(thing) not in known]
+        made = [thing for thing in made if _may_carry_a_derivative(thing) and not run.tracks(thing)]
+        owner = getattr(function, "__self__", None) if not isinstance(function, types.MethodType) else None
+        if owner is not None and not trees.is_number(owner) and _may_carry_a_derivative(owner):
+            made.append(owner)  # A compiled object may keep what its methods are given.
+        if made or written:
+            _mark(run, inputs, made, written, error())
+    return result
+
+
+def _mark(
+    run: Interpreter, inputs: list[Any], made: list[Any], written: list[np.ndarray], error: Ast2GradError
+) -> None:
+    if any(array.dtype.kind == "V" for array in written):
+        raise error
+    contents = [np.array(array) for array in written]
+    for level, slots in inputs:
+        if slots:
+            level.refuse(slots, made + contents, error)
+    for array, new in zip(written, contents):
+        run.write(array, ..., new)
+
+
+def _may_carry_a_derivative(thing: Any) -> bool:
+    """Floats do, and so may text, bytes and compiled objects. Containers only hold things, which are seen apart."""
+    if isinstance(thing, (np.ndarray, np.generic)):
+        return thing.dtype.kind not in "biuO"
+    if isinstance(thing, (str, bytes)):
+        return len(thing) > 1  # Shorter ones are shared by the whole process.
+    return not isinstance(thing, (int, BaseException, *CONTAINERS, *_WITHOUT_NUMBERS)) and not trees.attributes(thing)

@@ -1,0 +1,177 @@
+"""Forward mode at run time. Each operation computes its tangent at once, so nothing is recorded."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import nests, trees
+from ..errors import Ast2GradError, RuleError
+from ..rules.registry import Custom, Form, Primitive, reads
+from ..runtime import adjoint_dtype
+from .cotangents import zeros_for
+from .custom import RuledCall
+from .frames import current_position
+from .level import Arguments, Level
+from .memory import Call, Cell, Slot
+from .tape import Tape
+
+
+class Tangents(Level):
+    def __init__(self, run: Any, backend: str = "numpy") -> None:
+        super().__init__(run, backend)
+        self._refused: dict[Any, Ast2GradError] = {}
+
+    def tangent(self, slot: Slot | None, like: Any) -> Any:
+        d = slot and slot.read(self.derive)
+        return zeros_for(like) if d is None else d
+
+    def contribute(self, slot: Slot, d: Any) -> None:
+        call = self.derive
+        if np.iscomplexobj(d) and not np.iscomplexobj(slot.value):
+            d = call(np.real, d)
+        if not isinstance(slot, Cell):
+            slot.shadow(call)  # A tangent is written to whenever its array is, so it cannot be shared.
+        elif isinstance(d, np.ndarray):
+            d = call(operator.getitem, d, ())
+        slot.add(call, d)
+
+    def check(self, slot: Slot | None) -> None:
+        if error := self._refusal([slot]):
+            raise error
+
+    def _refusal(self, slots: Any) -> Ast2GradError | None:
+        if not self._refused:
+            return None
+        return next(filter(None, (self._refused.get(_owner(slot)) for slot in nests.leaves(slots) if slot)), None)
+
+    def _passes_on_refusal(self, inputs: Any, outputs: list[Any]) -> bool:
+        if error := self._refusal(inputs):
+            self._refused.update({_owner(slot): error for slot in outputs if slot})
+        return error is not None
+
+    def refuse(self, inputs: list[Slot], outputs: list[Any], error: Ast2GradError) -> None:
+        self._refused.update({_owner(self.track(value)): error for value in outputs})
+
+    # Primitives
+
+    def primitive(self, record: Primitive, function: Any, call: Arguments, bound: dict[str, Any]) -> Any:
+        slots = self.operand_slots(record, bound)
+        if not slots:
+            return self.below(function, *call[0], **call[1])
+        result, outputs = self.evaluate(function, call, slots)
+        if not any(outputs) or self._passes_on_refusal(slots, outputs):
+            return result
+        for name, slot in slots.items():
+            if name == record.sequence:
+                tangent = list(map(self.tangent, slot, bound[name]))
+            else:
+                tangent = self.tangent(slot, bound[name])
+            with np.errstate(all="ignore"):
+                d = self._push(record, function, call, {**bound, "out": result}, name, tangent)
+            for output, part in zip(outputs, nests.leaves(d)):
+                if output and part is not None:
+                    self.contribute(output, part)
+        return result
+
+    def _push(
+        self, record: Primitive, function: Any, call: Arguments, known: dict[str, Any], name: str, tangent: Any
+    ) -> Any:
+        """The tangent of a primitive's result that comes from one of its arguments."""
+        if record.form is Form.LINEAR:
+            changes = {name: tangent}
+            if known.get("dtype") is not None:
+                changes["dtype"] = adjoint_dtype(np.dtype(known["dtype"]))
+            args, kwargs = record.parameters.replace(*call, changes)
+            return self.derive(function, *args, **kwargs)
+        if record.form is Form.ELEMENTWISE or name in record.tangents:
+            rule = record.tangents.get(name, record.derivatives[name])
+            known = {**known, "dout": tangent, "tangent": tangent}
+            return self.derive(rule, *[known[key] for key in reads(rule)])
+
+        def pull(call: Call, douts: list[Any]) -> Any:
+            rule, dout = record.derivatives[name], nests.with_leaves(known["out"], douts)
+            d = call(rule, *[dout if key == "dout" else known[key] for key in reads(rule)])
+            return [(part, _conjugate(self.derive, t)) for part, t in zip(nests.leaves(d), nests.leaves(tangent))]
+
+        return [_conjugate(self.derive, d) for d in self._transposed(pull, list(nests.leaves(known["out"])))]
+
+    def _transposed(self, pull: Callable[[Call, list[Any]], Any], results: list[Any]) -> list[Any]:
+        """Differentiate a reverse rule in its cotangent. `pull` pairs what the rule returns with the tangents."""
+        with self.run.inside(self.outer):
+            tape = Tape(self.run)
+            variables = [tape.variable(zeros_for(value) + 1) for value in results]
+            seeds = pull(self.run.caller(tape), [value for value, _ in variables])
+            try:
+                return tape.sweep(seeds, [slot for _, slot in variables])
+            finally:
+                tape.close()
+
+    def assemble(self, nest: Any) -> Any:
+        slots = [self.slot(leaf) for leaf in nests.leaves(nest)]
+        result = self.below(np.array, nest)
+        if any(slots) and not self._passes_on_refusal(slots, [output := self.track(result)]):
+            tangents = nests.with_leaves(nest, map(self.tangent, slots, nests.leaves(nest)))
+            self.contribute(output, self.derive(np.array, tangents))
+        return result
+
+    # Subscripts
+
+    def read(self, array: np.ndarray, index: Any) -> Any:
+        result = self.below(operator.getitem, array, index)
+        source = self.slot(array)
+        if source and not (isinstance(result, np.ndarray) and self.slot(result)):
+            output = self.track(result)
+            if not self._passes_on_refusal([source], [output]) and (d := source.read(self.derive)) is not None:
+                self.contribute(output, self.derive(operator.getitem, d, index))
+        return result
+
+    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool) -> None:
+        self.before_write(array)
+        store, source = np.add.at if adding else operator.setitem, self.slot(value)
+        if not self.is_written_through(array, source):
+            source = None
+        if source or self.slot(array):
+            target: Any = self.track(array)
+            self._passes_on_refusal([source], [target])
+            tangent = self.tangent(source, value) if source else 0.0
+            if np.iscomplexobj(tangent) and not np.iscomplexobj(array):
+                tangent = self.derive(np.real, tangent)
+            self.derive(store, target.shadow(self.derive), index, tangent)
+        self.below(store, array, index, value)
+
+    # Users' rules
+
+    def custom(self, record: Custom, function: Any, call: Arguments) -> Any:
+        ruled = RuledCall(self, record, function, call)
+        if ruled.is_active and not self._passes_on_refusal([slot for _, slot in ruled.inputs], ruled.outputs):
+            saved, results = ruled.snapshot(), [slot and slot.value for slot in ruled.outputs]
+            ruled.require_linear(saved)
+
+            def pull(call: Call, douts: list[Any]) -> Any:
+                return [(d, self.tangent(slot, slot.value)) for slot, d in ruled.pull_back(call, saved, douts)]
+
+            for output, d in zip(ruled.outputs, self._transposed(pull, results)):
+                if output and d is not None:
+                    self.contribute(output, d)
+        return ruled.result
+
+    def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any:
+        if any(self.slot(leaf) for _, leaf in trees.walk(value)):
+            raise RuleError(
+                "forward mode cannot pass through on_grad, whose hook acts on the way back",
+                current_position(),
+                "Use vjp or grad.",
+            )
+        return self.outer.hook(value, hook) if self.outer else trees.map_numbers(trees.copy_number, value)
+
+
+def _owner(slot: Slot) -> Any:
+    return slot if isinstance(slot, Cell) else slot.buffer
+
+
+def _conjugate(call: Call, d: Any) -> Any:
+    return call(np.conj, d) if np.iscomplexobj(d) else d

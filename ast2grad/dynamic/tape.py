@@ -1,0 +1,241 @@
+"""Reverse mode at run time: a list of steps, each of which moves cotangents from its results to its operands.
+
+A step borrows the arrays that its rule reads. It gets copies of them only if their memory is about to be written.
+So the backward pass never touches the user's arrays, and can run any number of times.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .. import nests, trees
+from ..errors import Ast2GradError, combined
+from ..rules.registry import Custom, Primitive, reads
+from ..runtime import stored
+from ..subscripts import is_basic, may_repeat
+from . import custom
+from .cotangents import zeros_for
+from .level import Arguments, Level
+from .memory import Buffer, Cell, Slot, Window, overlaps_itself, root_of, scatter_add
+
+
+class Step:
+    """`reverse(tape, saved, *rest)` undoes one operation. Only `saved` may hold the user's arrays."""
+
+    __slots__ = ("rest", "reverse", "saved")
+
+    def __init__(self, reverse: Callable[..., None], saved: Any, rest: tuple[Any, ...]) -> None:
+        self.reverse, self.saved, self.rest = reverse, saved, rest
+
+
+class Tape(Level):
+    def __init__(self, run: Any, backend: str = "numpy") -> None:
+        super().__init__(run, backend)
+        self.steps: list[Step] = []
+        self._borrowers: dict[int, list[Step]] = {}
+        self._refusals: list[Ast2GradError] = []
+        self.has_custom_steps = False
+
+    def record(self, reverse: Callable[..., None], saved: Any, *rest: Any, borrowed: Iterable[Any] = ()) -> None:
+        step = Step(reverse, saved, rest)
+        self.steps.append(step)
+        for array in borrowed:
+            if isinstance(array, np.ndarray):
+                self._borrowers.setdefault(id(root_of(array)), []).append(step)
+
+    def release(self, array: np.ndarray) -> None:
+        self._copy_borrowed(id(root_of(array)))
+
+    def release_all(self) -> None:
+        for root in list(self._borrowers):
+            self._copy_borrowed(root)
+
+    def _copy_borrowed(self, root: int) -> None:
+        copies: dict[int, tuple[Any, Any]] = {}
+
+        def owned(value: Any) -> Any:
+            if not isinstance(value, np.ndarray) or id(root_of(value)) != root:
+                return value
+            if id(value) not in copies:
+                copies[id(value)] = value, self.derive(np.copy, value)
+            return copies[id(value)][1]
+
+        for step in dict.fromkeys(self._borrowers.pop(root, ())):
+            step.saved = nests.map_leaves(owned, step.saved)
+
+    def sweep(self, seeds: Iterable[tuple[Any, Any]], wanted: Iterable[Slot]) -> list[Any]:
+        """The cotangent of each wanted slot, or None, given pairs of a value and its cotangent."""
+        call = self.derive
+        try:
+            with np.errstate(all="ignore"):
+                for value, d in seeds:
+                    if slot := self.slot(value):
+                        slot.add(call, self.fit(d, value) if trees.is_number(value) else d)
+                for step in self.steps[::-1]:
+                    step.reverse(self, step.saved, *step.rest)
+            if self._refusals:
+                raise combined(self._refusals[::-1])
+            return [slot.read(call) for slot in wanted]
+        finally:
+            self._refusals = []
+            for each in (*self.cells.values(), *self.buffers.values()):
+                each.take(call)
+
+    def watch(self, value: Any) -> Any:
+        """`value` as a variable whose gradient can be asked for, though it is computed from others."""
+        return trees.map_numbers(self._watch, value)
+
+    def _watch(self, value: Any) -> Any:
+        slot = self.slot(value)
+        variable, own = self.variable(value)
+        if slot:
+            self.record(Tape._watched, None, slot, own)
+        return variable
+
+    def _watched(self, _: None, source: Slot, variable: Slot) -> None:
+        if (d := variable.read(self.derive)) is not None:
+            source.add(self.derive, d)
+
+    # Primitives
+
+    def primitive(self, record: Primitive, function: Any, call: Arguments, bound: dict[str, Any]) -> Any:
+        slots = self.operand_slots(record, bound)
+        if not slots:
+            return self.below(function, *call[0], **call[1])
+        result, outputs = self.evaluate(function, call, slots)
+        if any(outputs):
+            known = {**bound, "out": result}
+            saved = {
+                key: _frozen(known[key]) for name in slots for key in reads(record.derivatives[name]) if key != "dout"
+            }
+            several = result if isinstance(result, (tuple, list)) else None
+            self.record(Tape._primitive, saved, record, slots, outputs, several, borrowed=nests.leaves(saved))
+        return result
+
+    def _primitive(self, saved: Any, record: Primitive, slots: Any, outputs: list[Any], several: Any) -> None:
+        call = self.derive
+        ds = [slot and slot.take(call) for slot in outputs]
+        if all(d is None for d in ds):
+            return
+        if several is not None:
+            ds = [zeros_for(value) if d is None else d for d, value in zip(ds, nests.leaves(several))]
+        ds = [d if isinstance(d, float) or not np.iscomplexobj(d) else call(np.conj, d) for d in ds]
+        known = {**saved, "dout": ds[0] if several is None else nests.with_leaves(several, ds)}
+        for name, target in slots.items():
+            rule = record.derivatives[name]
+            d = call(rule, *[known[key] for key in reads(rule)])
+            for slot, part in zip(target, d) if name == record.sequence else [(target, d)]:
+                if slot:
+                    slot.add(call, self.fit(part, slot.value, conjugate=True))
+
+    def assemble(self, nest: Any) -> Any:
+        sources = [(path, slot) for path, leaf in nests.paths(nest) if (slot := self.slot(leaf))]
+        result = self.below(np.array, nest)
+        if sources:
+            self.record(Tape._assemble, None, sources, self.track(result))
+        return result
+
+    def _assemble(self, _: None, sources: list[tuple[Any, Slot]], output: Slot) -> None:
+        call = self.derive
+        if (d := output.take(call)) is not None:
+            for path, slot in sources:
+                slot.add(call, self.fit(call(operator.getitem, d, path), slot.value))
+
+    # Subscripts
+
+    def read(self, array: np.ndarray, index: Any) -> Any:
+        result = self.below(operator.getitem, array, index)
+        source = self.slot(array)
+        if source and not (isinstance(result, np.ndarray) and self.slot(result)):
+            self.record(Tape._read, None, source, _own_index(index), self.track(result))
+        return result
+
+    def _read(self, _: None, source: Buffer | Window, index: Any, output: Slot) -> None:
+        call = self.derive
+        if (d := output.take(call)) is None:
+            return
+        shadow = source.shadow(call)
+        if overlaps_itself(shadow):
+            scatter_add(call, shadow, index, d)
+        elif may_repeat(index):
+            call(np.add.at, shadow, index, d)
+        else:
+            call(operator.setitem, shadow, index, call(operator.add, call(operator.getitem, shadow, index), d))
+
+    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool) -> None:
+        self.before_write(array)
+        source, own_index = self.slot(value), _own_index(index)
+        self.below(np.add.at if adding else operator.setitem, array, index, value)
+        if not self.is_written_through(array, source):
+            source = None
+        if source or (self.slot(array) and not adding):
+            self.record(Tape._write, None, self.track(array), own_index, source, adding)
+
+    def _write(self, _: None, target: Buffer | Window, index: Any, source: Slot | None, adding: bool) -> None:
+        if target.buffer.d is None:
+            return
+        call = self.derive
+        shadow = target.shadow(call)
+        d = call(operator.getitem, shadow, index) if source else None
+        if isinstance(d, np.ndarray) and is_basic(index):
+            d = call(np.copy, d)
+        if not adding:
+            call(operator.setitem, shadow, index, 0.0)
+        if source:
+            if not adding and may_repeat(index):
+                d = call(np.where, stored(shadow.shape, index), d, 0.0)
+            source.add(call, self.fit(d, source.value))
+
+    # Calls with no derivative, and those with the user's
+
+    def refuse(self, inputs: list[Slot], outputs: list[Any], error: Ast2GradError) -> None:
+        self.record(Tape._refuse, None, inputs, [self.track(value) for value in outputs], error)
+
+    def _refuse(self, _: None, inputs: list[Slot], outputs: list[Slot], error: Ast2GradError) -> None:
+        if [slot for slot in outputs if slot.take(self.derive) is not None]:
+            self._refusals.append(error)
+            for slot in inputs:  # Carry on, to find the other places that block the way.
+                if isinstance(slot, Cell):
+                    slot.add(self.derive, 0.0)
+                else:
+                    slot.shadow(self.derive)
+
+    def custom(self, record: Custom, function: Any, call: Arguments) -> Any:
+        ruled = custom.RuledCall(self, record, function, call)
+        if ruled.is_active:
+            self.has_custom_steps = True
+            saved = ruled.snapshot()
+            self.record(Tape._custom, saved, ruled, borrowed=nests.leaves(saved))
+        return ruled.result
+
+    def _custom(self, saved: Any, ruled: custom.RuledCall) -> None:
+        call = self.derive
+        ds = [slot and slot.take(call) for slot in ruled.outputs]
+        if any(d is not None for d in ds):
+            for slot, d in ruled.pull_back(call, saved, ds):
+                slot.add(call, self.fit(d, slot.value))
+
+    def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any:
+        return self.custom(Custom(custom.hook_rule(hook)), custom.copied, ((value,), {}))
+
+
+def _frozen(value: Any) -> Any:
+    """Lists are copied at once, since nothing sees them change."""
+    return nests.map_leaves(lambda leaf: leaf, value) if isinstance(value, (list, tuple)) else value
+
+
+def _own_index(index: Any) -> Any:
+    if is_basic(index):
+        return index
+    if type(index) is tuple:
+        return tuple(part if is_basic((part,)) else _index_array(part) for part in index)
+    return _index_array(index)
+
+
+def _index_array(part: Any) -> np.ndarray:
+    array = np.array(part)
+    return array if array.size or array.dtype.kind == "b" else array.astype(np.intp)

@@ -1,0 +1,94 @@
+"""Turning chosen arguments into variables of their own, and making the caller see what the function did to them."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..errors import UnsupportedError
+from ..origin import public_name
+from .level import Level
+from .memory import Slot
+from .reach import reachable
+
+
+def is_variable(path: trees.Path, leaf: Any) -> bool:
+    """Floats are differentiated wherever they are in a chosen argument; an integer only if it is the argument."""
+    return trees.is_floating(leaf) or (not path and trees.is_integer(leaf))
+
+
+class Variables:
+    """Containers are copied, so that the same one can be both a variable and a constant in one call."""
+
+    def __init__(self, level: Level) -> None:
+        self.level = level
+        self._originals: dict[int, tuple[Any, Any]] = {}
+        self._containers: list[tuple[Any, Any, dict[Any, Any]]] = []
+
+    def stand_in(self, argument: Any) -> tuple[Any, dict[trees.Path, Slot]]:
+        """What to pass in place of `argument`, and the slot of each variable in it."""
+        slots: dict[trees.Path, Slot] = {}
+        return self._copy(argument, (), {}, slots), slots
+
+    def _copy(self, tree: Any, path: trees.Path, above: dict[int, Any], slots: dict[trees.Path, Slot]) -> Any:
+        if type(tree) not in (np.ndarray, np.memmap) and not isinstance(tree, (np.generic, type)):
+            _require_plain(tree)
+        if id(tree) in above:
+            return above[id(tree)]
+        items = trees.children(tree)
+        if items is None:
+            if not is_variable(path, tree):
+                return _rebound(tree, above)
+            copy, slots[path] = self.level.variable(tree)
+        elif isinstance(tree, tuple):
+            copy = trees.with_children(tree, {k: self._copy(x, (*path, k), above, slots) for k, x in items.items()})
+        elif any(trees.is_floating(x) or callable(x) for _, x in trees.walk(tree, above=tuple(above))):
+            copy = trees.with_children(tree, items)
+            above = {**above, id(tree): copy}
+            items = {key: self._copy(item, (*path, key), above, slots) for key, item in items.items()}
+            trees.fill(copy, items)
+            self._containers.append((tree, copy, items))
+        else:
+            return tree
+        self._originals[id(copy)] = copy, tree
+        return copy
+
+    def write_back(self) -> None:
+        """Repeat, on the caller's containers, the changes that the function made to their copies."""
+        for original, copy, before in self._containers:
+            now = trees.children(copy) or {}
+            if list(now) == list(before) and all(now[key] is item for key, item in before.items()):
+                continue
+            is_repeated = sum(other is original for other, _, _ in self._containers) > 1
+            trees.fill(original, {key: self._originals.get(id(x), (x, x))[1] for key, x in now.items()})
+            if is_repeated or any(thing is original for thing in reachable(self.level.surroundings)):
+                raise UnsupportedError(
+                    f"the function changes a differentiated {type(original).__name__} that it can also reach as "
+                    "another argument or a global",
+                    remedy="Pass a copy, so that each variable has memory of its own.",
+                )
+
+
+def _require_plain(value: Any) -> None:
+    if hasattr(type(value), "__array__"):
+        raise UnsupportedError(
+            f"cannot differentiate with respect to a {public_name(type(value))}",
+            remedy="Pass np.asarray of it, and build the object inside the function.",
+        )
+
+
+def _rebound(value: Any, copies: dict[int, Any]) -> Any:
+    """A method or closure that refers to an enclosing container is made to refer to its copy."""
+    if isinstance(value, types.MethodType) and id(value.__self__) in copies:
+        return types.MethodType(value.__func__, copies[id(value.__self__)])
+    if isinstance(value, types.FunctionType) and value.__closure__:
+        held = [None if cell == types.CellType() else cell.cell_contents for cell in value.__closure__]
+        if any(id(item) in copies for item in held):
+            cells = [types.CellType(copies[id(x)]) if id(x) in copies else c for x, c in zip(held, value.__closure__)]
+            twin = types.FunctionType(value.__code__, value.__globals__, None, value.__defaults__, tuple(cells))
+            twin.__kwdefaults__ = value.__kwdefaults__
+            return twin
+    return value

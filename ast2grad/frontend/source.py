@@ -1,0 +1,160 @@
+"""Finding the syntax tree of a code object, and proving that it is the text the code was compiled from."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import dis
+import functools
+import linecache
+import sys
+import types
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import gast
+
+from ..codetable import CodeTable
+from ..errors import SourceError
+
+# What an instruction does with which operand, whichever of its forms the compiler chose.
+_SIGNIFICANT = ("LOAD_CONST", "LOAD_SMALL_INT", "BINARY_", "COMPARE_OP", "UNARY_", "IS_OP", "CONTAINS_OP", "RETURN_")
+_NAMING = ("LOAD_", "STORE_", "DELETE_")
+
+_trees: CodeTable[Any] = CodeTable()
+
+
+def syntax_tree(function: types.FunctionType) -> Any:
+    """The function's gast node, with private names mangled. It is shared, so callers must not change it."""
+    code = function.__code__
+    tree = _trees.get(code)
+    if tree is None:
+        tree = _trees[code] = _find(code, function.__globals__)
+    if isinstance(tree, str):
+        raise SourceError(
+            f"cannot read the source of {code.co_qualname} ({code.co_filename}, line {code.co_firstlineno}): {tree}",
+            remedy="Define it in a file or a notebook cell, and reload its module if the file has been edited.",
+        )
+    return tree
+
+
+def _find(code: types.CodeType, namespace: dict[str, Any]) -> Any:
+    """The tree, or the reason that there is none."""
+    reason = "it has no file"
+    for text in _texts(code.co_filename, namespace):
+        module = _parsed(text, code.co_filename)
+        if module is not None and (node := module.definition_of(code)) is not None:
+            return _converted(node, module.class_of.get(node))
+        reason = "the text has changed since it was imported"
+    return reason
+
+
+def _texts(filename: str, namespace: dict[str, Any]) -> Iterator[str]:
+    if lines := linecache.getlines(filename, namespace):
+        yield "".join(lines)
+        linecache.checkcache(filename)
+        yield "".join(linecache.getlines(filename, namespace))
+    if filename == "<string>" and sys.argv[:1] == ["-c"]:
+        yield sys.orig_argv[len(sys.orig_argv) - len(sys.argv)]
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed(text: str, filename: str) -> _Module | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return _Module(text, filename)
+    except (SyntaxError, ValueError):
+        return None
+
+
+class _Module:
+    """The functions of one file, as nodes and as freshly compiled code, by first line."""
+
+    def __init__(self, text: str, filename: str) -> None:
+        self.nodes: dict[int, list[Any]] = {}
+        self.class_of: dict[Any, str | None] = {}
+        self.codes: dict[int, list[types.CodeType]] = {}
+        tree = ast.parse(text, filename)
+        pending: list[tuple[Any, str | None]] = [(tree, None)]
+        while pending:
+            node, owner = pending.pop()
+            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+                first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+                self.nodes.setdefault(first, []).append(node)
+                self.class_of[node] = owner
+            owner = node.name if isinstance(node, ast.ClassDef) else owner
+            pending += [(child, owner) for child in ast.iter_child_nodes(node)]
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        for code in nested_code(compile(text, filename, "exec", flags, dont_inherit=True)):
+            self.codes.setdefault(code.co_firstlineno, []).append(code)
+
+    def definition_of(self, code: types.CodeType) -> Any:
+        nodes = [n for n in self.nodes.get(code.co_firstlineno, []) if getattr(n, "name", "<lambda>") == code.co_name]
+        if len(nodes) > 1:
+            nodes = sorted((n for n in nodes if _spans(n, code)), key=lambda n: (n.lineno, n.col_offset))[-1:]
+        if nodes and any(_same_code(code, fresh, nodes[0]) for fresh in self.codes.get(code.co_firstlineno, [])):
+            return nodes[0]
+        return None
+
+
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from nested_code(constant)
+
+
+def _spans(node: Any, code: types.CodeType) -> bool:
+    """Whether a lambda's body covers every instruction of `code`."""
+    start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
+    places = [
+        instruction.positions
+        for instruction in dis.get_instructions(code)
+        if instruction.opname != "RETURN_VALUE" and instruction.positions and instruction.positions.end_col_offset
+    ]
+    return bool(places) and all(
+        start <= (p.lineno, p.col_offset) and (p.end_lineno, p.end_col_offset) <= end for p in places
+    )
+
+
+def _same_code(code: types.CodeType, fresh: types.CodeType, node: Any) -> bool:
+    if code == fresh:
+        return True
+    # Notebooks compile a cell statement by statement, and pytest rewrites assertions. Both change the bytecode.
+    asserted = {
+        line for n in ast.walk(node) if isinstance(n, ast.Assert) for line in range(n.lineno, (n.end_lineno or 0) + 1)
+    }
+    return _parameters(code) == _parameters(fresh) and _fingerprint(code, asserted) == _fingerprint(fresh, asserted)
+
+
+def _parameters(code: types.CodeType) -> tuple[str, ...]:
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def _fingerprint(code: types.CodeType, skipped: set[int]) -> set[tuple[Any, ...]]:
+    found: set[tuple[Any, ...]] = set()
+    for part in nested_code(code):
+        for instruction in dis.get_instructions(part):
+            name, operand, place = instruction.opname, instruction.argval, instruction.positions
+            if not place or place.lineno in skipped or operand is None or isinstance(operand, types.CodeType):
+                continue
+            if name.startswith(_SIGNIFICANT):
+                found.add((place, repr(sorted(map(repr, operand)) if isinstance(operand, frozenset) else operand)))
+            elif name.startswith(_NAMING) and name != "LOAD_CLOSURE":
+                found.update((place.lineno, n) for n in (operand if isinstance(operand, tuple) else [operand]))
+            elif "JUMP_" in name and "IF_" in name and not skipped:
+                found.add((place, name.rpartition("IF_")[2]))
+    return found
+
+
+def _converted(node: Any, owner: str | None) -> Any:
+    if owner and owner.strip("_"):
+        node = copy.deepcopy(node)
+        for part in ast.walk(node):
+            for field in ("id", "attr") if not isinstance(part, ast.arg) else ("arg",):
+                name = getattr(part, field, None)
+                if isinstance(name, str) and name.startswith("__") and not name.endswith("__"):
+                    setattr(part, field, f"_{owner.lstrip('_')}{name}")
+    return gast.ast_to_gast(node)

@@ -1,0 +1,1 @@
+"""The public transforms. The interpreter runs this package as written: it nests by asking for `ambient()`."""

@@ -1,0 +1,48 @@
+"""`jvp`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..dynamic import cotangents
+from ..dynamic.interpreter import Interpreter, ambient
+from ..dynamic.memory import Slot
+from ..dynamic.tangents import Tangents
+from ..errors import Ast2GradError
+from .options import Options
+from .recorded import call_with_variables, plain
+
+
+def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **options: Any) -> tuple[Any, Any]:
+    """`f(*args)` and its derivative along `tangents`. A tangent of None marks a constant."""
+    if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)) or len(args) != len(tangents):
+        raise Ast2GradError(
+            f"jvp needs one tangent per argument, but args is {cotangents.describe(args)} "
+            f"and tangents is {cotangents.describe(tangents)}",
+            remedy="Pass two tuples of equal length, with None for a constant.",
+        )
+    level = Tangents(ambient() or Interpreter(), Options.of(f, options).backend)
+    call = level.derive
+
+    def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:
+        for path, _, tangent in cotangents.matched(args[i], tangents[i], f"tangents[{i}]"):
+            if path in slots:
+                level.contribute(slots[path], cotangents.finished(call, tangent, slots[path].value))
+
+    def tangent_of(_: trees.Path, leaf: Any) -> Any:
+        slot = level.slot(leaf)
+        level.check(slot)
+        if not trees.is_floating(leaf) and not (slot and trees.is_integer(leaf)):
+            return np.zeros(np.shape(leaf))[()] if trees.is_integer(leaf) else None
+        return cotangents.finished(call, slot and slot.read(call), leaf)
+
+    chosen = tuple(i for i, tangent in enumerate(tangents) if tangent is not None)
+    try:
+        out = call_with_variables(level, f, tuple(args), {}, chosen, prepare)
+        return plain(level, out), trees.mirror(out, tangent_of)
+    finally:
+        level.close()

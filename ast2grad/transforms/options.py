@@ -1,0 +1,69 @@
+"""The options that every transform takes, and which arguments it differentiates."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from ..errors import Ast2GradError
+
+Argnums = int | Sequence[int] | Literal["all"] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str = "numpy"
+    mode: str = "source"
+
+    def __post_init__(self) -> None:
+        for name, allowed in [("backend", ("numpy", "numba")), ("mode", ("source",))]:
+            if getattr(self, name) not in allowed:
+                raise Ast2GradError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
+
+    @classmethod
+    def of(cls, function: Any, given: dict[str, Any]) -> Options:
+        """The options of a transform of `function`: those given, over any that `function` was made with."""
+        if unknown := given.keys() - vars(cls()).keys():
+            raise Ast2GradError(f"unknown option {min(unknown)!r}", remedy=f"The options are {', '.join(vars(cls()))}.")
+        inherited = getattr(function, "options", None)
+        return replace(inherited if isinstance(inherited, cls) else cls(), **given)
+
+
+def positional(
+    function: Callable[..., Any], argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[int, ...], tuple[Any, ...], dict[str, Any]]:
+    """The chosen positions, and the call rewritten so that each of them is passed by position."""
+    chosen = () if argnums in (None, "all") else (argnums,) if isinstance(argnums, int) else tuple(argnums or ())
+    if any(type(i) is not int for i in chosen):
+        raise Ast2GradError(f'argnums must be an int, a tuple of ints, "all" or None, not {argnums!r}')
+    if (argnums == "all" and kwargs) or any(not 0 <= i < len(args) for i in chosen):
+        args, kwargs = _by_position(function, args, kwargs, None if argnums == "all" else max(chosen) + 1)  # type: ignore[operator]
+    if argnums == "all":
+        return tuple(range(len(args))), args, kwargs
+    for i in chosen:
+        if not -len(args) <= i < len(args):  # type: ignore[operator]
+            raise Ast2GradError(
+                f"argnums asks for argument {i}, but the call has {len(args)} positional arguments",
+                remedy="Count from 0, leaving out a bound self.",
+            )
+    return tuple(i % len(args) for i in chosen), args, kwargs  # type: ignore[operator]
+
+
+def _by_position(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], count: int | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[len(args) : count]
+    except (TypeError, ValueError):
+        return args, kwargs
+    kwargs = dict(kwargs)
+    for place, parameter in enumerate(parameters):
+        is_wanted = count is not None or any(later.name in kwargs for later in parameters[place:])
+        value = kwargs.get(parameter.name, parameter.default)
+        if not is_wanted or parameter.kind > parameter.POSITIONAL_OR_KEYWORD or value is parameter.empty:
+            break
+        kwargs.pop(parameter.name, None)
+        args += (value,)
+    return args, kwargs

@@ -1,0 +1,91 @@
+"""One call of a function under a tape, and the gradients that can then be pulled back through it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..dynamic import cotangents
+from ..dynamic.interpreter import Interpreter, ambient
+from ..dynamic.level import Level
+from ..dynamic.memory import Slot, Whole
+from ..dynamic.tape import Tape
+from ..dynamic.variables import Variables
+from ..errors import Ast2GradError
+from .options import Options
+
+
+def call_with_variables(
+    level: Level,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    chosen: tuple[int, ...],
+    prepare: Callable[[int, dict[trees.Path, Slot]], None],
+) -> Any:
+    """Call `function` at `level`. `prepare` gets the slots of each chosen argument first."""
+    variables, given = Variables(level), list(args)
+    for i in dict.fromkeys(chosen):
+        given[i], slots = variables.stand_in(args[i])
+        prepare(i, slots)
+    level.surroundings = (function, kwargs, [arg for i, arg in enumerate(args) if i not in chosen])
+    try:
+        with level.run.inside(level):
+            return level.run.call(function, *given, **kwargs)
+    finally:
+        variables.write_back()
+
+
+def plain(level: Level, result: Any) -> Any:
+    """A result as the function itself would have returned it."""
+    if level.outer is not None or not any(type(leaf) is Whole for _, leaf in trees.walk(result)):
+        return result
+    return trees.map_numbers(lambda leaf: int(leaf) if type(leaf) is Whole else leaf, result)
+
+
+class Recorded:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        chosen: tuple[int, ...],
+        params: Mapping[str, np.ndarray] | None,
+        options: Options,
+    ) -> None:
+        self.tape = Tape(ambient() or Interpreter(), options.backend)
+        self._slots: list[Slot] = []
+        self._templates: dict[int, Any] = {}
+        self._chosen = chosen
+        self._params = None if params is None else {name: self._parameter(name, x) for name, x in params.items()}
+
+        def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:
+            self._templates[i] = trees.mirror(args[i], lambda path, _: self._number(slots.get(path)))
+
+        self.result = call_with_variables(self.tape, function, args, kwargs, chosen, prepare)
+
+    def _number(self, slot: Slot | None) -> int | None:
+        if slot is None:
+            return None
+        self._slots.append(slot)
+        return len(self._slots) - 1
+
+    def _parameter(self, name: str, array: Any) -> int | None:
+        if not isinstance(array, np.ndarray) or not trees.is_floating(array):
+            raise Ast2GradError(f"params[{name!r}] must be a floating array, not {type(array).__name__}")
+        return self._number(self.tape.track(array))
+
+    def pull(self, seeds: list[tuple[Any, Any]]) -> tuple[tuple[Any, ...], dict[str, Any] | None]:
+        """The gradient of each chosen argument, and those of the parameters."""
+        tape = self.tape
+        tape.attach(ambient() or Interpreter())
+        ds = tape.sweep(seeds, self._slots)
+
+        def gradient(_: trees.Path, number: int | None) -> Any:
+            return None if number is None else cotangents.finished(tape.derive, ds[number], self._slots[number].value)
+
+        by_argument = tuple(trees.mirror(self._templates[i], gradient) for i in self._chosen)
+        return by_argument, None if self._params is None else trees.mirror(self._params, gradient)

@@ -1,0 +1,140 @@
+"""`grad`, `value_and_grad` and `vjp`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..dynamic import cotangents
+from ..errors import Ast2GradError
+from .base import Transformed, definition_of
+from .options import Argnums, Options, positional
+from .recorded import Recorded, plain
+
+Params = Mapping[str, np.ndarray] | None
+
+
+class Gradient(Transformed):
+    """The gradient of a function, with or without its value."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        argnums: Argnums,
+        options: Options,
+        *,
+        with_value: bool,
+        has_aux: bool = False,
+        sum_outputs: bool = False,
+        params: Params = None,
+    ) -> None:
+        super().__init__(function, options, "value_and_grad" if with_value else "grad")
+        self.argnums, self.params = argnums, params
+        self.with_value, self.has_aux, self.sum_outputs = with_value, has_aux, sum_outputs
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
+        recorded = Recorded(self.function, args, kwargs, chosen, self.params, self.options)
+        try:
+            value = split_aux(self.function, recorded.result)[0] if self.has_aux else recorded.result
+            if not self.sum_outputs:
+                require_scalar(self.function, value)
+            gradient = arranged(self.argnums, *recorded.pull(cotangents.ones(value)))
+            return self.packed(plain(recorded.tape, recorded.result), gradient)
+        finally:
+            recorded.tape.close()
+
+    def packed(self, result: Any, gradient: Any) -> Any:
+        if self.with_value:
+            return result, gradient
+        return (gradient, result[1]) if self.has_aux else gradient
+
+
+def arranged(argnums: Argnums, by_argument: tuple[Any, ...], by_name: dict[str, Any] | None) -> Any:
+    gradient = by_argument[0] if isinstance(argnums, int) else by_argument
+    return gradient if by_name is None else by_name if argnums is None else (gradient, by_name)
+
+
+def split_aux(function: Callable[..., Any], result: Any) -> tuple[Any, Any]:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        raise Ast2GradError(
+            f"with has_aux the function must return a pair (value, aux), but its result is {cotangents.describe(result)}",
+            definition_of(function),
+        )
+    return result[0], result[1]
+
+
+def require_scalar(function: Callable[..., Any], value: Any) -> None:
+    if not trees.is_number(value) or np.ndim(value) or np.iscomplexobj(value):
+        raise Ast2GradError(
+            f"a gradient needs a real scalar output, but the function's result is {cotangents.describe(value)}",
+            definition_of(function),
+            "Pass sum_outputs=True to differentiate the sum of the outputs, or use jacobian or vjp.",
+        )
+
+
+def grad(
+    f: Callable[..., Any] | None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    sum_outputs: bool = False,
+    params: Params = None,
+    **options: Any,
+) -> Any:
+    """A function that gives the gradient of `f` in the arguments `argnums`, or `(gradient, aux)` with `has_aux`."""
+    settings: dict[str, Any] = {"has_aux": has_aux, "sum_outputs": sum_outputs, "params": params}
+    if f is None:
+        return functools.partial(grad, argnums=argnums, **settings, **options)
+    return Gradient(f, argnums, Options.of(f, options), with_value=False, **settings)
+
+
+def value_and_grad(
+    f: Callable[..., Any] | None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    sum_outputs: bool = False,
+    params: Params = None,
+    **options: Any,
+) -> Any:
+    """A function that gives `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`."""
+    settings: dict[str, Any] = {"has_aux": has_aux, "sum_outputs": sum_outputs, "params": params}
+    if f is None:
+        return functools.partial(value_and_grad, argnums=argnums, **settings, **options)
+    return Gradient(f, argnums, Options.of(f, options), with_value=True, **settings)
+
+
+class Pullback:
+    """Maps a cotangent of the output to those of the arguments. It owns what it reads."""
+
+    def __init__(self, recorded: Recorded, out: Any, argnums: Argnums, inputs: Any) -> None:
+        recorded.tape.release_all()
+        self.recorded, self.argnums = recorded, argnums
+        self.out = trees.map_numbers(
+            lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, trees.frozen(out)
+        )
+        self.inputs = inputs  # So that an enclosing transform sees what a call to this depends on.
+
+    def __call__(self, d_out: Any) -> Any:
+        pulled = self.recorded.pull(cotangents.paired(self.out, d_out, "the cotangent d_out"))
+        return arranged(None if self.argnums is None else "all", *pulled)
+
+
+def vjp(
+    f: Callable[..., Any],
+    *args: Any,
+    argnums: Argnums = "all",
+    has_aux: bool = False,
+    params: Params = None,
+    **options: Any,
+) -> tuple[Any, ...]:
+    """`(out, pullback)`, then `aux` if asked. `pullback(d_out)` gives a tuple with one gradient per argnum."""
+    chosen, args, kwargs = positional(f, argnums, args, {})
+    recorded = Recorded(f, args, kwargs, chosen, params, Options.of(f, options))
+    out, *aux = split_aux(f, recorded.result) if has_aux else (recorded.result,)
+    return plain(recorded.tape, out), Pullback(recorded, out, argnums, (f, args)), *plain(recorded.tape, aux)

@@ -1,0 +1,77 @@
+"""Every record is checked at its own samples, to second order and in both directions."""
+
+import contextlib
+import importlib
+
+import numpy as np
+import pytest
+
+from ast2grad import nests, trees
+from ast2grad.origin import public_name
+from ast2grad.rules import registry
+from ast2grad.rules.samples import Drawn
+from tests.harness import check, define
+
+for library in list(registry._deferred):
+    importlib.import_module(library)
+registry.lookup(None)
+
+RULED = [(f, record) for f, record in registry.entries() if isinstance(record, registry.Primitive | registry.Composite)]
+# Finite differences cannot see through rounding to these. `test_creation.py` has their exact derivatives.
+NARROWING = (np.float16, np.float32, np.complex64)
+
+
+def as_program(function, sample, rng):
+    """The sample as the text of a real scalar function of its drawn arguments, and values for those."""
+    values, constants = [], {}
+
+    def spell(item):
+        if isinstance(item, Drawn):
+            values.append(item.draw(rng))
+            return f"x{len(values) - 1}"
+        if type(item) in (list, tuple):
+            inside = "".join(f"{spell(part)}, " for part in item)
+            return f"[{inside}]" if type(item) is list else f"({inside})"
+        if item is None or type(item) in (bool, int, str):
+            return repr(item)
+        constants[f"c{len(constants)}"] = item
+        return f"c{len(constants) - 1}"
+
+    arguments = [*map(spell, sample.args), *(f"{name}={spell(item)}" for name, item in sample.kwargs.items())]
+    names = [f"x{i}" for i in range(len(values))]
+    head = f"def program({', '.join(names)}):\n    result = function({', '.join(arguments)})\n"
+    outcome = f"(result, {''.join(f'{name}, ' for name in names)})"
+    leaves = trees.walk(define(f"{head}    return {outcome}\n", function=function, **constants)(*fresh(values)))
+    terms = []
+    for k, (path, leaf) in enumerate(leaves):
+        if trees.is_floating(leaf) and (path[0] == 0 or isinstance(leaf, np.ndarray)):
+            constants[f"w{k}"] = rng.uniform(0.5, 1.5, np.shape(leaf)) * (0.3 + 0.2j if np.iscomplexobj(leaf) else 0.3)
+            place = "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path)
+            terms.append(f"np.sum(np.sin(np.real(w{k} * outcome{place})))")
+    return define(
+        f"{head}    outcome = {outcome}\n    return {' + '.join(terms)}\n", function=function, **constants
+    ), values
+
+
+def fresh(values):
+    return nests.map_leaves(lambda x: np.copy(x) if isinstance(x, np.ndarray) else x, values)
+
+
+def label(function):
+    owner = getattr(function, "__self__", None)
+    return f"{getattr(owner, '__name__', None) or getattr(owner, 'name', '')}.{public_name(function)}".strip(".")
+
+
+@pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize(
+    ("function", "record"), [pytest.param(f, record, id=label(f)) for f, record in RULED if f not in NARROWING]
+)
+def test_record_agrees_with_finite_differences(function, record):
+    programs = []
+    for sample in record.samples:
+        # Functions that share a record need not all take arrays or complex numbers. Those of `math` do not.
+        with contextlib.suppress(TypeError, np.exceptions.ComplexWarning):
+            programs.append(as_program(function, sample, np.random.default_rng(1)))
+    assert programs, "no sample fits this function"
+    for program, values in programs:
+        check(program, *values)
