@@ -1,5 +1,20 @@
 """Derivatives, grouped as NumPy groups its functions. Importing this package registers them."""
 
-from . import constants, creation, elementwise, indexing, products, python, reductions, shapes, writes
-
-__all__ = ["constants", "creation", "elementwise", "indexing", "products", "python", "reductions", "shapes", "writes"]
+from . import (  # noqa: F401
+    constants,
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    nans,
+    products,
+    python,
+    rearranging,
+    reductions,
+    scans,
+    shapes,
+    sorting,
+    statistics,
+    ufunc_methods,
+    writes,
+)

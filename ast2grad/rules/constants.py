@@ -1,5 +1,6 @@
 """Functions whose derivative is zero wherever it exists: shapes, comparisons, rounding, indices and constructors."""
 
+import cmath
 import math
 import operator
 from typing import Any
@@ -17,7 +18,8 @@ def members(namespace: Any, names: str) -> list[Any]:
 
 constant(int, bool, round, runtime.stored, runtime.adjoint_dtype, runtime.zeros_like_each)
 constant(*members(operator, "lt le gt ge eq ne not_ truth index floordiv and_ or_ xor invert lshift rshift"))
-constant(*members(math, "floor ceil trunc isnan isinf isfinite isclose"))
+constant(*members(math, "floor ceil trunc isnan isinf isfinite isclose ulp comb perm factorial gcd lcm isqrt"))
+constant(*members(cmath, "isnan isinf isfinite isclose"))
 constant(
     *members(np, "shape ndim size iscomplexobj isrealobj isscalar result_type can_cast shares_memory may_share_memory"),
     *members(np, "zeros ones empty zeros_like ones_like empty_like eye identity tri"),
@@ -26,5 +28,15 @@ constant(
     *members(np, "logical_and logical_or logical_not logical_xor all any array_equal count_nonzero"),
     *members(np, "argmax argmin argsort searchsorted nonzero flatnonzero argwhere"),
     *members(np, "int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp bool_"),
-    *members(np.ndarray, "all any argmax argmin argsort nonzero round searchsorted"),
+    *members(
+        np, "signbit spacing isposinf isneginf iscomplex isreal isin in1d array_equiv digitize isfortran iterable"
+    ),
+    *members(np, "nanargmax nanargmin argpartition lexsort unravel_index ravel_multi_index indices broadcast_shapes"),
+    *members(np, "diag_indices diag_indices_from tril_indices tril_indices_from triu_indices triu_indices_from"),
+    *members(np, "bitwise_and bitwise_or bitwise_xor bitwise_count invert left_shift right_shift gcd lcm"),
+    *members(np, "promote_types issubdtype isdtype common_type finfo iinfo longlong ulonglong packbits unpackbits"),
+    *members(np, "bartlett blackman hamming hanning"),
+    *members(np.lib.array_utils, "normalize_axis_index normalize_axis_tuple"),
+    *members(np.ndarray, "all any argmax argmin argpartition argsort nonzero round searchsorted"),
 )
+constant(np.min_scalar_type, static=False)

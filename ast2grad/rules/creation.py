@@ -1,11 +1,13 @@
 """Making, copying and converting arrays and numbers."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from .registry import Aliasing, composite, linear
-from .samples import at, real
+from ..runtime import times
+from .registry import Aliasing, composite, define, followed, linear
+from .samples import at, positive, real
 
 _COPIES = [at(real(2, 3))]
 
@@ -33,6 +35,16 @@ linear(
     otherwise=lambda a, dtype=None, order=None, *, copy=None: _array_by_options(a, dtype, copy=copy, order=order),
     samples=[at(real(3)), at([real(), real()], dtype=float), at(real(3), copy=True)],
 )
+linear(
+    (np.ascontiguousarray, np.asfortranarray),
+    "a, dtype=None",
+    {"a": lambda dout: dout},
+    aliasing=Aliasing.MAYBE,
+    samples=[at(real(2, 3)), at(real()), at([real(), 1.0], complex)],
+)
+followed(np.asarray_chkfinite, samples=_COPIES)
+followed(np.require, samples=[at(real(2, 3), float, ["F", "W"]), at(real(2))])
+followed(np.astype, samples=[at(real(2), complex), at(real(2), float, copy=False)])
 linear(np.copy, "a, order='K', subok=False", {"a": lambda dout: dout}, samples=_COPIES)
 linear(np.ndarray.copy, "a, order='C'", {"a": lambda dout: dout}, samples=_COPIES)
 linear(
@@ -82,3 +94,91 @@ def _full_like(a: Any, fill_value: Any, *args: Any, **kwargs: Any) -> Any:
     filled = np.empty_like(a, *args, **kwargs)
     filled[...] = fill_value
     return filled
+
+
+@composite(np.fromiter, samples=[at([real(), real()], float), at([real(), real(), real()], complex, count=2)])
+def _fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
+    items = list(iter if count < 0 else itertools.islice(iter, count))
+    is_plain = np.dtype(dtype).base.kind in "fc" and len(items) > 0 and len(items) >= count
+    return np.array(items, np.dtype(dtype).base) if is_plain else _collected(items, dtype, count)
+
+
+def _collected(items: Any, dtype: Any, count: Any) -> Any:
+    if len(items) < count:
+        raise ValueError(f"iterator too short: Expected {count} but iterator had only {len(items)} items.")
+    array = np.empty(len(items), dtype)
+    for k, item in enumerate(items):
+        array[k] = item
+    return array
+
+
+# Ranges
+
+# Given one argument, `arange` takes it as the end, which decides only how many values there are.
+define(
+    np.arange,
+    "start, stop=None, step=None, dtype=None",
+    {
+        "start": lambda stop, dout: 0.0 if stop is None else np.sum(dout),
+        "step": lambda dout: np.sum(times(dout, np.arange(len(dout)))),
+    },
+    tangents={
+        "start": lambda stop, out, tangent: np.full(len(out), 0.0 if stop is None else tangent),
+        "step": lambda out, tangent: times(tangent, np.arange(len(out))),
+    },
+    steps=("stop",),
+    otherwise=lambda start=0, stop=None, step=None, dtype=None, *, device=None: np.arange(start, stop, step, dtype),
+    samples=[
+        at(real(), real(low=3, high=4), positive()),
+        at(real(), 4),
+        at(real(low=2, high=4)),
+        at(3, step=positive()),
+        at(stop=3, step=positive()),
+    ],
+)
+
+
+def _fractions(num: Any, endpoint: Any, rank: int) -> Any:
+    """How far along each point of a `linspace` lies, on the first of `rank` axes."""
+    return np.linspace(0.0, 1.0, num, endpoint)[(slice(None),) + (None,) * (rank - 1)]
+
+
+def _linspace_in_general(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    points = np.moveaxis(np.linspace(start, stop, num, endpoint), 0, axis)
+    if dtype is not None:
+        points = (np.floor(points) if np.issubdtype(dtype, np.integer) else points).astype(dtype)
+    gaps = num - 1 if endpoint else num
+    return (points, np.subtract(stop, start) / gaps if gaps > 0 else np.nan) if retstep else points
+
+
+define(
+    np.linspace,
+    "start, stop, num=50, endpoint=True",
+    {
+        "start": lambda num, endpoint, dout: np.sum(times(dout, 1.0 - _fractions(num, endpoint, np.ndim(dout))), 0),
+        "stop": lambda num, endpoint, dout: np.sum(times(dout, _fractions(num, endpoint, np.ndim(dout))), 0),
+    },
+    tangents={
+        "start": lambda num, endpoint, out, tangent: times(tangent, 1.0 - _fractions(num, endpoint, np.ndim(out))),
+        "stop": lambda num, endpoint, out, tangent: times(tangent, _fractions(num, endpoint, np.ndim(out))),
+    },
+    otherwise=_linspace_in_general,
+    samples=[
+        at(real(), real(), 4),
+        at(real(2), real(), 3, endpoint=False),
+        at(real(), real(), 1),
+        at(real(2), real(2), 3, retstep=True, axis=1),
+    ],
+)
+followed(np.logspace, samples=[at(real(), real(), 3), at(real(2), real(), 3, False, positive(), axis=-1)])
+followed(np.geomspace, samples=[at(positive(), positive(), 4), at(real(2, low=-3, high=-1), -0.5, 3, False)])

@@ -16,6 +16,7 @@ _POSITIVE = [at(positive()), at(positive(3)), at(complex_(3))]
 _UNIT = [at(unit()), at(unit(3)), at(complex_(3))]
 _REAL_PAIRS = [at(real(), positive()), at(real(2, 1), positive(3)), at(real(), positive(3))]
 _PAIRS = [*_REAL_PAIRS, at(complex_(3), positive(3)), at(real(3), complex_())]
+_WITH_NAN = [*_REAL_PAIRS, at([real(), np.nan, real()], [np.nan, real(), real()])]
 _POWERS = [at(positive(), real()), at(positive(2, 1), real(3)), at(real(3), 3), at(complex_(2), complex_(2))]
 
 # Arithmetic
@@ -45,6 +46,12 @@ elementwise(
 elementwise(
     (operator.mod, np.remainder), x=lambda dout: dout, y=lambda x, y, dout: -times(dout, x // y), samples=_REAL_PAIRS
 )
+elementwise(
+    (np.fmod, math.fmod, math.remainder),
+    x=lambda dout: dout,
+    y=lambda x, y, out, dout: -times(dout, np.rint((x - out) / y)),
+    samples=[*_REAL_PAIRS, at(real(low=-9, high=-5), positive())],
+)
 elementwise(np.reciprocal, x=lambda out, dout: -times(dout, out * out), samples=_POSITIVE)
 
 # Powers, exponentials and logarithms
@@ -69,6 +76,8 @@ elementwise(
 elementwise(np.square, x=lambda x, dout: times(2.0 * dout, x), samples=_ANY)
 elementwise((np.sqrt, math.sqrt), x=lambda out, dout: over_pole(0.5 * dout, out), samples=_POSITIVE)
 elementwise((np.exp, math.exp), x=lambda out, dout: times(dout, out), samples=_ANY)
+elementwise((np.cbrt, math.cbrt), x=lambda out, dout: over_pole(dout, 3.0 * out * out), samples=_REAL)
+elementwise((np.exp2, math.exp2), x=lambda out, dout: times(dout, out * math.log(2.0)), samples=_ANY)
 elementwise((np.expm1, math.expm1), x=lambda x, dout: times(dout, np.exp(x)), samples=_ANY)
 elementwise(np.log, x=lambda x, dout: over(dout, x), samples=_POSITIVE)
 elementwise((np.log2, math.log2), x=lambda x, dout: over(dout, x * math.log(2.0)), samples=_POSITIVE)
@@ -90,9 +99,17 @@ elementwise(
     y=lambda y, out, dout: times(dout, np.exp(y - out)),
     samples=_REAL_PAIRS,
 )
+elementwise(
+    np.logaddexp2,
+    x=lambda x, out, dout: times(dout, np.exp2(x - out)),
+    y=lambda y, out, dout: times(dout, np.exp2(y - out)),
+    samples=_REAL_PAIRS,
+)
 
 # Trigonometry
 
+elementwise((np.deg2rad, np.radians, math.radians), x=lambda dout: dout * (math.pi / 180.0), samples=_REAL)
+elementwise((np.rad2deg, np.degrees, math.degrees), x=lambda dout: dout * (180.0 / math.pi), samples=_REAL)
 elementwise((np.sin, math.sin), x=lambda x, dout: times(dout, np.cos(x)), samples=_ANY)
 elementwise((np.cos, math.cos), x=lambda x, dout: -times(dout, np.sin(x)), samples=_ANY)
 elementwise((np.tan, math.tan), x=lambda out, dout: times(dout, 1.0 + out * out), samples=_UNIT)
@@ -102,6 +119,17 @@ elementwise((np.arctan, math.atan), x=lambda x, dout: over(dout, 1.0 + x * x), s
 elementwise((np.sinh, math.sinh), x=lambda x, dout: times(dout, np.cosh(x)), samples=_ANY)
 elementwise((np.cosh, math.cosh), x=lambda x, dout: times(dout, np.sinh(x)), samples=_ANY)
 elementwise((np.tanh, math.tanh), x=lambda out, dout: times(dout, 1.0 - out * out), samples=_ANY)
+elementwise(
+    (np.arcsinh, math.asinh),
+    x=lambda x, dout: over_pole(dout, np.sqrt(1.0 + x * x) if np.iscomplexobj(x) else np.hypot(x, 1.0)),
+    samples=_ANY,
+)
+elementwise(
+    (np.arccosh, math.acosh),
+    x=lambda x, dout: over_pole(dout, np.sqrt(x - 1.0) * np.sqrt(x + 1.0)),
+    samples=[at(real(low=1.2, high=3)), at(real(3, low=1.2, high=3)), at(complex_(3))],
+)
+elementwise((np.arctanh, math.atanh), x=lambda x, dout: over_pole(dout, (1.0 - x) * (1.0 + x)), samples=_UNIT)
 elementwise(
     (np.arctan2, math.atan2),
     y=lambda y, x, dout: times(dout, over_pole(x, x * x + y * y)),
@@ -134,15 +162,43 @@ register(np.sign, Constant(for_complex=lambda x: over_pole(x, np.abs(x))))
 elementwise((abs, operator.abs, np.abs, np.fabs, math.fabs), x=_absolute, samples=_ANY)
 elementwise(
     np.maximum,
-    x=lambda x, y, dout: _share(x > y, x == y, dout),
-    y=lambda x, y, dout: _share(y > x, x == y, dout),
+    x=lambda x, y, dout: _share((x > y) | (x != x), x == y, dout),
+    y=lambda x, y, dout: _share((y > x) | (y != y), x == y, dout),
     samples=_REAL_PAIRS,
 )
 elementwise(
     np.minimum,
-    x=lambda x, y, dout: _share(x < y, x == y, dout),
-    y=lambda x, y, dout: _share(y < x, x == y, dout),
+    x=lambda x, y, dout: _share((x < y) | (x != x), x == y, dout),
+    y=lambda x, y, dout: _share((y < x) | (y != y), x == y, dout),
     samples=_REAL_PAIRS,
+)
+elementwise(
+    np.fmax,
+    x=lambda x, y, dout: _share((x > y) | (y != y), x == y, dout),
+    y=lambda x, y, dout: _share((y > x) | ((x != x) & (y == y)), x == y, dout),
+    samples=_WITH_NAN,
+)
+elementwise(
+    np.fmin,
+    x=lambda x, y, dout: _share((x < y) | (y != y), x == y, dout),
+    y=lambda x, y, dout: _share((y < x) | ((x != x) & (y == y)), x == y, dout),
+    samples=_WITH_NAN,
+)
+define(
+    (np.copysign, math.copysign),
+    "x, y",
+    {"x": lambda x, out, dout: times(dout, np.sign(x) * np.sign(out))},
+    form=Form.ELEMENTWISE,
+    steps=("y",),
+    samples=[at(real(), real()), at(real(2, 1), real(3))],
+)
+define(
+    np.heaviside,
+    "x, at_zero",
+    {"at_zero": lambda x, dout: np.where(np.equal(x, 0), dout, 0.0)},
+    form=Form.ELEMENTWISE,
+    steps=("x",),
+    samples=[at([real(), 0.0, real()], real())],
 )
 define(
     np.where,
@@ -165,6 +221,44 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return raised if high is None else np.minimum(raised, high)
 
 
+# The parts of a floating-point number
+
+define(
+    (np.nextafter, math.nextafter),
+    "x, y",
+    {"x": lambda dout: dout},
+    form=Form.ELEMENTWISE,
+    steps=("y",),
+    samples=_REAL_PAIRS,
+)
+define(
+    (np.ldexp, math.ldexp),
+    "x, exponent",
+    {"x": lambda exponent, dout: np.ldexp(dout, exponent)},
+    form=Form.ELEMENTWISE,
+    samples=[at(real(), 3), at(real(2, 1), [1, -2])],
+)
+define(
+    (np.frexp, math.frexp),
+    "x",
+    {"x": lambda out, dout: np.ldexp(dout[0], -out[1])},
+    tangents={"x": lambda out, tangent: (np.ldexp(tangent, -out[1]), None)},
+    samples=_REAL,
+)
+define(
+    (np.modf, math.modf),
+    "x",
+    {"x": lambda dout: dout[0]},
+    tangents={"x": lambda tangent: (tangent, np.zeros_like(tangent))},
+    samples=_REAL,
+)
+
+
+@composite(np.divmod, samples=_REAL_PAIRS)
+def _divmod(x: Any, y: Any, /) -> Any:
+    return np.floor_divide(x, y), np.remainder(x, y)
+
+
 # Complex parts
 
 linear(np.conj, "x", {"x": lambda dout: np.conj(dout)}, samples=_ANY)
@@ -177,3 +271,9 @@ linear(
 )
 linear(np.real, "val", {"val": lambda dout: dout}, aliasing=Aliasing.VIEW, samples=_ANY)
 linear(np.imag, "val", {"val": lambda dout: -1j * dout}, aliasing=Aliasing.MAYBE, samples=_ANY)
+
+
+@composite(np.angle, samples=[at(complex_(3)), at(complex_(), deg=True), at(real(2))])
+def _angle(z: Any, deg: Any = False) -> Any:
+    radians = np.arctan2(np.imag(z), np.real(z))
+    return np.degrees(radians) if deg else radians

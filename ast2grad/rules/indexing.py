@@ -4,14 +4,101 @@ from typing import Any
 
 import numpy as np
 
-from .registry import composite
+from .axes import along, axis_index, places
+from .registry import composite, followed
 from .samples import at, real
 
 
 @composite(np.take, np.ndarray.take, samples=[at(real(2, 3), [0, 5, 0]), at(real(2, 3), [4, -1], 1, mode="wrap")])
 def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
     a = np.ravel(a) if axis is None else np.asarray(a)
-    axis = 0 if axis is None else np.lib.array_utils.normalize_axis_index(axis, a.ndim)
+    axis = 0 if axis is None else axis
     positions = np.take(np.arange(a.shape[axis]), indices, mode=mode)
-    picked = a[(slice(None),) * axis + (positions,)]
+    picked = a[along(a, axis, positions)]
     return picked.copy() if np.ndim(positions) == 0 else picked
+
+
+def along_axis(shape: Any, indices: Any, axis: Any) -> Any:
+    """The subscript that picks `indices` on one axis, and keeps its place on the others."""
+    rank = len(shape)
+    if np.ndim(indices) != rank:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    axis = axis_index(axis, rank)
+    return tuple(
+        indices if k == axis else np.arange(shape[k])[(slice(None),) + (None,) * (rank - k - 1)] for k in range(rank)
+    )
+
+
+@composite(
+    np.take_along_axis,
+    samples=[at(real(2, 3), np.array([[0, 0], [2, 1]]), 1), at(real(2, 3), np.array([5, 0]), axis=None)],
+)
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    if axis is None:
+        return np.ravel(arr)[indices]
+    return arr[along_axis(arr.shape, indices, axis)]
+
+
+@composite(np.ndarray.compress, samples=[at(real(2, 3), [0, 1, 1], 1), at(real(2, 2), [True, False, True])])
+def _compress_method(a: Any, condition: Any, axis: Any = None) -> Any:
+    return np.take(a, np.flatnonzero(condition), axis)
+
+
+@composite(np.compress, samples=[at([0, 1, 1], real(2, 3), 1)])
+def _compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    return _compress_method(a, condition, axis)
+
+
+@composite(np.extract, samples=[at([[True, False], [True, True]], real(2, 2))])
+def _extract(condition: Any, arr: Any) -> Any:
+    return _compress_method(arr, condition)
+
+
+@composite(
+    np.choose,
+    np.ndarray.choose,
+    samples=[at(np.array([0, 1, 0]), [real(3), real()]), at(np.array([[3], [-2]]), real(2, 3), mode="wrap")],
+)
+def _choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
+    chosen = np.choose(a, np.arange(len(choices)), mode=mode)
+    result = np.where(chosen == 0, choices[0], choices[-1])
+    for k in range(1, len(choices) - 1):
+        result = np.where(chosen == k, choices[k], result)
+    return result[()] if result.ndim == 0 else result
+
+
+@composite(
+    np.select,
+    samples=[at([np.array([True, False, False]), np.array([True, True, False])], [real(3), real()], default=real())],
+)
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist):
+        raise ValueError("list of cases must be same length as list of conditions")
+    result = default
+    for k in range(len(condlist) - 1, -1, -1):
+        result = np.where(condlist[k], choicelist[k], result)
+    return result
+
+
+@composite(np.delete, samples=[at(real(2, 3), 1), at(real(2, 3), [0, 2], 1), at(real(4), slice(1, None, 2))])
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    arr = np.ravel(arr) if axis is None else np.asarray(arr)
+    axis = 0 if axis is None else axis
+    return arr[along(arr, axis, np.delete(np.arange(arr.shape[axis]), obj))]
+
+
+@composite(
+    np.insert,
+    samples=[at(real(3), 1, real()), at(real(2, 3), 1, real(2), 1), at(real(2, 2), [0, 0, 3], real(3))],
+)
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    arr = np.asarray(arr)
+    sources = np.insert(places(arr), obj, arr.size + places(values), axis)
+    return np.concatenate((np.ravel(arr), np.ravel(values).astype(arr.dtype)))[sources]
+
+
+followed(np.trim_zeros, samples=[at([0.0, real(), 0.0, real(), 0.0])])
+followed(
+    np.piecewise,
+    samples=[at(real(3), [np.array([True, False, False]), np.array([False, True, False])], [np.sin, real(), np.exp])],
+)

@@ -196,6 +196,12 @@ def composite(*functions: Any, samples: Sequence[Sample], writes: bool = False) 
     return decorate
 
 
+def followed(*functions: Any, samples: Sequence[Sample], writes: bool = False) -> None:
+    """Vouch for a library's own Python: it is followed as it stands, and tested like any composite."""
+    for function in functions:
+        register(function, Composite(getattr(function, "__wrapped__", function), writes, samples))
+
+
 def constant(*functions: Any, static: bool = True) -> None:
     register(functions, Constant(static))
 

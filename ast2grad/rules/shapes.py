@@ -1,11 +1,11 @@
-"""Reshaping, transposing, broadcasting and joining."""
+"""Reshaping, transposing and broadcasting."""
 
 from typing import Any
 
 import numpy as np
 
 from ..runtime import unbroadcast
-from .registry import Aliasing, composite, linear
+from .registry import Aliasing, composite, followed, linear
 from .samples import at, real
 
 # Reshaping
@@ -132,40 +132,24 @@ def _matrix_transpose(x: Any) -> Any:
     return np.swapaxes(x, -1, -2)
 
 
-# Broadcasting and joining
+# Broadcasting
 
 linear(
     np.broadcast_to,
-    "array, shape",
+    "array, shape, subok=False",
     {"array": lambda array, dout: unbroadcast(dout, np.shape(array))},
     aliasing=Aliasing.OVERLAPPING,
     samples=[at(real(3, 1), (2, 3, 2)), at(real(), (2,))],
 )
 
 
-def _concatenate(arrays: Any, axis: Any, dout: Any) -> Any:
-    pieces, start = [], 0
-    for array in arrays:
-        if axis is None:
-            stop = start + np.size(array)
-            pieces.append(np.reshape(dout[start:stop], np.shape(array)))
-        else:
-            stop = start + np.shape(array)[axis]
-            pieces.append(dout[(slice(None),) * (axis % np.ndim(dout)) + (slice(start, stop),)])
-        start = stop
-    return pieces
+@composite(np.broadcast_arrays, samples=[at(real(2, 1), real(3), real()), at(real(2), real(2))])
+def _broadcast_arrays(*args: Any, subok: Any = False) -> Any:
+    shape = np.broadcast_shapes(*[np.shape(arg) for arg in args])
+    return tuple(np.asarray(arg) if np.shape(arg) == shape else np.broadcast_to(arg, shape) for arg in args)
 
 
-linear(
-    np.concatenate,
-    "arrays, axis=0, *, dtype=None",
-    {"arrays": _concatenate},
-    sequence="arrays",
-    samples=[at([real(2), [1.0], real(3)]), at((real(2, 1), real(2, 3)), axis=-1), at([real(2, 2), real(1)], None)],
-)
-
-
-@composite(np.stack, samples=[at([real(2), real(2)]), at([real(2, 3), real(2, 3)], axis=-1), at([real(), 1.0])])
-def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
-    stacked = np.array(arrays) if dtype is None else np.array(arrays, dtype)
-    return stacked if axis == 0 else np.moveaxis(stacked, 0, axis).copy()
+# A derivative belongs to memory, so any other view has the same view of it and needs no rule.
+linear(np.ndarray.view, "a", {"a": lambda dout: dout}, aliasing=Aliasing.VIEW, samples=[at(real(2, 3))])
+followed(np.lib.stride_tricks.as_strided, samples=[at(real(5), (3, 2), (8, 16))])
+followed(np.lib.stride_tricks.sliding_window_view, samples=[at(real(5), 3), at(real(3, 4), 2, axis=1)])

@@ -1,0 +1,159 @@
+"""Joining arrays and splitting them."""
+
+from typing import Any
+
+import numpy as np
+
+from .axes import along
+from .constants import members
+from .registry import composite, followed, linear
+from .samples import at, real
+
+
+def _concatenate(arrays: Any, axis: Any, dout: Any) -> Any:
+    pieces, start = [], 0
+    for array in arrays:
+        if axis is None:
+            stop = start + np.size(array)
+            pieces.append(np.reshape(dout[start:stop], np.shape(array)))
+        else:
+            stop = start + np.shape(array)[axis]
+            pieces.append(dout[(slice(None),) * (axis % np.ndim(dout)) + (slice(start, stop),)])
+        start = stop
+    return pieces
+
+
+linear(
+    np.concatenate,
+    "arrays, axis=0, *, dtype=None, casting='same_kind'",
+    {"arrays": _concatenate},
+    sequence="arrays",
+    samples=[at([real(2), [1.0], real(3)]), at((real(2, 1), real(2, 3)), axis=-1), at([real(2, 2), real(1)], None)],
+)
+
+
+@composite(np.stack, samples=[at([real(2), real(2)]), at([real(2, 3), real(2, 3)], axis=-1), at([real(), 1.0])])
+def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    if axis == 0 and dtype is None and casting == "same_kind":
+        return np.array(arrays)
+    return np.concatenate([np.expand_dims(array, axis) for array in arrays], axis, dtype=dtype, casting=casting)
+
+
+def _at_least_1d(a: Any) -> Any:
+    return np.reshape(a, (1,)) if np.ndim(a) == 0 else np.asarray(a)
+
+
+def _at_least_2d(a: Any) -> Any:
+    return _at_least_1d(a)[None] if np.ndim(a) < 2 else np.asarray(a)
+
+
+def _at_least_3d(a: Any) -> Any:
+    return _at_least_2d(a)[:, :, None] if np.ndim(a) < 3 else np.asarray(a)
+
+
+def _for_each(widen: Any) -> Any:
+    def widen_each(*arys: Any) -> Any:
+        return widen(arys[0]) if len(arys) == 1 else tuple(widen(a) for a in arys)
+
+    return widen_each
+
+
+_RANKS = [at(real(2)), at(real(), real(2, 2), real(2, 1, 2), [real(), 1.0])]
+composite(np.atleast_1d, samples=_RANKS)(_for_each(_at_least_1d))
+composite(np.atleast_2d, samples=_RANKS)(_for_each(_at_least_2d))
+composite(np.atleast_3d, samples=_RANKS)(_for_each(_at_least_3d))
+
+_STACKS = [at([real(2), real(2)]), at((real(2, 3), real(2, 3)), dtype=complex), at([real(), 1.0]), at(real(2, 3))]
+
+
+@composite(np.vstack, *members(np, "row_stack"), samples=[*_STACKS, at([real(2, 3), real(3)])])
+def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    return np.concatenate([_at_least_2d(a) for a in tup], 0, dtype=dtype, casting=casting)
+
+
+@composite(np.hstack, samples=[*_STACKS, at([real(), real(3)])])
+def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    arrays = [_at_least_1d(a) for a in tup]
+    return np.concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, dtype=dtype, casting=casting)
+
+
+@composite(np.dstack, samples=[at([real(2), real(2)]), at([real(2, 3), real(2, 3, 2)])])
+def _dstack(tup: Any) -> Any:
+    return np.concatenate([_at_least_3d(a) for a in tup], 2)
+
+
+@composite(np.column_stack, samples=[at([real(2), real(2, 3)]), at((real(), 1.0))])
+def _column_stack(tup: Any) -> Any:
+    return np.concatenate([_at_least_1d(a)[:, None] if np.ndim(a) < 2 else a for a in tup], 1)
+
+
+@composite(np.append, samples=[at(real(2, 2), real()), at(real(2, 2), real(1, 2), 0), at([], real())])
+def _append(arr: Any, values: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return np.concatenate((np.ravel(arr), np.ravel(values)))
+    return np.concatenate((arr, values), axis)
+
+
+def _depth_and_rank(blocks: Any) -> Any:
+    if type(blocks) is tuple:
+        raise TypeError("Only lists can be used to arrange blocks.")
+    if type(blocks) is not list:
+        return 0, np.ndim(blocks)
+    inner = [_depth_and_rank(block) for block in blocks]
+    if len({depth for depth, _ in inner}) != 1:
+        raise ValueError("Lists of blocks must be non-empty and of equal depth.")
+    return inner[0][0] + 1, max(rank for _, rank in inner)
+
+
+def _join_blocks(blocks: Any, depth: int, rank: int) -> Any:
+    if depth == 0:
+        return np.asarray(blocks)[(None,) * (rank - np.ndim(blocks)) + (...,)]
+    return np.concatenate([_join_blocks(block, depth - 1, rank) for block in blocks], -depth)
+
+
+@composite(np.block, samples=[at([[real(2, 2), real(2, 1)], [real(2), real()]]), at([real(), real(2)]), at(real(2))])
+def _block(arrays: Any) -> Any:
+    depth, rank = _depth_and_rank(arrays)
+    return _join_blocks(arrays, depth, max(depth, rank)) if depth else np.array(arrays)
+
+
+followed(
+    type(np.r_).__getitem__,
+    samples=[
+        at(np.r_, (real(), real(2), 0, [real(), 1.0], slice(0, 3))),
+        at(np.r_, ("0,2", real(2), real(2))),
+        at(np.c_, (real(2), real(2, 2))),
+    ],
+)
+
+# Splitting
+
+
+@composite(np.array_split, samples=[at(real(5), 3), at(real(2, 4), [1, -1, 9], axis=1)])
+def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    ary = np.asarray(ary)
+    length = ary.shape[axis]
+    if np.ndim(indices_or_sections) == 0:
+        count = int(indices_or_sections)
+        if count <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        bounds = [k * (length // count) + min(k, length % count) for k in range(count + 1)]
+    else:
+        bounds = [0, *indices_or_sections, length]
+    return [ary[along(ary, axis, slice(bounds[k], bounds[k + 1]))] for k in range(len(bounds) - 1)]
+
+
+@composite(np.split, samples=[at(real(4), 2), at(real(2, 4), [1, 3], -1)])
+def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    if np.ndim(indices_or_sections) == 0 and np.shape(ary)[axis] % indices_or_sections != 0:
+        raise ValueError("array split does not result in an equal division")
+    return _array_split(ary, indices_or_sections, axis)
+
+
+@composite(np.hsplit, samples=[at(real(4), 2), at(real(2, 3), [1])])
+def _hsplit(ary: Any, indices_or_sections: Any) -> Any:
+    return _split(ary, indices_or_sections, 1 if np.ndim(ary) > 1 else 0)
+
+
+followed(np.vsplit, np.dsplit, samples=[at(real(2, 1, 2), 2)])
+followed(*members(np, "unstack"), samples=[at(real(2, 3), axis=1)])
