@@ -5,18 +5,22 @@ from typing import Any
 
 from . import trees
 from .errors import UnsupportedError
+from .interception import intercepted
 
 
+@intercepted
 def stop_gradient(x: Any) -> Any:
     """The value of `x`, any nest of containers, as if copied. No gradient flows back through it."""
     return trees.map_numbers(trees.copy_number, x)
 
 
+@intercepted
 def on_grad(x: Any, hook: Callable[[Any], Any]) -> Any:
     """The value of `x`, as if copied. On the way back `hook(d_x)` runs; its result replaces `d_x` unless it is None."""
     return trees.map_numbers(trees.copy_number, x)
 
 
+@intercepted
 def gradients(y: Any, x: Any, d_y: Any = None, *, allow_unused: bool = False) -> Any:
     """The derivative of the already computed `y` with respect to the local variable `x`, or a list of them."""
     raise UnsupportedError(

@@ -69,10 +69,14 @@ def fill(container: Any, items: dict[Any, Any]) -> None:
         for name in attributes(container).keys() - items.keys():
             object.__delattr__(container, name)
         for name, item in items.items():
-            if isinstance(getattr(type(container), name, None), types.MemberDescriptorType):
-                object.__setattr__(container, name, item)
-            else:
-                vars(container)[name] = item
+            set_attribute(container, name, item)
+
+
+def set_attribute(instance: Any, name: str, value: Any) -> None:
+    if isinstance(getattr(type(instance), name, None), types.MemberDescriptorType):
+        object.__setattr__(instance, name, value)
+    else:
+        vars(instance)[name] = value
 
 
 def with_children(like: Any, items: dict[Any, Any]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
+from .. import marks, trees
 from ..errors import RuleError
 from ..origin import public_name
 from ..rules.registry import Custom
@@ -17,11 +17,18 @@ from ..runtime import adjoint_dtype
 from .frames import current_position
 from .level import Arguments, Level
 from .memory import Call, Slot
-from .reach import reachable
+from .reach import Unreachable, reachable
 
 
-def copied(value: Any) -> Any:
-    return trees.map_numbers(trees.copy_number, value)
+class Hooked(Unreachable):
+    """`on_grad` as a function of the value alone. Calling it puts the hook on the enclosing level too."""
+
+    def __init__(self, hook: Callable[[Any], Any]) -> None:
+        self.hook = hook
+        self.__name__ = "on_grad"
+
+    def __call__(self, value: Any) -> Any:
+        return marks.on_grad(value, self.hook)
 
 
 def hook_rule(hook: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -90,6 +97,13 @@ class RuledCall:
         arguments, out = trees.map_numbers(lambda leaf: now[id(leaf)], self._structure)
         remaining = iter(ds)
         dout = trees.mirror(out, lambda _, leaf: _cotangent(call, leaf, next(remaining)))
+        try:
+            inspect.signature(self.rule).bind(*arguments, out, dout)
+        except TypeError:
+            raise self._error(
+                f"has a rule that cannot take its {len(arguments)} arguments, then out and dout",
+                "Give the rule a parameter for each, those with defaults included.",
+            ) from None
         gradients = call(self.rule, *arguments, out, dout)
         if len(arguments) == 1 and not (isinstance(gradients, tuple) and len(gradients) == 1):
             gradients = (gradients,)

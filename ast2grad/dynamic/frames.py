@@ -21,8 +21,22 @@ def _followed_frames() -> list[types.FrameType]:
     return frames
 
 
+def _eager_frames() -> list[types.FrameType]:
+    """The frames of code that eager mode is running, innermost first."""
+    frames: list[types.FrameType] = []
+    count = 0
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not is_own_file(frame.f_code.co_filename):
+            frames.append(frame)
+        elif frame.f_code.co_qualname == "Session.enter":
+            count = len(frames)
+        frame = frame.f_back
+    return frames[:count]
+
+
 def current_position() -> Position | None:
-    frames = _followed_frames()
+    frames = list(dict.fromkeys([*_eager_frames(), *_followed_frames()]))
     users = [frame for frame in frames if not is_library_file(frame.f_code.co_filename)]
     position = None
     for frame in reversed((users or frames)[:_LONGEST_CHAIN]):

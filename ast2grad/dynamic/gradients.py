@@ -25,7 +25,11 @@ def recorded(run: Interpreter, y: Any, x: Any, d_y: Any = None, *, allow_unused:
             "Call gradients by name, on a parameter or a variable assigned in the same function.",
         )
     seeds = cotangents.ones(y) if d_y is None else cotangents.paired(y, d_y, "d_y")
-    found = dict(zip(map(id, leaves), tape.sweep(seeds, slots)))
+    found: dict[int, Any] = {}
+    starts = [tape.births.get(id(leaf), 0) for leaf in leaves]
+    for start in dict.fromkeys(starts):
+        wanted = {id(leaf): slot for leaf, slot, own in zip(leaves, slots, starts) if own == start}
+        found.update(zip(wanted, tape.sweep(seeds, wanted.values(), start)))
 
     def gradient(_: trees.Path, leaf: Any) -> Any:
         return cotangents.finished(tape.derive, found[id(leaf)], leaf) if id(leaf) in found else None

@@ -9,7 +9,7 @@ import functools
 import inspect
 import operator
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +21,7 @@ from ..origin import is_library, public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
 from . import opaque, standard
-from .frames import current_position
+from .frames import current_position, library_entry
 from .instrument import instrumented
 from .level import Level
 from .memory import Call
@@ -31,7 +31,8 @@ from .tape import Tape
 from .watched import uses_gradients
 
 L = TypeVar("L", bound=Level)
-Args, Kwargs = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 
 _current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
 
@@ -46,6 +47,7 @@ class Interpreter(Protocols):
         self.level: Level | None = None
         self.recordings: list[Tape] = []
         self.memos: dict[Any, Any] = {}
+        self.fall_back: Callable[..., Any] | None = None  # Calls a user's function that has no source.
         self._shown_tracked = False
 
     @contextlib.contextmanager
@@ -109,6 +111,10 @@ class Interpreter(Protocols):
             return self.construct(function, args, kwargs)
         return self.opaque(function, args, kwargs)
 
+    def has_rule(self, function: Any) -> bool:
+        """Whether a call to `function` is differentiated without looking inside it."""
+        return lookup(function) is not None or bool(python_method(function, "bprop"))
+
     def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
         if is_library(function) and self._may_run_as_it_is(function, args, kwargs):
             return function(*args, **kwargs)
@@ -129,6 +135,9 @@ class Interpreter(Protocols):
             return self.initialise_dataclass(function, args, kwargs)
         if function.__name__ == "__new__" and args and hasattr(args[0], "_fields"):
             return function(*args, **kwargs)
+        is_generated = library_entry() or (function.__name__[:2] == "__" and args and dataclasses.is_dataclass(args[0]))
+        if self.fall_back and not (is_generated or is_library(function) or inspect.isgeneratorfunction(function)):
+            return self.fall_back(self, function, args, kwargs, error)
         error.position = current_position()
         return opaque.run(self, function, args, kwargs, lambda: error)
 
@@ -181,9 +190,10 @@ class Interpreter(Protocols):
     def _apply(self, record: Record, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if isinstance(record, Custom) and record.bprop and self.level:
             return self.level.custom(record, function, (args, kwargs))
-        if isinstance(record, (Custom, Unsupported)):
-            reason = record.reason if isinstance(record, Unsupported) else ""
-            return opaque.run(self, function, args, kwargs, lambda: opaque.no_rule(function, reason=reason))
+        if isinstance(record, Custom):
+            return opaque.run(self, function, args, kwargs, lambda: opaque.no_rule(function), passes_through=False)
+        if isinstance(record, Unsupported):
+            return opaque.run(self, function, args, kwargs, lambda: opaque.no_rule(function, reason=record.reason))
         if handler := standard.overload_for(function, args):
             return handler(self, function, *args, **kwargs)
         out, rest, options = outputs.split_out(function, args, kwargs)
@@ -314,13 +324,13 @@ class Interpreter(Protocols):
     # Recording for `gradients`
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self) -> Iterator[Tape]:
         tape = Tape(self)
         tape.derive = self.caller(tape)  # It follows its own sweeps, so that `gradients` can be taken twice.
         self.recordings.append(tape)
         try:
             with self.inside(tape):
-                yield
+                yield tape
         finally:
             self.recordings.pop()
             tape.close()

@@ -39,8 +39,14 @@ def taint(run: Interpreter, value: Any, error: Ast2GradError) -> None:
 
 
 def run(
-    run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], error: Callable[[], Ast2GradError]
+    run: Interpreter,
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    error: Callable[[], Ast2GradError],
+    passes_through: bool = True,
 ) -> Any:
+    """With `passes_through`, a tracked value that the call merely hands back keeps its derivative."""
     given = (*args, *kwargs.values())
     before = list(reachable(*given, function))
     arrays = [thing for thing in before if isinstance(thing, np.ndarray)]
@@ -58,6 +64,8 @@ def run(
     result = None
     try:
         result = function(*args, **kwargs)
+        if not passes_through:
+            result = trees.map_numbers(lambda x: trees.copy_number(x) if run.tracks(x) else x, result)
     finally:
         # An output buffer may get the very values it held, so a procedure is taken to have filled any it was given.
         filled = [

@@ -43,6 +43,7 @@ _METHOD_TYPES = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTOR_TYPES = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _HOLDERS = (*CONTAINERS, types.GeneratorType, BaseException, property, super, type(dict().keys()))
 _CONCURRENT = ("threading", "_thread", "concurrent", "multiprocessing", "asyncio", "joblib")
+_SELF_RECORDING = ("ast2grad.transforms", "ast2grad.interception")  # They ask for the ambient interpreter.
 _CACHE_TYPE = type(functools.cache(len))
 
 
@@ -62,7 +63,7 @@ def handler_for(function: Any) -> Handler | None:
     if kind is types.FunctionType:
         module = function.__globals__.get("__name__", "")
         package = module.partition(".")[0]
-        if package == "logging" or module.startswith("ast2grad.transforms"):
+        if package == "logging" or module.startswith(_SELF_RECORDING):
             return as_written
         return _concurrent if package in _CONCURRENT and function.__name__ in _STARTERS else None
     if kind in _METHOD_TYPES and not isinstance(function.__self__, (types.ModuleType, type(None))):

@@ -39,6 +39,7 @@ class Tape(Level):
         self._borrowers: dict[int, list[Step]] = {}
         self._refusals: list[Ast2GradError] = []
         self.has_custom_steps = False
+        self.births: dict[int, int] = {}  # How many steps came before a value that is not a variable.
 
     def record(self, reverse: Callable[..., None], saved: Any, *rest: Any, borrowed: Iterable[Any] = ()) -> None:
         step = Step(reverse, saved, rest)
@@ -67,7 +68,7 @@ class Tape(Level):
         for step in dict.fromkeys(self._borrowers.pop(root, ())):
             step.saved = nests.map_leaves(owned, step.saved)
 
-    def sweep(self, seeds: Iterable[tuple[Any, Any]], wanted: Iterable[Slot]) -> list[Any]:
+    def sweep(self, seeds: Iterable[tuple[Any, Any]], wanted: Iterable[Slot], start: int = 0) -> list[Any]:
         """The cotangent of each wanted slot, or None, given pairs of a value and its cotangent."""
         call = self.derive
         try:
@@ -75,7 +76,7 @@ class Tape(Level):
                 for value, d in seeds:
                     if slot := self.slot(value):
                         slot.add(call, self.fit(d, value) if trees.is_number(value) else d)
-                for step in self.steps[::-1]:
+                for step in reversed(self.steps[start:]):
                     step.reverse(self, step.saved, *step.rest)
             if self._refusals:
                 raise combined(self._refusals[::-1])
@@ -84,6 +85,11 @@ class Tape(Level):
             self._refusals = []
             for each in (*self.cells.values(), *self.buffers.values()):
                 each.take(call)
+
+    def note_birth(self, value: Any) -> None:
+        """Make the gradient of `value` available without a variable: it is what a sweep has found by this point."""
+        if self.slot(value):
+            self.births[id(value)] = len(self.steps)
 
     def watch(self, value: Any) -> Any:
         """`value` as a variable whose gradient can be asked for, though it is computed from others."""
@@ -220,7 +226,7 @@ class Tape(Level):
                 slot.add(call, self.fit(d, slot.value))
 
     def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any:
-        return self.custom(Custom(custom.hook_rule(hook)), custom.copied, ((value,), {}))
+        return self.custom(Custom(custom.hook_rule(hook)), custom.Hooked(hook), ((value,), {}))
 
 
 def _frozen(value: Any) -> Any:

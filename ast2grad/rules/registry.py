@@ -139,6 +139,7 @@ Record = Primitive | Composite | Constant | Unsupported | Custom
 
 _records: dict[Any, tuple[Any, Record]] = {}
 _deferred: dict[str, str] = {}
+_version = 0
 
 
 def _key(function: Any) -> Any:
@@ -153,6 +154,18 @@ def _key(function: Any) -> Any:
 def register(functions: Any, record: Record) -> None:
     for function in functions if isinstance(functions, (tuple, list)) else (functions,):
         _records[_key(function)] = function, record
+
+
+def customise(function: Function, bprop: Function | None) -> None:
+    """Register a user's rule, or with None a user's opaque function."""
+    global _version
+    _records[_key(function)] = function, Custom(bprop)
+    _version += 1
+
+
+def version() -> int:
+    """A number that changes whenever a user registers a rule, which makes code compiled before it stale."""
+    return _version
 
 
 def lookup(function: Any) -> Record | None:

@@ -13,10 +13,12 @@ from ..dynamic.interpreter import Interpreter, ambient
 from ..dynamic.memory import Slot
 from ..dynamic.tangents import Tangents
 from ..errors import Ast2GradError
+from ..interception import intercepted
 from .options import Options
 from .recorded import call_with_variables, plain
 
 
+@intercepted
 def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **options: Any) -> tuple[Any, Any]:
     """`f(*args)` and its derivative along `tangents`. A tangent of None marks a constant."""
     if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)) or len(args) != len(tangents):
@@ -25,7 +27,8 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **o
             f"and tangents is {cotangents.describe(tangents)}",
             remedy="Pass two tuples of equal length, with None for a constant.",
         )
-    level = Tangents(ambient() or Interpreter(), Options.of(f, options).backend)
+    settings = Options.of(f, options)
+    level = Tangents(ambient() or Interpreter(), settings.backend)
     call = level.derive
 
     def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:
@@ -42,7 +45,7 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **o
 
     chosen = tuple(i for i, tangent in enumerate(tangents) if tangent is not None)
     try:
-        out = call_with_variables(level, f, tuple(args), {}, chosen, prepare)
+        out = call_with_variables(level, f, tuple(args), {}, chosen, prepare, settings.mode)
         return plain(level, out), trees.mirror(out, tangent_of)
     finally:
         level.close()

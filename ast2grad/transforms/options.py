@@ -18,7 +18,7 @@ class Options:
     mode: str = "source"
 
     def __post_init__(self) -> None:
-        for name, allowed in [("backend", ("numpy", "numba")), ("mode", ("source",))]:
+        for name, allowed in [("backend", ("numpy", "numba")), ("mode", ("source", "eager"))]:
             if getattr(self, name) not in allowed:
                 raise Ast2GradError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
 

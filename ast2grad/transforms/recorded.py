@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
+from .. import eager, trees
 from ..dynamic import cotangents
 from ..dynamic.interpreter import Interpreter, ambient
 from ..dynamic.level import Level
@@ -25,6 +25,7 @@ def call_with_variables(
     kwargs: dict[str, Any],
     chosen: tuple[int, ...],
     prepare: Callable[[int, dict[trees.Path, Slot]], None],
+    mode: str,
 ) -> Any:
     """Call `function` at `level`. `prepare` gets the slots of each chosen argument first."""
     variables, given = Variables(level), list(args)
@@ -32,8 +33,11 @@ def call_with_variables(
         given[i], slots = variables.stand_in(args[i])
         prepare(i, slots)
     level.surroundings = (function, kwargs, [arg for i, arg in enumerate(args) if i not in chosen])
+    level.run.fall_back = eager.fall_back
     try:
         with level.run.inside(level):
+            if mode == "eager":
+                return eager.run_eagerly(level.run, function, tuple(given), kwargs)
             return level.run.call(function, *given, **kwargs)
     finally:
         variables.write_back()
@@ -65,7 +69,7 @@ class Recorded:
         def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:
             self._templates[i] = trees.mirror(args[i], lambda path, _: self._number(slots.get(path)))
 
-        self.result = call_with_variables(self.tape, function, args, kwargs, chosen, prepare)
+        self.result = call_with_variables(self.tape, function, args, kwargs, chosen, prepare, options.mode)
 
     def _number(self, slot: Slot | None) -> int | None:
         if slot is None:
@@ -78,14 +82,27 @@ class Recorded:
             raise Ast2GradError(f"params[{name!r}] must be a floating array, not {type(array).__name__}")
         return self._number(self.tape.track(array))
 
+    @property
+    def variables(self) -> list[Any]:
+        """Every differentiated number and array, among the parameters and then the chosen arguments."""
+        return [slot.value for slot in self._slots]
+
+    def pull_variables(self, seeds: list[tuple[Any, Any]]) -> list[Any]:
+        """The gradient of each variable, given pairs of a value and its cotangent."""
+        self.tape.attach(ambient() or Interpreter())
+        ds = self.tape.sweep(seeds, self._slots)
+        return [cotangents.finished(self.tape.derive, d, slot.value) for d, slot in zip(ds, self._slots)]
+
+    def by_argument(self, by_variable: list[Any]) -> tuple[Any, ...]:
+        return tuple(_filled(self._templates[i], by_variable) for i in self._chosen)
+
     def pull(self, seeds: list[tuple[Any, Any]]) -> tuple[tuple[Any, ...], dict[str, Any] | None]:
         """The gradient of each chosen argument, and those of the parameters."""
-        tape = self.tape
-        tape.attach(ambient() or Interpreter())
-        ds = tape.sweep(seeds, self._slots)
+        ds = self.pull_variables(seeds)
+        if self._params is None:
+            return self.by_argument(ds), None
+        return self.by_argument(ds), {name: ds[number] for name, number in self._params.items() if number is not None}
 
-        def gradient(_: trees.Path, number: int | None) -> Any:
-            return None if number is None else cotangents.finished(tape.derive, ds[number], self._slots[number].value)
 
-        by_argument = tuple(trees.mirror(self._templates[i], gradient) for i in self._chosen)
-        return by_argument, None if self._params is None else trees.mirror(self._params, gradient)
+def _filled(template: Any, by_variable: list[Any]) -> Any:
+    return trees.mirror(template, lambda _, number: None if number is None else by_variable[number])

@@ -11,6 +11,7 @@ import numpy as np
 from .. import trees
 from ..dynamic import cotangents
 from ..errors import Ast2GradError
+from ..interception import intercepted
 from .base import Transformed, definition_of
 from .options import Argnums, Options, positional
 from .recorded import Recorded, plain
@@ -36,6 +37,7 @@ class Gradient(Transformed):
         self.argnums, self.params = argnums, params
         self.with_value, self.has_aux, self.sum_outputs = with_value, has_aux, sum_outputs
 
+    @intercepted
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
         recorded = Recorded(self.function, args, kwargs, chosen, self.params, self.options)
@@ -120,11 +122,13 @@ class Pullback:
         )
         self.inputs = inputs  # So that an enclosing transform sees what a call to this depends on.
 
+    @intercepted
     def __call__(self, d_out: Any) -> Any:
         pulled = self.recorded.pull(cotangents.paired(self.out, d_out, "the cotangent d_out"))
         return arranged(None if self.argnums is None else "all", *pulled)
 
 
+@intercepted
 def vjp(
     f: Callable[..., Any],
     *args: Any,

@@ -1,0 +1,160 @@
+"""`jacobian`, `hessian` and `hvp`. Each runs the plain computation once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..dynamic import cotangents
+from ..dynamic.interpreter import Interpreter, ambient
+from ..errors import Ast2GradError, UnsupportedError
+from ..interception import intercepted
+from ..runtime import adjoint_dtype
+from .base import Transformed, definition_of
+from .options import Argnums, Options, positional
+from .recorded import Recorded
+from .reverse import Gradient, vjp
+
+_TRANSPOSED_SWEEP_COST = 2  # Relative to that of a sweep over the function's own tape.
+
+Blocks = list[list[Any]]  # For each number or array of the output, one block for each variable.
+
+
+class Jacobian(Transformed):
+    """For each leaf of the output, a gradient whose leaves have the shape `out.shape + x.shape`."""
+
+    def __init__(self, function: Callable[..., Any], argnums: Argnums, options: Options, suffix: str) -> None:
+        super().__init__(function, options, suffix)
+        self.argnums = argnums
+
+    def differentiated(self) -> Callable[..., Any]:
+        return self.function
+
+    @intercepted
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
+        recorded = Recorded(self.differentiated(), args, kwargs, chosen, None, self.options)
+        try:
+            outputs = [leaf for _, leaf in trees.walk(recorded.result) if trees.is_number(leaf)]
+            blocks = iter(self._blocks(recorded, outputs))
+
+            def block_row(_: trees.Path, leaf: Any) -> Any:
+                if not trees.is_number(leaf):
+                    return None
+                by_argument = recorded.by_argument(next(blocks))
+                return by_argument[0] if isinstance(self.argnums, int) else by_argument
+
+            return trees.mirror(recorded.result, block_row)
+        finally:
+            recorded.tape.close()
+
+    def _blocks(self, recorded: Recorded, outputs: list[Any]) -> Blocks:
+        inputs = recorded.variables
+        complex_in, complex_out = (any(map(np.iscomplexobj, side)) for side in (inputs, outputs))
+        if complex_in and complex_out:
+            raise UnsupportedError(
+                "a complex output has no single Jacobian in a complex argument",
+                definition_of(self.function),
+                "Return the real and imaginary parts, or use jvp or vjp.",
+            )
+        is_tall = sum(map(np.size, outputs)) > _TRANSPOSED_SWEEP_COST * sum(map(np.size, inputs))
+        is_real = not complex_in and not complex_out
+        if is_tall and is_real and not recorded.tape.has_custom_steps:
+            return _by_columns(recorded, outputs)
+        return [_by_rows(recorded, output) for output in outputs]
+
+
+class Hessian(Jacobian):
+    def differentiated(self) -> Callable[..., Any]:
+        return Gradient(self.function, self.argnums, self.options, with_value=False)
+
+
+def _call(function: Any, *args: Any) -> Any:
+    """A call that any enclosing transform follows."""
+    run = ambient() or Interpreter()
+    return run.caller(run.level)(function, *args)
+
+
+def _units(like: Any, one: complex = 1.0) -> Any:
+    for index in np.ndindex(np.shape(like)):
+        unit = np.zeros(np.shape(like), adjoint_dtype(like))
+        unit[index] = one
+        yield unit[()]
+
+
+def _block(slices: list[Any], axis: int, output: Any, variable: Any) -> Any:
+    shape, dtype = np.shape(output) + np.shape(variable), adjoint_dtype(variable)
+    if not slices or not shape:
+        return slices[0] if slices else np.zeros(shape, dtype)
+    return _call(np.asarray, _call(np.reshape, _call(np.stack, slices, axis), shape), dtype)
+
+
+def _by_rows(recorded: Recorded, output: Any) -> list[Any]:
+    def blocks(one: complex) -> list[Any]:
+        rows = [recorded.pull_variables([(output, unit)]) for unit in _units(output, one)]
+        return [_block([row[k] for row in rows], 0, output, x) for k, x in enumerate(recorded.variables)]
+
+    if not np.iscomplexobj(output):
+        return blocks(1.0)
+    return [_call(np.add, real, _call(np.multiply, 1j, imag)) for real, imag in zip(blocks(1.0), blocks(1j))]
+
+
+def _by_columns(recorded: Recorded, outputs: list[Any]) -> Blocks:
+    """The pullback is linear, so its own pullback is the forward derivative."""
+
+    def pull(*douts: Any) -> list[Any]:
+        return recorded.pull_variables(list(zip(outputs, douts)))
+
+    ones = tuple(d for _, d in cotangents.ones(outputs))
+    transposed = Recorded(pull, ones, {}, tuple(range(len(ones))), None, Options())
+    try:
+        columns = [[transposed.pull_variables([(d, unit)]) for unit in _units(d)] for d in transposed.result]
+    finally:
+        transposed.tape.close()
+    return [
+        [_block([column[k] for column in own], -1, output, x) for own, x in zip(columns, recorded.variables)]
+        for k, output in enumerate(outputs)
+    ]
+
+
+class HessianProduct(Transformed):
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        super().__init__(function, options, "hvp")
+        del self.__wrapped__  # type: ignore[attr-defined]  # It does not have the function's signature.
+
+    @intercepted
+    def __call__(self, /, x: Any, v: Any, *rest: Any, **kwargs: Any) -> Any:
+        if v is None:
+            raise Ast2GradError("hvp needs a vector v of the same shape as x, not None")
+        cotangents.paired(x, v, "v")
+        v = trees.map_numbers(lambda leaf: _call(trees.copy_number, leaf), v)  # The function may write to it.
+        gradient = Gradient(self.function, 0, self.options, with_value=False)
+        _, pullback = vjp(
+            functools.partial(gradient, **kwargs) if kwargs else gradient, x, *rest, argnums=0, **vars(self.options)
+        )
+        return pullback(v)[0]
+
+
+def jacobian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:
+    """A function that gives the Jacobian of `f`, of shape `out.shape + x.shape`."""
+    if f is None:
+        return functools.partial(jacobian, argnums=argnums, **options)
+    return Jacobian(f, argnums, Options.of(f, options), "jacobian")
+
+
+def hessian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:
+    """A function that gives the Hessian of the scalar function `f`, of shape `x.shape + x.shape`."""
+    if f is None:
+        return functools.partial(hessian, argnums=argnums, **options)
+    return Hessian(f, argnums, Options.of(f, options), "hessian")
+
+
+def hvp(f: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """A function `(x, v, *rest)` that gives the Hessian of `f` in its first argument, times `v`."""
+    if f is None:
+        return functools.partial(hvp, **options)
+    return HessianProduct(f, Options.of(f, options))

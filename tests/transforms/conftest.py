@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["source", "eager"])
+def mode(request):
+    return request.param
