@@ -1,14 +1,22 @@
 """The helpers that rules and generated code call. Each one is differentiable in turn."""
 
 from .arrays import adjoint_dtype, stored, unbroadcast, zeros_like_each
+from .multilinear import cofactors, contraction, convolution, cross_product, einsum_one, einsum_two, spread
 from .products import matrix_product, over, over_pole, power_slope, times
 
 __all__ = [
     "adjoint_dtype",
+    "cofactors",
+    "contraction",
+    "convolution",
+    "cross_product",
+    "einsum_one",
+    "einsum_two",
     "matrix_product",
     "over",
     "over_pole",
     "power_slope",
+    "spread",
     "stored",
     "times",
     "unbroadcast",
