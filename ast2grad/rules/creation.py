@@ -45,6 +45,14 @@ linear(
 followed(np.asarray_chkfinite, samples=_COPIES)
 followed(np.require, samples=[at(real(2, 3), float, ["F", "W"]), at(real(2))])
 followed(np.astype, samples=[at(real(2), complex), at(real(2), float, copy=False)])
+
+
+@composite(np.ndarray.to_device, samples=[at(real(2), "cpu")])
+def _to_device(a: Any, device: Any, /) -> Any:
+    np.empty(0, device=device)  # NumPy rejects any device but the CPU.
+    return a
+
+
 linear(np.copy, "a, order='K', subok=False", {"a": lambda dout: dout}, samples=_COPIES)
 linear(np.ndarray.copy, "a, order='C'", {"a": lambda dout: dout}, samples=_COPIES)
 linear(

@@ -1,5 +1,6 @@
-"""Arithmetic, the ufuncs and their counterparts in `math`."""
+"""Arithmetic, the ufuncs and their counterparts in `math` and `cmath`."""
 
+import cmath
 import math
 import operator
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..runtime import over, over_pole, power_slope, times
-from .registry import Aliasing, Constant, Form, composite, define, elementwise, linear, register
+from .registry import Aliasing, Constant, Form, composite, define, elementwise, followed, linear, register
 from .samples import at, complex_, positive, real, unit
 
 _REAL = [at(real()), at(real(2, 3))]
-_ANY = [*_REAL, at(complex_(3))]
-_POSITIVE = [at(positive()), at(positive(3)), at(complex_(3))]
-_UNIT = [at(unit()), at(unit(3)), at(complex_(3))]
+_COMPLEX = [at(complex_()), at(complex_(3))]
+_ANY = [*_REAL, *_COMPLEX]
+_POSITIVE = [at(positive()), at(positive(3)), *_COMPLEX]
+_UNIT = [at(unit()), at(unit(3)), *_COMPLEX]
 _REAL_PAIRS = [at(real(), positive()), at(real(2, 1), positive(3)), at(real(), positive(3))]
 _PAIRS = [*_REAL_PAIRS, at(complex_(3), positive(3)), at(real(3), complex_())]
 _WITH_NAN = [*_REAL_PAIRS, at([real(), np.nan, real()], [np.nan, real(), real()])]
@@ -74,14 +76,14 @@ elementwise(
     samples=_POWERS,
 )
 elementwise(np.square, x=lambda x, dout: times(2.0 * dout, x), samples=_ANY)
-elementwise((np.sqrt, math.sqrt), x=lambda out, dout: over_pole(0.5 * dout, out), samples=_POSITIVE)
-elementwise((np.exp, math.exp), x=lambda out, dout: times(dout, out), samples=_ANY)
+elementwise((np.sqrt, math.sqrt, cmath.sqrt), x=lambda out, dout: over_pole(0.5 * dout, out), samples=_POSITIVE)
+elementwise((np.exp, math.exp, cmath.exp), x=lambda out, dout: times(dout, out), samples=_ANY)
 elementwise((np.cbrt, math.cbrt), x=lambda out, dout: over_pole(dout, 3.0 * out * out), samples=_REAL)
 elementwise((np.exp2, math.exp2), x=lambda out, dout: times(dout, out * math.log(2.0)), samples=_ANY)
 elementwise((np.expm1, math.expm1), x=lambda x, dout: times(dout, np.exp(x)), samples=_ANY)
 elementwise(np.log, x=lambda x, dout: over(dout, x), samples=_POSITIVE)
 elementwise((np.log2, math.log2), x=lambda x, dout: over(dout, x * math.log(2.0)), samples=_POSITIVE)
-elementwise((np.log10, math.log10), x=lambda x, dout: over(dout, x * math.log(10.0)), samples=_POSITIVE)
+elementwise((np.log10, math.log10, cmath.log10), x=lambda x, dout: over(dout, x * math.log(10.0)), samples=_POSITIVE)
 elementwise((np.log1p, math.log1p), x=lambda x, dout: over(dout, 1.0 + x), samples=_POSITIVE)
 define(
     math.log,
@@ -106,30 +108,40 @@ elementwise(
     samples=_REAL_PAIRS,
 )
 
-# Trigonometry
+# Trigonometry. A complex inverse takes its slope from its result, which knows the side of the branch cut.
 
 elementwise((np.deg2rad, np.radians, math.radians), x=lambda dout: dout * (math.pi / 180.0), samples=_REAL)
 elementwise((np.rad2deg, np.degrees, math.degrees), x=lambda dout: dout * (180.0 / math.pi), samples=_REAL)
-elementwise((np.sin, math.sin), x=lambda x, dout: times(dout, np.cos(x)), samples=_ANY)
-elementwise((np.cos, math.cos), x=lambda x, dout: -times(dout, np.sin(x)), samples=_ANY)
-elementwise((np.tan, math.tan), x=lambda out, dout: times(dout, 1.0 + out * out), samples=_UNIT)
-elementwise((np.arcsin, math.asin), x=lambda x, dout: over_pole(dout, np.sqrt((1.0 - x) * (1.0 + x))), samples=_UNIT)
-elementwise((np.arccos, math.acos), x=lambda x, dout: -over_pole(dout, np.sqrt((1.0 - x) * (1.0 + x))), samples=_UNIT)
-elementwise((np.arctan, math.atan), x=lambda x, dout: over(dout, 1.0 + x * x), samples=_ANY)
-elementwise((np.sinh, math.sinh), x=lambda x, dout: times(dout, np.cosh(x)), samples=_ANY)
-elementwise((np.cosh, math.cosh), x=lambda x, dout: times(dout, np.sinh(x)), samples=_ANY)
-elementwise((np.tanh, math.tanh), x=lambda out, dout: times(dout, 1.0 - out * out), samples=_ANY)
+elementwise((np.sin, math.sin, cmath.sin), x=lambda x, dout: times(dout, np.cos(x)), samples=_ANY)
+elementwise((np.cos, math.cos, cmath.cos), x=lambda x, dout: -times(dout, np.sin(x)), samples=_ANY)
+elementwise((np.tan, math.tan, cmath.tan), x=lambda out, dout: times(dout, 1.0 + out * out), samples=_UNIT)
 elementwise(
-    (np.arcsinh, math.asinh),
-    x=lambda x, dout: over_pole(dout, np.sqrt(1.0 + x * x) if np.iscomplexobj(x) else np.hypot(x, 1.0)),
+    (np.arcsin, math.asin, cmath.asin),
+    x=lambda x, out, dout: over_pole(dout, np.cos(out) if np.iscomplexobj(out) else np.sqrt((1.0 - x) * (1.0 + x))),
+    samples=_UNIT,
+)
+elementwise(
+    (np.arccos, math.acos, cmath.acos),
+    x=lambda x, out, dout: -over_pole(dout, np.sin(out) if np.iscomplexobj(out) else np.sqrt((1.0 - x) * (1.0 + x))),
+    samples=_UNIT,
+)
+elementwise((np.arctan, math.atan, cmath.atan), x=lambda x, dout: over(dout, 1.0 + x * x), samples=_ANY)
+elementwise((np.sinh, math.sinh, cmath.sinh), x=lambda x, dout: times(dout, np.cosh(x)), samples=_ANY)
+elementwise((np.cosh, math.cosh, cmath.cosh), x=lambda x, dout: times(dout, np.sinh(x)), samples=_ANY)
+elementwise((np.tanh, math.tanh, cmath.tanh), x=lambda out, dout: times(dout, 1.0 - out * out), samples=_ANY)
+elementwise(
+    (np.arcsinh, math.asinh, cmath.asinh),
+    x=lambda x, out, dout: over_pole(dout, np.cosh(out) if np.iscomplexobj(out) else np.hypot(x, 1.0)),
     samples=_ANY,
 )
 elementwise(
-    (np.arccosh, math.acosh),
-    x=lambda x, dout: over_pole(dout, np.sqrt(x - 1.0) * np.sqrt(x + 1.0)),
-    samples=[at(real(low=1.2, high=3)), at(real(3, low=1.2, high=3)), at(complex_(3))],
+    (np.arccosh, math.acosh, cmath.acosh),
+    x=lambda out, dout: over_pole(dout, np.sinh(out)),
+    samples=[at(real(low=1.2, high=3)), at(real(3, low=1.2, high=3)), *_COMPLEX],
 )
-elementwise((np.arctanh, math.atanh), x=lambda x, dout: over_pole(dout, (1.0 - x) * (1.0 + x)), samples=_UNIT)
+elementwise(
+    (np.arctanh, math.atanh, cmath.atanh), x=lambda x, dout: over_pole(dout, (1.0 - x) * (1.0 + x)), samples=_UNIT
+)
 elementwise(
     (np.arctan2, math.atan2),
     y=lambda y, x, dout: times(dout, over_pole(x, x * x + y * y)),
@@ -277,3 +289,6 @@ linear(np.imag, "val", {"val": lambda dout: -1j * dout}, aliasing=Aliasing.MAYBE
 def _angle(z: Any, deg: Any = False) -> Any:
     radians = np.arctan2(np.imag(z), np.real(z))
     return np.degrees(radians) if deg else radians
+
+
+followed(np.real_if_close, samples=[at(real(2)), at(complex_(2))])

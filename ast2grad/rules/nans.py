@@ -7,7 +7,6 @@ import numpy as np
 from .registry import composite
 from .samples import at, real
 
-
 # The gaps are constants, since a finite difference cannot move a NaN.
 GAPPY = [[real(), np.nan, real(), real()], real(4), [np.nan, real(), real(), np.nan]]
 _REDUCTIONS = [at(GAPPY), at(GAPPY, 1, keepdims=True), at(GAPPY, axis=1, where=[True, True, True, False])]

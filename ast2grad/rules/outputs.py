@@ -27,27 +27,45 @@ def split_out(
     return None, args, kwargs
 
 
+# Older NumPy gives its compiled functions no signature, and newer NumPy leaves out the methods' later parameters.
+_COMPILED = {
+    "ufunc.reduce": "array axis dtype out keepdims initial where",
+    "ufunc.accumulate": "array axis dtype out",
+    "ufunc.reduceat": "array indices axis dtype out",
+    "concatenate": "arrays axis out",
+    "dot": "a b out",
+}
+
+
 @functools.lru_cache(maxsize=1024)
 def _positional_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    if getattr(function, "__objclass__", None) is np.ndarray and hasattr(np, function.__name__):
+        function = getattr(np, function.__name__)
+    is_numpy = type(function) is type(np.dot) or isinstance(getattr(function, "__self__", None), np.ufunc)
+    if is_numpy and function.__qualname__ in _COMPILED:
+        return tuple(_COMPILED[function.__qualname__].split())
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        # Older NumPy gives its methods no signature. Theirs is that of the function of the same name.
-        is_method = getattr(function, "__objclass__", None) is np.ndarray and hasattr(np, function.__name__)
-        return _positional_names(getattr(np, function.__name__)) if is_method else ()
+        return ()
     return tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
 
 
 def into(out: Any, function: Any, args: Any, kwargs: Any) -> Any:
     """`function(*args, **kwargs, out=out)`, as a pure call and a write."""
-    if isinstance(function, np.ufunc) and "where" in kwargs:
-        result = function(*args, **{name: value for name, value in kwargs.items() if name != "where"})
-        result = np.where(kwargs["where"], result, out)
-    else:
-        result = function(*args, **kwargs)
-    if isinstance(function, np.ufunc) and not np.can_cast(np.result_type(result), out.dtype, "same_kind"):
-        raise TypeError(f"Cannot cast ufunc '{function.__name__}' output to {out.dtype} with casting rule 'same_kind'")
-    out[...] = result
+    if not isinstance(function, np.ufunc):
+        out[...] = function(*args, **kwargs)
+        return out
+    chosen: Any = ...
+    if kwargs.get("where", True) is not True:
+        # Only the chosen elements are computed, so the others raise no floating-point warning.
+        chosen = np.broadcast_to(np.asarray(kwargs["where"], bool), out.shape)
+        args = [arg if type(arg) in (int, float, complex) else np.broadcast_to(arg, out.shape)[chosen] for arg in args]
+    result = function(*args, **{name: value for name, value in kwargs.items() if name != "where"})
+    casting = kwargs.get("casting", "same_kind")
+    if not np.can_cast(np.result_type(result), out.dtype, casting):
+        raise TypeError(f"Cannot cast ufunc '{function.__name__}' output to {out.dtype} with casting rule '{casting}'")
+    out[chosen] = result
     return out
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import times
-from .axes import along
+from .axes import along, reduced_axes
 from .registry import composite, define, followed, linear
 from .samples import at, complex_, positive, real
 
@@ -153,3 +153,43 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 
 
 followed(np.unwrap, samples=[at(real(6, low=-9, high=9)), at(real(3, 2, low=-9, high=9), axis=0, period=positive())])
+
+
+@composite(
+    np.gradient,
+    samples=[
+        at(real(4)),
+        at(real(3, 3), positive(), edge_order=2),
+        at(real(2, 3), [real(), real(low=2, high=3), 4.0], axis=1, edge_order=2),
+        at(real(2, 3), positive(), [0.0, positive(), 4.0]),
+    ],
+)
+def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    """NumPy's own code reads only the first gap of evenly spaced coordinates, which would lose the other slopes."""
+    f = np.asarray(f)
+    axes = reduced_axes(f, axis)
+    if len(varargs) == 0:
+        varargs = (1.0,) * len(axes)
+    elif len(varargs) == 1 and np.ndim(varargs[0]) == 0:
+        varargs = varargs * len(axes)
+    if len(varargs) != len(axes):
+        raise TypeError("invalid number of arguments")
+    f = f if f.dtype.kind in "fc" else f.astype(float)
+    results = tuple(_slopes_along(f, axes[k], varargs[k], edge_order) for k in range(len(axes)))
+    return results[0] if len(axes) == 1 else results
+
+
+def _slopes_along(f: Any, axis: Any, spacing: Any, edge_order: Any) -> Any:
+    if edge_order > 2 or f.shape[axis] <= edge_order:
+        raise ValueError("'edge_order' must be at most 2, and less than the length of the axis")
+    rows = np.swapaxes(f, 0, axis)
+    if np.ndim(spacing) == 0:
+        slopes = (rows[1:] - rows[:-1]) / spacing
+        inner = (rows[2:] - rows[:-2]) / (2.0 * spacing)
+    else:
+        gaps = np.reshape(np.diff(np.asarray(spacing, float)), (len(rows) - 1,) + (1,) * (f.ndim - 1))
+        slopes = (rows[1:] - rows[:-1]) / gaps
+        inner = (gaps[1:] * slopes[:-1] + gaps[:-1] * slopes[1:]) / (gaps[:-1] + gaps[1:])
+    first = slopes[:1] if edge_order == 1 else 2.0 * slopes[:1] - inner[:1]
+    last = slopes[-1:] if edge_order == 1 else 2.0 * slopes[-1:] - inner[-1:]
+    return np.concatenate([np.swapaxes(part, 0, axis) for part in (first, inner, last)], axis, dtype=f.dtype)

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .registry import composite, define
+from .axes import kept_shape, merged_in_front, reduced_axes
+from .nans import GAPPY
+from .registry import composite, constant, define, followed
 from .samples import at, complex_, real
 
 
@@ -28,3 +30,118 @@ define(
     {"a": _unshuffle},
     samples=[at(real(6), 2), at(real(4, 2), [0, 2], 0), at(real(2, 2), 1, None)],
 )
+followed(np.sort_complex, samples=[at(real(3)), at(complex_(3))])
+
+# Order statistics. `overwrite_input` only permits a write, so it is honoured by making none.
+
+# The plotting positions, alpha and beta, of the methods that interpolate. The others are step functions of q.
+_INTERPOLATING = {
+    "linear": (1.0, 1.0),
+    "interpolated_inverted_cdf": (0.0, 1.0),
+    "hazen": (0.5, 0.5),
+    "weibull": (0.0, 0.0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
+
+
+def _stepped_ranks(q: Any, counts: Any, method: str) -> Any:
+    ranks = np.zeros(np.broadcast_shapes(np.shape(q), np.shape(counts)))
+    for count in np.unique(counts):
+        ranks = np.where(counts == count, np.quantile(np.arange(float(count)), q, method=method), ranks)  # type: ignore[call-overload]
+    return ranks
+
+
+constant(_stepped_ranks)
+
+
+def _quantiles(a: Any, q: Any, axis: Any, method: Any, keepdims: Any, skip_nan: bool) -> Any:
+    a = np.asarray(a)
+    if not np.all((q >= 0) & (q <= 1)):
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    axes = reduced_axes(a, axis)
+    rows = np.sort(merged_in_front(a, axes), 0)
+    counts = np.maximum(np.sum(~np.isnan(rows), 0), 1) if skip_nan else np.full(rows.shape[1:], len(rows))
+    column = np.reshape(q, (-1,) + (1,) * (rows.ndim - 1))
+    if method in _INTERPOLATING:
+        alpha, beta = _INTERPOLATING[method]
+        ranks = column * (counts + 1 - alpha - beta) + (alpha - 1)
+        ranks = np.where(ranks < 0, 0, np.where(ranks > counts - 1, counts - 1, ranks))
+    else:
+        ranks = _stepped_ranks(column, counts, method)
+    below = np.floor(ranks).astype(np.intp)
+    low, high = np.take_along_axis(rows, below, 0), np.take_along_axis(rows, np.minimum(below + 1, counts - 1), 0)
+    values = low + (ranks - below) * np.where(np.isinf(high) & (ranks == below), 0, high - low)
+    if not skip_nan:
+        values = np.where(np.isnan(rows[-1]), rows[-1], values)
+    shape = np.shape(q) + (kept_shape(a, axes) if keepdims else rows.shape[1:])
+    return np.reshape(values, shape).astype(np.result_type(a, q, 1.0))[()]
+
+
+def _quantile_function(whole: int, skip_nan: bool) -> Any:
+    def quantile(
+        a: Any, q: Any, axis: Any = None, *, overwrite_input: Any = False, method: Any = "linear", keepdims: Any = False
+    ) -> Any:
+        fractions = q / whole if type(q) in (int, float) else np.divide(q, whole)
+        return _quantiles(a, fractions, axis, method, keepdims, skip_nan)
+
+    return quantile
+
+
+def _quantile_samples(a: Any, whole: int) -> Any:
+    q = real(low=0.3 * whole, high=0.7 * whole)
+    methods = [*_INTERPOLATING, "lower", "nearest", "midpoint", "inverted_cdf"]
+    return [at(a, q), at(a, [q, 0, whole], -1, keepdims=True), *[at(a, q, 1, method=method) for method in methods]]
+
+
+composite(np.quantile, samples=_quantile_samples(real(2, 4), 1))(_quantile_function(1, False))
+composite(np.percentile, samples=_quantile_samples(real(2, 4), 100)[:2])(_quantile_function(100, False))
+composite(np.nanquantile, samples=_quantile_samples(GAPPY, 1))(_quantile_function(1, True))
+composite(np.nanpercentile, samples=_quantile_samples(GAPPY, 100)[:2])(_quantile_function(100, True))
+
+
+@composite(np.median, samples=[at(real(5)), at(real(4, 2), 0), at(real(2, 2, 3), (0, 2), keepdims=True)])
+def _median(a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False) -> Any:
+    axes = reduced_axes(a, axis)
+    rows = np.sort(merged_in_front(a, axes), 0)
+    middle = np.mean(rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1], 0)
+    # A NaN sorts last, and spoils the result.
+    median = middle + np.sum(np.where(np.isnan(rows[-1:]), rows[-1:], 0), 0)
+    return np.reshape(median, kept_shape(a, axes)) if keepdims else median
+
+
+@composite(np.nanmedian, samples=[at(GAPPY), at(GAPPY, 1, keepdims=True)])
+def _nanmedian(a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False) -> Any:
+    return _quantiles(a, 0.5, axis, "linear", keepdims, True)
+
+
+# Sets
+
+
+def _occurrences(ar: Any, axis: Any, equal_nan: Any) -> Any:
+    return np.unique(ar, True, True, True, axis, equal_nan=equal_nan)[1:]
+
+
+constant(_occurrences, static=False)
+
+
+@composite(np.unique, samples=[at(real(2, 2)), at(real(3), True, True, True), at(real(3, 2), axis=0)])
+def _unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    *,
+    equal_nan: Any = True,
+    sorted: Any = True,
+) -> Any:
+    found = _occurrences(ar, axis, equal_nan)
+    values = np.take(ar, found[0], axis)
+    extras = [part for part, wanted in zip(found, (return_index, return_inverse, return_counts)) if wanted]
+    return (values, *extras) if extras else values
+
+
+followed(np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values, samples=[at(real(2, 2))])
+followed(np.union1d, np.setdiff1d, np.setxor1d, samples=[at([real(), 5.0, real()], [5.0, real()])])
+followed(np.intersect1d, samples=[at([real(), 5.0], [5.0, real()], return_indices=True)])

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..runtime import over_pole, times
-from .axes import with_axes
+from .axes import reduced_axes, with_axes
 from .reductions import ALONG_AXES, MASKED, count, masked
-from .registry import define, linear
-from .samples import at, complex_, real
+from .registry import composite, constant, define, followed, linear
+from .samples import at, complex_, positive, real
 
 
 def _var_slopes(a: Any, axis: Any, ddof: Any, out: Any) -> Any:
@@ -82,6 +82,51 @@ define(
     samples=_SPREADS,
 )
 
+
+@composite(
+    np.average,
+    samples=[
+        at(real(2, 3), 0, returned=True),
+        at(real(3), weights=positive(3)),
+        at(real(2, 3), 0, positive(2), True, keepdims=True),
+        at(real(2, 3, 2), (1, 0), positive(3, 2)),
+    ],
+)
+def _average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
+    if weights is None:
+        mean = np.mean(a, axis, keepdims=keepdims)
+        return (mean, np.full_like(mean, np.size(a) / np.size(mean))[()]) if returned else mean
+    a, weights = np.asarray(a), np.asarray(weights)
+    if weights.ndim != a.ndim:
+        weights = _spread_over(weights, a, axis)
+    elif weights.shape != a.shape:
+        raise TypeError("Axis must be specified when shapes of a and weights differ.")
+    total = np.sum(weights, axis, keepdims=keepdims)
+    if np.any(total == 0):
+        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+    mean = np.sum(a * weights, axis, keepdims=keepdims) / total
+    return (mean, total + np.zeros_like(mean)) if returned else mean
+
+
+def _spread_over(weights: Any, a: Any, axis: Any) -> Any:
+    """Weights for some of the axes of `a`, made to broadcast against it."""
+    axes = reduced_axes(a, axis)
+    if weights.shape != tuple(a.shape[k] for k in axes):
+        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+    return np.moveaxis(weights[(...,) + (None,) * (a.ndim - len(axes))], tuple(range(len(axes))), axes)
+
+
+followed(
+    np.cov,
+    samples=[
+        at(real(4)),
+        at(real(4), real(4), bias=True),
+        at(real(4, 2), rowvar=False, ddof=0),
+        at(complex_(2, 3), fweights=[1, 2, 1], aweights=positive(3)),
+    ],
+)
+followed(np.corrcoef, samples=[at(real(2, 4)), at(real(4), real(4)), at(complex_(4, 2), rowvar=False)])
+
 # Counting
 
 linear(
@@ -90,3 +135,50 @@ linear(
     {"weights": lambda x, dout: dout[np.asarray(x, np.intp)]},
     samples=[at([0, 2, 0], real(3)), at([True, False], weights=real(2), minlength=4)],
 )
+
+
+def _bin_count(a: Any, bins: Any, limits: Any) -> int:
+    return len(np.histogram_bin_edges(a, bins, limits)) - 1
+
+
+def _counts(a: Any, edges: Any) -> Any:
+    return np.histogram(a, edges)[0]
+
+
+constant(_bin_count, _counts)
+
+
+@composite(np.histogram_bin_edges, samples=[at(real(5), 3), at(real(9), "sturges"), at(real(4), 2, (real(), 3.0))])
+def _bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    if np.ndim(bins) == 1:
+        return np.asarray(bins)
+    low, high = range if range is not None else (np.min(a), np.max(a)) if np.size(a) else (0.0, 1.0)
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    dtype = np.result_type(low, high, np.asarray(a), 1.0)
+    return np.linspace(low, high, _bin_count(a, bins, range) + 1).astype(dtype)
+
+
+@composite(
+    np.histogram,
+    samples=[
+        at(real(6), 3),
+        at(real(6), 2, density=True, weights=positive(6)),
+        at(real(2, 3), [-1.0, real(low=-0.5, high=0.5), 1.0], weights=real(2, 3)),
+    ],
+)
+def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    edges = _bin_edges(a, bins, range)
+    totals = _counts(a, edges)
+    if weights is not None:
+        if np.shape(weights) != np.shape(a):
+            raise ValueError("weights should have the same shape as a.")
+        a, weights = np.ravel(a), np.ravel(weights)
+        inside = (a >= edges[0]) & (a <= edges[-1])
+        totals = np.zeros(len(totals), weights.dtype)
+        np.add.at(totals, np.searchsorted(edges[1:-1], a[inside], "right"), weights[inside])
+    return (totals / np.diff(edges).astype(float) / np.sum(totals) if density else totals), edges
+
+
+followed(np.histogram2d, samples=[at(real(5), real(5), 2, weights=positive(5), density=True)])
+followed(np.histogramdd, samples=[at(real(5, 2), (2, 3), weights=positive(5))])

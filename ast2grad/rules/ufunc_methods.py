@@ -15,6 +15,25 @@ _SCANS: dict[Any, Any] = {np.add: np.cumsum, np.multiply: np.cumprod}
 _REORDERABLE = (*_REDUCTIONS, np.fmax, np.fmin, np.logaddexp, np.logaddexp2, np.hypot)
 
 
+def _by_halving(ufunc: Any) -> Any:
+    def pool(rows: Any) -> Any:
+        while len(rows) > 1:
+            half = len(rows) // 2
+            rows = np.concatenate((ufunc(rows[:half], rows[half : 2 * half]), rows[2 * half :]))
+        return rows[0]
+
+    return pool
+
+
+def _length(rows: Any) -> Any:
+    """Folding `hypot` would pass through its kink at leading zeros, and lose second derivatives."""
+    exponent = np.frexp(np.max(np.abs(rows), 0))[1]
+    return np.ldexp(np.sqrt(np.sum(np.square(np.ldexp(rows, -exponent)), 0)), exponent)
+
+
+_POOLS = {np.logaddexp: _by_halving(np.logaddexp), np.logaddexp2: _by_halving(np.logaddexp2), np.hypot: _length}
+
+
 def _reduce(ufunc: Any) -> Any:
     reduction = _REDUCTIONS.get(ufunc)
 
@@ -33,6 +52,10 @@ def _reduce(ufunc: Any) -> Any:
         if initial is None and (where is not True or len(rows) == 0):
             raise ValueError(f"reduction operation '{ufunc.__name__}' has no identity, so it needs 'initial'")
         masks = merged_in_front(np.broadcast_to(where, array.shape), axes)
+        if ufunc in _POOLS:
+            kept = rows if where is True else np.where(masks, rows, ufunc.identity)
+            total = _POOLS[ufunc](np.concatenate((np.full((1,) + rows.shape[1:], initial, array.dtype), kept)))
+            return np.reshape(total, kept_shape(array, axes)) if keepdims else total
         total = np.array(rows[0]) if initial is None else np.full(rows.shape[1:], initial, array.dtype)
         for k in range(1 if initial is None else 0, len(rows)):
             total = ufunc(total, rows[k]) if where is True else np.where(masks[k], ufunc(total, rows[k]), total)

@@ -32,6 +32,8 @@ def as_program(function, sample, rng):
         if type(item) in (list, tuple):
             inside = "".join(f"{spell(part)}, " for part in item)
             return f"[{inside}]" if type(item) is list else f"({inside})"
+        if type(item) is slice:
+            return f"slice({spell(item.start)}, {spell(item.stop)}, {spell(item.step)})"
         if item is None or type(item) in (bool, int, str):
             return repr(item)
         constants[f"c{len(constants)}"] = item
