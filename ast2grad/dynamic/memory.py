@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from ..errors import UnsupportedError
 from ..runtime import adjoint_dtype
 
 Call = Callable[..., Any]
@@ -180,6 +181,11 @@ def overlaps_itself(array: np.ndarray) -> bool:
 def scatter_add(call: Call, shadow: np.ndarray, index: Any, d: Any) -> None:
     """`shadow[index] += d` for a shadow that overlaps itself, with every term counted."""
     size, (low, high) = shadow.itemsize, byte_bounds(shadow)
+    if any(stride % size for stride in shadow.strides):
+        raise UnsupportedError(
+            "a view's elements overlap by a part of their bytes",
+            remedy="Use strides that are multiples of the itemsize.",
+        )
     grids = np.indices(shadow.shape, sparse=True)
     places = sum(grid * (stride // size) for grid, stride in zip(grids, shadow.strides))
     lowest = shadow[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in shadow.strides)]
