@@ -39,4 +39,4 @@ constant(
     *members(np.lib.array_utils, "normalize_axis_index normalize_axis_tuple"),
     *members(np.ndarray, "all any argmax argmin argpartition argsort nonzero round searchsorted"),
 )
-constant(np.min_scalar_type, static=False)
+constant(np.min_scalar_type, np.einsum_path, np.ndarray.setflags, static=False)

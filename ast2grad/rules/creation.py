@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import times
+from ..runtime import times, unbroadcast
 from .registry import Aliasing, composite, define, followed, linear
 from .samples import at, positive, real
 
@@ -38,7 +38,7 @@ linear(
 linear(
     (np.ascontiguousarray, np.asfortranarray),
     "a, dtype=None",
-    {"a": lambda dout: dout},
+    {"a": lambda a, dout: dout[0] if np.ndim(a) == 0 else dout},
     aliasing=Aliasing.MAYBE,
     samples=[at(real(2, 3)), at(real()), at([real(), 1.0], complex)],
 )
@@ -135,7 +135,9 @@ define(
         "step": lambda out, tangent: times(tangent, np.arange(len(out))),
     },
     steps=("stop",),
-    otherwise=lambda start=0, stop=None, step=None, dtype=None, *, device=None: np.arange(start, stop, step, dtype),
+    otherwise=lambda start=0, stop=None, step=None, dtype=None, *, device=None: np.arange(
+        start, stop, step, dtype=dtype
+    ),
     samples=[
         at(real(), real(low=3, high=4), positive()),
         at(real(), 4),
@@ -146,9 +148,9 @@ define(
 )
 
 
-def _fractions(num: Any, endpoint: Any, rank: int) -> Any:
-    """How far along each point of a `linspace` lies, on the first of `rank` axes."""
-    return np.linspace(0.0, 1.0, num, endpoint)[(slice(None),) + (None,) * (rank - 1)]
+def _fractions(num: Any, endpoint: Any, points: Any) -> Any:
+    """How far along each point of a `linspace` lies, shaped to broadcast against the points."""
+    return np.linspace(0.0, 1.0, num, endpoint)[(slice(None),) + (None,) * (np.ndim(points) - 1)]
 
 
 def _linspace_in_general(
@@ -169,16 +171,20 @@ def _linspace_in_general(
     return (points, np.subtract(stop, start) / gaps if gaps > 0 else np.nan) if retstep else points
 
 
+def _linspace_end(end: Any, weights: Any, dout: Any) -> Any:
+    return unbroadcast(np.sum(times(dout, weights), 0), np.shape(end))
+
+
 define(
     np.linspace,
     "start, stop, num=50, endpoint=True",
     {
-        "start": lambda num, endpoint, dout: np.sum(times(dout, 1.0 - _fractions(num, endpoint, np.ndim(dout))), 0),
-        "stop": lambda num, endpoint, dout: np.sum(times(dout, _fractions(num, endpoint, np.ndim(dout))), 0),
+        "start": lambda start, num, endpoint, dout: _linspace_end(start, 1.0 - _fractions(num, endpoint, dout), dout),
+        "stop": lambda stop, num, endpoint, dout: _linspace_end(stop, _fractions(num, endpoint, dout), dout),
     },
     tangents={
-        "start": lambda num, endpoint, out, tangent: times(tangent, 1.0 - _fractions(num, endpoint, np.ndim(out))),
-        "stop": lambda num, endpoint, out, tangent: times(tangent, _fractions(num, endpoint, np.ndim(out))),
+        "start": lambda stop, num, endpoint, tangent: np.linspace(tangent, np.zeros(np.shape(stop)), num, endpoint),
+        "stop": lambda start, num, endpoint, tangent: np.linspace(np.zeros(np.shape(start)), tangent, num, endpoint),
     },
     otherwise=_linspace_in_general,
     samples=[

@@ -13,7 +13,7 @@ from .samples import at, real
 def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
     a = np.ravel(a) if axis is None else np.asarray(a)
     axis = 0 if axis is None else axis
-    positions = np.take(np.arange(a.shape[axis]), indices, mode=mode)
+    positions = np.take(np.arange(a.shape[axis_index(axis, a.ndim)]), indices, mode=mode)
     picked = a[along(a, axis, positions)]
     return picked.copy() if np.ndim(positions) == 0 else picked
 
@@ -77,7 +77,8 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     result = default
     for k in range(len(condlist) - 1, -1, -1):
         result = np.where(condlist[k], choicelist[k], result)
-    return result
+    weak_or_arrays = [x if type(x) in (int, float, complex) else np.asarray(x) for x in (*choicelist, default)]
+    return np.asarray(result, np.result_type(*weak_or_arrays))
 
 
 @composite(np.delete, samples=[at(real(2, 3), 1), at(real(2, 3), [0, 2], 1), at(real(4), slice(1, None, 2))])

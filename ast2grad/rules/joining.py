@@ -131,8 +131,8 @@ followed(
 
 @composite(np.array_split, samples=[at(real(5), 3), at(real(2, 4), [1, -1, 9], axis=1)])
 def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    length = len(ary) if isinstance(ary, (list, tuple)) else ary.shape[axis]  # As NumPy does, whatever the axis.
     ary = np.asarray(ary)
-    length = ary.shape[axis]
     if np.ndim(indices_or_sections) == 0:
         count = int(indices_or_sections)
         if count <= 0:

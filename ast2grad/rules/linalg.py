@@ -72,7 +72,7 @@ def _tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
     if axes is not None:
         a = np.moveaxis(a, axes, tuple(range(-len(axes), 0)))
     shape = np.shape(a)[np.ndim(b) :]
-    return np.reshape(np.linalg.solve(np.reshape(a, (-1, math.prod(shape))), np.ravel(b)), shape)
+    return np.reshape(np.linalg.solve(np.reshape(a, (np.size(b), math.prod(shape))), np.ravel(b)), shape)
 
 
 @composite(np.linalg.matrix_power, samples=[at(regular(2, 2, 2), -3), at(real(2, 2), 1), at(real(2, 2), 2)])

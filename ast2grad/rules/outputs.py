@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
+_NOT_GIVEN = vars(np)["_NoValue"]
+
 
 def split_out(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """The call's output array or None, and the rest of its arguments."""
+    if kwargs:  # NumPy's own Python hands on its marker for an argument that was not given.
+        kwargs = {name: value for name, value in kwargs.items() if value is not _NOT_GIVEN}
     if "out" in kwargs:
         out = kwargs["out"]
         rest = {name: value for name, value in kwargs.items() if name != "out"}
@@ -58,9 +62,7 @@ def into(out: Any, function: Any, args: Any, kwargs: Any) -> Any:
         return out
     chosen: Any = ...
     if kwargs.get("where", True) is not True:
-        # Only the chosen elements are computed, so the others raise no floating-point warning.
-        chosen = np.broadcast_to(np.asarray(kwargs["where"], bool), out.shape)
-        args = [arg if type(arg) in (int, float, complex) else np.broadcast_to(arg, out.shape)[chosen] for arg in args]
+        chosen, args = _only_where(kwargs["where"], out.shape, args)
     result = function(*args, **{name: value for name, value in kwargs.items() if name != "where"})
     casting = kwargs.get("casting", "same_kind")
     if not np.can_cast(np.result_type(result), out.dtype, casting):
@@ -69,9 +71,39 @@ def into(out: Any, function: Any, args: Any, kwargs: Any) -> Any:
     return out
 
 
+def _only_where(where: Any, shape: Any, args: Any) -> Any:
+    """A mask and the operands that it chooses. The rest are not computed, so they raise no floating-point warning."""
+    chosen = np.broadcast_to(np.asarray(where, bool), shape)
+    return chosen, [arg if _is_weak(arg) else np.broadcast_to(arg, shape)[chosen] for arg in args]
+
+
+def _is_weak(value: Any) -> bool:
+    """A Python number takes the precision of the arrays that it meets."""
+    return type(value) in (int, float, complex)
+
+
 def ufunc_with_options(
-    function: Any, *args: Any, dtype: Any = None, order: Any = "K", casting: Any = "same_kind", subok: Any = True
+    function: Any,
+    *args: Any,
+    where: Any = True,
+    dtype: Any = None,
+    order: Any = "K",
+    casting: Any = "same_kind",
+    subok: Any = True,
 ) -> Any:
     """A ufunc call with keywords, as conversions around the plain call."""
-    result = function(*args) if dtype is None else function(*[np.asarray(arg, dtype) for arg in args])
+    if dtype is not None or casting != "same_kind":
+        given = tuple(type(arg) if _is_weak(arg) else np.asarray(arg).dtype for arg in args)
+        signature = (None,) * function.nin + (None if dtype is None else np.dtype(dtype),) * function.nout
+        loop = function.resolve_dtypes(given + (None,) * function.nout, signature=signature, casting=casting)
+        args = tuple(np.asarray(arg, kind) for arg, kind in zip(args, loop))
+    if where is True:
+        result = function(*args)
+    else:
+        shape = np.broadcast_shapes(np.shape(where), *[np.shape(arg) for arg in args])
+        chosen, operands = _only_where(where, shape, args)
+        values = function(*operands)
+        result = np.zeros(shape, values.dtype)  # NumPy leaves the other elements unset.
+        result[chosen] = values
+        result = result[()]
     return result if order == "K" or np.ndim(result) == 0 else np.asarray(result, order=order)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime import unbroadcast
 from .axes import along, axis_index, places
 from .registry import Aliasing, composite, followed, linear
 from .samples import at, positive, real
@@ -118,7 +119,7 @@ def _interior(array: Any, pad_width: Any, dout: Any) -> Any:
 def _pad_in_general(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
     array = np.asarray(array)
     if mode in ("edge", "wrap", "reflect", "symmetric") and options.get("reflect_type", "even") == "even":
-        return np.ravel(array)[np.pad(places(array), pad_width, mode, **options)]
+        return np.asarray(np.ravel(array)[np.pad(places(array), pad_width, mode, **options)])
     if mode == "constant" and len(options) == 1 and "constant_values" in options:
         return _pad_with_constants(array, pad_width, options["constant_values"])
     return np.pad.__wrapped__(array, pad_width, mode, **options)  # type: ignore[attr-defined]
@@ -184,5 +185,7 @@ def _diagflat(v: Any, k: Any = 0) -> Any:
 
 
 _TRIANGLES = [at(real(3, 3)), at(real(2, 2, 3), 1), at(real(3), -1)]
-linear(np.tril, "m, k=0", {"m": lambda k, dout: np.tril(dout, k)}, samples=_TRIANGLES)
-linear(np.triu, "m, k=0", {"m": lambda k, dout: np.triu(dout, k)}, samples=_TRIANGLES)
+linear(np.tril, "m, k=0", {"m": lambda m, k, dout: unbroadcast(np.tril(dout, k), np.shape(m))}, samples=_TRIANGLES)
+linear(np.triu, "m, k=0", {"m": lambda m, k, dout: unbroadcast(np.triu(dout, k), np.shape(m))}, samples=_TRIANGLES)
+
+followed(np.vander, samples=[at(real(3)), at(real(2), 4, increasing=True)])

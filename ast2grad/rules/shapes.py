@@ -153,3 +153,4 @@ def _broadcast_arrays(*args: Any, subok: Any = False) -> Any:
 linear(np.ndarray.view, "a", {"a": lambda dout: dout}, aliasing=Aliasing.VIEW, samples=[at(real(2, 3))])
 followed(np.lib.stride_tricks.as_strided, samples=[at(real(5), (3, 2), (8, 16))])
 followed(np.lib.stride_tricks.sliding_window_view, samples=[at(real(5), 3), at(real(3, 4), 2, axis=1)])
+followed(np.ix_, samples=[at(real(2), real(3))])

@@ -122,7 +122,12 @@ def _occurrences(ar: Any, axis: Any, equal_nan: Any) -> Any:
     return np.unique(ar, True, True, True, axis, equal_nan=equal_nan)[1:]
 
 
-constant(_occurrences, static=False)
+def _hashed_order(ar: Any, equal_nan: Any) -> Any:
+    """The ranks of the values, in the order that NumPy leaves them when it need not sort."""
+    return np.argsort(np.argsort(np.unique(ar, equal_nan=equal_nan, sorted=False), kind="stable"))
+
+
+constant(_occurrences, _hashed_order, static=False)
 
 
 @composite(np.unique, samples=[at(real(2, 2)), at(real(3), True, True, True), at(real(3, 2), axis=0)])
@@ -139,7 +144,9 @@ def _unique(
     found = _occurrences(ar, axis, equal_nan)
     values = np.take(ar, found[0], axis)
     extras = [part for part, wanted in zip(found, (return_index, return_inverse, return_counts)) if wanted]
-    return (values, *extras) if extras else values
+    if extras:
+        return (values, *extras)
+    return values if sorted or axis is not None else values[_hashed_order(ar, equal_nan)]
 
 
 followed(np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values, samples=[at(real(2, 2))])

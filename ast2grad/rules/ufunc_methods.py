@@ -15,6 +15,14 @@ _SCANS: dict[Any, Any] = {np.add: np.cumsum, np.multiply: np.cumprod}
 _REORDERABLE = (*_REDUCTIONS, np.fmax, np.fmin, np.logaddexp, np.logaddexp2, np.hypot)
 
 
+def _converted(ufunc: Any, array: Any, dtype: Any) -> Any:
+    """`array` in the type of the running result."""
+    array = np.asarray(array)
+    return np.asarray(
+        array, ufunc(np.empty(0, array.dtype), np.empty(0, array.dtype)).dtype if dtype is None else dtype
+    )
+
+
 def _by_halving(ufunc: Any) -> Any:
     def pool(rows: Any) -> Any:
         while len(rows) > 1:
@@ -43,7 +51,7 @@ def _reduce(ufunc: Any) -> Any:
     def by_folding(
         array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False, initial: Any = None, where: Any = True
     ) -> Any:
-        array = np.asarray(array, dtype)
+        array = _converted(ufunc, array, dtype)
         axes = reduced_axes(array, axis) if array.ndim else ()
         if len(axes) > 1 and ufunc not in _REORDERABLE:
             raise ValueError(f"reduction operation '{ufunc.__name__}' is not reorderable")
@@ -55,11 +63,11 @@ def _reduce(ufunc: Any) -> Any:
         if ufunc in _POOLS:
             kept = rows if where is True else np.where(masks, rows, ufunc.identity)
             total = _POOLS[ufunc](np.concatenate((np.full((1,) + rows.shape[1:], initial, array.dtype), kept)))
-            return np.reshape(total, kept_shape(array, axes)) if keepdims else total
+            return np.reshape(total, kept_shape(array, axes))[()] if keepdims else total
         total = np.array(rows[0]) if initial is None else np.full(rows.shape[1:], initial, array.dtype)
         for k in range(1 if initial is None else 0, len(rows)):
             total = ufunc(total, rows[k]) if where is True else np.where(masks[k], ufunc(total, rows[k]), total)
-        return np.reshape(total, kept_shape(array, axes)) if keepdims else total[()]
+        return np.reshape(total, kept_shape(array, axes))[()] if keepdims else total[()]
 
     def skipping_nans(array: Any, axis: Any = 0, dtype: Any = None, **options: Any) -> Any:
         return nan_extreme(ufunc is np.fmax, np.asarray(array, dtype), axis, **options)
@@ -74,14 +82,14 @@ def _accumulate(ufunc: Any) -> Any:
         return scan(array, axis, dtype)  # type: ignore[misc]
 
     def by_doubling(array: Any, axis: Any = 0, dtype: Any = None) -> Any:
-        rows, reach = np.array(np.swapaxes(array, 0, axis), dtype), 1
+        rows, reach = np.array(np.swapaxes(_converted(ufunc, array, dtype), 0, axis)), 1
         while reach < len(rows):
             rows = np.concatenate((rows[:reach], ufunc(rows[:-reach], rows[reach:])))
             reach = 2 * reach
         return np.swapaxes(rows, 0, axis)
 
     def by_folding(array: Any, axis: Any = 0, dtype: Any = None) -> Any:
-        rows = np.array(np.swapaxes(array, 0, axis), dtype)
+        rows = np.array(np.swapaxes(_converted(ufunc, array, dtype), 0, axis))
         for k in range(1, len(rows)):
             rows[k] = ufunc(rows[k - 1], rows[k])
         return np.swapaxes(rows, 0, axis)
@@ -91,7 +99,7 @@ def _accumulate(ufunc: Any) -> Any:
 
 def _reduceat(ufunc: Any) -> Any:
     def reduceat(array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
-        array = np.asarray(array, dtype)
+        array = _converted(ufunc, array, dtype)
         # NumPy checks the indices, and shows where each run stops.
         lasts = np.maximum.reduceat(np.arange(array.shape[axis]), indices)
         runs = [array[along(array, axis, slice(first, last + 1))] for first, last in zip(indices, lasts)]
