@@ -216,6 +216,7 @@ class Interpreter(Protocols):
         given = (*args, *kwargs.values())
         if not any(map(standard.is_lazy, given)) and not any(map(self.tracks, reachable(*given))):
             if isinstance(record, Composite) and record.writes:
+                self.release([x for x in given if isinstance(x, np.ndarray)])  # As `shuffle` or `overwrite_b` may.
                 self._before_write(args[0] if args else next(iter(kwargs.values())))
             return function(*args, **kwargs)
         if isinstance(record, Composite):
