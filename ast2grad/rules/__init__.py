@@ -27,3 +27,9 @@ from . import (  # noqa: F401
     ufunc_methods,
     writes,
 )
+from .registry import defer
+
+defer("numpy.random", f"{__name__}.random")
+defer("numpy.polynomial", f"{__name__}.polynomial_series")
+for _name in ("fft", "linalg", "ndimage", "signal", "spatial", "special"):
+    defer(f"scipy.{_name}", f"{__name__}.scipy.{_name}")

@@ -70,7 +70,7 @@ def _row(vectors: Any, index: int) -> Any:
     return np.arange(rows)[:, None] == (index if index >= 0 else rows + index)
 
 
-def _eigh(UPLO: Any, out: Any, dout: Any) -> Any:
+def eigh_rule(UPLO: Any, out: Any, dout: Any) -> Any:
     lower = UPLO in ("L", "l")
     vectors, d_vectors = out[1], dout[1]
     if np.iscomplexobj(vectors):
@@ -90,7 +90,7 @@ def _largest_real_entries(vectors: Any) -> Any:
     return np.arange(vectors.shape[-2])[:, None] == np.argmax(sizes, axis=-2, keepdims=True)
 
 
-def _eig(out: Any, dout: Any) -> Any:
+def eig_rule(out: Any, dout: Any) -> Any:
     vectors = out[1]
     along = _column_sums(dout[1], vectors)
     d_vectors = dout[1] - times(np.real(along), conjugated(vectors))  # They keep unit length.
@@ -103,9 +103,9 @@ def _eig(out: Any, dout: Any) -> Any:
 constant(_largest_real_entries)
 _HERMITIAN = [*[at(a) for a in SQUARES], at(regular(3, 3, imaginary=True), "U")]
 _UNSYMMETRIC = [*[at(a) for a in SQUARES], at([[real(), -3.0], [2.0, real()]])]
-define(np.linalg.eigh, "a, UPLO='L'", {"a": _eigh}, samples=_HERMITIAN)
+define(np.linalg.eigh, "a, UPLO='L'", {"a": eigh_rule}, samples=_HERMITIAN)
 define(np.linalg.eigvalsh, "a, UPLO='L'", {"a": _eigvalsh}, samples=_HERMITIAN)
-define(np.linalg.eig, "a", {"a": _eig}, static=False, samples=_UNSYMMETRIC)
+define(np.linalg.eig, "a", {"a": eig_rule}, static=False, samples=_UNSYMMETRIC)
 
 
 @composite(np.linalg.eigvals, samples=_UNSYMMETRIC)
@@ -174,7 +174,7 @@ def _tall_svd(u: Any, s: Any, v: Any, d_u: Any, d_s: Any, d_v: Any) -> Any:
     return matrix_product(d_columns, transposed(v))
 
 
-def _svd(a: Any, compute_uv: Any, out: Any, dout: Any) -> Any:
+def svd_rule(a: Any, compute_uv: Any, out: Any, dout: Any) -> Any:
     if not compute_uv:
         return _singular_values(a, dout)
     if np.shape(a)[-2] >= np.shape(a)[-1]:
@@ -212,7 +212,7 @@ define(
 define(
     np.linalg.svd,
     "a, full_matrices=True, compute_uv=True, hermitian=False",
-    {"a": _svd},
+    {"a": svd_rule},
     choices={"hermitian": (False,)},
     otherwise=_hermitian_svd,
     samples=[

@@ -12,6 +12,12 @@ class Drawn(NamedTuple):
     draw: Callable[[Any], Any]
 
 
+class Made(NamedTuple):
+    """A constant argument that a call uses up, such as a random generator. Each call gets a new `make()`."""
+
+    make: Callable[[], Any]
+
+
 class Sample(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]

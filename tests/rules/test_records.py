@@ -9,7 +9,7 @@ import pytest
 from ast2grad import nests, trees
 from ast2grad.origin import public_name
 from ast2grad.rules import registry
-from ast2grad.rules.samples import Drawn
+from ast2grad.rules.samples import Drawn, Made
 from tests.harness import check, define
 
 for library in list(registry._deferred):
@@ -29,6 +29,8 @@ def as_program(function, sample, rng):
         if isinstance(item, Drawn):
             values.append(item.draw(rng))
             return f"x{len(values) - 1}"
+        if isinstance(item, Made):
+            return f"{spell(item.make)}()"
         if type(item) in (list, tuple):
             inside = "".join(f"{spell(part)}, " for part in item)
             return f"[{inside}]" if type(item) is list else f"({inside})"

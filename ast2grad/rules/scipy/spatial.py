@@ -1,0 +1,118 @@
+"""Pairwise distances from `scipy.spatial.distance`. The functions of two vectors are Python, and are followed."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial import distance
+
+from ...marks import stop_gradient
+from ...runtime import over, times
+from ..matrices import regular
+from ..registry import composite, define, unsupported
+from ..samples import at, positive, real
+
+
+def _euclidean(a: Any, b: Any, squared: bool) -> Any:
+    return distance.cdist(a, b, "sqeuclidean" if squared else "euclidean")
+
+
+def _pull(a: Any, b: Any, weights: Any) -> Any:
+    """The sum over j of `weights[i, j] * (a[i] - b[j])`, a coordinate at a time so that memory stays quadratic."""
+    columns = [np.sum(times(weights, a[:, k, None] - b[:, k]), axis=1) for k in range(a.shape[1])]
+    return np.stack(columns, axis=1) if columns else np.zeros(a.shape)
+
+
+def _weights(squared: Any, out: Any, dout: Any) -> Any:
+    return 2.0 * dout if squared else over(dout, np.where(out == 0, np.inf, out))
+
+
+define(
+    _euclidean,
+    "a, b, squared",
+    {
+        "a": lambda a, b, squared, out, dout: _pull(a, b, _weights(squared, out, dout)),
+        "b": lambda a, b, squared, out, dout: _pull(b, a, _weights(squared, out, dout).T),
+    },
+    samples=[at(real(3, 2), real(2, 2), squared) for squared in (False, True)],
+)
+
+
+def _other_metric(a: Any, b: Any, metric: Any, options: Any) -> Any:
+    return distance.cdist(a, b, metric, **options)
+
+
+unsupported(_other_metric, reason="this metric, with these options, has no rule; pass it as a Python function")
+_ORDERS = {"euclidean": 2, "cityblock": 1, "chebyshev": np.inf, "minkowski": 2}
+
+
+def _distances(a: Any, b: Any, points: Any, metric: Any, options: Any) -> Any:
+    """All the distances between rows. The scales that are not given are estimated from `points`."""
+    given = {name for name, value in options.items() if value is not None}
+    if metric in ("euclidean", "sqeuclidean") and not given:
+        return _euclidean(a, b, metric == "sqeuclidean")
+    if metric in ("cosine", "correlation") and not given:
+        if metric == "correlation":
+            a, b = a - np.mean(a, axis=1, keepdims=True), b - np.mean(b, axis=1, keepdims=True)
+        return 1.0 - (a / np.linalg.norm(a, axis=1)[:, None]) @ (b / np.linalg.norm(b, axis=1)[:, None]).T
+    if metric == "seuclidean" and given <= {"V"}:
+        scale = np.sqrt(options["V"] if given else np.var(np.concatenate(points), axis=0, ddof=1))
+        return _euclidean(a / scale, b / scale, False)
+    gaps = a[:, None] - b
+    if metric == "mahalanobis" and given <= {"VI"}:
+        inverse = options["VI"] if given else np.linalg.inv(np.atleast_2d(np.cov(np.concatenate(points).T)))
+        return np.sqrt(np.sum(gaps @ np.asarray(inverse) * gaps, axis=-1))
+    if metric == "sqeuclidean" and given == {"w"}:
+        return (gaps * gaps) @ np.asarray(options["w"])
+    order = options.get("p", _ORDERS.get(metric))
+    if metric in _ORDERS and given <= ({"p"} if metric == "minkowski" else set()):
+        return np.linalg.norm(gaps, order, axis=-1)
+    if metric in _ORDERS and given <= {"p", "w"} and order != np.inf:
+        return (np.abs(gaps) ** order @ np.asarray(options["w"])) ** (1.0 / order)
+    return _other_metric(a, b, metric, options)
+
+
+def _points(x: Any) -> Any:
+    if np.ndim(x) != 2:
+        raise ValueError("the points must be the rows of a matrix")
+    return np.asarray(x, float)
+
+
+_METRICS = [
+    *[(metric, {}) for metric in (*_ORDERS, "sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis")],
+    ("minkowski", {"p": real(low=2, high=3), "w": positive(3)}),
+    ("minkowski", {"p": 3}),
+    ("sqeuclidean", {"w": positive(3)}),
+    ("seuclidean", {"V": positive(3)}),
+    ("mahalanobis", {"VI": regular(3, 3)}),
+    (distance.canberra, {}),
+]
+
+
+@composite(distance.cdist, samples=[at(real(3, 3), real(2, 3), metric, **options) for metric, options in _METRICS])
+def _cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
+    a, b = _points(XA), _points(XB)
+    if a.shape[1] != b.shape[1]:
+        raise ValueError("XA and XB must have the same number of columns")
+    if callable(metric):
+        return np.array([[metric(u, v, **options) for v in b] for u in a], float).reshape(len(a), len(b))
+    return _distances(a, b, (a, b), metric, options)
+
+
+@composite(distance.pdist, samples=[at(real(5, 3), metric, **options) for metric, options in _METRICS])
+def _pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
+    x = _points(X)
+    rows, columns = np.triu_indices(len(x), 1)
+    if callable(metric):
+        return np.array([metric(x[i], x[j], **options) for i, j in zip(rows, columns)], float)
+    return _distances(x, x, (x,), metric, options)[rows, columns]
+
+
+@composite(distance.squareform, samples=[at(real(6)), at(real(3, 3), checks=False)])
+def _squareform(X: Any, force: Any = "no", checks: Any = True) -> Any:
+    x = np.asarray(X)
+    shape = distance.squareform(stop_gradient(x), force, checks).shape
+    if x.ndim == 2:
+        return x[np.triu_indices(len(x), 1)]
+    upper = np.zeros(shape, x.dtype)
+    upper[np.triu_indices(len(upper), 1)] = x
+    return upper + upper.T

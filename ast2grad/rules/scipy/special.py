@@ -1,0 +1,388 @@
+"""`scipy.special`. A parameter with no rule here, such as the order of a Bessel function, is refused."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special as sc
+
+from ...runtime import over, over_pole, times, unbroadcast
+from ..reductions import with_axes
+from ..registry import Form, composite, constant, define, elementwise
+from ..samples import Sample, at, complex_, positive, real, unit
+
+_REAL = [at(real()), at(real(3))]
+_ANY = [*_REAL, at(complex_(2))]
+_POSITIVE = [at(positive()), at(positive(3))]
+_UNIT = [at(unit()), at(unit(3))]
+_PAIRS = [at(positive(), positive()), at(positive(2, 1), positive(3))]
+_ROOT_PI, _LOG_ROOT_2PI = math.sqrt(math.pi), 0.5 * math.log(2.0 * math.pi)
+
+
+def _partly(functions: Any, parameters: str, samples: list[Sample], **derivatives: Any) -> None:
+    """Register a broadcasting function with rules for only some of its parameters."""
+    define(functions, parameters, derivatives, form=Form.ELEMENTWISE, samples=samples)
+
+
+# Gamma and beta
+
+constant(sc.gammasgn, sc.round)
+elementwise(sc.gamma, x=lambda x, out, dout: times(dout, out * sc.psi(x)), samples=_REAL)
+elementwise((sc.gammaln, sc.loggamma), x=lambda x, dout: times(dout, sc.psi(x)), samples=_POSITIVE)
+elementwise(sc.psi, x=lambda x, dout: times(dout, sc.zeta(2.0, x)), samples=_REAL)
+_partly(sc.zeta, "x, q=None", [at(2.5, positive(3))], q=lambda x, q, dout: -times(dout, x * sc.zeta(x + 1.0, q)))
+_partly(
+    sc.polygamma, "n, x", [at([0, 2], positive(2))], x=lambda n, x, dout: times(dout, sc.polygamma(np.add(n, 1), x))
+)
+
+
+def _rgamma(x: Any, dout: Any) -> Any:
+    # Reflection keeps the slope finite at the poles of gamma.
+    reflect = np.real(x) < 0.25
+    right, left = np.where(reflect, 1.0, x), 1.0 - np.where(reflect, x, 0.0)
+    reflected = sc.gamma(left) * (np.cos(math.pi * x) - np.sin(math.pi * x) * sc.psi(left) / math.pi)
+    return times(dout, np.where(reflect, reflected, -sc.rgamma(right) * sc.psi(right))[()])
+
+
+elementwise(sc.rgamma, x=_rgamma, samples=_REAL)
+elementwise(
+    sc.betaln,
+    a=lambda a, b, dout: times(dout, sc.psi(a) - sc.psi(a + b)),
+    b=lambda a, b, dout: times(dout, sc.psi(b) - sc.psi(a + b)),
+    samples=_PAIRS,
+)
+elementwise(
+    sc.beta,
+    a=lambda a, b, out, dout: times(dout, out * (sc.psi(a) - sc.psi(a + b))),
+    b=lambda a, b, out, dout: times(dout, out * (sc.psi(b) - sc.psi(a + b))),
+    samples=_PAIRS,
+)
+elementwise(
+    sc.poch,
+    z=lambda z, m, out, dout: times(dout, out * (sc.psi(z + m) - sc.psi(z))),
+    m=lambda z, m, out, dout: times(dout, out * sc.psi(z + m)),
+    samples=_PAIRS,
+)
+elementwise(
+    sc.binom,
+    n=lambda n, k, out, dout: times(dout, out * (sc.psi(n + 1.0) - sc.psi(n - k + 1.0))),
+    k=lambda n, k, out, dout: times(dout, out * (sc.psi(n - k + 1.0) - sc.psi(k + 1.0))),
+    samples=[at(real(3, low=3, high=5), positive())],
+)
+
+# Distribution functions and their inverses
+
+
+def _gamma_density(a: Any, x: Any) -> Any:
+    return np.exp(sc.xlogy(a - 1.0, x) - x - sc.gammaln(a))
+
+
+def _beta_density(a: Any, b: Any, x: Any) -> Any:
+    return np.exp(sc.xlogy(a - 1.0, x) + sc.xlog1py(b - 1.0, -x) - sc.betaln(a, b))
+
+
+def _student_density(df: Any, t: Any) -> Any:
+    return np.exp(-0.5 * (df + 1.0) * np.log1p(t * t / df) - sc.betaln(0.5 * df, 0.5)) / np.sqrt(df)
+
+
+def _normal_density(x: Any) -> Any:
+    return np.exp(-0.5 * x * x - _LOG_ROOT_2PI)
+
+
+def _hazard(x: Any) -> Any:
+    """The normal density over its integral up to `x`, without cancellation in the tail."""
+    return math.sqrt(2.0 / math.pi) / sc.erfcx(-math.sqrt(0.5) * np.where(np.real(x) > 30.0, 30.0, x)[()])
+
+
+_SHAPED, _TWICE_SHAPED = [at(2.5, unit(3))], [at(2.5, 1.5, unit(3))]
+_partly(sc.gammainc, "a, x", _SHAPED, x=lambda a, x, dout: times(dout, _gamma_density(a, x)))
+_partly(sc.gammaincc, "a, x", _SHAPED, x=lambda a, x, dout: -times(dout, _gamma_density(a, x)))
+_partly(sc.gammaincinv, "a, y", _SHAPED, y=lambda a, out, dout: over(dout, _gamma_density(a, out)))
+_partly(sc.gammainccinv, "a, y", _SHAPED, y=lambda a, out, dout: -over(dout, _gamma_density(a, out)))
+_partly(sc.chdtr, "v, x", _SHAPED, x=lambda v, x, dout: times(dout, 0.5 * _gamma_density(0.5 * v, 0.5 * x)))
+_partly(sc.chdtrc, "v, x", _SHAPED, x=lambda v, x, dout: -times(dout, 0.5 * _gamma_density(0.5 * v, 0.5 * x)))
+_partly(sc.pdtr, "k, m", _SHAPED, m=lambda k, m, dout: -times(dout, _gamma_density(np.floor(k) + 1.0, m)))
+_partly(sc.pdtrc, "k, m", _SHAPED, m=lambda k, m, dout: times(dout, _gamma_density(np.floor(k) + 1.0, m)))
+_partly(sc.betainc, "a, b, x", _TWICE_SHAPED, x=lambda a, b, x, dout: times(dout, _beta_density(a, b, x)))
+_partly(sc.betaincc, "a, b, x", _TWICE_SHAPED, x=lambda a, b, x, dout: -times(dout, _beta_density(a, b, x)))
+_partly(sc.betaincinv, "a, b, y", _TWICE_SHAPED, y=lambda a, b, out, dout: over(dout, _beta_density(a, b, out)))
+_partly(sc.stdtr, "df, t", _SHAPED, t=lambda df, t, dout: times(dout, _student_density(df, t)))
+_partly(sc.stdtrit, "df, p", _SHAPED, p=lambda df, out, dout: over(dout, _student_density(df, out)))
+elementwise(sc.ndtr, x=lambda x, dout: times(dout, _normal_density(x)), samples=_ANY)
+elementwise(sc.log_ndtr, x=lambda x, dout: times(dout, _hazard(x)), samples=_ANY)
+elementwise(sc.ndtri, p=lambda out, dout: over(dout, _normal_density(out)), samples=_UNIT)
+elementwise(sc.ndtri_exp, y=lambda out, dout: over(dout, _hazard(out)), samples=[at(real(3, low=-3, high=-0.2))])
+
+# Error functions
+
+elementwise(sc.erf, x=lambda x, dout: times(dout, 2.0 / _ROOT_PI * np.exp(-x * x)), samples=_ANY)
+elementwise(sc.erfc, x=lambda x, dout: times(dout, -2.0 / _ROOT_PI * np.exp(-x * x)), samples=_ANY)
+elementwise(sc.erfi, x=lambda x, dout: times(dout, 2.0 / _ROOT_PI * np.exp(x * x)), samples=_ANY)
+elementwise(sc.erfcx, x=lambda x, out, dout: times(dout, 2.0 * (x * out - 1.0 / _ROOT_PI)), samples=_ANY)
+elementwise(sc.erfinv, y=lambda out, dout: times(dout, 0.5 * _ROOT_PI * np.exp(out * out)), samples=_UNIT)
+elementwise(sc.erfcinv, y=lambda out, dout: times(dout, -0.5 * _ROOT_PI * np.exp(out * out)), samples=_UNIT)
+elementwise(sc.dawsn, x=lambda x, out, dout: times(dout, 1.0 - 2.0 * x * out), samples=_ANY)
+elementwise(sc.wofz, z=lambda z, out, dout: times(dout, 2.0 * (1j / _ROOT_PI - z * out)), samples=_ANY)
+define(
+    sc.fresnel,
+    "z",
+    {
+        "z": lambda z, dout: (
+            times(dout[0], np.sin(0.5 * math.pi * z * z)) + times(dout[1], np.cos(0.5 * math.pi * z * z))
+        )
+    },
+    samples=_ANY,
+)
+
+
+@composite(sc.voigt_profile, samples=[at(real(3), positive(), positive())])
+def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
+    x, sigma, gamma = np.asarray(x), np.asarray(sigma), np.asarray(gamma)
+    width = math.sqrt(2.0) * np.where(sigma == 0, 1.0, sigma)
+    lorentzian = over_pole(gamma, math.pi * (x * x + gamma * gamma)) if np.any(sigma == 0) else 0.0
+    return np.where(sigma == 0, lorentzian, np.real(sc.wofz((x + 1j * gamma) / width)) / (width * _ROOT_PI))[()]
+
+
+# Logistic functions, logarithms and entropies
+
+elementwise(sc.expit, x=lambda x, out, dout: times(dout, out * sc.expit(-x)), samples=_REAL)
+elementwise(sc.log_expit, x=lambda x, dout: times(dout, sc.expit(-x)), samples=_REAL)
+elementwise(sc.logit, x=lambda x, dout: over_pole(dout, x * (1.0 - x)), samples=_UNIT)
+elementwise(sc.log1p, x=lambda x, dout: over_pole(dout, 1.0 + x), samples=_POSITIVE)
+elementwise(sc.expm1, x=lambda x, dout: times(dout, np.exp(x)), samples=_ANY)
+elementwise(sc.exp2, x=lambda out, dout: times(dout, math.log(2.0) * out), samples=_REAL)
+elementwise(sc.exp10, x=lambda out, dout: times(dout, math.log(10.0) * out), samples=_REAL)
+elementwise(sc.cosm1, x=lambda x, dout: -times(dout, np.sin(x)), samples=_REAL)
+elementwise(sc.cbrt, x=lambda out, dout: over_pole(dout, 3.0 * out * out), samples=_REAL)
+elementwise(sc.exprel, x=lambda x, dout: times(dout, 0.5 * sc.hyp1f1(2.0, 3.0, x)), samples=_REAL)
+elementwise(
+    sc.xlogy,
+    x=lambda y, dout: times(dout, np.log(y)),
+    y=lambda x, y, dout: times(dout, over_pole(x, y)),
+    samples=_PAIRS,
+)
+elementwise(
+    sc.xlog1py,
+    x=lambda y, dout: times(dout, np.log1p(y)),
+    y=lambda x, y, dout: times(dout, over_pole(x, 1.0 + y)),
+    samples=_PAIRS,
+)
+elementwise(sc.entr, x=lambda x, dout: -times(dout, np.log(x) + 1.0), samples=_POSITIVE)
+elementwise(
+    sc.rel_entr,
+    x=lambda x, y, dout: times(dout, np.log(over_pole(x, y)) + 1.0),
+    y=lambda x, y, dout: -times(dout, over_pole(x, y)),
+    samples=_PAIRS,
+)
+elementwise(
+    sc.kl_div,
+    x=lambda x, y, dout: times(dout, np.log(over_pole(x, y))),
+    y=lambda x, y, dout: times(dout, 1.0 - over_pole(x, y)),
+    samples=_PAIRS,
+)
+elementwise(
+    sc.huber,
+    delta=lambda delta, r, dout: times(dout, np.maximum(np.abs(r) - delta, 0.0)),
+    r=lambda delta, r, dout: times(dout, np.clip(r, -delta, delta)),
+    samples=[at(unit(), real(6))],
+)
+elementwise(
+    sc.pseudo_huber,
+    delta=lambda delta, r, out, dout: times(dout, over_pole(out * out, delta * (out + delta * delta))),
+    r=lambda delta, r, dout: times(dout, over_pole(delta * r, np.hypot(delta, r))),
+    samples=_PAIRS,
+)
+
+
+def _box_cox_power(log: Any, lmbda: Any) -> Any:
+    return 0.5 * log * log * sc.hyp1f1(2.0, 3.0, lmbda * log)
+
+
+elementwise(
+    sc.boxcox,
+    x=lambda x, lmbda, dout: times(dout, np.power(x, lmbda - 1.0)),
+    lmbda=lambda x, lmbda, dout: times(dout, _box_cox_power(np.log(x), lmbda)),
+    samples=_PAIRS,
+)
+elementwise(
+    sc.boxcox1p,
+    x=lambda x, lmbda, dout: times(dout, np.power(1.0 + x, lmbda - 1.0)),
+    lmbda=lambda x, lmbda, dout: times(dout, _box_cox_power(np.log1p(x), lmbda)),
+    samples=_PAIRS,
+)
+
+
+def _shares(a: Any, axis: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
+    """The cotangent of the weights of a `logsumexp`."""
+    if not return_sign:
+        return times(with_axes(dout, axis, keepdims), np.exp(a - with_axes(out, axis, keepdims)))
+    d = dout[0] + 1j * np.imag(times(dout[1], out[1])) if np.iscomplexobj(out[1]) else dout[0]
+    return times(with_axes(times(d, np.conj(out[1])), axis, keepdims), np.exp(a - with_axes(out[0], axis, keepdims)))
+
+
+def _logsumexp(a: Any, axis: Any, b: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
+    shares = _shares(a, axis, keepdims, return_sign, out, dout)
+    # An entry of minus infinity has no share, even in a sum of nothing else.
+    return times(shares, a != -np.inf) if b is None else unbroadcast(times(shares, b), np.shape(a))
+
+
+def _logsumexp_weights(a: Any, axis: Any, b: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
+    return unbroadcast(_shares(a + np.zeros_like(b), axis, keepdims, return_sign, out, dout), np.shape(b))
+
+
+_ALONG = [at(real(3)), at(real(2, 3), 0), at(real(2, 2, 3), axis=(0, -1))]
+define(
+    sc.logsumexp,
+    "a, axis=None, b=None, keepdims=False, return_sign=False",
+    {"a": _logsumexp, "b": _logsumexp_weights},
+    samples=[
+        *_ALONG,
+        at(real(2, 3), 1, positive(3), True),
+        at(real(2, 3), 1, real(2, 3), return_sign=True),
+        at(real(3), b=positive(2, 1)),
+    ],
+)
+define(
+    sc.softmax,
+    "x, axis=None",
+    {"x": lambda axis, out, dout: times(out, dout - np.sum(times(dout, out), axis, keepdims=True))},
+    samples=_ALONG,
+)
+define(
+    sc.log_softmax,
+    "x, axis=None",
+    {"x": lambda axis, out, dout: dout - times(np.sum(dout, axis, keepdims=True), np.exp(out))},
+    samples=_ALONG,
+)
+
+# Bessel functions
+
+_ORDERED = [at(1.5, positive(3)), at(0, complex_(2))]
+
+
+def _by_neighbours(function: Any, below: float, above: float, own: Any = None) -> None:
+    """Register a function whose slope mixes the orders on either side, less `own(z)` times itself if it is scaled."""
+
+    def rule(v: Any, z: Any, dout: Any) -> Any:
+        return times(dout, below * function(v - 1.0, z) + above * function(v + 1.0, z))
+
+    def scaled(v: Any, z: Any, out: Any, dout: Any) -> Any:
+        return unbroadcast(rule(v, z, dout) + own(z, times(dout, out)), np.shape(z))
+
+    if own:  # The scale need not be analytic, and then tangents and cotangents are mapped differently.
+        define(function, "v, z", {"z": scaled}, samples=_ORDERED)
+    else:
+        _partly(function, "v, z", _ORDERED, z=rule)
+
+
+for _function in (sc.jv, sc.yv, sc.hankel1, sc.hankel2):
+    _by_neighbours(_function, 0.5, -0.5)
+_by_neighbours(sc.iv, 0.5, 0.5)
+_by_neighbours(sc.kv, -0.5, -0.5)
+_by_neighbours(sc.kve, -0.5, -0.5, lambda z, d: d)
+_by_neighbours(sc.ive, 0.5, 0.5, lambda z, d: -times(np.real(d), np.sign(np.real(z))))
+_partly(
+    sc.yn, "n, x", [at(2, positive(3))], x=lambda n, x, dout: times(dout, 0.5 * (sc.yn(n - 1, x) - sc.yn(n + 1, x)))
+)
+_partly(
+    sc.kn, "n, x", [at(2, positive(3))], x=lambda n, x, dout: -times(dout, 0.5 * (sc.kn(n - 1, x) + sc.kn(n + 1, x)))
+)
+elementwise(sc.j0, x=lambda x, dout: -times(dout, sc.j1(x)), samples=_REAL)
+elementwise(sc.j1, x=lambda x, dout: times(dout, 0.5 * (sc.j0(x) - sc.jv(2.0, x))), samples=_REAL)
+elementwise(sc.y0, x=lambda x, dout: -times(dout, sc.y1(x)), samples=_POSITIVE)
+elementwise(sc.y1, x=lambda x, out, dout: times(dout, sc.y0(x) - out / x), samples=_POSITIVE)
+elementwise(sc.i0, x=lambda x, dout: times(dout, sc.i1(x)), samples=_REAL)
+elementwise(sc.i1, x=lambda x, dout: times(dout, 0.5 * (sc.i0(x) + sc.iv(2.0, x))), samples=_REAL)
+elementwise(sc.k0, x=lambda x, dout: -times(dout, sc.k1(x)), samples=_POSITIVE)
+elementwise(sc.k1, x=lambda x, out, dout: -times(dout, sc.k0(x) + out / x), samples=_POSITIVE)
+elementwise(sc.i0e, x=lambda x, out, dout: times(dout, sc.i1e(x) - np.sign(x) * out), samples=_REAL)
+elementwise(
+    sc.i1e, x=lambda x, out, dout: times(dout, 0.5 * (sc.i0e(x) + sc.ive(2.0, x)) - np.sign(x) * out), samples=_REAL
+)
+elementwise(sc.k0e, x=lambda x, out, dout: times(dout, out - sc.k1e(x)), samples=_POSITIVE)
+elementwise(sc.k1e, x=lambda x, out, dout: times(dout, out - sc.k0e(x) - out / x), samples=_POSITIVE)
+
+
+def _spherical(function: Any, below: float, above: float) -> None:
+    def rule(n: Any, z: Any, derivative: Any, dout: Any) -> Any:
+        n = np.asarray(n)
+        lower, upper = function(np.maximum(n - 1, 0), z, derivative), function(n + 1, z, derivative)
+        return times(dout, (below * times(n, lower) + above * (n + 1) * upper) / (2 * n + 1))
+
+    _partly(function, "n, z, derivative=False", [at([0, 2], positive(2)), at(1, complex_(), True)], z=rule)
+
+
+_spherical(sc.spherical_jn, 1.0, -1.0)
+_spherical(sc.spherical_yn, 1.0, -1.0)
+_spherical(sc.spherical_in, 1.0, 1.0)
+_spherical(sc.spherical_kn, -1.0, -1.0)
+
+
+def _airy(z: Any, out: Any, dout: Any) -> Any:
+    return times(dout[0], out[1]) + times(dout[2], out[3]) + times(times(dout[1], out[0]) + times(dout[3], out[2]), z)
+
+
+define(sc.airy, "z", {"z": _airy}, samples=_ANY)
+
+# Integrals, hypergeometric functions and orthogonal polynomials
+
+elementwise(sc.exp1, x=lambda x, dout: -times(dout, np.exp(-x) / x), samples=_POSITIVE)
+elementwise(sc.expi, x=lambda x, dout: times(dout, np.exp(x) / x), samples=_POSITIVE)
+_partly(sc.expn, "n, x", [at(2, positive(3))], x=lambda n, x, out, dout: times(dout, _expn_slope(n, x, out)))
+define(
+    sc.sici,
+    "x",
+    {"x": lambda x, dout: times(dout[0], np.sinc(x / math.pi)) + times(dout[1], np.cos(x) / x)},
+    samples=_POSITIVE,
+)
+elementwise(sc.ellipk, m=lambda m, dout: times(dout, math.pi / 8 * sc.hyp2f1(1.5, 1.5, 2.0, m)), samples=_UNIT)
+elementwise(sc.ellipe, m=lambda m, dout: times(dout, -math.pi / 8 * sc.hyp2f1(0.5, 1.5, 2.0, m)), samples=_UNIT)
+_partly(
+    sc.lambertw,
+    "z, k=0, tol=1e-8",
+    [at(positive(2), tol=1e-15), at(complex_(), 1, 1e-15)],
+    z=lambda out, dout: over(dout, np.exp(out) * (1.0 + out)),
+)
+_partly(sc.hyp0f1, "v, z", _SHAPED, z=lambda v, z, dout: times(dout, sc.hyp0f1(v + 1.0, z) / v))
+_partly(
+    sc.hyp1f1, "a, b, x", _TWICE_SHAPED, x=lambda a, b, x, dout: times(dout, a / b * sc.hyp1f1(a + 1.0, b + 1.0, x))
+)
+_partly(
+    sc.hyp2f1,
+    "a, b, c, z",
+    [at(0.5, 1.5, 3.25, unit(3))],
+    z=lambda a, b, c, z, dout: times(dout, times(a * b / c, sc.hyp2f1(a + 1.0, b + 1.0, c + 1.0, z))),
+)
+
+
+def _expn_slope(n: Any, x: Any, out: Any) -> Any:
+    return np.where(n == 0, -out * (1.0 + 1.0 / x), -sc.expn(np.maximum(n - 1, 0), x))[()]
+
+
+def _lowered(function: Any, n: Any, *rest: Any) -> Any:
+    """The polynomial of the next lower degree, or zero below a constant."""
+    return times(n != 0, function(np.where(n == 0, 0, n - 1), *rest))
+
+
+_DEGREES = [at(np.arange(4), real(4))]
+for _function, _rule in [
+    (sc.eval_legendre, lambda n, x, dout: times(dout, _lowered(sc.eval_gegenbauer, n, 1.5, x))),
+    (sc.eval_chebyt, lambda n, x, dout: times(dout, n * _lowered(sc.eval_gegenbauer, n, 1.0, x))),
+    (sc.eval_chebyu, lambda n, x, dout: times(dout, 2.0 * _lowered(sc.eval_gegenbauer, n, 2.0, x))),
+    (sc.eval_hermite, lambda n, x, dout: times(dout, 2.0 * n * _lowered(sc.eval_hermite, n, x))),
+    (sc.eval_hermitenorm, lambda n, x, dout: times(dout, n * _lowered(sc.eval_hermitenorm, n, x))),
+    (sc.eval_laguerre, lambda n, x, dout: -times(dout, _lowered(sc.eval_genlaguerre, n, 1.0, x))),
+]:
+    _partly(_function, "n, x", _DEGREES, x=_rule)
+_partly(
+    sc.eval_gegenbauer,
+    "n, alpha, x",
+    [at(np.arange(4), 0.7, real(4))],
+    x=lambda n, alpha, x, dout: times(dout, 2.0 * alpha * _lowered(sc.eval_gegenbauer, n, alpha + 1.0, x)),
+)
+_partly(
+    sc.eval_genlaguerre,
+    "n, alpha, x",
+    [at(np.arange(4), 0.7, real(4))],
+    x=lambda n, alpha, x, dout: -times(dout, _lowered(sc.eval_genlaguerre, n, alpha + 1.0, x)),
+)
