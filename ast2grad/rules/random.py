@@ -160,7 +160,9 @@ def _shuffle(self: Any, x: Any, axis: Any = 0) -> None:
 
 @_method("permuted", at(real(2, 3)), at(real(2, 3), axis=1), kinds=[Generator])
 def _permuted(self: Any, x: Any, *, axis: Any = None) -> Any:
-    return np.ravel(x)[self.permuted(np.arange(np.size(x)).reshape(np.shape(x)), axis=axis)]
+    positions = np.empty_like(x, np.intp)  # The draw depends on the layout.
+    positions[...] = np.arange(np.size(x)).reshape(np.shape(x))
+    return np.ravel(x)[self.permuted(positions, axis=axis)]
 
 
 @_method("choice", at(real(2, 4), 3, False, axis=1, shuffle=False), at(real(3, 2)), kinds=[Generator])

@@ -12,7 +12,7 @@ import pytest
 
 import ast2grad as ag
 from ast2grad import nests
-from ast2grad.rules.samples import Drawn
+from ast2grad.rules.samples import Drawn, Made
 from tests.harness import flat, inner, random_like, slope
 from tests.rules.test_records import NARROWING, RULED, label
 
@@ -32,12 +32,16 @@ UNDEFINED = {
     "numpy.fft.irfft": ["empty"],
     "numpy.linalg.pinv": ["empty"],
 }
+if np.iscomplexobj(np.linalg.cond([[1j]], 1)):  # Older NumPy gives this real number a complex type.
+    UNDEFINED["numpy.linalg.cond"] = ["complex"]
 # Here the result jumps, so finite differences mean nothing.
 JUMPS = [
     ("numpy.unique_values", "complex"),  # The order is that of a hash table.
     ("numpy.histogram", "0-d"),  # The only value lies on an edge.
     ("numpy.linalg.qr", "complex"),  # The last column of a complete Q has an arbitrary phase.
     ("numpy.linalg.svd", "complex"),  # So has that of a full U.
+    ("scipy.linalg.qr", "complex"),
+    ("ast2grad.rules.scipy.linalg._plain_svd", "complex"),
 ]
 
 
@@ -58,7 +62,7 @@ def as_call(function, sample, vary):
 
 
 def leaves_of(item):
-    if isinstance(item, Drawn) or not isinstance(item, tuple | list | dict | slice):
+    if isinstance(item, Drawn | Made) or not isinstance(item, tuple | list | dict | slice):
         return [item]
     parts = item.values() if isinstance(item, dict) else item
     parts = (item.start, item.stop, item.step) if isinstance(item, slice) else parts
@@ -68,6 +72,8 @@ def leaves_of(item):
 def substituted(item, values):
     if isinstance(item, Drawn):
         return next(values)
+    if isinstance(item, Made):
+        return item.make()
     if isinstance(item, slice):
         return slice(*substituted((item.start, item.stop, item.step), values))
     if isinstance(item, dict):
@@ -99,6 +105,8 @@ def test_result_is_the_plain_one(function, record):
     for name, vary in VARIANTS.items():
         if name in UNDEFINED.get(label(function), ()):
             continue
+        if name in ("empty", "0-d") and "scipy" in f"{getattr(function, '__module__', '')} {label(function)}":
+            continue  # SciPy's compiled code may crash on these rather than reject them.
         if name == "lists" and label(function).startswith("ast2grad."):
             continue  # The rules' own helpers are only ever given arrays and numbers.
         for number, sample in enumerate(record.samples):

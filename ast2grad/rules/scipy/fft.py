@@ -94,7 +94,9 @@ def _cosine_or_sine(name: str) -> None:
         orthogonalize: Any = None,
     ) -> Any:
         x = np.asarray(x) if n is None else resized(np.asarray(x), n, axis)
-        return _trigonometric(x, name, type, axis, norm, norm == "ortho" if orthogonalize is None else orthogonalize)
+        if orthogonalize is None or np.iscomplexobj(x):  # SciPy ignores the option for complex input.
+            orthogonalize = norm == "ortho"
+        return _trigonometric(x, name, type, axis, norm, orthogonalize)
 
     @composite(getattr(fft, f"{name}n"), samples=[at(real(2, 3)), at(real(2, 3), 1, 4, 0, "ortho")], writes=True)
     def over_axes(

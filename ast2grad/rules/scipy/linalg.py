@@ -217,7 +217,13 @@ def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
 
 @composite(linalg.norm, samples=[at(real(3)), at(real(2, 3), 1, 0, True)])
 def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
-    return np.linalg.norm(_checked(a, check_finite), ord, axis, keepdims)
+    a = _checked(a, check_finite)
+    norm = np.linalg.norm(a, ord, axis, keepdims)
+    # BLAS and LAPACK compute these, and give a Python float.
+    is_compiled = (
+        ord in (None, 2) if a.ndim == 1 else a.ndim == 2 and ord in (1, np.inf) and a.flags.fnc | a.T.flags.fnc
+    )
+    return float(norm) if is_compiled and a.size and a.dtype.char in "fdFD" and axis is None and not keepdims else norm
 
 
 @composite(linalg.pinv, samples=[at(real(2, 3)), at(regular(3, 3), atol=2.5, return_rank=True)])
@@ -253,9 +259,9 @@ def _lstsq(
     a, b = _checked(a, check_finite), _checked(b, check_finite)
     cutoff = np.finfo(np.result_type(a, b, 1.0)).eps if cond is None else cond
     x, residuals, rank, s = np.linalg.lstsq(a, b, cutoff)
-    if lapack_driver == "gelsy":
-        return x, residuals[:0], int(rank), None
-    return x, residuals[0] if np.ndim(b) == 1 and len(residuals) else residuals, int(rank), s
+    if lapack_driver == "gelsy" or len(residuals) == 0:
+        return x, np.empty(0, x.dtype), int(rank), None if lapack_driver == "gelsy" else s
+    return x, residuals[0] if np.ndim(b) == 1 else residuals, int(rank), s
 
 
 @composite(

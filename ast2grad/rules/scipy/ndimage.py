@@ -28,7 +28,8 @@ def _filter(input: Any, kernel: Any, output: Any, mode: Any, cval: Any, origin: 
     else:
         padded = np.pad(precise, widths, _PADDINGS[mode])
     result = convolved(padded, conjugated(np.flip(kernel)) if flip else kernel, "valid", "direct")
-    if isinstance(output, np.ndarray):
+    if isinstance(output, (np.ndarray, list)):
+        output = np.asarray(output)
         output[...] = result
         return output
     usual = np.result_type(input, np.complex64) if np.iscomplexobj(result) else input.dtype

@@ -79,7 +79,9 @@ def _convolve2d(in1: Any, in2: Any, mode: Any = "full", boundary: Any = "fill", 
 
 @composite(signal.correlate2d, samples=_PLANAR)
 def _correlate2d(in1: Any, in2: Any, mode: Any = "full", boundary: Any = "fill", fillvalue: Any = 0) -> Any:
-    return _with_boundary(np.asarray(in1), conjugated(np.flip(in2)), mode, boundary, fillvalue, 1)
+    result = _with_boundary(np.asarray(in1), conjugated(np.flip(in2)), mode, boundary, fillvalue, 1)
+    # SciPy puts the larger input first, and then conjugates the other one.
+    return conjugated(result) if mode == "valid" and np.size(in2) > np.size(in1) else result
 
 
 # Filters

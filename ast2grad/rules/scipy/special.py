@@ -26,10 +26,24 @@ def _partly(functions: Any, parameters: str, samples: list[Sample], **derivative
 
 # Gamma and beta
 
+
+def _trigamma(x: Any) -> Any:
+    if not np.iscomplexobj(x):
+        return sc.zeta(2.0, x)
+    # SciPy's zeta takes no complex offset. Reflect, climb, and sum the asymptotic series.
+    reflect = np.real(x) < 0
+    z = np.where(reflect, 1.0 - x, x)
+    w = 1.0 / (z + 16)
+    s = w * w
+    total = w + s / 2 + w * s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * 5 / 66))))
+    total = total + sum([1.0 / (z + k) ** 2 for k in range(16)])
+    return np.where(reflect, (math.pi / np.sin(math.pi * np.where(reflect, x, 0.5))) ** 2 - total, total)[()]
+
+
 constant(sc.gammasgn, sc.round)
 elementwise(sc.gamma, x=lambda x, out, dout: times(dout, out * sc.psi(x)), samples=_REAL)
 elementwise((sc.gammaln, sc.loggamma), x=lambda x, dout: times(dout, sc.psi(x)), samples=_POSITIVE)
-elementwise(sc.psi, x=lambda x, dout: times(dout, sc.zeta(2.0, x)), samples=_REAL)
+elementwise(sc.psi, x=lambda x, dout: times(dout, _trigamma(x)), samples=_REAL)
 _partly(sc.zeta, "x, q=None", [at(2.5, positive(3))], q=lambda x, q, dout: -times(dout, x * sc.zeta(x + 1.0, q)))
 _partly(
     sc.polygamma, "n, x", [at([0, 2], positive(2))], x=lambda n, x, dout: times(dout, sc.polygamma(np.add(n, 1), x))
