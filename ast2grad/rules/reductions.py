@@ -158,3 +158,9 @@ linear(
     aliasing=Aliasing.MAYBE,
     samples=[at(real(2, 3), (3,)), at(real(2, 3), (2, 1)), at(real(3), (1, 3)), at(real(3), ())],
 )
+linear(
+    runtime.sum_of_products,
+    "a, b",
+    {"a": lambda b, dout: times(dout, b), "b": lambda a, dout: times(dout, a)},
+    samples=[at(real(2, 3), real(2, 3))],
+)

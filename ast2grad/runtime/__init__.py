@@ -2,7 +2,7 @@
 
 from .arrays import adjoint_dtype, stored, unbroadcast, zeros_like_each
 from .multilinear import cofactors, contraction, convolution, cross_product, einsum_one, einsum_two, spread
-from .products import matrix_product, over, over_pole, power_slope, times
+from .products import matrix_product, over, over_pole, power_slope, sum_of_products, times
 
 __all__ = [
     "adjoint_dtype",
@@ -18,6 +18,7 @@ __all__ = [
     "power_slope",
     "spread",
     "stored",
+    "sum_of_products",
     "times",
     "unbroadcast",
     "zeros_like_each",

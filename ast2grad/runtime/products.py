@@ -55,6 +55,12 @@ def matrix_product(a: Any, b: Any) -> Any:
     return np.where(spoilt, product, np.where(finite_a, a, 0) @ np.where(finite_b, b, 0))[()]
 
 
+def sum_of_products(a: Any, b: Any) -> Any:
+    """`np.sum(times(a, b))` for real arrays of one shape, without the temporary."""
+    total = np.vdot(a, b)
+    return total if total == total else np.sum(times(a, b))
+
+
 def _has_nan(array: Any) -> bool:
     # One pass and no temporary. An overflow in the sum only costs a needless repair.
     total = np.vdot(array, array) if array.flags.c_contiguous else array.sum()

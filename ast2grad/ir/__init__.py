@@ -1,0 +1,1 @@
+"""Structured SSA: typed values, operations that own blocks, and the tools to build, print and verify them."""

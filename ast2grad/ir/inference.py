@@ -1,0 +1,165 @@
+"""Result types, found by making the call on small stand-in values. NumPy itself is the table of promotions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import nests, runtime
+from ..errors import NotStatic
+from ..origin import public_name
+from . import types
+from .nodes import Value, type_of, values_in
+from .types import Holder, Kind, ListOf, Numeric, Opaque
+
+# The side of each array, the value of each integer and that of each float. No one choice suits every function.
+_TRIALS = [(2, 2, 0.5), (3, 3, 1.5), (3, 1, 0.5), (3, 0, 0.5)]
+_MOST_COMBINATIONS = 64
+_known: dict[Any, Any] = {}
+
+
+def stand_in(kind: Kind, ndim: int, trial: tuple[int, int, float] = _TRIALS[0]) -> Any:
+    side, integer, real = trial
+    if kind.holder is not Holder.ARRAY:
+        number = kind.dtype.type(integer if kind.dtype.kind in "iu" else real)
+        return number.item() if kind.holder is Holder.PYTHON else number
+    if kind.dtype.kind not in "fc":
+        return np.ones((side,) * ndim, kind.dtype)
+    values = np.full((side,) * ndim, real, kind.dtype)
+    if ndim:
+        values += np.eye(side) / 4 if ndim > 1 else np.arange(side) / 8
+    return values
+
+
+def instances(nest: Any, trial: tuple[int, int, float] = _TRIALS[0]) -> Iterator[Any]:
+    """`nest` with its values replaced by stand-ins, once for each combination of the kinds they may have."""
+    values = list(dict.fromkeys(values_in(nest)))
+    # Values of one type vary together where there are too many to vary apart, as in a long list of numbers.
+    apart = math.prod(len(_choices(value.type, trial)) for value in values) <= _MOST_COMBINATIONS
+    groups = {(value if apart else value.type): _choices(value.type, trial) for value in values}
+    for combination in itertools.product(*groups.values()):
+        chosen = dict(zip(groups, combination))
+        yield nests.map_leaves(lambda x: chosen[x if apart else x.type] if type(x) is Value else x, nest)  # noqa: B023
+
+
+def _choices(kind: Any, trial: tuple[int, int, float]) -> list[Any]:
+    if isinstance(kind, ListOf):
+        kind.is_read = True
+        if kind.element is None:
+            raise NotStatic("a list is read before anything is known to be in it")
+        return [[item] * trial[0] for item in _choices(kind.element, trial)]
+    if isinstance(kind, Opaque):
+        if kind.cls is not np.random.Generator:
+            raise NotStatic(f"a {kind.cls.__name__} is used as a number")
+        return [np.random.default_rng(0)]
+    return [stand_in(each, kind.ndim, trial) for each in sorted(kind.kinds, key=str)]
+
+
+def result_type(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A type, or a tuple of them."""
+    signature = nests.map_leaves(lambda x: _describe(x.type) if type(x) is Value else (type(x), x), (args, kwargs))
+    key = target, repr(signature)
+    if key not in _known:
+        _known[key] = _infer(target, args, kwargs)
+    return _known[key]
+
+
+def _describe(kind: Any) -> Any:
+    if isinstance(kind, ListOf):
+        kind.is_read = True
+    return str(kind)
+
+
+def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    function = _SHAPE_BLIND.get(target, target)
+    found: Any = None
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        for trial in _TRIALS:
+            try:
+                results = [function(*a, **k) for a, k in instances((args, kwargs), trial)]
+            except NotStatic:
+                raise
+            except Exception:  # These stand-ins do not suit the function. Others may.
+                continue
+            for result in results:
+                found = _joined(target, found, nests.map_leaves(types.of, result))
+    if found is None:
+        raise NotStatic(f"the type of {public_name(target)}'s result cannot be inferred")
+    if target in (operator.pow, pow) and found == types.INT and type(args[1]) is Value:
+        return types.join(found, types.FLOAT)  # A negative exponent gives a float.
+    return found
+
+
+def _joined(target: Any, old: Any, new: Any) -> Any:
+    kinds = list(nests.leaves(new))
+    if old is not None:
+        earlier = list(nests.leaves(old))
+        kinds = list(map(types.join, earlier, kinds)) if len(earlier) == len(kinds) else [None]
+    if not kinds or None in kinds or isinstance(new, list):
+        raise NotStatic(f"the type of {public_name(target)}'s result depends on more than its arguments' types")
+    return nests.with_leaves(new, kinds)
+
+
+def _rank(shape: Any) -> tuple[int, ...]:
+    if isinstance(shape, np.ndarray):
+        raise NotStatic("a shape is given as an array")
+    return (1,) * (len(shape) if isinstance(shape, (tuple, list)) else 1)
+
+
+def _reshaped(a: Any, shape: Any, *rest: Any, **options: Any) -> Any:
+    return np.zeros(_rank(shape), np.result_type(a))
+
+
+def _subscripted(a: Any, index: Any) -> Any:
+    def tame(part: Any) -> Any:
+        if isinstance(part, slice):
+            return slice(None)
+        return part * 0 if isinstance(part, (int, np.integer)) and not isinstance(part, bool) else part
+
+    return a[tuple(map(tame, index)) if type(index) is tuple else tame(index)]
+
+
+# Functions whose constant arguments fit only the real arrays.
+_SHAPE_BLIND: dict[Any, Any] = {
+    operator.getitem: _subscripted,
+    np.reshape: _reshaped,
+    np.broadcast_to: _reshaped,
+    runtime.unbroadcast: lambda d, shape: _reshaped(d, shape)[()] if shape else np.sum(d),
+    runtime.stored: lambda shape, index: _subscripted(np.ones((2,) * len(shape), bool), index),
+    np.ndarray.item: lambda a: a.flat[0].item(),
+}
+
+
+def agreed(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """The answer to a question about types, such as `np.ndim(x)`, if it is the same for every kind."""
+    try:
+        first, *others = (function(*a, **k) for a, k in instances((args, kwargs)))
+    except (TypeError, ValueError, AttributeError) as error:
+        raise NotStatic(str(error)) from None
+    if any(other != first for other in others):
+        raise NotStatic(f"the answer of {public_name(function)} depends on the path taken")
+    return first
+
+
+def is_index(operand: Any) -> bool:
+    """Whether `operand` is a single integer."""
+    kind = type_of(operand)
+    return isinstance(kind, Numeric) and kind.is_always("iu") and not kind.held_by(Holder.ARRAY)
+
+
+def is_basic(index: Any) -> bool:
+    """Whether an array subscripted by `index` gives a view or one element."""
+    parts = index if type(index) is tuple else (index,)
+    return all(part is None or part is ... or type(part) is slice or is_index(part) for part in parts)
+
+
+def may_repeat(index: Any) -> bool:
+    parts = index if type(index) is tuple else (index,)
+    return any(not is_basic((part,)) and not type_of(part).is_always("b") for part in parts)

@@ -1,0 +1,247 @@
+"""Values, operations and blocks.
+
+An operation's arguments are ordinary Python nests (tuples, lists, slices) whose leaves are values or constants. Its
+target is the very function to call, or one of the intrinsics below.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .. import nests
+from ..errors import Position
+from . import types
+from .types import ListOf, Numeric, Type
+
+
+class Intrinsic(enum.Enum):
+    IF = "if"  # (condition); two blocks, each yielding the results
+    FOR = "for"  # (start, stop, step, *inits), reverse=; params (index, *carried); yields (*carried, go on)
+    WHILE = "while"  # (go on, *inits); params (*carried); yields (*carried, go on)
+    RAISE = "raise"  # (exception)
+    ADD_TO = "add_to"  # (array, index, value): array[index] += value, for an index that repeats nothing
+    SUBTRACT_FROM = "subtract_from"
+    DIM = "dim"  # (array, axis)
+    SHAPE = "shape"  # (array): all its dims as one object, made only for printing
+    LIST = "list"  # (*items)
+    REPEAT = "repeat"  # (item, count): a list
+    FORMAT = "format"  # (*parts): strings, and triples of a value, its conversion and its format
+    TURN = "turn"  # (*outputs): ends the forward pass. Its results are what the backward pass is given.
+
+
+IF, FOR, WHILE, RAISE = Intrinsic.IF, Intrinsic.FOR, Intrinsic.WHILE, Intrinsic.RAISE
+ADD_TO, SUBTRACT_FROM, DIM, SHAPE = Intrinsic.ADD_TO, Intrinsic.SUBTRACT_FROM, Intrinsic.DIM, Intrinsic.SHAPE
+LIST, REPEAT, FORMAT, TURN = Intrinsic.LIST, Intrinsic.REPEAT, Intrinsic.FORMAT, Intrinsic.TURN
+ADD_AT = np.add.at  # One object, so that it can be compared by identity.
+
+
+class Value:
+    """Assigned once: as a result of `op`, or as a parameter of a block. `name` is only a hint."""
+
+    __slots__ = ("name", "op", "owner", "type")
+
+    def __init__(self, type: Any, name: str = "") -> None:
+        self.type, self.name = type, name
+        self.op: Op | None = None
+        self.owner: Block | None = None
+
+    @property
+    def block(self) -> Block:
+        block = self.op.block if self.op else self.owner
+        assert block is not None
+        return block
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"<{self.name or 'value'}: {self.type}>"
+
+
+@dataclass(eq=False, repr=False)
+class Op:
+    target: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    results: list[Value] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    position: Position | None = None
+    layout: Any = None  # For a call that returns a tuple: that tuple, with a leaf per result.
+    is_users: bool = False  # Written by the user, so an exception that it raises is part of the function's meaning.
+    has_effect: bool = False  # Acts on the world outside, as printing or drawing random numbers does.
+    block: Block = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        for result in self.results:
+            result.op = self
+        for block in self.blocks:
+            block.parent = self
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def outcome(self) -> Any:
+        """What the call evaluates to: None, its result, or a tuple of them."""
+        if self.layout is not None:
+            return nests.with_leaves(self.layout, self.results)
+        return self.results[0] if self.results else None
+
+    def operands(self) -> list[Value]:
+        return values_in((self.args, self.kwargs) if self.kwargs else self.args)
+
+    @property
+    def is_loop(self) -> bool:
+        return self.target is FOR or self.target is WHILE
+
+    @property
+    def header(self) -> tuple[Any, ...]:
+        """The range of a `for`, or the condition of a `while` or `if`."""
+        return self.args[: 3 if self.target is FOR else 1]
+
+    @property
+    def inits(self) -> tuple[Any, ...]:
+        return self.args[len(self.header) :]
+
+    @property
+    def carried(self) -> list[Value]:
+        return self.blocks[0].params[self.target is FOR :]
+
+    def merges(self) -> Iterator[tuple[list[Value], list[Any]]]:
+        """For each variable that an `if` or loop merges: the values that stand for it, and those that flow in."""
+        for k, result in enumerate(self.results if self.blocks else ()):
+            sources = [block.yields[k] for block in self.blocks]
+            yield ([self.carried[k], result], [self.inits[k], *sources]) if self.is_loop else ([result], sources)
+
+    def carry(self, type: Type, init: Any, name: str = "") -> Value:
+        """Add a carried variable to a loop, and return its parameter. Its next value starts out as itself."""
+        body, result = self.blocks[0], Value(type, name)
+        param = body.add_param(type, name)
+        self.args, result.op = (*self.args, init), self
+        body.yields.insert(len(self.results), param)
+        self.results.append(result)
+        return param
+
+
+@dataclass(eq=False, repr=False)
+class Block:
+    params: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    yields: list[Any] = field(default_factory=list)
+    parent: Op | None = None
+    mirror: Block | None = None  # In a backward pass, the forward block that this one undoes, and may read from.
+
+    def add_param(self, type: Type, name: str = "") -> Value:
+        value = Value(type, name)
+        value.owner = self
+        self.params.append(value)
+        return value
+
+    def set_ops(self, ops: list[Op]) -> None:
+        self.ops = ops
+        for op in ops:
+            op.block = self
+
+    def walk(self) -> Iterator[Op]:
+        """Every operation, in program order, each before those it contains."""
+        for op in self.ops:
+            yield op
+            for block in op.blocks:
+                yield from block.walk()
+
+    def all_blocks(self) -> list[Block]:
+        return [self, *(block for op in self.walk() for block in op.blocks)]
+
+    def enclosing(self) -> Iterator[Op]:
+        """The operations around this block, from the inside out."""
+        op = self.parent
+        while op is not None:
+            yield op
+            op = op.block.parent if op.block else None
+
+    def substitute(self, replacements: dict[Value, Any]) -> None:
+        def replaced(leaf: Any) -> Any:
+            while type(leaf) is Value and leaf in replacements:
+                leaf = replacements[leaf]
+            return leaf
+
+        for block in self.all_blocks() if replacements else ():
+            block.yields = nests.map_leaves(replaced, block.yields)
+            for op in block.ops:
+                op.args, op.kwargs = nests.map_leaves(replaced, (op.args, op.kwargs))
+
+
+@dataclass(eq=False)
+class Function:
+    """The parameters of `body` are the inputs. It yields one nest, the result."""
+
+    name: str
+    body: Block
+    saved: int | None = None  # In a backward function, how many parameters arrive packed in its first argument.
+
+    def clone(self) -> Function:
+        return replace(self, body=_clone(self.body, {}))
+
+
+def _clone(block: Block, twins: dict[Value, Value]) -> Block:
+    def twin(leaf: Any) -> Any:
+        return twins.get(leaf, leaf) if type(leaf) is Value else leaf
+
+    copy, ops = Block(), []
+    twins.update({param: copy.add_param(param.type, param.name) for param in block.params})
+    for op in block.ops:
+        args, kwargs = nests.map_leaves(twin, (op.args, op.kwargs))
+        blocks = [_clone(inner, twins) for inner in op.blocks]
+        results = [twins.setdefault(result, Value(result.type, result.name)) for result in op.results]
+        ops.append(replace(op, args=args, kwargs=kwargs, results=results, blocks=blocks))
+    copy.set_ops(ops)
+    copy.yields = nests.map_leaves(twin, block.yields)
+    return copy
+
+
+def values_in(nest: Any) -> list[Value]:
+    return [leaf for leaf in nests.leaves(nest) if type(leaf) is Value]
+
+
+def free_values(blocks: list[Block]) -> list[Value]:
+    """The values that `blocks` use and do not define, in order of first use."""
+    inside = [inner for block in blocks for inner in block.all_blocks()]
+    used = [v for block in inside for v in (*(v for op in block.ops for v in op.operands()), *values_in(block.yields))]
+    own = set(inside)
+    return [value for value in dict.fromkeys(used) if value.block not in own]
+
+
+def type_of(operand: Any) -> Any:
+    """The type of a value or a numeric constant, else None."""
+    return operand.type if type(operand) is Value else types.of(operand)
+
+
+def ndim(operand: Any) -> int:
+    kind = type_of(operand)
+    return kind.ndim if isinstance(kind, Numeric) else 0
+
+
+def is_list(operand: Any) -> bool:
+    return type(operand) is Value and isinstance(operand.type, ListOf)
+
+
+def is_numeric(operand: Any) -> bool:
+    return isinstance(type_of(operand), Numeric)
+
+
+def is_mutable(operand: Any) -> bool:
+    kind = operand.type if type(operand) is Value else None
+    return isinstance(kind, ListOf) or (isinstance(kind, Numeric) and kind.held_by(types.Holder.ARRAY))
+
+
+def made_by(operand: Any, *targets: Any) -> Op | None:
+    """The operation that defines `operand`, if its target is one of those given."""
+    op = operand.op if type(operand) is Value else None
+    return op if op is not None and any(op.target is target for target in targets) else None

@@ -1,0 +1,118 @@
+"""Types. A number's rank is always known; its dtype, and whether Python or NumPy holds it, may be one of a few."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Holder(enum.IntEnum):
+    """Python's numbers differ from NumPy's scalars in promotion, overflow and division by zero."""
+
+    PYTHON = 0
+    SCALAR = 1
+    ARRAY = 2
+
+
+class Kind(NamedTuple):
+    holder: Holder
+    dtype: np.dtype[Any]
+
+    def __str__(self) -> str:
+        return type(self.dtype.type(0).item()).__name__ if self.holder is Holder.PYTHON else self.dtype.name
+
+
+@dataclass(frozen=True)
+class Numeric:
+    ndim: int
+    kinds: frozenset[Kind]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The widest dtype the value may have. A Python number gives way to NumPy's, as it does in arithmetic."""
+        return np.result_type(*[k.dtype.type(0).item() if k.holder is Holder.PYTHON else k.dtype for k in self.kinds])
+
+    def may_be(self, dtype_kinds: str) -> bool:
+        return any(kind.dtype.kind in dtype_kinds for kind in self.kinds)
+
+    def is_always(self, dtype_kinds: str) -> bool:
+        return all(kind.dtype.kind in dtype_kinds for kind in self.kinds)
+
+    def held_by(self, holder: Holder) -> bool:
+        return any(kind.holder is holder for kind in self.kinds)
+
+    @property
+    def is_python(self) -> bool:
+        return all(kind.holder is Holder.PYTHON for kind in self.kinds)
+
+    def __str__(self) -> str:
+        names = " | ".join(sorted(map(str, self.kinds)))
+        return f"{names}[{', '.join(':' * self.ndim)}]" if self.held_by(Holder.ARRAY) else names
+
+
+@dataclass(eq=False)
+class ListOf:
+    """A list whose length is known only at run time. The element type grows as the code is read."""
+
+    element: Numeric | None = None
+    is_read: bool = False
+
+    def __str__(self) -> str:
+        return f"list[{self.element or ''}]"
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """An object that is only passed along: a string, an exception, a random generator."""
+
+    cls: type
+
+    def __str__(self) -> str:
+        return self.cls.__name__
+
+
+Type = Numeric | ListOf | Opaque
+
+
+def array(dtype: Any, ndim: int) -> Numeric:
+    return Numeric(ndim, frozenset({Kind(Holder.ARRAY, np.dtype(dtype))}))
+
+
+def scalar(dtype: Any) -> Numeric:
+    return Numeric(0, frozenset({Kind(Holder.SCALAR, np.dtype(dtype))}))
+
+
+_PYTHON = {cls: Numeric(0, frozenset({Kind(Holder.PYTHON, np.dtype(cls))})) for cls in (bool, int, float, complex)}
+BOOL, INT, FLOAT, COMPLEX = _PYTHON.values()
+
+
+def of(value: Any) -> Numeric | None:
+    """The type of a plain number or array."""
+    if type(value) in _PYTHON:
+        return _PYTHON[type(value)]
+    is_numpy = type(value) is np.ndarray or (isinstance(value, np.generic) and type(value) is value.dtype.type)
+    if not is_numpy or value.dtype.kind not in "biufc" or not value.dtype.isnative:
+        return None
+    return array(value.dtype, value.ndim) if type(value) is np.ndarray else scalar(value.dtype)
+
+
+def join(a: Type | None, b: Type | None) -> Type | None:
+    """A type that covers both, if there is one. Lists are never merged, so each has one known identity."""
+    if isinstance(a, Numeric) and isinstance(b, Numeric) and a.ndim == b.ndim:
+        return Numeric(a.ndim, a.kinds | b.kinds)
+    return a if isinstance(a, Opaque) and a == b else None
+
+
+def adjoint(primal: Numeric) -> Numeric:
+    """The type of a value's derivative. Python floats are quicker than NumPy's, so either may stand for a float64."""
+    dtype = primal.dtype if primal.may_be("fc") else np.dtype(float)
+    if primal.ndim:
+        return array(dtype, primal.ndim)
+    return Numeric(0, scalar(dtype).kinds | (FLOAT.kinds if dtype == np.float64 else frozenset()))
+
+
+def zero(kind: Numeric) -> Any:
+    return 0.0 if kind.dtype == np.float64 else kind.dtype.type(0)
