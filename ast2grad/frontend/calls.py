@@ -1,0 +1,209 @@
+"""Calls. One with a record becomes an operation; one to a Python function is inlined."""
+
+from __future__ import annotations
+
+import abc
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from .. import nests
+from ..errors import NotStatic, SourceError
+from ..ir import inference
+from ..ir.nodes import Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
+from ..ir.types import Holder
+from ..origin import public_name
+from ..rules import outputs
+from ..rules.registry import Composite, Constant, Primitive, Record, lookup
+from . import intrinsics
+from .containers import Containers, describe
+from .flow import RESULT, RETURNED, SKIP, STOP
+from .scopes import local_names
+from .source import syntax_tree
+from .values import UNSET, Closure, External, Frame, Partial
+
+Args, Kwargs = tuple[Any, ...], dict[str, Any]
+
+_DEEPEST_CALL = 40
+_MOST_ACTIVATIONS = 3
+_DECIDE_TYPES = frozenset(["axis", "axes", "axis1", "axis2", "source", "destination", "keepdims", "ord", "dtype"])
+
+
+class Calls(Containers, abc.ABC):
+    @abc.abstractmethod
+    def run_body(self, node: Any) -> Any:
+        """Lower the body of a function in the current frame, and return its result."""
+
+    def call(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if isinstance(function, Partial):
+            return self.call(function.function, (*function.args, *args), {**function.kwargs, **kwargs})
+        if isinstance(function, Closure):
+            return self._inline(function.node, function.frame.function, function.frame, function.defaults, args, kwargs)
+        if isinstance(function, External):
+            return self._call_external(function, args, kwargs)
+        if not callable(function):
+            raise NotStatic(f"{describe(function)} is called")
+        if (handler := intrinsics.handler_for(function)) is not None:
+            try:
+                intrinsics.signature(handler).bind(self, function, *args, **kwargs)
+            except TypeError:
+                raise NotStatic(f"{public_name(function)} is called with these arguments") from None
+            if (result := handler(self, function, *args, **kwargs)) is not NotImplemented:
+                return result
+        if (record := lookup(function)) is not None:
+            return self._recorded(record, function, args, kwargs)
+        return self.inline(
+            getattr(function, "__wrapped__", None) if type(function) is type(np.sum) else function, args, kwargs
+        )
+
+    def _call_external(self, function: External, args: Args, kwargs: Kwargs) -> Any:
+        value = function.value
+        if isinstance(value, types.FunctionType):
+            return self.inline(function, args, kwargs)
+        if isinstance(value, type) and hasattr(value, "_fields") and "__new__" in vars(value):
+            return intrinsics.make_namedtuple(value, args, kwargs)
+        if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
+            return self.call(self.externals.attribute(function, "py_func", value.py_func), args, kwargs)
+        method = getattr(type(value), "__call__", None)  # noqa: B004
+        if not isinstance(method, types.FunctionType) or hasattr(value, "bprop") or lookup(value):
+            raise NotStatic(f"{public_name(value)} is called")
+        self.externals.require(f"not hasattr({function.name}, 'bprop') and lookup({function.name}) is None")
+        return self.call(self.externals.read(f"type({function.name}).__call__", method), (function, *args), kwargs)
+
+    # Inlining
+
+    def inline(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        real = function.value if isinstance(function, External) else function
+        if not isinstance(real, types.FunctionType):
+            raise NotStatic(f"{public_name(real)} has no rule")
+        try:
+            node = syntax_tree(real)
+        except SourceError as error:
+            raise NotStatic(error.reason) from None
+        return self._inline(node, function, None, None, args, kwargs)
+
+    def _inline(
+        self, node: Any, function: Any, parent: Frame | None, defaults: Kwargs | None, args: Args, kwargs: Kwargs
+    ) -> Any:
+        name, outer = getattr(node, "name", "<lambda>"), (self.frame, self.position, self.is_users)
+        path = (*self.frame.path, self.site, node)
+        if path.count(node) > _MOST_ACTIVATIONS or len(path) > 2 * _DEEPEST_CALL:
+            raise NotStatic(f"{name} is recursive")
+        frame = Frame(function, name, local_names(node), path, self.position, parent)
+        frame.variables = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
+        frame.variables |= self._bind(node, function, defaults, args, kwargs)
+        self.frame = frame
+        try:
+            return self.run_body(node)
+        except NotStatic as error:
+            error.position = error.position or self.position
+            raise
+        finally:
+            self.frame, self.position, self.is_users = outer
+            self.site = path[-2]
+
+    def _bind(self, node: Any, function: Any, defaults: Kwargs | None, args: Args, kwargs: Kwargs) -> Kwargs:
+        spec = node.args
+        positional = [arg.id for arg in spec.posonlyargs + spec.args]
+        by_keyword = [arg.id for arg in spec.args + spec.kwonlyargs]
+        bound, extra = dict(zip(positional, args)), {key: x for key, x in kwargs.items() if key not in by_keyword}
+        named = {key: value for key, value in kwargs.items() if key in by_keyword}
+        if (len(args) > len(positional) and not spec.vararg) or (extra and not spec.kwarg) or bound.keys() & named:
+            raise NotStatic("a call's arguments do not fit its parameters")
+        bound |= named
+        for name in positional + by_keyword:
+            if name not in bound:
+                bound[name] = (
+                    self._default(function, positional, name) if defaults is None else defaults.get(name, UNSET)
+                )
+                if bound[name] is UNSET:
+                    raise NotStatic(f"a call lacks its argument {name}")
+        if spec.vararg:
+            bound[spec.vararg.id] = tuple(args[len(positional) :])
+        if spec.kwarg:
+            bound[spec.kwarg.id] = extra
+        if isinstance(function, External):
+            for name, value in bound.items():
+                if type(value) is Value and not value.name:
+                    value.name = name
+        return bound
+
+    def _default(self, function: Any, positional: list[str], name: str) -> Any:
+        real = function.value if isinstance(function, External) else function
+        store, key = (
+            ("__defaults__", positional.index(name) - len(positional))
+            if name in positional
+            else ("__kwdefaults__", name)
+        )
+        try:
+            value = getattr(real, store)[key]
+        except (LookupError, TypeError):
+            return UNSET
+        if isinstance(function, External):
+            return self.externals.read(f"({function.name}.{store} or {{}})[{key!r}]", value, name)
+        return self.externals.library(value, name)
+
+    # Functions that have a record
+
+    def _recorded(self, record: Record, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        out, rest, options = outputs.split_out(function, args, kwargs)
+        if out is not None:
+            if not ndim(out):
+                raise NotStatic(f"{public_name(function)} writes to {describe(out)}")
+            return self.inline(outputs.into, (out, function, rest, options), {})
+        if isinstance(record, Primitive):
+            return self._primitive(record, function, rest, options)
+        if isinstance(record, Constant) and record.static:
+            if record.for_complex and type_of(self.operand(rest[0])).may_be("c"):
+                return self.inline(record.for_complex, rest, options)
+            return self.pure(function, *self.concrete(rest), **self._with_fixed_options(options))
+        if isinstance(record, Composite):
+            if not record.writes and _has_no_variable((rest, options)):
+                return self.pure(function, *rest, **options)
+            return self.inline(record.implementation, rest, options)
+        raise NotStatic(f"{public_name(function)} is dispatched at run time")
+
+    def _with_fixed_options(self, options: Kwargs) -> Kwargs:
+        return {name: self.fixed(x) if name in _DECIDE_TYPES else self.concrete(x) for name, x in options.items()}
+
+    def _primitive(self, record: Primitive, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        bound = record.bind(args, kwargs)
+        if bound is None:
+            if isinstance(function, np.ufunc) and kwargs:
+                return self.inline(outputs.ufunc_with_options, (function, *args), kwargs)
+            if record.otherwise:
+                return self.inline(record.otherwise, args, kwargs)
+        if bound is None or not record.static:
+            raise NotStatic(f"this call of {public_name(function)} is dispatched at run time")
+        for name, value in bound.items():
+            if name == record.sequence:
+                bound[name] = tuple(map(self.operand, self.listed(value)))
+            elif value is not None and (name in record.derivatives or (name in record.steps and is_list(value))):
+                bound[name] = self.operand(value)
+        args, kwargs = record.parameters.replace(args, kwargs, self._with_fixed_options(bound))
+        return self.pure(function, *args, **kwargs)
+
+    def binary(self, function: Any, left: Any, right: Any) -> Any:
+        if is_numeric(left) and is_numeric(right):
+            return self.pure(function, left, right)
+        if function is operator.mul and isinstance(right, (tuple, list)) and inference.is_index(left):
+            left, right = right, left
+        if function is operator.mul and isinstance(left, (tuple, list)) and inference.is_index(right):
+            return intrinsics.repeat(self, left, right)
+        if any(is_numeric(side) and not type_of(side).held_by(Holder.PYTHON) for side in (left, right)):
+            return self.pure(function, self.operand(left), self.operand(right))
+        if function is operator.add and type(left) is type(right) and isinstance(left, (tuple, list)):
+            return self.new_list(self.site, left + right) if isinstance(left, list) else left + right  # type: ignore[operator]
+        if isinstance(left, str) and not values_in(right):
+            return intrinsics.evaluated(function, left, self.concrete(right))
+        raise NotStatic(f"an operator is applied to {describe(left)} and {describe(right)}")
+
+
+def _has_no_variable(nest: Any) -> bool:
+    """Whether a call's arguments are all constants or single integers, so that it can be left as it is written."""
+    return all(
+        not is_mutable(leaf) and inference.is_index(leaf) if type(leaf) is Value else intrinsics.is_constant(leaf)
+        for leaf in nests.leaves(nest)
+    )

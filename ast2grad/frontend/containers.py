@@ -1,0 +1,259 @@
+"""Subscripts, writes and iteration, for arrays, tuples, dicts and both kinds of list."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .. import nests
+from ..errors import NotStatic
+from ..ir import inference, types
+from ..ir.nodes import (
+    ADD_TO,
+    IF,
+    LIST,
+    RAISE,
+    SUBTRACT_FROM,
+    Block,
+    Value,
+    is_list,
+    is_numeric,
+    ndim,
+    type_of,
+    values_in,
+)
+from ..ir.types import Holder, ListOf
+from .externals import Externals
+from .flow import Flow
+from .values import Abstract, Built, Items, Range, Restart
+
+_IN_PLACE = {operator.add: ADD_TO, operator.sub: SUBTRACT_FROM}
+
+
+class Containers(Flow):
+    externals: Externals
+    site: Any  # The syntax node being lowered.
+    iterated: tuple[Any, ...] = ()
+    lists: dict[Any, ListOf]  # The list displays found to need a real list at run time.
+
+    def operand(self, value: Any) -> Any:
+        """`value` as one number or array, as NumPy would convert it."""
+        if isinstance(value, Range):
+            return self.pure(np.arange, value.start, value.stop, value.step)
+        if is_list(value) or (isinstance(value, (tuple, list)) and all(map(is_numeric, nests.leaves(value)))):
+            return self.pure(np.array, value)
+        if isinstance(value, (tuple, list)):
+            return self.pure(np.array, [self.operand(item) for item in value])
+        if not is_numeric(value):
+            raise NotStatic(f"{describe(value)} is used as a number")
+        return value
+
+    def concrete(self, nest: Any) -> Any:
+        """`nest`, which must be something that generated code can spell."""
+        for leaf in nests.leaves(nest):
+            if isinstance(leaf, Abstract):
+                raise NotStatic(f"{describe(leaf)} is passed to a library function")
+        return nest
+
+    def fixed(self, nest: Any) -> Any:
+        """`nest` as constants. The compiled code is then specific to the integer inputs in it."""
+        nest = nests.map_leaves(self.externals.pinned, self.concrete(nest))
+        if values_in(nest):
+            raise NotStatic("a number that decides a type or a structure is known only at run time")
+        return nest
+
+    # Lists
+
+    def new_list(self, site: Any, items: list[Any], always_real: bool = False) -> Any:
+        site = site, self.frame.path
+        if site in self.lists or always_real:
+            return self.real_list(self.lists.setdefault(site, ListOf()), items)
+        built = Built(items)
+        built.block, built.site = self.block, site
+        return built
+
+    def real_list(self, kind: ListOf, items: Any) -> Value:
+        for item in items:
+            self.admit(kind, item)
+        return self.emit(LIST, items, results=[kind]).result
+
+    def admit(self, kind: ListOf, item: Any) -> None:
+        """Widen a list's element type to cover `item`."""
+        wider = types.join(kind.element or type_of(item), type_of(item))
+        if not isinstance(wider, types.Numeric):
+            raise NotStatic("a list that changes at run time holds more than numbers or arrays of one rank")
+        if wider != kind.element:
+            kind.element = wider
+            if kind.is_read:
+                raise Restart
+
+    def element_type(self, items: Value) -> types.Numeric:
+        items.type.is_read = True
+        if items.type.element is None:
+            raise NotStatic("a list is read before anything is known to be in it")
+        element: types.Numeric = items.type.element
+        return element
+
+    def changeable(self, items: Any) -> Any:
+        """A list that is about to change."""
+        if isinstance(items, Built) and items.block is not self.block:
+            if items.site is None:
+                raise NotStatic("a list from outside the function, or from one of several paths, is changed")
+            self.lists[items.site] = ListOf()
+            raise Restart
+        if any(items is each for each in self.iterated):
+            raise NotStatic("a list is changed while a loop runs over it")
+        if is_list(items) and items in self.externals.inputs:
+            raise NotStatic("a list from outside the function is changed")
+        return items
+
+    def append_to(self, items: Any, item: Any) -> None:
+        if is_list(self.changeable(items)):
+            self.admit(items.type, item)
+            self.emit(list.append, (items, item))
+        else:
+            items.append(item)
+
+    def length(self, value: Any) -> Any:
+        if isinstance(value, (tuple, list, dict, str)):
+            return len(value)
+        if isinstance(value, Range):
+            span = self.pure(operator.sub, value.stop, value.start)
+            if value.step != 1:
+                span = self.pure(operator.neg, self.pure(operator.floordiv, self.pure(operator.neg, span), value.step))
+            return self.pure(max, span, 0)
+        if is_list(value):
+            return self.emit(len, (value,), results=[types.INT]).result
+        if not ndim(value):
+            raise NotStatic(f"the length of {describe(value)} is taken")
+        return self.dim(value, 0)
+
+    # Subscripts
+
+    def index(self, index: Any) -> Any:
+        """An array's index, with its lists made arrays."""
+        if type(index) is not tuple:
+            return self._index_part(index)
+        return tuple(map(self._index_part, index))
+
+    def _index_part(self, part: Any) -> Any:
+        if part is None or part is ... or type(part) is slice:
+            return self.concrete(part)
+        part = self.operand(part)
+        kind = type_of(part)
+        if not inference.is_index(part) and not (kind.ndim and (kind.is_always("iu") or kind.is_always("b"))):
+            raise NotStatic(f"{describe(part)} is used as an index")
+        return part
+
+    def subscript(self, owner: Any, index: Any) -> Any:
+        if ndim(owner):
+            return self.item(owner, self.index(index))
+        if is_numeric(owner) and not type_of(owner).held_by(Holder.PYTHON):
+            if type_of(owner).held_by(Holder.ARRAY) and index != ():
+                raise NotStatic("a view is taken of an array of no dimensions")
+            return self.pure(operator.getitem, self.pure(np.array, owner), self.index(index))
+        if isinstance(owner, (tuple, list)) and type(index) is Value and _is_uniform(owner):
+            owner = self.real_list(ListOf(), owner)
+        if is_list(owner) and inference.is_index(index):
+            return self.emit(operator.getitem, (owner, index), results=[self.element_type(owner)]).result
+        if not isinstance(owner, (tuple, list, dict, str)):
+            raise NotStatic(f"{describe(owner)} is subscripted")
+        try:
+            found = owner[self.fixed(index)]
+        except (LookupError, TypeError) as error:
+            raise NotStatic(f"a subscript fails: {error!r}") from None
+        return self.new_list(self.site, found) if type(found) is list else found
+
+    def store(self, owner: Any, index: Any, value: Any) -> None:
+        if ndim(owner):
+            self.emit(operator.setitem, (owner, self.index(index), self.operand(value)))
+        elif isinstance(owner, Built) and type(index) is int and -len(owner) <= index < len(owner):
+            self.changeable(owner)[index] = value
+        elif (is_list(owner) or isinstance(owner, Built)) and inference.is_index(index):
+            if isinstance(owner, Built):
+                owner.block = None
+            self.admit(self.changeable(owner).type, value)
+            self.emit(operator.setitem, (owner, index, value))
+        else:
+            raise NotStatic(f"an item of {describe(owner)} is assigned")
+
+    def update(self, array: Value, index: Any, function: Any, value: Any) -> None:
+        """`array[index] op= value`, for a basic index."""
+        old, value = self.item(array, index), self.operand(value)
+        new = inference.result_type(function, (old, value), {})
+        if new.ndim != ndim(old) or (new.ndim and not np.can_cast(new.dtype, old.type.dtype, "same_kind")):
+            raise NotStatic("an augmented assignment does not fit its target")
+        if function in _IN_PLACE and new.dtype.kind == old.type.dtype.kind:
+            self.emit(_IN_PLACE[function], (old, ..., value) if new.ndim else (array, index, value))
+        else:
+            self.emit(operator.setitem, (array, index, self.pure(function, old, value)))
+
+    # Iteration
+
+    def items(self, source: Any) -> Items:
+        if isinstance(source, Items):
+            return source
+        if isinstance(source, Range):
+            return Items(source)
+        if isinstance(source, (tuple, list, dict, str)):
+            return Items(known=list(source), lists=(source,) if isinstance(source, list) else ())
+        over = Range(0, self.length(source))
+        return Items(over, lambda i: self.subscript(source, i), lists=(source,) if is_list(source) else ())
+
+    def counted(self, items: Items) -> Items:
+        """The same items, over a range that counts up from zero."""
+        over = items.over
+        if over is None:
+            known = tuple(items.known or ())
+            return Items(Range(0, len(known)), lambda i: self.subscript(known, i), lists=items.lists)
+        if (over.start, over.step, over.reverse) == (0, 1, False):
+            return items
+        count = self.length(over)
+
+        def at(i: Any) -> Any:
+            place = self.pure(operator.sub, self.pure(operator.sub, count, 1), i) if over.reverse else i
+            return items.at(self.pure(operator.add, over.start, self.pure(operator.mul, place, over.step)))
+
+        return Items(Range(0, count), at, lists=items.lists)
+
+    def positions(self, items: Items, most: int) -> range | None:
+        """The indices of `items`, if they are known and few."""
+        over = items.over
+        if over is None or values_in((over.start, over.stop, over.step)):
+            return None
+        known = range(over.start, over.stop, over.step)
+        return (known[::-1] if over.reverse else known) if len(known) <= most else None
+
+    def listed(self, source: Any) -> list[Any]:
+        """Each item of an iterable whose length is known at compile time."""
+        items = self.items(source)
+        if items.known is not None:
+            return list(items.known)
+        if (positions := self.positions(items, 64)) is None:
+            raise NotStatic("the number of items is known only at run time")
+        return [items.at(i) for i in positions]
+
+    def unpacked(self, source: Any, count: int) -> list[Any]:
+        if not ndim(source) and not is_list(source):
+            if len(items := self.listed(source)) != count:
+                raise NotStatic("the wrong number of values is unpacked")
+            return items
+        length = self.length(source)
+        for compare, message in [(operator.gt, "too many"), (operator.lt, "not enough")]:
+            with self.inside(Block()) as arm:
+                self.emit(RAISE, (self.exception(ValueError, f"{message} values to unpack (expected {count})"),))
+            self.emit(IF, (self.pure(compare, length, count),), blocks=[arm, Block()])
+        return [self.subscript(source, i) for i in range(count)]
+
+
+def _is_uniform(items: Any) -> bool:
+    return bool(items) and all(map(is_numeric, items)) and len(set(map(ndim, items))) == 1
+
+
+def describe(value: Any) -> str:
+    if type(value) is Value:
+        return f"a value of type {value.type}"
+    value = getattr(value, "value", value) if isinstance(value, Abstract) else value
+    return "None" if value is None else f"a {'list' if isinstance(value, list) else type(value).__name__}"

@@ -1,0 +1,388 @@
+"""Lowering expressions."""
+
+from __future__ import annotations
+
+import abc
+import builtins
+import operator
+import types
+from collections.abc import Callable
+from typing import Any
+
+import gast
+import numpy as np
+
+from .. import nests
+from ..errors import NotStatic, Position
+from ..ir import inference
+from ..ir import types as ir_types
+from ..ir.nodes import FORMAT, Value, is_list, is_numeric, ndim, type_of, values_in
+from ..ir.types import Holder
+from ..rules.shapes import ATTRIBUTES
+from .calls import Calls
+from .containers import describe
+from .flow import RESULT, RETURNED, SKIP, STOP
+from .intrinsics import evaluated
+from .operators import BINARY, COMPARISONS, UNARY
+from .scopes import assigned_names
+from .values import UNSET, Abstract, Closure, External, Frame, Items, Partial, Range
+
+# Calls that use up a generator expression at once, so that it can be lowered as a list.
+_CONSUMERS = (sum, min, max, tuple, list)
+_PLAIN_MEMBERS = (types.FunctionType, types.MemberDescriptorType, staticmethod, classmethod)
+POSITIONS = "__positions__"  # In generated code's globals: the user's position for each line.
+
+
+class Expressions(Calls):
+    @abc.abstractmethod
+    def assign(self, target: Any, value: Any) -> None: ...
+
+    @abc.abstractmethod
+    def for_each(
+        self, site: Any, source: Any, assigned: list[str], body: Callable[[Any], None], unroll: bool
+    ) -> None: ...
+
+    @property
+    def is_generated(self) -> bool:
+        function = self.frame.function
+        return not isinstance(function, External) and POSITIONS in function.__globals__
+
+    def locate(self, node: Any) -> None:
+        """Attribute the next operations to `node`, or to the user's call if `node` is a library's."""
+        frame, self.site = self.frame, node
+        self.is_users = isinstance(frame.function, External)
+        if self.is_users:
+            filename, end = frame.function.value.__code__.co_filename, node.end_col_offset
+            end = end if node.end_lineno == node.lineno else None
+            self.position = Position(filename, frame.name, node.lineno, node.col_offset, end, frame.caller)
+        else:
+            self.position = frame.function.__globals__.get(POSITIONS, {}).get(node.lineno, frame.caller)
+
+    def evaluate(self, node: Any) -> Any:
+        method = getattr(self, f"_{type(node).__name__}", None)
+        self.locate(node)
+        if method is None:
+            raise NotStatic(f"a {type(node).__name__} expression is dispatched at run time")
+        return method(node)
+
+    def evaluate_all(self, nodes: list[Any]) -> list[Any]:
+        values = []
+        for node in nodes:
+            is_starred = isinstance(node, gast.Starred)
+            values += self.listed(self.evaluate(node.value)) if is_starred else [self.evaluate(node)]
+        return values
+
+    def truth(self, value: Any) -> Any:
+        """A Python bool, or a value to branch on."""
+        if is_list(value):
+            return self.pure(operator.ne, self.length(value), 0)
+        if type(value) is Value:
+            if not is_numeric(value):
+                raise NotStatic(f"the truth of {describe(value)} is tested")
+            return value if value.type.is_always("b") and not value.type.ndim else self.pure(bool, value)
+        if isinstance(value, External) and not any(
+            hasattr(type(value.value), name) for name in ("__bool__", "__len__")
+        ):
+            return True
+        if isinstance(value, (External, Range)):
+            raise NotStatic(f"the truth of {describe(value)} is tested")
+        return bool(value)
+
+    def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        if type(condition) is Value:
+            return self.branch(condition, if_true, if_false)
+        return if_true() if condition else if_false()
+
+    def test(self, node: Any) -> Any:
+        """The truth of an expression, for which `a and b` need not have operands of one type."""
+        if isinstance(node, gast.BoolOp):
+            return self._short_circuit(node.values, isinstance(node.op, gast.And), self.test)
+        value = self.evaluate(node)
+        self.locate(node)
+        return self.truth(value)
+
+    # Names and attributes
+
+    def _Name(self, node: Any) -> Any:
+        name, frame = node.id, self.frame
+        while name not in frame.locals and frame.parent:
+            frame = frame.parent
+        if name in frame.locals:
+            return self.assigned_value(name, frame.variables.get(name, UNSET))
+        outside = frame.function if isinstance(frame.function, External) else None
+        function = outside.value if outside else frame.function
+        if name in function.__code__.co_freevars:
+            place = function.__code__.co_freevars.index(name)
+            if (cell := function.__closure__[place]) == types.CellType():
+                raise NotStatic(f"{name} is not yet assigned")
+            value, source = cell.cell_contents, f".__closure__[{place}].cell_contents"
+        elif name in function.__globals__:
+            value, source = function.__globals__[name], f".__globals__[{name!r}]"
+        elif hasattr(builtins, name):
+            if outside:
+                self.externals.require(f"{name!r} not in {outside.name}.__globals__")
+            return self.externals.library(getattr(builtins, name))
+        else:
+            raise NotStatic(f"{name} is not defined")
+        return (
+            self.externals.read(outside.name + source, value, name) if outside else self.externals.library(value, name)
+        )
+
+    def _Attribute(self, node: Any) -> Any:
+        owner = self.evaluate(node.value)
+        self.locate(node)
+        return self.attribute(owner, node.attr)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if is_numeric(owner):
+            return self._number_attribute(owner, name)
+        if isinstance(owner, External):
+            return self._external_attribute(owner, name)
+        if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+            return getattr(owner, name)
+        if type(owner) is Value or isinstance(owner, (tuple, list, dict, str)):
+            cls = list if is_list(owner) or isinstance(owner, list) else getattr(type_of(owner), "cls", type(owner))
+            return Partial(evaluated(getattr, cls, name), (owner,))
+        if isinstance(owner, (Abstract, slice)):
+            raise NotStatic(f"the attribute {name} of {describe(owner)} is read")
+        return self.externals.library(evaluated(getattr, owner, name), name)
+
+    def _number_attribute(self, number: Any, name: str) -> Any:
+        kind = type_of(number)
+        if name in ("real", "imag") or (name in ATTRIBUTES and kind.ndim):
+            return self.call(ATTRIBUTES[name], (number,), {})
+        if kind.is_python:
+            raise NotStatic(f"the attribute {name} of a Python number is read")
+        if name in ("shape", "size", "ndim"):
+            return self.call(getattr(np, name), (number,), {})
+        if name in ("dtype", "itemsize"):
+            return inference.agreed(lambda x: getattr(np.asarray(x), name), number)
+        method = getattr(np.ndarray, name, None)
+        if callable(method) and kind.ndim:
+            return Partial(method, (number,))
+        if name == "item" and kind.dtype.kind == "f":
+            return Partial(float, (number,))
+        if name == "copy" and not kind.held_by(Holder.ARRAY):
+            return Partial(operator.pos, (number,))
+        if name in ("sum", "mean", "max", "min", "conj", "any", "all"):
+            return Partial(getattr(np, name), (number,))
+        raise NotStatic(f"the attribute {name} of {describe(number)} is read")
+
+    def _external_attribute(self, owner: External, name: str) -> Any:
+        value = owner.value
+        classes = value.__mro__ if isinstance(value, type) else type(value).__mro__
+        member = next((vars(cls)[name] for cls in classes if name in vars(cls)), None)
+        if type(member) is property and member.fget and not isinstance(value, type):
+            getter = self.externals.read(f"getattr(type({owner.name}), {name!r}).fget", member.fget)
+            return self.call(getter, (owner,), {})
+        computes = hasattr(member, "__get__") and not isinstance(member, _PLAIN_MEMBERS)
+        is_hooked = not isinstance(type(value).__getattribute__, types.WrapperDescriptorType)
+        is_stored = member is not None or name in getattr(value, "__dict__", ())
+        if computes or is_hooked or not is_stored:
+            raise NotStatic(f"the attribute {name} of {describe(owner)} is computed")
+        try:
+            return self.externals.attribute(owner, name, getattr(value, name))
+        except AttributeError:
+            raise NotStatic(f"{describe(owner)} has no attribute {name}") from None
+
+    # Displays
+
+    def _Constant(self, node: Any) -> Any:
+        return node.value
+
+    def _Tuple(self, node: Any) -> Any:
+        return tuple(map(self.storable, self.evaluate_all(node.elts)))
+
+    def _List(self, node: Any) -> Any:
+        items = list(map(self.storable, self.evaluate_all(node.elts)))
+        self.locate(node)
+        # Generated code's lists are all stacks, and finding that out one by one would take a pass for each.
+        return self.new_list(node, items, always_real=self.is_generated and not items)
+
+    def _Dict(self, node: Any) -> Any:
+        table: dict[Any, Any] = {}
+        for key, value in zip(node.keys, node.values):
+            entry = (
+                {self.fixed(self.evaluate(key)): self.storable(self.evaluate(value))} if key else self.evaluate(value)
+            )
+            table |= self._mapping(entry)
+        return table
+
+    def _mapping(self, value: Any) -> dict[Any, Any]:
+        if type(value) is not dict:
+            raise NotStatic(f"{describe(value)} is unpacked with **")
+        return value
+
+    def _Slice(self, node: Any) -> Any:
+        return slice(*[part and self.evaluate(part) for part in (node.lower, node.upper, node.step)])
+
+    def _JoinedStr(self, node: Any) -> Any:
+        parts = []
+        for part in node.values:
+            if isinstance(part, gast.Constant):
+                parts.append(part.value)
+            else:
+                value = self.concrete(self.evaluate(part.value))
+                parts.append(
+                    (value, part.conversion, self.fixed(self.evaluate(part.format_spec)) if part.format_spec else "")
+                )
+        if all(isinstance(part, str) for part in parts):
+            return "".join(parts)
+        return self.emit(FORMAT, parts, results=[ir_types.Opaque(str)]).result
+
+    def _Lambda(self, node: Any) -> Closure:
+        spec = node.args
+        named = [*zip((spec.posonlyargs + spec.args)[::-1], spec.defaults[::-1])][::-1]
+        named += zip(spec.kwonlyargs, spec.kw_defaults)
+        return Closure(node, self.frame, {name.id: self.evaluate(default) for name, default in named if default})
+
+    def storable(self, value: Any) -> Any:
+        if isinstance(value, Items) and self.is_users:
+            raise NotStatic("an iterator is kept for later")
+        return value
+
+    def _ListComp(self, node: Any) -> Any:
+        source = self.evaluate(node.generators[0].iter)
+        outer, result = self.frame, self.new_list(node, [])
+        names = frozenset(assigned_names([generator.target for generator in node.generators]))
+        flags = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
+        self.frame = Frame(outer.function, outer.name, names, outer.path, outer.caller, outer, flags)
+
+        def clause(k: int, source: Any) -> None:
+            generator = node.generators[k]
+
+            def body(item: Any) -> None:
+                self.assign(generator.target, item)
+                guarded(generator.ifs)
+
+            def guarded(conditions: list[Any]) -> None:
+                if conditions:
+                    self.choose(self.test(conditions[0]), lambda: guarded(conditions[1:]), lambda: None)
+                elif k + 1 < len(node.generators):
+                    clause(k + 1, self.evaluate(node.generators[k + 1].iter))
+                else:
+                    self.append_to(result, self.storable(self.evaluate(node.elt)))
+
+            self.for_each(generator, source, [], body, unroll=True)
+
+        try:
+            clause(0, source)
+        finally:
+            self.frame = outer
+        return result
+
+    # Operators
+
+    def _BinOp(self, node: Any) -> Any:
+        spine = [node]  # A long sum nests to the left, deeper than Python lets a function recurse.
+        while isinstance(spine[-1].left, gast.BinOp):
+            spine.append(spine[-1].left)
+        left = self.evaluate(spine[-1].left)
+        for each in reversed(spine):
+            right = self.evaluate(each.right)
+            self.locate(each)
+            left = self.binary(BINARY[type(each.op)].function, left, right)
+        return left
+
+    def _UnaryOp(self, node: Any) -> Any:
+        if isinstance(node.op, gast.Not):
+            return self.negated(self.test(node.operand))
+        value = self.evaluate(node.operand)
+        self.locate(node)
+        if not is_numeric(value):
+            raise NotStatic(f"an operator is applied to {describe(value)}")
+        return self.pure(UNARY[type(node.op)].function, value)
+
+    def _BoolOp(self, node: Any) -> Any:
+        return self._short_circuit(node.values, isinstance(node.op, gast.And), self.evaluate)
+
+    def _short_circuit(self, nodes: list[Any], is_and: bool, evaluate: Callable[[Any], Any]) -> Any:
+        first = evaluate(nodes[0])
+        if len(nodes) == 1:
+            return first
+        arms = [lambda: self._short_circuit(nodes[1:], is_and, evaluate), lambda: first]
+        return self.choose(self.truth(first), *(arms if is_and else arms[::-1]))
+
+    def _IfExp(self, node: Any) -> Any:
+        return self.choose(self.test(node.test), lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
+
+    def _NamedExpr(self, node: Any) -> Any:
+        value = self.evaluate(node.value)
+        self.assign(node.target, value)
+        return value
+
+    def _Compare(self, node: Any) -> Any:
+        def chain(left: Any, k: int) -> Any:
+            right = self.evaluate(node.comparators[k])
+            self.locate(node)
+            result = self._compare(type(node.ops[k]), left, right)
+            if k + 1 == len(node.ops):
+                return result
+            return self.choose(self.truth(result), lambda: chain(right, k + 1), lambda: result)
+
+        return chain(self.evaluate(node.left), 0)
+
+    def _compare(self, kind: type, left: Any, right: Any) -> Any:
+        if kind in (gast.Is, gast.IsNot):
+            return self._is(left, right) == (kind is gast.Is)
+        if kind in (gast.In, gast.NotIn):
+            if isinstance(right, (dict, str)):
+                return evaluated(operator.contains, right, self.fixed(left)) == (kind is gast.In)
+            found: Any = False
+            for item in self.listed(right):
+                found = self.pure(operator.or_, found, self.truth(self._compare(gast.Eq, left, item)))
+            return found if kind is gast.In else self.negated(found)
+        function = COMPARISONS[kind].function
+        if is_numeric(left) and is_numeric(right):
+            return self.pure(function, left, right)
+        if not values_in(self.concrete((left, right))):
+            return evaluated(function, left, right)
+        if kind in (gast.Eq, gast.NotEq) and type(left) is type(right) is tuple:
+            equal: Any = len(left) == len(right)
+            for a, b in zip(left, right) if equal else ():
+                equal = self.pure(operator.and_, equal, self.truth(self._compare(gast.Eq, a, b)))
+            return equal if kind is gast.Eq else self.negated(equal)
+        if kind in (gast.Eq, gast.NotEq) and not ndim(left) + ndim(right):
+            if any(is_numeric(a) and (b is None or isinstance(b, str)) for a, b in [(left, right), (right, left)]):
+                return kind is gast.NotEq
+        if ndim(left) or ndim(right):
+            return self.pure(function, self.operand(left), self.operand(right))
+        raise NotStatic(f"{describe(left)} is compared with {describe(right)}")
+
+    def _is(self, left: Any, right: Any) -> bool:
+        if left is None or right is None or left is ... or right is ...:
+            return left is right
+        for flag, other in [(left, right), (right, left)]:
+            if type(flag) is bool and not (
+                type(other) is Value and is_numeric(other) and other.type.may_be("b") and not other.type.ndim
+            ):
+                return flag is other
+        if all(isinstance(side, (type, np.ufunc, types.FunctionType)) for side in (left, right)):
+            return left is right
+        raise NotStatic("the identity of two objects is compared")
+
+    # Subscripts and calls
+
+    def _Subscript(self, node: Any) -> Any:
+        owner, index = self.evaluate(node.value), self.evaluate(node.slice)
+        self.locate(node)
+        return self.subscript(owner, index)
+
+    def _Call(self, node: Any) -> Any:
+        function = self.evaluate(node.func)
+        if node.args and isinstance(node.args[0], gast.GeneratorExp) and any(function is f for f in _CONSUMERS):
+            args = [self._ListComp(node.args[0]), *self.evaluate_all(node.args[1:])]
+        else:
+            args = self.evaluate_all(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            given = {keyword.arg: value} if keyword.arg else self._mapping(value)
+            if kwargs.keys() & given.keys():
+                raise NotStatic("a keyword argument is given twice")
+            kwargs |= given
+        self.locate(node)
+        if isinstance(function, Abstract) and any(isinstance(leaf, Items) for leaf in nests.leaves((args, kwargs))):
+            if not isinstance(function, Partial) or isinstance(function.function, Abstract):
+                raise NotStatic("an iterator is passed to a function")
+        return self.call(function, tuple(args), kwargs)

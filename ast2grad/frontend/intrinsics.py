@@ -1,0 +1,325 @@
+"""Built-in functions and methods that the front end evaluates or expands, rather than call at run time."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import marks, nests, runtime
+from ..errors import NotStatic
+from ..ir import inference, types
+from ..ir.nodes import ADD_AT, REPEAT, Value, is_list, is_numeric, ndim, type_of, values_in
+from ..ir.types import Holder, ListOf
+from .flow import map_numbers
+from .operators import BINARY
+from .values import Abstract, Built, Closure, External, Items, Partial, Range
+
+if TYPE_CHECKING:
+    from .calls import Calls
+
+Handler = Callable[..., Any]
+
+_handlers: dict[int, Handler] = {}
+_DRAWS = frozenset(["normal", "standard_normal", "uniform", "random", "integers", "exponential", "poisson"])
+signature = functools.cache(inspect.signature)
+
+
+def handles(*functions: Any) -> Callable[[Handler], Handler]:
+    def decorate(handler: Handler) -> Handler:
+        _handlers.update(dict.fromkeys(map(id, functions), handler))
+        return handler
+
+    return decorate
+
+
+def handler_for(function: Any) -> Handler | None:
+    """A handler takes the lowering, the function and its arguments. It may return NotImplemented to stand aside."""
+    if handler := _handlers.get(id(function)):
+        return handler
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if owner is np.add and name == "at":
+        return _add_at
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return lambda low, cls, *args: low.exception(cls, *low.concrete(args))
+    if name == "default_rng" and function is np.random.default_rng:
+        return _default_rng
+    if getattr(function, "__qualname__", "") == f"Generator.{name}" and function is getattr(
+        np.random.Generator, name, None
+    ):
+        return _draw
+    if getattr(function, "__objclass__", None) is str:
+        return _at_compile_time
+    return None
+
+
+def is_constant(leaf: Any) -> bool:
+    return not isinstance(leaf, (Value, Abstract))
+
+
+def evaluated(function: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        result = function(*args, **kwargs)
+    except Exception as error:
+        raise NotStatic(f"a call on constants raises {error!r}") from None
+    return Built(result) if type(result) is list else result
+
+
+@handles(np.dtype, np.finfo, tuple.index, tuple.count, list.index, list.count, sorted)
+@handles(np.lib.array_utils.normalize_axis_index, np.lib.array_utils.normalize_axis_tuple)
+def _at_compile_time(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
+    return evaluated(function, *low.fixed(args), **low.fixed(kwargs))
+
+
+# Questions about types and shapes
+
+
+@handles(np.ndim, np.iscomplexobj, np.isrealobj, np.isscalar, np.result_type, np.can_cast, np.issubdtype)
+@handles(np.promote_types, runtime.adjoint_dtype)
+def _about_types(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
+    return inference.agreed(function, *low.concrete(args), **low.concrete(kwargs))
+
+
+@handles(isinstance, callable)
+def _isinstance(low: Calls, function: Any, value: Any, *classes: Any) -> Any:
+    classes = nests.map_leaves(lambda cls: cls.value if isinstance(cls, External) else cls, classes)
+    if isinstance(value, External):
+        return evaluated(function, value.value, *low.fixed(classes))
+    if isinstance(value, (Closure, Partial)) and function is callable:
+        return True
+    if isinstance(value, (tuple, list, dict)) or is_list(value):
+        return evaluated(function, [] if is_list(value) else value, *low.fixed(classes))
+    return inference.agreed(function, low.concrete(value), *low.fixed(classes))
+
+
+@handles(np.shape)
+def _shape(low: Calls, function: Any, a: Any) -> Any:
+    return low.shape(low.operand(a))
+
+
+@handles(np.size)
+def _size(low: Calls, function: Any, a: Any, axis: Any = None) -> Any:
+    shape = low.shape(low.operand(a))
+    if axis is not None:
+        return low.subscript(shape, low.fixed(axis))
+    return functools.reduce(functools.partial(low.pure, operator.mul), shape) if shape else 1
+
+
+handles(len)(lambda low, _, value: low.length(value))
+
+
+# Conversions that may do nothing
+
+
+@handles(np.array, np.asarray, np.asanyarray)
+def _convert(low: Calls, function: Any, a: Any = None, dtype: Any = None, *rest: Any, **options: Any) -> Any:
+    if rest or options or a is None:
+        return NotImplemented
+    array = low.operand(a)
+    kind = type_of(array)
+    is_already = kind == types.array(kind.dtype if dtype is None else evaluated(np.dtype, low.fixed(dtype)), kind.ndim)
+    if is_already and (function is not np.array or array is not a):
+        return array
+    if function is not np.array and kind.held_by(Holder.ARRAY) and len(kind.kinds) > 1:
+        return NotImplemented
+    return low.pure(np.array, array) if dtype is None else low.pure(np.array, array, dtype)
+
+
+@handles(np.real, np.ndarray.conj, np.ndarray.conjugate)
+def _same_if_real(low: Calls, function: Any, val: Any) -> Any:
+    return val if is_numeric(val) and type_of(val).is_always("f") else NotImplemented
+
+
+@handles(marks.stop_gradient)
+def _stop_gradient(low: Calls, function: Any, x: Any) -> Any:
+    if not all(is_numeric(leaf) or is_constant(leaf) for leaf in nests.leaves(x)):
+        raise NotStatic("stop_gradient is applied to more than numbers")
+    return map_numbers(lambda leaf: low.pure(function, leaf), x)
+
+
+# Iteration
+
+
+@handles(range)
+def _range(low: Calls, function: Any, first: Any, stop: Any = None, step: Any = 1) -> Range:
+    bounds = (0, first, 1) if stop is None else (first, stop, step)
+    if not all(map(inference.is_index, bounds)):
+        raise NotStatic("range is given something other than integers")
+    return Range(*bounds)
+
+
+handles(slice)(lambda low, _, *parts: slice(*low.concrete(parts)))
+
+
+@handles(reversed)
+def _reversed(low: Calls, function: Any, source: Any) -> Items:
+    items = low.items(source)
+    if isinstance(source, Items):
+        raise NotStatic("an iterator is reversed")
+    if items.over is None:
+        return Items(known=low.listed(items)[::-1])
+    return Items(Range(items.over.start, items.over.stop, items.over.step, True), items.at, lists=items.lists)
+
+
+@handles(enumerate)
+def _enumerate(low: Calls, function: Any, iterable: Any, start: Any = 0) -> Items:
+    items = low.items(iterable)
+    if items.known is not None:
+        return Items(
+            known=[(low.pure(operator.add, start, i), item) for i, item in enumerate(items.known)], lists=items.lists
+        )
+    counted = low.counted(items)
+    return Items(counted.over, lambda i: (low.pure(operator.add, start, i), counted.at(i)), lists=items.lists)
+
+
+@handles(zip)
+def _zip(low: Calls, function: Any, first: Any, *others: Any) -> Items:
+    sources = [low.items(source) for source in (first, *others)]
+    lists = tuple(each for items in sources for each in items.lists)
+    if all(items.known is not None or low.positions(items, 64) is not None for items in sources):
+        return Items(known=list(zip(*map(low.listed, sources))), lists=lists)
+    counted = [low.counted(items) for items in sources]
+    count = functools.reduce(functools.partial(low.pure, min), [items.over.stop for items in counted if items.over])
+    return Items(Range(0, count), lambda i: tuple(items.at(i) for items in counted), lists=lists)
+
+
+handles(tuple)(lambda low, _, source=(): tuple(low.listed(source)))
+
+
+def _collected(source: Any) -> Any:
+    return [item for item in source]
+
+
+@handles(list)
+def _list(low: Calls, function: Any, source: Any = ()) -> Any:
+    return low.inline(_collected, (source,), {})
+
+
+def _largest(items: Any) -> Any:
+    best = items[0]
+    for i in range(1, len(items)):
+        if items[i] > best:
+            best = items[i]
+    return best
+
+
+def _smallest(items: Any) -> Any:
+    best = items[0]
+    for i in range(1, len(items)):
+        if items[i] < best:
+            best = items[i]
+    return best
+
+
+@handles(min, max)
+def _extreme(low: Calls, function: Any, first: Any, *others: Any) -> Any:
+    items = (first, *others) if others else first
+    if others and all(map(inference.is_index, items)):
+        return functools.reduce(functools.partial(low.pure, function), items)
+    if is_list(items) or ndim(items):  # An empty one raises ValueError, which only the plain call can do.
+        raise NotStatic(f"{function.__name__} is taken of a sequence that may be empty")
+    return low.inline(_largest if function is max else _smallest, (tuple(low.listed(items)),), {})
+
+
+@handles(any, all)
+def _any_or_all(low: Calls, function: Any, source: Any) -> Any:
+    return function(low.fixed(low.listed(source)))
+
+
+# Lists, dicts and named tuples
+
+handles(list.append)(lambda low, _, items, item: low.append_to(items, item))
+
+
+def _extended(items: Any, more: Any) -> None:
+    for item in more:
+        items.append(item)
+
+
+@handles(list.extend)
+def _extend(low: Calls, function: Any, items: Any, more: Any) -> None:
+    low.inline(_extended, (items, tuple(more) if isinstance(more, list) else more), {})
+
+
+@handles(list.pop)
+def _pop(low: Calls, function: Any, items: Any, index: Any = -1) -> Any:
+    if not is_list(low.changeable(items)):
+        return evaluated(items.pop, low.fixed(index))
+    if index != -1:
+        raise NotStatic("an item other than the last is popped from a list")
+    return low.emit(function, (items,), results=[low.element_type(items)]).result
+
+
+def repeat(low: Calls, items: Any, count: Any) -> Any:
+    """`items * count`."""
+    site = low.site, low.frame.path
+    if isinstance(items, list) and len(items) == 1 and (type(count) is Value or site in low.lists or count > 64):
+        kind = low.lists.setdefault(site, ListOf())
+        low.admit(kind, items[0])
+        return low.emit(REPEAT, (items[0], count), results=[kind]).result
+    repeated = items * low.fixed(count)
+    return low.new_list(low.site, repeated) if isinstance(items, list) else repeated
+
+
+@handles(runtime.zeros_like_each)
+def _zeros_like_each(low: Calls, function: Any, items: Any) -> Any:
+    if not is_list(items):
+        return NotImplemented
+    kind = low.lists.setdefault((low.site, low.frame.path), ListOf(types.adjoint(low.element_type(items))))
+    return low.emit(function, (items,), results=[kind]).result
+
+
+@handles(dict.items, dict.keys, dict.values)
+def _dict_view(low: Calls, function: Any, table: Any) -> Any:
+    return tuple(function(table))
+
+
+handles(dict.get)(lambda low, _, table, key, default=None: table.get(low.fixed(key), default))
+handles(dict)(lambda low, _, **entries: entries)
+handles(functools.partial)(lambda low, _, function, /, *args, **kwargs: Partial(function, args, kwargs))
+
+
+def make_namedtuple(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if cls.__new__.__code__.co_filename != "<string>" or len(args) + len(kwargs) != len(cls._fields):
+        raise NotStatic(f"{cls.__name__} is constructed with defaults, or by code of its own")
+    return evaluated(cls, *args, **kwargs)
+
+
+# Functions that stand for syntax, and those with effects
+
+
+@handles(*[each.function for each in BINARY.values()])
+def _operator(low: Calls, function: Any, left: Any, right: Any) -> Any:
+    return low.binary(function, left, right)
+
+
+def _add_at(low: Calls, function: Any, array: Any, index: Any, value: Any) -> None:
+    if not ndim(array):
+        raise NotStatic("np.add.at is applied to something other than an array")
+    low.emit(ADD_AT, (array, low.index(index), low.operand(value)))
+
+
+@handles(print)
+def _print(low: Calls, function: Any, *args: Any, **kwargs: Any) -> None:
+    low.emit(print, low.concrete(args), low.fixed(kwargs)).has_effect = True
+
+
+def _default_rng(low: Calls, function: Any, seed: Any = None) -> Any:
+    if not (seed is None or inference.is_index(seed)):
+        raise NotStatic("a generator is made from more than a seed")
+    op = low.emit(function, (seed,), results=[types.Opaque(np.random.Generator)])
+    op.has_effect = True
+    return op.result
+
+
+def _draw(low: Calls, function: Any, generator: Value, *args: Any, **kwargs: Any) -> Any:
+    """A draw from a `Generator`. It is a constant: if its parameters turn out to be variables, lowering fails."""
+    if function.__name__ not in _DRAWS or "out" in kwargs or any(map(is_list, values_in((args, kwargs)))):
+        raise NotStatic(f"the generator's method {function.__name__} is dispatched at run time")
+    result = low.typed(function, generator, *low.concrete(args), **low.concrete(kwargs))
+    result.op.has_effect = True
+    return result

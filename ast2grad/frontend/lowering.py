@@ -1,0 +1,303 @@
+"""Lowering statements, and with them whole calls, to typed SSA.
+
+This is abstract interpretation: numbers and arrays become SSA values, while functions, tuples, strings and the like
+are evaluated away. Whatever cannot be is a `NotStatic`, and the function then runs in `dynamic` instead.
+"""
+
+from __future__ import annotations
+
+import importlib
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import gast
+
+from ..errors import NotStatic
+from ..ir import inference, types
+from ..ir.nodes import Block, Value, is_list, is_mutable, ndim, type_of
+from .expressions import Expressions
+from .externals import Externals, is_fixed
+from .flow import RESULT, RETURNED, SKIP, STOP, Raised
+from .intrinsics import evaluated
+from .operators import BINARY
+from .scopes import always_exits, assigned_names, breaks, is_generator
+from .values import UNSET, Built, Frame, Items
+
+_MOST_UNROLLED = 16
+
+
+class Lowering(Expressions):
+    def __init__(self, block: Block, externals: Externals, lists: dict[Any, Any] | None = None) -> None:
+        super().__init__(block)
+        self.externals, self.lists, self.widths = externals, {} if lists is None else lists, {}
+        self.frame, self.site = Frame(None, "", frozenset(), (), None), None
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return self.frame.variables
+
+    def run_body(self, node: Any) -> Any:
+        if is_generator(node):
+            raise NotStatic(f"{self.frame.name} is a generator")
+        if isinstance(node, gast.Lambda):
+            return self.storable(self.evaluate(node.body))
+        self.run(node.body)
+        self.unless(RETURNED, lambda: self._leave(None))
+        return self.assigned_value("the result", self.variables[RESULT])
+
+    def run(self, statements: list[Any]) -> None:
+        for i, node in enumerate(statements):
+            if self.variables[SKIP] is not False:
+                return self.unless(SKIP, lambda: self.run(statements[i:]))  # noqa: B023
+            self.locate(node)
+            if isinstance(node, gast.If) and always_exits(node.body) != always_exits(node.orelse):
+                # What follows belongs to the arm that goes on, which then needs no flag.
+                rest = statements[i + 1 :]
+                return self._branch_on(
+                    node.test, *[arm + rest * (not always_exits(arm)) for arm in (node.body, node.orelse)]
+                )
+            method = getattr(self, f"_{type(node).__name__}", None)
+            if method is None:
+                raise NotStatic(f"a {type(node).__name__} statement is dispatched at run time")
+            method(node)
+
+    def unless(self, flag: str, action: Callable[[], None]) -> None:
+        """Lower `action` for the paths on which an exit flag is down."""
+
+        def raised() -> None:
+            self.variables[flag] = True
+
+        def down() -> None:
+            self.variables.update({SKIP: False, STOP: False, RETURNED: False})
+            action()
+
+        self.choose(self.variables[flag], raised, down)
+
+    # Assignment
+
+    def assign(self, target: Any, value: Any) -> None:
+        if isinstance(target, gast.Name):
+            if target.id not in self.frame.locals:
+                raise NotStatic(f"{target.id} is assigned from an inner scope")
+            if type(value) is Value and not value.name and (self.is_users or self.is_generated):
+                value.name = target.id
+            self.variables[target.id] = self.storable(value)
+        elif isinstance(target, gast.Subscript):
+            owner, index = self.evaluate(target.value), self.evaluate(target.slice)
+            self.locate(target)
+            self.store(owner, index, value)
+        elif isinstance(target, (gast.Tuple, gast.List)):
+            for part, item in zip(target.elts, self._unpacked_for(target, value)):
+                self.assign(part.value if isinstance(part, gast.Starred) else part, item)
+        else:
+            raise NotStatic("an attribute is assigned")
+
+    def _unpacked_for(self, target: Any, value: Any) -> list[Any]:
+        stars = [k for k, part in enumerate(target.elts) if isinstance(part, gast.Starred)]
+        if not stars:
+            return self.unpacked(value, len(target.elts))
+        items, start = self.listed(value), stars[0]
+        stop = len(items) - (len(target.elts) - start - 1)
+        if stop < start:
+            raise NotStatic("too few values are unpacked")
+        return [*items[:start], self.new_list(target, items[start:stop]), *items[stop:]]
+
+    def _Assign(self, node: Any) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _AnnAssign(self, node: Any) -> None:
+        if node.value:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def _AugAssign(self, node: Any) -> None:
+        target, function = node.target, BINARY[type(node.op)].function
+        if isinstance(target, gast.Name):
+            old, value = self.evaluate(target), self.evaluate(node.value)
+            self.locate(node)
+            self.assign(target, self._augmented(old, function, value))
+            return
+        if not isinstance(target, gast.Subscript):
+            raise NotStatic("an attribute is assigned")
+        owner, index = self.evaluate(target.value), self.evaluate(target.slice)
+        self.locate(target)
+        index = self.index(index) if ndim(owner) else index
+        mark, old = len(self.block.ops), self.subscript(owner, index)
+        value = self.evaluate(node.value)
+        self.locate(node)
+        # The element is read before the right-hand side runs, which matters only if that writes to something.
+        is_quiet = not any(op.blocks or not op.results for op in self.block.ops[mark:])
+        if ndim(owner) and inference.is_basic(index) and (ndim(old) or is_quiet):
+            if old is not owner:
+                old.op.is_users = False  # The update makes the same check on the index.
+            self.update(owner, index, function, value)
+        else:
+            self.store(owner, index, self._augmented(old, function, value))
+
+    def _augmented(self, old: Any, function: Any, value: Any) -> Any:
+        if ndim(old):
+            self.update(old, ..., function, value)
+        elif (is_list(old) or isinstance(old, Built)) and function is operator.add:
+            self.call(list.extend, (old, value), {})
+        elif is_mutable(old) or isinstance(old, (list, dict)):
+            raise NotStatic("an augmented assignment changes a list, or an array of no dimensions")
+        else:
+            return self.binary(function, old, value)
+        return old
+
+    def _Delete(self, node: Any) -> None:
+        for target in node.targets:
+            if not isinstance(target, gast.Name):
+                raise NotStatic("an item or attribute is deleted")
+            self.evaluate(target)
+            self.variables[target.id] = UNSET
+
+    def _FunctionDef(self, node: Any) -> None:
+        if node.decorator_list:
+            raise NotStatic("a nested function is decorated")
+        self.variables[node.name] = self._Lambda(node)
+
+    def _Import(self, node: Any) -> None:
+        for alias in node.names:
+            package = alias.name.partition(".")[0]
+            self._library_module(alias.name)
+            self.variables[alias.asname or package] = self._library_module(alias.name if alias.asname else package)
+
+    def _ImportFrom(self, node: Any) -> None:
+        module = self._library_module("." * node.level + (node.module or ""))
+        for alias in node.names:
+            self.variables[alias.asname or alias.name] = self.attribute(module, alias.name)
+
+    def _library_module(self, name: str) -> Any:
+        if name.partition(".")[0] in ("math", "cmath", "operator", "numpy", "scipy"):
+            module = evaluated(importlib.import_module, name)
+            if is_fixed(module):
+                return module
+        raise NotStatic(f"{name} is imported")
+
+    # Control flow
+
+    def _Expr(self, node: Any) -> None:
+        self.evaluate(node.value)
+
+    def _Pass(self, node: Any) -> None:
+        pass
+
+    def _If(self, node: Any) -> None:
+        self._branch_on(node.test, node.body, node.orelse)
+
+    def _branch_on(self, test: Any, body: list[Any], orelse: list[Any]) -> None:
+        self.choose(self.test(test), lambda: self.run(body), lambda: self.run(orelse))
+
+    def _Return(self, node: Any) -> None:
+        self._leave(self.storable(self.evaluate(node.value)) if node.value else None)
+
+    def _leave(self, result: Any) -> None:
+        self.variables.update({SKIP: True, STOP: True, RETURNED: True, RESULT: result})
+
+    def _Break(self, node: Any) -> None:
+        self.variables.update({SKIP: True, STOP: True})
+
+    def _Continue(self, node: Any) -> None:
+        self.variables[SKIP] = True
+
+    def _Raise(self, node: Any) -> None:
+        if node.exc is None or node.cause:
+            raise NotStatic("an exception is raised again, or from another")
+        exception = self.evaluate(node.exc)
+        self.locate(node)
+        if isinstance(exception, type):
+            exception = self.call(exception, (), {})
+        if not isinstance(type_of(exception), types.Opaque):
+            raise NotStatic("something other than a built-in exception is raised")
+        self.raise_(exception)
+
+    def _Assert(self, node: Any) -> None:
+        def fail() -> None:
+            message = [self.concrete(self.evaluate(node.msg))] if node.msg else []
+            self.locate(node)
+            self.raise_(self.exception(AssertionError, *message))
+
+        if __debug__:
+            self.choose(self.test(node.test), lambda: None, fail)
+
+    def _While(self, node: Any) -> None:
+        def body(_: None) -> Any:
+            self.run(node.body)
+            stop = self.variables[STOP]
+            return self.choose(stop, lambda: False, lambda: self.test(node.test))
+
+        first = self.test(node.test)
+        self.locate(node)
+        if first is not False:
+            self.loop(node, first, assigned_names([node.test, *node.body]), body)
+            if isinstance(node.test, gast.Constant) and not breaks(node.body):
+                self._leave(self.variables[RESULT])
+        self._after_loop(node)
+
+    def _For(self, node: Any) -> None:
+        def body(item: Any) -> None:
+            self.assign(node.target, item)
+            self.run(node.body)
+
+        source = self.evaluate(node.iter)
+        self.locate(node)
+        is_library = not self.is_users and not self.is_generated
+        self.for_each(node, source, assigned_names([node.target, *node.body]), body, unroll=is_library)
+        self._after_loop(node)
+
+    def _after_loop(self, node: Any) -> None:
+        stopped, returned = self.variables[STOP], self.variables[RETURNED]
+        self.variables.update({SKIP: returned, STOP: returned})
+        if node.orelse:
+            self.choose(stopped, lambda: None, lambda: self.unless(SKIP, lambda: self.run(node.orelse)))
+
+    def for_each(self, site: Any, source: Any, assigned: list[str], body: Callable[[Any], None], unroll: bool) -> None:
+        """Lower a `for` as a loop. A short one is unrolled if asked, or if its passes differ in their types."""
+        items, outer = self.items(source), self.iterated
+        self.iterated += items.lists
+        is_short = self.positions(items, _MOST_UNROLLED) is not None
+        state = self.frame, self.variables, self.position
+        try:
+            if items.known is None and not (is_short and unroll):
+                try:
+                    return self._rolled(site, items, assigned, body)
+                except NotStatic:
+                    if not is_short:
+                        raise
+                    self.frame, self.frame.variables, self.position = state
+            self._unrolled(items, body)
+        finally:
+            self.iterated = outer
+
+    def _rolled(self, site: Any, items: Items, assigned: list[str], body: Callable[[Any], None]) -> None:
+        def one_pass(index: Value) -> Any:
+            body(items.at(index))
+            return self.negated(self.variables[STOP])
+
+        assert items.over is not None
+        op = self.loop(site, items.over, assigned, one_pass)
+        if items.over.reverse and op.blocks[0].yields[-1] is not True:
+            self.block.ops.pop()
+            raise NotStatic("a reversed loop is left early")
+
+    def _unrolled(self, items: Items, body: Callable[[Any], None]) -> None:
+        known = items.known
+        frame, path = self.frame, self.frame.path
+        try:
+            for k, i in enumerate(
+                range(len(known)) if known is not None else self.positions(items, _MOST_UNROLLED) or ()
+            ):
+                frame.path = (*path, k)  # Each pass has lists and loops of its own.
+                self.unless(STOP, lambda: body(items.at(i) if known is None else known[i]))  # noqa: B023
+        finally:
+            frame.path = path
+
+
+def lower_call(lowering: Lowering, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        return lowering.call(function, args, kwargs)
+    except Raised:
+        raise NotStatic("the function always raises", lowering.position) from None

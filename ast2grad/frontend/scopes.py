@@ -1,0 +1,62 @@
+"""Which names a piece of syntax binds."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import gast
+
+_NEW_SCOPES = (gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda, gast.ClassDef)
+_COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
+
+
+def own_nodes(roots: list[Any]) -> Iterator[Any]:
+    """Every node below `roots`, without entering nested scopes."""
+    pending = list(reversed(roots))
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, _NEW_SCOPES + _COMPREHENSIONS):
+            pending += reversed(list(gast.iter_child_nodes(node)))
+
+
+def assigned_names(roots: list[Any]) -> list[str]:
+    names = []
+    for node in own_nodes(roots):
+        if isinstance(node, gast.Name) and not isinstance(node.ctx, gast.Load):
+            names.append(node.id)
+        elif isinstance(node, (gast.FunctionDef, gast.ClassDef)):
+            names.append(node.name)
+        elif isinstance(node, gast.alias):
+            names.append(node.asname or node.name.partition(".")[0])
+    return list(dict.fromkeys(names))
+
+
+@functools.lru_cache(maxsize=4096)
+def local_names(function: Any) -> frozenset[str]:
+    return frozenset(assigned_names([function.args, *body_of(function)]))
+
+
+@functools.lru_cache(maxsize=4096)
+def is_generator(function: Any) -> bool:
+    is_async = isinstance(function, gast.AsyncFunctionDef)
+    return is_async or any(isinstance(node, (gast.Yield, gast.YieldFrom)) for node in own_nodes(body_of(function)))
+
+
+def body_of(function: Any) -> list[Any]:
+    return function.body if isinstance(function.body, list) else [function.body]
+
+
+def always_exits(statements: list[Any]) -> bool:
+    last = statements[-1] if statements else None
+    if isinstance(last, gast.If):
+        return always_exits(last.body) and always_exits(last.orelse)
+    return isinstance(last, (gast.Return, gast.Break, gast.Continue))
+
+
+def breaks(statements: list[Any]) -> bool:
+    """Whether a loop's body has a `break` of its own."""
+    return any(
+        isinstance(node, gast.Break) or breaks(node.orelse + (node.body if isinstance(node, gast.If) else []))
+        for node in statements
+        if isinstance(node, (gast.Break, gast.If, gast.For, gast.While))
+    )

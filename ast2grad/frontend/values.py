@@ -1,0 +1,104 @@
+"""What a variable may hold while a function is being lowered, besides SSA values, constants and nests of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import Position
+from ..ir.nodes import Block
+
+
+class Abstract:
+    """Exists only at compile time, so it cannot be an operand."""
+
+
+@dataclass(eq=False)
+class External(Abstract):
+    """An object from outside. `name` is the variable that holds it in the guard function."""
+
+    value: Any
+    name: str
+
+
+class Built(list[Any]):
+    """A list whose items are known one by one. It can be changed only in the block that made it."""
+
+    block: Block | None = None
+    site: Any = None
+
+    def merged(self, items: list[Any]) -> Built:
+        """What a variable holds where this list may or may not be it. From here on, neither can change."""
+        self.block, twin = None, Built(items)
+        twin.site = self.site
+        return twin
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call. `function` is the real function, or the one around a closure made during lowering."""
+
+    function: Any
+    name: str
+    locals: frozenset[str]
+    path: tuple[Any, ...]
+    caller: Position | None
+    parent: Frame | None = None
+    variables: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Closure(Abstract):
+    node: Any
+    frame: Frame
+    defaults: dict[str, Any]
+
+
+@dataclass(eq=False)
+class Partial(Abstract):
+    """A callable with some arguments given: a bound method or a `functools.partial`."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Range(Abstract):
+    start: Any
+    stop: Any
+    step: Any = 1
+    reverse: bool = False
+
+
+@dataclass(eq=False)
+class Items(Abstract):
+    """An iterator such as `zip(a, b)`, used up by one loop: `at(i)` for each `i` of `over`, or else `known`."""
+
+    over: Range | None = None
+    at: Callable[[Any], Any] = lambda i: i
+    known: list[Any] | None = None
+    lists: tuple[Any, ...] = ()  # The lists it reads, which must stay as they are meanwhile.
+
+
+@dataclass(eq=False)
+class Maybe(Abstract):
+    """A variable that only some paths assign."""
+
+    value: Any
+    is_set: Any
+
+
+@dataclass(eq=False)
+class Unusable(Abstract):
+    """A variable whose paths cannot be merged. That matters only if it is read."""
+
+    reason: str
+
+
+class Restart(Exception):
+    """Something was learnt about a list that changes how earlier code must be lowered."""
+
+
+UNSET = Unusable("it is read before it is assigned")
