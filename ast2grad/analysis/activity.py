@@ -1,0 +1,95 @@
+"""Which values have a derivative: those that depend on a chosen input, and that the result depends on."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import marks
+from ..errors import NotStatic
+from ..ir.nodes import LIST, REPEAT, Op, Value, is_list, values_in
+from ..ir.types import Numeric
+from ..origin import public_name
+from ..rules.registry import Constant, lookup
+from . import effects
+from .aliases import Aliases
+
+
+class Activity:
+    """Dependence is tracked per value, except that all the values of a written class count as one."""
+
+    def __init__(self, aliases: Aliases, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
+        self._aliases = aliases
+        onward: dict[Value, list[Value]] = defaultdict(list)
+        back: dict[Value, list[Value]] = defaultdict(list)
+        unknown = []
+        for op in aliases.start:
+            for source, target, is_known in _flows(op):
+                if _carries(source, target):
+                    onward[self._node(source)].append(self._node(target))
+                    back[self._node(target)].append(self._node(source))
+                    unknown += [] if is_known else [(op, source, target)]
+        self._varied = _reached(map(self._node, inputs), onward)
+        self._active = self._varied & _reached(map(self._node, outputs), back)
+        for op, source, target in unknown:
+            if source in self and target in self:
+                raise NotStatic(f"a variable is passed to {public_name(op.target)}", op.position)
+
+    def _node(self, value: Value) -> Value:
+        return self._aliases.class_of(value) if self._aliases.is_written(value) else value
+
+    def __contains__(self, operand: Any) -> bool:
+        return type(operand) is Value and self._node(operand) in self._active
+
+
+def _reached(starts: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
+    found = set(pending := list(starts))
+    while pending:
+        new = [value for value in edges.get(pending.pop(), ()) if value not in found]
+        found.update(new)
+        pending += new
+    return found
+
+
+def number_type(value: Value) -> Numeric | None:
+    kind = value.type.element if is_list(value) else value.type
+    return kind if isinstance(kind, Numeric) else None
+
+
+def _carries(source: Value, target: Value) -> bool:
+    """An integer has a derivative only if it is computed from a differentiated integer."""
+    before, after = number_type(source), number_type(target)
+    if before is None or after is None:
+        return False
+    return after.may_be("fc") or (after.may_be("iu") and before.may_be("iu"))
+
+
+def _flows(op: Op) -> Iterator[tuple[Value, Value, bool]]:
+    """Each operand with a value that it contributes to, and whether that contribution has a known derivative."""
+    for own, sources in op.merges():
+        yield from ((source, own[0], True) for source in values_in(sources))
+        yield from ((a, b, True) for a in own for b in own if a is not b)
+    if op.blocks or op.target is marks.stop_gradient:
+        return
+    sources, targets, unknown = [], op.results, []
+    if op.target in effects.TAKES_FROM_LIST or op.target is REPEAT:
+        sources = op.args[:1]
+    elif written := effects.written(op):
+        sources, targets = op.args[-1:], [written]
+    elif op.target is LIST or (op.target is np.array and len(op.args) == 1):
+        sources = op.args
+    elif record := effects.primitive_of(op):
+        bound = record.parameters.bind(op.args, op.kwargs) or {}
+        sources = [bound[name] for name in record.derivatives]
+        others = values_in([x for name, x in bound.items() if name not in (*record.derivatives, *record.steps)])
+        unknown = [value for value in others if (kind := number_type(value)) and kind.may_be("fc")]
+    elif (
+        callable(op.target) and op.target not in (len, operator.getitem) and not isinstance(lookup(op.target), Constant)
+    ):
+        unknown = op.operands()
+    for values, is_known in [(values_in(sources), True), (unknown, False)]:
+        yield from ((source, target, is_known) for source in values for target in targets)

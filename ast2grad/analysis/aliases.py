@@ -1,0 +1,156 @@
+"""Which arrays share memory in a way that a write could show, and when their contents may change.
+
+Arrays fall into classes. A view is in its base's class. A merged variable joins the class of what flows into it only
+if either side is written to afterwards; otherwise it might as well be a copy, and is treated as one. So is an array
+in a list. A class that is never written needs no care at all. Imprecision here costs time, never correctness.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import NotStatic
+from ..ir.nodes import LIST, REPEAT, TURN, Block, Op, Value, is_list, is_mutable, values_in
+from . import effects
+
+
+class Aliases:
+    def __init__(self, body: Block) -> None:
+        self.body = body
+        self.start: dict[Op, int] = {}
+        self.end: dict[Op | Block, int] = {}
+        self.uses: dict[Value, list[Op | Block]] = defaultdict(list)  # A block uses what it yields.
+        self._parents: dict[Value, Value] = {}
+        self._number(body, 0)
+        ops = list(self.start)
+        self._values = [v for block in body.all_blocks() for v in block.params if is_mutable(v)]
+        self._values += [result for op in ops for result in op.results if is_mutable(result)]
+        for value in self._values:
+            if base := effects.base_of(value):
+                self._unite(value, base)
+        merges = [(op, own, sources) for op in ops for own, sources in op.merges() if is_mutable(own[0])]
+        self.merged: set[Value] = set()
+        self._summarise(ops)
+        while joining := [merge for merge in merges if merge[1][0] not in self.merged and self._must_join(*merge)]:
+            for _, own, sources in joining:
+                self.merged.update(own)
+                for value in own + values_in(sources):
+                    self._unite(value, own[0])
+            self._summarise(ops)
+
+    def _number(self, block: Block, time: int) -> int:
+        for op in block.ops:
+            self.start[op] = time = time + 1
+            for value in op.operands():
+                self.uses[value].append(op)
+            for inner in op.blocks:
+                time = self._number(inner, time)
+            self.end[op] = time
+        for value in values_in(block.yields):
+            self.uses[value].append(block)
+        self.end[block] = time + 1
+        return time + 1
+
+    def class_of(self, value: Value) -> Value:
+        root = value
+        while root in self._parents:
+            root = self._parents[root]
+        if root is not value:
+            self._parents[value] = root
+        return root
+
+    def _unite(self, a: Value, b: Value) -> None:
+        if (first := self.class_of(a)) is not (second := self.class_of(b)):
+            self._parents[first] = second
+
+    def _summarise(self, ops: list[Op]) -> None:
+        self.writes: dict[Value, list[Op]] = defaultdict(list)
+        self.members: dict[Value, list[Value]] = defaultdict(list)
+        self._loops: dict[Value, set[Op]] = {}
+        for value in self._values:
+            self.members[self.class_of(value)].append(value)
+        for op in ops:
+            if target := effects.written(op):
+                self.writes[self.class_of(target)].append(op)
+
+    def _must_join(self, op: Op, own: list[Value], sources: list[Any]) -> bool:
+        places: list[Op | Block] = [op, *op.blocks] if op.is_loop else [*op.blocks]
+        flows = [(source, place) for source, place in zip(sources, places) if type(source) is Value]
+        return any(map(self.is_written, own)) or any(self.changes_after(*flow) for flow in flows)
+
+    def is_written(self, value: Value) -> bool:
+        return bool(self.writes.get(self.class_of(value)))
+
+    def is_merged(self, value: Value) -> bool:
+        """Whether which buffer a value of this class shows can depend on the path taken."""
+        return self.is_written(value) and not self.merged.isdisjoint(self.members[self.class_of(value)])
+
+    def changes_after(self, value: Value, place: Op | Block) -> bool:
+        """Whether the contents of `value` may change during or after an operation, or after the end of a block."""
+        group = self.class_of(value)
+        if not (writes := self.writes.get(group)):
+            return False
+        time, block = (self.start[place], place.block) if isinstance(place, Op) else (self.end[place], place)
+        return self.start[writes[-1]] >= time or not self._repeating(group).isdisjoint(block.enclosing())
+
+    def _repeating(self, group: Value) -> set[Op]:
+        """The loops in which one pass may write to memory that an earlier pass has seen."""
+        if group not in self._loops:
+            loops = {loop for write in self.writes[group] for loop in write.block.enclosing() if loop.is_loop}
+            members = self.members[group]
+            self._loops[group] = {
+                loop
+                for loop in loops
+                if any(v.owner is loop.blocks[0] or loop not in v.block.enclosing() for v in members)
+            }
+        return self._loops[group]
+
+    def uses_through_views(self, value: Value) -> Iterator[tuple[Value, Op | Block]]:
+        for use in self.uses[value]:
+            yield value, use
+            if isinstance(use, Op):
+                for result in use.results:
+                    if effects.base_of(result) is value:
+                        yield from self.uses_through_views(result)
+
+    def escapes(self, value: Value) -> bool:
+        """Whether `value`, or a view of it, goes on under another name: merged, returned, or kept in a list."""
+        return any(
+            not isinstance(use, Op) or use.blocks or view in kept_by(use)
+            for view, use in self.uses_through_views(value)
+        )
+
+    def is_transient(self, value: Value, source: Value) -> bool:
+        """Whether `value` is only read, and is dead before anything writes to `source`.
+
+        It then makes no difference whether `value` is a view of `source` or a copy.
+        """
+        assert value.op is not None
+        if self.escapes(value):
+            return False
+        born = last = self.start[value.op]
+        for view, use in self.uses_through_views(value):
+            if not isinstance(use, Op) or effects.written(use) is view:
+                return False
+            # A write reads its operands before it stores, even where they overlap its target.
+            time = self.start[use] - (effects.written(use) is not None)
+            loops = [op for op in use.block.enclosing() if op.is_loop and self.start[op] > born]
+            last = max(last, self.end[loops[-1]] if loops else time)
+        return not any(born < self.start[write] <= last for write in self.writes.get(self.class_of(source), ()))
+
+    def require_lists_hold_values(self) -> None:
+        """Arrays in lists are treated as copies. That is wrong if either side is written to afterwards."""
+        for op in self.start:
+            taken = op.results if op.args and is_list(op.args[0]) and op.target in effects.TAKES_FROM_LIST else []
+            stale = any(is_mutable(item) and self.changes_after(item, op) for item in kept_by(op))
+            if stale or any(is_mutable(item) and self.is_written(item) for item in taken):
+                raise NotStatic("an array is written to while a list holds it", op.position)
+
+
+def kept_by(op: Op) -> list[Value]:
+    """The values that `op` stores a reference to."""
+    if op.target in (LIST, REPEAT, TURN):
+        return op.operands()
+    return values_in(op.args[-1]) if effects.written(op) and is_list(op.args[0]) and len(op.args) > 1 else []

@@ -1,0 +1,97 @@
+"""What a single operation reads, writes and returns a view of."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from .. import runtime
+from ..ir import inference
+from ..ir.nodes import ADD_AT, ADD_TO, DIM, RAISE, SHAPE, SUBTRACT_FROM, TURN, Op, Value, is_list, is_mutable, ndim
+from ..rules.registry import Aliasing, Primitive, lookup
+
+WRITES = (operator.setitem, ADD_TO, SUBTRACT_FROM, ADD_AT, list.append, list.pop)
+TAKES_FROM_LIST = (operator.getitem, list.pop)
+_ALLOCATE = (
+    *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.matmul, np.dot, np.where),
+    *(runtime.times, runtime.over, runtime.over_pole, np.zeros, np.ones, np.empty, np.array, np.copy, np.ndarray.copy),
+)
+_TOTAL_ON_NUMBERS = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, min, max, bool, len, DIM)
+_COMPARISONS = (
+    operator.lt,
+    operator.le,
+    operator.gt,
+    operator.ge,
+    operator.eq,
+    operator.ne,
+    operator.and_,
+    operator.or_,
+)
+
+
+def primitive_of(op: Op) -> Primitive | None:
+    record = lookup(op.target)
+    return record if isinstance(record, Primitive) and not op.has_effect else None
+
+
+def written(op: Op) -> Value | None:
+    """The array or list that `op` itself writes to."""
+    return op.args[0] if op.target in WRITES else None
+
+
+def aliasing(op: Op) -> Aliasing:
+    if not op.results or not is_mutable(op.results[0]) or not op.args or not is_mutable(op.args[0]):
+        return Aliasing.FRESH
+    if op.target is operator.getitem:
+        return Aliasing.VIEW if ndim(op.args[0]) and inference.is_basic(op.args[1]) else Aliasing.FRESH
+    record = primitive_of(op)
+    return record.aliasing if record else Aliasing.FRESH
+
+
+def base_of(value: Value) -> Value | None:
+    """The array that `value` may be a view of."""
+    return value.op.args[0] if value.op and aliasing(value.op) is not Aliasing.FRESH else None
+
+
+def is_slice(value: Value) -> bool:
+    return value.op is not None and value.op.target is operator.getitem and base_of(value) is not None
+
+
+def allocates(op: Op) -> bool:
+    """Whether the result is sure to be a whole, writable array that nothing else refers to."""
+    return op.target in _ALLOCATE or isinstance(op.target, np.ufunc)
+
+
+def read(op: Op) -> list[Value]:
+    """The arrays and lists whose contents `op` itself reads. Taking a view or a dim reads none."""
+    if op.blocks or op.target in (DIM, SHAPE) or aliasing(op) is Aliasing.VIEW:
+        return []
+    return [value for value in op.operands() if is_mutable(value)]
+
+
+def has_effect(op: Op) -> bool:
+    """Whether `op` itself does more than compute its results."""
+    return op.has_effect or op.target is RAISE or op.target is TURN or written(op) is not None
+
+
+def cannot_raise(op: Op) -> bool:
+    """Whether `op` is pure, and returns for any operands of its types."""
+    target, arrays = op.target, sum(bool(ndim(value)) for value in set(op.operands()))
+    if target is operator.getitem:
+        index = op.args[1] if type(op.args[1]) is tuple else (op.args[1],)
+        return not is_list(op.args[0]) and all(_is_safe_slice(part) or part is None or part is ... for part in index)
+    if target is operator.truediv:
+        return type(op.args[1]) is not Value and op.args[1] != 0
+    if target is operator.pow:
+        return op.args[1] == 2 and op.result.type.is_always("f") and not op.result.type.is_python
+    if target in (np.transpose, np.ndarray.copy, np.copy, math.tanh, math.atan):
+        return len(op.args) == 1 and not op.kwargs
+    is_total = (
+        target in _TOTAL_ON_NUMBERS or target in _COMPARISONS or (isinstance(target, np.ufunc) and target.nin == 1)
+    )
+    return is_total and arrays <= (target is not bool)
+
+
+def _is_safe_slice(part: Any) -> bool:
+    return type(part) is slice and type(part.step) is not Value and part.step != 0

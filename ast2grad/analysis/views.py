@@ -1,0 +1,37 @@
+"""Which views must be treated as views when differentiating."""
+
+import operator
+
+import numpy as np
+
+from ..errors import NotStatic
+from ..ir import inference
+from ..ir.nodes import Value, ndim
+from ..rules.registry import Aliasing
+from . import effects
+from .aliases import Aliases
+
+RESHAPES = (np.reshape, np.ravel, np.ndarray.ravel)
+_ROW_MAJOR = (np.zeros, np.ones, np.empty, np.full, np.eye, np.ndarray.copy, np.ndarray.flatten)
+
+
+def shares_derivative(aliases: Aliases, value: Value) -> bool:
+    """Whether a value's derivative is the same view of its base's. If not, it counts as a function of its base."""
+    base, op = effects.base_of(value), value.op
+    if base is None or op is None or effects.is_slice(value):
+        return base is not None
+    if not aliases.changes_after(value, op) or aliases.is_transient(value, base):
+        return False
+    if effects.aliasing(op) is Aliasing.VIEW or (op.target in RESHAPES and _is_row_major(value)):
+        return True
+    raise NotStatic("an array is written to while something that may be a view of it is in use", op.position)
+
+
+def _is_row_major(array: Value) -> bool:
+    """Whether an array is sure to be C-contiguous, and so is all that it was reshaped from."""
+    op = array.op
+    if op is None or op.blocks or any(isinstance(x, str) and x in "FKA" for x in (*op.args, *op.kwargs.values())):
+        return False
+    if op.target in RESHAPES or (op.target is operator.getitem and inference.is_index(op.args[1])):
+        return effects.base_of(array) is not None and _is_row_major(op.args[0])
+    return op.target in _ROW_MAJOR or (ndim(array) == 1 and (effects.allocates(op) or op.target is np.zeros_like))

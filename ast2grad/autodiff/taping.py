@@ -1,0 +1,171 @@
+"""Splitting a joint forward and backward pass into two functions.
+
+Each forward value that the backward pass reads is recomputed if that is cheap, and saved otherwise: once if it is
+defined at the top of the function, else on a stack of its own.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import operator
+from collections import defaultdict
+from typing import Any
+
+from .. import nests
+from ..analysis import effects
+from ..analysis.aliases import Aliases
+from ..ir import inference
+from ..ir.nodes import DIM, FOR, LIST, TURN, Block, Function, Op, Value, is_list, is_mutable, values_in
+from ..ir.types import ListOf
+
+_CHEAP = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, operator.floordiv, operator.mod)
+_CHEAP += (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, min, max, DIM)
+_MOST_STEPS = 2  # About what a push and a pop cost.
+
+
+def split(joint: Function, inputs_may_change: bool) -> tuple[Function, Function]:
+    """The forward function, which yields `(result, saved)`, and the backward one.
+
+    With `inputs_may_change`, the caller may write to the input arrays between the two, and then copies what is saved
+    of them. So only the parts that are needed are saved.
+    """
+    return _Splitter(joint, inputs_may_change).split()
+
+
+class _Splitter:
+    def __init__(self, joint: Function, inputs_may_change: bool) -> None:
+        self.name, self.top = joint.name, joint.body
+        self.aliases = Aliases(self.top)
+        place = next(k for k, op in enumerate(self.top.ops) if op.target is TURN)
+        self.turn = self.top.ops[place]
+        self.backward = Block(yields=self.top.yields, mirror=self.top)
+        self.backward.set_ops(self.top.ops[place + 1 :])
+        self.top.ops, self.top.yields, self.top.mirror = self.top.ops[:place], [], None
+        self.forward_blocks = set(self.top.all_blocks())
+        self.volatile = {self.aliases.class_of(v) for v in self.top.params if inputs_may_change and is_mutable(v)}
+        self.mirrors = {block.mirror: block for block in self.backward.all_blocks() if block.mirror}
+        self.needed: dict[Value, None] = {}
+        self.local: dict[Value, Value] = {}  # What stands for each forward value in the backward function.
+        self.prologues: dict[Block, list[Op]] = defaultdict(list)
+        self.additions: dict[Op | Block, list[Op]] = defaultdict(list)
+        self.moved: set[Op] = set()
+        self.stacks: list[Op] = []
+        self.saved: list[Value] = []
+
+    def split(self) -> tuple[Function, Function]:
+        blocks = self.backward.all_blocks()
+        dims = [op for op in self.backward.walk() if op.target is DIM and self._is_forward(op.args[0])]
+        for block in blocks:
+            used = [v for op in block.ops if op.target is not DIM for v in op.operands()] + values_in(block.yields)
+            self.needed.update(dict.fromkeys(filter(self._is_forward, used)))
+        for op in dims:
+            self._take_dim_forward(op)
+        self.local.update({result: Value(result.type, result.name) for result in self.turn.results})
+        for value in list(self.needed):
+            self._fetch(value)
+        for result in self.turn.results:
+            self.local[result].owner = self.backward
+            self.backward.params.append(self.local[result])
+        self.backward.substitute(dict(self.local))
+        for block in blocks:
+            block.set_ops(self.prologues[block] + block.ops)
+            block.mirror = None
+        for block in self.forward_blocks:
+            block.set_ops(self.stacks * (block is self.top) + self._with_additions(self.additions[block] + block.ops))
+        self.top.yields = [(*self.turn.args, tuple(self.saved))]
+        return Function(f"{self.name}_forward", self.top), Function(
+            f"{self.name}_backward", self.backward, len(self.saved)
+        )
+
+    def _with_additions(self, ops: list[Op]) -> list[Op]:
+        return [each for op in ops for each in (op, *self._with_additions(self.additions.get(op, [])))]
+
+    def _is_forward(self, value: Value) -> bool:
+        return value.op is not self.turn and value.block in self.forward_blocks
+
+    def _take_dim_forward(self, op: Op) -> None:
+        """An array is not saved for the sake of its shape alone."""
+        array = op.args[0]
+        is_at_hand = array in self.needed or array.block is self.top or self._is_recomputed(array)
+        if is_at_hand and self.aliases.class_of(array) not in self.volatile:
+            self.needed[array] = None
+            return
+        op.block.ops.remove(op)
+        op.block = array.block
+        self.additions[array.op or array.block].append(op)
+        self.needed[op.result] = None
+        self.moved.add(op)
+
+    def _is_recomputed(self, value: Value) -> bool:
+        """Whether a value can be had in a step or two from others that the backward pass has anyway."""
+        pending, steps = [value], 0.0
+        for each in pending:
+            steps += self._own_steps(each)
+            if steps > _MOST_STEPS:
+                return False
+            operands = each.op.operands() if each.op else []
+            pending += [v for v in operands if v.block is value.block and v not in self.needed]
+        return True
+
+    def _own_steps(self, value: Value) -> float:
+        op, loop = value.op, value.block.parent
+        if op is None:
+            return 0 if loop and loop.target is FOR and value is value.block.params[0] else math.inf
+        if op.blocks or len(op.results) != 1 or any(self.aliases.class_of(v) in self.volatile for v in op.operands()):
+            return math.inf
+        if op in self.moved or any(is_list(v) or self.aliases.changes_after(v, op) for v in effects.read(op)):
+            return math.inf
+        if effects.is_slice(value) or (op.target in _CHEAP and inference.is_index(value)):
+            return 0.125  # Next to nothing, but not so little that a long chain is followed.
+        return 0.875 if not is_mutable(value) and op.target in (*_CHEAP, operator.getitem) else math.inf
+
+    def _fetch(self, value: Value) -> Value:
+        if value not in self.local:
+            self.local[value] = self._provide(value)
+        return self.local[value]
+
+    def _provide(self, value: Value) -> Value:
+        if value.block is self.top:
+            self.saved.append(value)
+            return self.backward.add_param(value.type, value.name)
+        mirror, twin = self.mirrors[value.block], Value(value.type, value.name)
+        if not self._is_recomputed(value):
+            stack = Op(
+                LIST,
+                (),
+                results=[Value(ListOf(value.type), f"{value.name or _described(value)}_stack")],
+                block=self.top,
+            )
+            self.stacks.append(stack)
+            self.additions[value.op or value.block].append(
+                Op(list.append, (stack.result, value), position=value.op and value.op.position)
+            )
+            twin.name = twin.name or _described(value)
+            self.prologues[mirror].append(Op(list.pop, (self._fetch(stack.result),), results=[twin]))
+        elif value.op is None:
+            return mirror.params[0]
+        else:
+            args = nests.map_leaves(lambda x: self._fetch(x) if type(x) is Value else x, value.op.args)
+            self.prologues[mirror].append(
+                dataclasses.replace(value.op, args=args, results=[twin], is_users=False, position=None)
+            )
+        return twin
+
+
+def _described(value: Value) -> str:
+    """A name for a value that the user gave none."""
+    op: Any = value.op
+    if op is None or op.blocks:
+        return "taken" if value.type.is_always("b") else "value"
+    what = (
+        "length"
+        if op.target is DIM
+        else "item"
+        if op.target is operator.getitem
+        else getattr(op.target, "__name__", "value")
+    )
+    if not is_list(value) and value.type.is_always("b"):
+        return "taken"
+    named = [operand.name for operand in op.operands() if operand.name]
+    return "_".join([what.strip("_"), *named[:1]])

@@ -1,0 +1,35 @@
+"""Erasing what only a further derivative needs, from the text that runs."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .. import marks, runtime
+from ..ir.builder import Builder
+from ..ir.nodes import Block, Op, is_mutable, type_of
+from ..ir.types import Holder
+from .rewrite import rewrite
+
+_UNGUARDED = {runtime.times: operator.mul, runtime.over: operator.truediv, runtime.matrix_product: operator.matmul}
+_UNGUARDED[runtime.sum_of_products] = np.vdot
+
+
+def erase_stops(body: Block) -> bool:
+    def visit(builder: Builder, op: Op) -> list[Any] | None:
+        if op.target is not marks.stop_gradient:
+            return None
+        return [builder.pure(np.copy, op.args[0]) if is_mutable(op.args[0]) else op.args[0]]
+
+    return rewrite(body, visit)
+
+
+def erase_guards(body: Block) -> bool:
+    """Use plain products. They differ from the guarded ones only by giving NaN, which the caller can see."""
+
+    def visit(builder: Builder, op: Op) -> list[Any] | None:
+        if op.target is runtime.over_pole and not all(type_of(arg).held_by(Holder.PYTHON) for arg in op.args):
+            return [builder.pure(operator.truediv, *op.args)]
+        return [builder.pure(_UNGUARDED[op.target], *op.args)] if op.target in _UNGUARDED else None
+
+    return rewrite(body, visit)
