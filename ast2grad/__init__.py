@@ -1,11 +1,14 @@
 """Gradients of unchanged NumPy code, as readable generated Python."""
 
 from . import rules as _rules  # noqa: F401
+from .compiler.cache import cache_info, clear_cache
 from .errors import Ast2GradError, GradientMismatch, NoRuleError, RuleError, SourceError, UnsupportedError
 from .marks import gradients, on_grad, stop_gradient
 from .transforms.checking import check_grad
 from .transforms.custom import primitive, rule
+from .transforms.differentiable import differentiable
 from .transforms.forward import jvp
+from .transforms.inspection import source, ssa
 from .transforms.matrices import hessian, hvp, jacobian
 from .transforms.reverse import grad, value_and_grad, vjp
 
@@ -18,7 +21,10 @@ __all__ = [
     "RuleError",
     "SourceError",
     "UnsupportedError",
+    "cache_info",
     "check_grad",
+    "clear_cache",
+    "differentiable",
     "grad",
     "gradients",
     "hessian",
@@ -28,6 +34,8 @@ __all__ = [
     "on_grad",
     "primitive",
     "rule",
+    "source",
+    "ssa",
     "stop_gradient",
     "value_and_grad",
     "vjp",

@@ -1,5 +1,6 @@
 """Reading the user's current position off the stack."""
 
+import dis
 import itertools
 import sys
 import types
@@ -7,6 +8,7 @@ import types
 from ..errors import Position
 from ..origin import is_library_file, is_own_file
 
+_HANDLER = dis.opmap["PUSH_EXC_INFO"]
 _LONGEST_CHAIN = 12
 
 
@@ -53,3 +55,8 @@ def library_entry() -> str | None:
         return None
     module = inside[-1].f_globals.get("__name__", "").partition("._")[0]
     return f"{module}.{inside[-1].f_code.co_qualname}"
+
+
+def is_inside_try() -> bool:
+    """Whether followed code up the stack has a `try` or `with`, which might catch an exception raised here."""
+    return any(_HANDLER in frame.f_code.co_code[::2] for frame in _followed_frames())

@@ -16,8 +16,9 @@ from .. import nests, trees
 from ..errors import Ast2GradError, UnsupportedError
 from ..rules.registry import Custom, Primitive
 from ..runtime import adjoint_dtype, unbroadcast
+from ..subscripts import overlap
 from .frames import current_position
-from .memory import Buffer, Cell, Slot, Whole, Window, overlap, overlaps_itself, root_of, stand_in
+from .memory import Buffer, Cell, Slot, Whole, Window, overlaps_itself, root_of, stand_in
 from .reach import Unreachable, reachable
 
 if TYPE_CHECKING:

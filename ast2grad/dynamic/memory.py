@@ -50,13 +50,6 @@ def root_of(array: np.ndarray, owner: object = None) -> np.ndarray:
     return array
 
 
-def overlap(a: np.ndarray, b: np.ndarray) -> bool:
-    try:
-        return bool(np.may_share_memory(a, b) and np.shares_memory(a, b, max_work=10_000))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
-
-
 def _address(array: np.ndarray) -> int:
     address: int = array.__array_interface__["data"][0]
     return address

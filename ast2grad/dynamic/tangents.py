@@ -12,6 +12,7 @@ from .. import nests, trees
 from ..errors import Ast2GradError, RuleError
 from ..rules.registry import Custom, Form, Primitive, reads
 from ..runtime import adjoint_dtype
+from . import compiled
 from .cotangents import zeros_for
 from .custom import RuledCall
 from .frames import current_position
@@ -42,6 +43,9 @@ class Tangents(Level):
     def check(self, slot: Slot | None) -> None:
         if error := self._refusal([slot]):
             raise error
+
+    def has_refusal(self, slots: Any) -> bool:
+        return self._refusal(slots) is not None
 
     def _refusal(self, slots: Any) -> Ast2GradError | None:
         if not self._refused:
@@ -117,6 +121,9 @@ class Tangents(Level):
             tangents = nests.with_leaves(nest, map(self.tangent, slots, nests.leaves(nest)))
             self.contribute(output, self.derive(np.array, tangents))
         return result
+
+    def compiled(self, function: Any, call: Arguments) -> Any:
+        return compiled.with_tangents(self, function, call)
 
     # Subscripts
 

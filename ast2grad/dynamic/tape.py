@@ -17,7 +17,7 @@ from ..errors import Ast2GradError, combined
 from ..rules.registry import Custom, Primitive, reads
 from ..runtime import stored
 from ..subscripts import is_basic, may_repeat
-from . import custom
+from . import compiled, custom
 from .cotangents import zeros_for
 from .level import Arguments, Level
 from .memory import Buffer, Cell, Slot, Window, overlaps_itself, root_of, scatter_add
@@ -150,6 +150,9 @@ class Tape(Level):
         if (d := output.take(call)) is not None:
             for path, slot in sources:
                 slot.add(call, self.fit(call(operator.getitem, d, path), slot.value))
+
+    def compiled(self, function: Any, call: Arguments) -> Any:
+        return compiled.on_tape(self, function, call)
 
     # Subscripts
 

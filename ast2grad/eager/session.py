@@ -15,13 +15,14 @@ from .. import trees
 from ..codetable import CodeTable
 from ..dynamic.frames import current_position
 from ..dynamic.interpreter import Interpreter
-from ..dynamic.memory import overlap, root_of
+from ..dynamic.memory import root_of
 from ..dynamic.reach import Unreachable, reachable
 from ..dynamic.tape import Tape
 from ..dynamic.watched import uses_gradients
 from ..errors import SourceError, UnsupportedError
 from ..interception import interceptor
 from ..origin import is_library
+from ..subscripts import overlap
 from .holders import exchange
 from .proxy import Proxy
 

@@ -8,11 +8,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from ..compiler.nesting import Nestable
 from ..errors import Ast2GradError, Position
 from .options import Options
 
 
-class Transformed:
+class Transformed(Nestable):
     """Takes the signature and doc of `function`, and binds like a method."""
 
     def __init__(self, function: Callable[..., Any], options: Options, suffix: str = "") -> None:

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from .. import trees
+from ..compiler.nesting import Derived, Request
 from ..dynamic import cotangents
-from ..errors import Ast2GradError
+from ..dynamic.interpreter import ambient
+from ..errors import Ast2GradError, NotStatic
+from ..frontend import intrinsics
 from ..interception import intercepted
 from .base import Transformed, definition_of
+from .compiled import compiled_gradient
 from .options import Argnums, Options, positional
 from .recorded import Recorded, plain
 
@@ -35,25 +39,31 @@ class Gradient(Transformed):
     ) -> None:
         super().__init__(function, options, "value_and_grad" if with_value else "grad")
         self.argnums, self.params = argnums, params
-        self.with_value, self.has_aux, self.sum_outputs = with_value, has_aux, sum_outputs
+        hashable = tuple(argnums) if isinstance(argnums, list) else argnums
+        self.wanted = Request(hashable, with_value, has_aux, sum_outputs)  # type: ignore[arg-type]
+        if params is None and argnums is not None and options.mode == "source":
+            self.request = self.wanted
 
     @intercepted
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
+        if self.request:
+            run = ambient()
+            if run is None or run.level is None:
+                found = compiled_gradient(self.function, self.request, chosen, self.options.backend, args, kwargs)
+                if type(found) is tuple:
+                    return found[0](found[1], args)
+            elif (result := run.level.compiled(self, (args, kwargs))) is not NotImplemented:
+                return result
         recorded = Recorded(self.function, args, kwargs, chosen, self.params, self.options)
         try:
-            value = split_aux(self.function, recorded.result)[0] if self.has_aux else recorded.result
-            if not self.sum_outputs:
+            value = split_aux(self.function, recorded.result)[0] if self.wanted.has_aux else recorded.result
+            if not self.wanted.sum_outputs:
                 require_scalar(self.function, value)
             gradient = arranged(self.argnums, *recorded.pull(cotangents.ones(value)))
-            return self.packed(plain(recorded.tape, recorded.result), gradient)
+            return self.wanted.with_result(plain(recorded.tape, recorded.result), gradient)
         finally:
             recorded.tape.close()
-
-    def packed(self, result: Any, gradient: Any) -> Any:
-        if self.with_value:
-            return result, gradient
-        return (gradient, result[1]) if self.has_aux else gradient
 
 
 def arranged(argnums: Argnums, by_argument: tuple[Any, ...], by_name: dict[str, Any] | None) -> Any:
@@ -109,6 +119,16 @@ def value_and_grad(
     if f is None:
         return functools.partial(value_and_grad, argnums=argnums, **settings, **options)
     return Gradient(f, argnums, Options.of(f, options), with_value=True, **settings)
+
+
+@intrinsics.handles(grad, value_and_grad)
+def _in_compiled_code(
+    low: Any, function: Any, f: Any, argnums: Any = 0, *, has_aux: Any = False, sum_outputs: Any = False
+) -> Derived:
+    argnums, has_aux, sum_outputs = low.fixed((argnums, has_aux, sum_outputs))
+    if argnums is None:
+        raise NotStatic("a gradient is taken in no argument")
+    return Derived(f, Request(argnums, function is value_and_grad, has_aux, sum_outputs))
 
 
 class Pullback:

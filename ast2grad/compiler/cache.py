@@ -1,0 +1,74 @@
+"""The programs compiled so far. Closures of one `def` share them, since cells are read by the guards."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import types
+from typing import Any, NamedTuple
+
+from ..codetable import CodeTable
+from ..rules import registry
+from .nesting import Nestable
+from .program import Counts, Program
+
+MOST_SIGNATURES = 64
+
+_programs: CodeTable[list[Program]] = CodeTable()
+_rules_version = registry.version()
+_lock = threading.RLock()
+
+
+class CacheInfo(NamedTuple):
+    """`hits` counts the calls that found their signature, and `compiles` the times that code was generated."""
+
+    hits: int
+    compiles: int
+
+
+def cache_info() -> CacheInfo:
+    return CacheInfo(Counts.hits, Counts.compiles)
+
+
+def clear_cache() -> None:
+    """Forget all generated code, and reset the counts."""
+    _programs.clear()
+    Counts.hits = Counts.compiles = 0
+
+
+def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, tuple[Any, ...]] | None:
+    """The program for a call, with its inputs. None if there can be none, or this function has had its share."""
+    global _rules_version
+    if _rules_version != registry.version():
+        _rules_version = registry.version()
+        _programs.clear()
+    code = function.__code__ if type(function) is types.FunctionType else _code_of(function)
+    if code is None:
+        return None
+    programs = _programs.get(code)
+    for program in programs or ():
+        if (inputs := program.guard(function, args, kwargs)) is not None:
+            Counts.hits += 1
+            return program, inputs
+    if programs and len(programs) >= MOST_SIGNATURES:
+        return None
+    with _lock:
+        program = Program(function, args, kwargs)
+        # One that compiled goes first: the guard of one that did not is shorter, and may match its calls too.
+        _programs[code] = [*(programs or ()), program] if program.refusal else [program, *(programs or ())]
+    inputs = program.guard(function, args, kwargs)
+    return None if inputs is None else (program, inputs)
+
+
+def _code_of(function: Any) -> types.CodeType | None:
+    while type(function) is not types.FunctionType:
+        if isinstance(function, Nestable):
+            function = function.function
+        elif isinstance(function, (types.MethodType, functools.partial)):
+            function = function.func if isinstance(function, functools.partial) else function.__func__
+        elif isinstance(method := getattr(type(function), "__call__", None), types.FunctionType):  # noqa: B004
+            inner = getattr(function, "py_func", None) or getattr(type(function), "forward", None)
+            function = inner if isinstance(inner, types.FunctionType) else method
+        else:
+            return None
+    return function.__code__

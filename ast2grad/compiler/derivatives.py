@@ -1,0 +1,100 @@
+"""From a function in SSA to its derivatives as running Python."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import nests
+from ..autodiff.forward import forward
+from ..autodiff.reverse import reverse
+from ..autodiff.taping import split
+from ..codegen.module import Module
+from ..ir.nodes import Function, is_list
+from ..optimize import optimize, simplify
+from ..optimize.marks import erase_guards, erase_stops
+
+
+def runnable(function: Function, backend: str, guarded: bool = True) -> tuple[Function, bool]:
+    """The form of a function that runs, and whether any guarded product became a plain one on the way."""
+    function = function.clone()
+    is_erased = not guarded and erase_guards(function.body)
+    if erase_stops(function.body) or is_erased:
+        optimize(function)
+    return function, is_erased
+
+
+class Pair:
+    """A forward and a backward function. `inputs` and `outputs` are places among the parameters and the result's leaves.
+
+    `forward(*params)` gives `(result, saved)`, and `backward(saved, *cotangents)` a gradient per input. With
+    `into_shadows` it takes the input arrays' shadows as well, and adds to those instead.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        backend: str,
+        into_shadows: bool = False,
+    ) -> None:
+        joint = function.clone()
+        results = list(nests.leaves(joint.body.yields))
+        reverse(joint, [joint.body.params[k] for k in inputs], [results[k] for k in outputs], into_shadows)
+        simplify(joint)
+        self.functions = split(joint, inputs_may_change=into_shadows)
+        for each in self.functions:
+            optimize(each)
+        self.backend, self.into_shadows = backend, into_shadows
+        saved = self.functions[1].body.params[: self.functions[1].saved]
+        self._stacks = [k for k, value in enumerate(saved) if is_list(value)]
+
+    def to_read_again(self) -> Module:
+        """The text that the next order of derivative parses. It has all its guards and marks."""
+        return Module(self.functions)
+
+    @functools.cached_property
+    def running(self) -> tuple[Module, bool]:
+        """The text that runs, and whether its backward function lacks guards.
+
+        Without them it is quicker and reads better, but gives NaN where a discarded value has an infinite slope. The
+        caller then asks `careful_backward`. A function that adds to shadows cannot be run twice, so it keeps them.
+        """
+        first, second = self.functions
+        backward, is_hasty = runnable(second, self.backend, guarded=self.into_shadows)
+        return Module([runnable(first, self.backend)[0], backward]), is_hasty
+
+    @functools.cached_property
+    def careful_backward(self) -> Callable[..., Any]:
+        function: Callable[..., Any] = Module([runnable(self.functions[1], self.backend)[0]]).functions[0]
+        return function
+
+    @functools.cached_property
+    def followable_backward(self) -> Callable[..., Any]:
+        """The backward function as plain NumPy, for a transform to follow at run time."""
+        function: Callable[..., Any] = self.to_read_again().functions[1]
+        return function
+
+    def rewound(self, saved: tuple[Any, ...]) -> Sequence[Any]:
+        """`saved` for one run of the backward function, which empties the stacks that it is given."""
+        if not self._stacks:
+            return saved
+        fresh = list(saved)
+        for k in self._stacks:
+            fresh[k] = fresh[k].copy()
+        return fresh
+
+
+def tangent_module(function: Function, inputs: Sequence[int], outputs: Sequence[int], backend: str) -> Module:
+    """`f_jvp(*params, *tangents)`, which gives `(result, tangents of outputs)`."""
+    function = function.clone()
+    results = list(nests.leaves(function.body.yields))
+    forward(function, [function.body.params[k] for k in inputs], [results[k] for k in outputs])
+    optimize(function)
+    return primal_module(function, backend)
+
+
+def primal_module(function: Function, backend: str) -> Module:
+    return Module([runnable(function, backend)[0]])

@@ -1,0 +1,171 @@
+"""A gradient taken inside the function being compiled: its text is generated, then parsed and inlined like any other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import nests
+from ..analysis.aliases import Aliases
+from ..errors import NotStatic
+from ..frontend.flow import map_numbers
+from ..frontend.lowering import Lowering, lower_call
+from ..frontend.values import Abstract, Built, External
+from ..ir import types
+from ..ir.nodes import Block, Function, Value, free_values, is_list, is_mutable, is_numeric, ndim, type_of, values_in
+from ..optimize import optimize
+from .derivatives import Pair
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a gradient function returns. With no `argnums` it is just its function."""
+
+    argnums: int | tuple[int, ...] | str | None = None
+    with_value: bool = False
+    has_aux: bool = False
+    sum_outputs: bool = False
+
+    def chosen(self, count: int) -> tuple[int, ...]:
+        argnums = self.argnums
+        chosen = tuple(range(count)) if argnums == "all" else argnums if isinstance(argnums, tuple) else (argnums,)
+        if not all(type(i) is int and 0 <= i < count for i in chosen):
+            raise NotStatic("argnums needs more than the positional arguments")
+        return chosen  # type: ignore[return-value]
+
+    def outputs(self, result: Any) -> list[int]:
+        """The places, among the leaves of `result`, of those that are differentiated."""
+        if self.has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
+            raise NotStatic("the function does not return a pair")
+        value = result[0] if self.has_aux else result
+        if not self.sum_outputs and (not is_numeric(value) or ndim(value) or not type_of(value).is_always("fiu")):
+            raise NotStatic("the function does not return a real scalar")
+        return [k for k, leaf in enumerate(nests.leaves(value)) if is_numeric(leaf) and type_of(leaf).may_be("fciu")]
+
+    def packed(self, result: Any, gradients: tuple[Any, ...]) -> Any:
+        return self.with_result(result, gradients[0] if isinstance(self.argnums, int) else gradients)
+
+    def with_result(self, result: Any, gradient: Any) -> Any:
+        if self.with_value:
+            return result, gradient
+        return (gradient, result[1]) if self.has_aux else gradient
+
+
+class Nestable:
+    """A transformed function that the compiler can see through, unless its `request` is None."""
+
+    function: Any
+    request: Request | None = None
+
+
+@dataclass(eq=False)
+class Derived(Abstract):
+    """A gradient function made inside the code being lowered."""
+
+    function: Any
+    request: Request
+
+
+class Nesting(Lowering):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._separate: list[tuple[list[Value], list[Value]]] = []
+
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, External) and isinstance(value := function.value, Nestable):
+            self.externals.require(f"{function.name}.request == {self.externals.constant(value.request)}")
+            if value.request is None:
+                raise NotStatic("a transform with these options is dispatched at run time")
+            function = Derived(self.externals.read(f"{function.name}.function", value.function), value.request)
+        if not isinstance(function, Derived):
+            return super().call(function, args, kwargs)
+        if function.request.argnums is None:
+            return self.call(function.function, args, kwargs)
+        return self._gradient(function.function, function.request, args, kwargs)
+
+    def _gradient(self, function: Any, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if kwargs and request.argnums == "all":
+            raise NotStatic("argnums needs more than the positional arguments")
+        body, actuals, given = Block(), [], list(args)
+
+        def variable(leaf: Any, is_argument: bool) -> Any:
+            if not type_of(leaf).is_always("fciu" if is_argument else "fc"):
+                return leaf
+            actuals.append(leaf)
+            return body.add_param(type_of(leaf), getattr(leaf, "name", ""))
+
+        chosen = request.chosen(len(args))
+        for i in set(chosen):
+            if not all(leaf is None or is_numeric(leaf) for leaf in nests.leaves(args[i])):
+                raise NotStatic("a gradient is taken in more than numbers and arrays")
+            given[i] = map_numbers(lambda leaf: variable(leaf, leaf is args[i]), args[i])  # noqa: B023
+        variables = list(body.params)
+        with self.inside(body):
+            body.yields = [returnable(self, lower_call(self, function, tuple(given), kwargs))]
+        outputs = request.outputs(body.yields[0])
+        captured = {value: body.add_param(value.type, value.name) for value in free_values([body])}
+        if any(map(is_list, captured)):
+            raise NotStatic("a gradient is taken of a function that uses a list from outside")
+        body.substitute(dict(captured))
+        actuals += captured
+        aliases = Aliases(body)
+        arrays = [actual for actual in actuals if is_mutable(actual)]
+        self._separate.append(([a for a, param in zip(actuals, body.params) if aliases.is_written(param)], arrays))
+
+        optimize(inner := Function("inner", body))
+        forward, backward = Pair(inner, range(len(variables)), outputs, "numpy").to_read_again().functions
+        result, saved = self.inline(forward, tuple(actuals), {})
+        leaves = list(nests.leaves(result))
+        gradients = dict(zip(variables, self.inline(backward, (saved, *[self._one(leaves[k]) for k in outputs]), {})))
+
+        def gradient_of(leaf: Any) -> Any:
+            return self._like(gradients[leaf], leaf) if type(leaf) is Value and leaf in gradients else None
+
+        return request.packed(result, tuple(self._mirrored(gradient_of, given[i]) for i in chosen))
+
+    def _one(self, value: Any) -> Any:
+        kind = types.adjoint(type_of(value))
+        return self.pure(np.ones, self.shape(value), kind.dtype) if kind.ndim else types.zero(kind) + 1
+
+    def _like(self, d: Any, variable: Value) -> Any:
+        """A scalar gradient is a Python float or NumPy's, as its variable is."""
+        if ndim(d) or type_of(d) == variable.type:
+            return d
+        dtype = types.adjoint(variable.type).dtype
+        if variable.type.held_by(types.Holder.ARRAY):
+            return self.pure(np.array, d, dtype)
+        return self.pure(float if variable.type.is_python and dtype.kind == "f" else dtype.type, d)
+
+    def _mirrored(self, function: Any, nest: Any) -> Any:
+        if isinstance(nest, dict):
+            return {key: self._mirrored(function, item) for key, item in nest.items()}
+        if not isinstance(nest, (tuple, list)):
+            return function(nest)
+        items = [self._mirrored(function, item) for item in nest]
+        return Built(items) if isinstance(nest, list) else nests.rebuild(nest, items)
+
+    def require_separate_variables(self, body: Block) -> None:
+        """An inner gradient was compiled as if the arrays it writes to shared memory with no other it is given."""
+        if any(written for written, _ in self._separate):
+            aliases = Aliases(body)
+            for written, arrays in self._separate:
+                classes = list(map(aliases.class_of, arrays))
+                if any(classes.count(aliases.class_of(array)) > 1 for array in written):
+                    raise NotStatic("a gradient is taken of a function that writes to shared memory")
+
+
+def returnable(lowering: Lowering, result: Any) -> Any:
+    """`result` as a nest that generated code can return."""
+
+    def check(nest: Any) -> None:
+        if isinstance(nest, (list, dict)) and lowering.externals.holds(nest):
+            raise NotStatic("a list or dict from outside the function is returned")
+        for item in nest.values() if isinstance(nest, dict) else nest if isinstance(nest, (tuple, list)) else ():
+            check(item)
+
+    check(lowering.concrete(result))
+    if not all(map(is_numeric, values_in(result))):
+        raise NotStatic("the function returns a list of unknown length, or text")
+    return nests.map_leaves(lambda leaf: leaf, result)

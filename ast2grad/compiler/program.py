@@ -1,0 +1,115 @@
+"""One call, lowered for the types it was made with, together with the guard that says which other calls fit."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .. import nests
+from ..analysis.aliases import Aliases
+from ..errors import NotStatic
+from ..frontend.externals import Externals, Origin
+from ..frontend.lowering import lower_call
+from ..frontend.values import Restart
+from ..ir.nodes import Block, Function, is_mutable
+from ..optimize import Settings, optimize
+from ..subscripts import overlap
+from .nesting import Nesting, returnable
+
+T = TypeVar("T")
+
+
+class Program:
+    """If the call cannot be compiled, `refusal` says why, and the guard matches the calls that fail alike."""
+
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.refusal: NotStatic | None = None
+        self._products: dict[Any, Any] = {}
+        self._externals = Externals(Block())
+        if isinstance(outcome := _attempt(lambda: self._lower(function, args, kwargs)), NotStatic):
+            self.refusal = outcome
+        externals = vars(self).pop("_externals")  # It holds this call's arguments.
+        inputs = [] if self.refusal else self.function.body.params
+        self.guard: Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None] = externals.guard(inputs)
+        self.origins: list[Origin | None] = [externals.origins.get(value) for value in inputs]
+        self.entangled: set[int] = externals.entangled
+
+    def _lower(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        lists: dict[Any, Any] = {}
+        names = _parameter_names(function, len(args))
+        while True:
+            externals = self._externals = Externals(body := Block())
+            externals.require(
+                f"len(args) == {len(args)} and " + (f"list(kwargs) == {list(kwargs)}" if kwargs else "not kwargs")
+            )
+            lowering = Nesting(body, externals, lists)
+            callee = externals.read("function", function)
+            given = tuple(externals.read(f"args[{i}]", arg, names[i], (i,)) for i, arg in enumerate(args))
+            named = {name: externals.read(f"kwargs[{name!r}]", arg, name) for name, arg in kwargs.items()}
+            try:
+                body.yields = [returnable(lowering, lower_call(lowering, callee, given, named))]
+                break
+            except Restart:
+                for kind in lists.values():
+                    kind.is_read = False
+        lowering.require_separate_variables(body)
+        self.function = Function(_identifier(function), body)
+        optimize(self.function)
+        aliases = Aliases(body)
+        body.params = [
+            value for value in body.params if aliases.uses[value] or len(externals.origins.get(value, ())) == 1
+        ]
+        aliases.require_lists_hold_values()
+        self.written = [k for k, value in enumerate(body.params) if is_mutable(value) and aliases.is_written(value)]
+        self.arrays = [
+            k
+            for k, value in enumerate(body.params)
+            if is_mutable(value) and not isinstance(externals.inputs[value][1], list)
+        ]
+        self.results = list(nests.leaves(body.yields))
+
+    def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:
+        """Whether the arrays that are written to overlap no other input, as the compiler assumed."""
+        return not any(overlap(inputs[k], inputs[other]) for k in self.written for other in self.arrays if other != k)
+
+    def product(self, key: Any, make: Callable[[], T]) -> T | NotStatic:
+        """Something generated from this program, made once."""
+        if key not in self._products:
+            self._products[key] = _attempt(make)
+            Counts.compiles += not isinstance(self._products[key], NotStatic)
+        product: T | NotStatic = self._products[key]
+        return product
+
+
+class Counts:
+    hits = 0
+    compiles = 0
+
+
+def _attempt(step: Callable[[], T]) -> T | NotStatic:
+    """Nothing has run yet, so whatever goes wrong here costs only speed: the call is dispatched at run time instead."""
+    try:
+        return step()
+    except NotStatic as refusal:
+        return NotStatic(refusal.reason, refusal.position)  # Without the traceback, which holds the call's arguments.
+    except RecursionError:
+        return NotStatic("the function nests too deeply")
+    except Exception as error:
+        if Settings.verifying:
+            raise
+        return NotStatic(f"the compiler could not handle it ({type(error).__name__}: {error})")
+
+
+def _parameter_names(function: Any, count: int) -> list[str]:
+    try:
+        names = [p.name for p in inspect.signature(function).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    except (TypeError, ValueError):
+        names = []
+    return names + [f"arg_{i}" for i in range(len(names), count)]
+
+
+def _identifier(function: Any) -> str:
+    name = str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+    return name if name.isidentifier() and not keyword.iskeyword(name) else "function"

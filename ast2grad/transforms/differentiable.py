@@ -1,0 +1,82 @@
+"""`differentiable`."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from ..codegen.module import with_users_lines
+from ..compiler.cache import program_for
+from ..compiler.derivatives import primal_module
+from ..compiler.nesting import Request
+from ..dynamic.interpreter import Interpreter, ambient
+from ..dynamic.reach import reachable
+from ..dynamic.watched import uses_gradients
+from ..errors import NotStatic
+from ..interception import intercepted
+from ..origin import is_library
+from .base import Transformed
+from .options import Argnums, Options
+from .reverse import Gradient
+
+
+class Differentiable(Transformed):
+    """A function with its `grad` and `value_and_grad`."""
+
+    is_differentiable = True
+
+    def __init__(self, function: Callable[..., Any], argnums: Argnums, options: Options) -> None:
+        super().__init__(function, options)
+        self.request = Request()
+        self.grad = Gradient(function, argnums, options, with_value=False)
+        self.value_and_grad = Gradient(function, argnums, options, with_value=True)
+        self._needs_recording: dict[tuple[type, ...], bool] = {}
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        bound = super().__get__(instance, owner)
+        if bound is not self:
+            bound.grad = self.grad.__get__(instance, owner)
+            bound.value_and_grad = self.value_and_grad.__get__(instance, owner)
+        return bound
+
+    @intercepted
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        run = ambient()
+        if run is not None and run.level is not None:
+            return run.call(self.function, *args, **kwargs)
+        if self._calls_gradients(args, kwargs):
+            run = run or Interpreter()
+            with run.inside(None):
+                return run.call(self.function, *args, **kwargs)
+        if self.options.backend == "numpy":  # The function itself is as good as any text made from it.
+            return self.function(*args, **kwargs)
+        return self._natively(args, kwargs)
+
+    def _calls_gradients(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        key = tuple(map(type, (*args, *kwargs.values())))
+        if key not in self._needs_recording:
+            functions = (x for x in reachable(self.function, args, kwargs) if type(x) is types.FunctionType)
+            self._needs_recording[key] = any(not is_library(each) and uses_gradients(each) for each in functions)
+        return self._needs_recording[key]
+
+    def _natively(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        found, backend = program_for(self.function, args, kwargs), self.options.backend
+        if found and not found[0].refusal and found[0].has_separate_memory(found[1]):
+            program, inputs = found
+            module = program.product(backend, lambda: primal_module(program.function, backend))
+            if not isinstance(module, NotStatic):
+                try:
+                    return module.functions[0](*inputs)
+                except Exception as error:
+                    with_users_lines(error)
+                    raise
+        return self.function(*args, **kwargs)
+
+
+def differentiable(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:
+    """`f`, with its name, doc and signature, and with `.grad` and `.value_and_grad` in the arguments `argnums`."""
+    if f is None:
+        return functools.partial(differentiable, argnums=argnums, **options)
+    return Differentiable(f, argnums, Options.of(f, options))

@@ -1,0 +1,4 @@
+from ast2grad.optimize import Settings
+
+# Check the SSA after every pass, and let a fault in the compiler show instead of falling back to the interpreter.
+Settings.verifying = True
