@@ -31,5 +31,6 @@ from .registry import defer
 
 defer("numpy.random", f"{__name__}.random")
 defer("numpy.polynomial", f"{__name__}.polynomial_series")
-for _name in ("fft", "linalg", "ndimage", "signal", "spatial", "special"):
+for _name in ("fft", "interpolate", "linalg", "ndimage", "optimize", "signal", "sparse", "spatial", "special", "stats"):
     defer(f"scipy.{_name}", f"{__name__}.scipy.{_name}")
+defer("scipy.sparse.linalg", f"{__name__}.scipy.sparse_solves")

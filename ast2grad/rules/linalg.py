@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.linalg import _umath_linalg
 
 from ..runtime import cofactors, matrix_product, over_pole, times, unbroadcast
 from .matrices import SQUARES, as_matrices, conjugated, identity_like, product_of_three, regular, transposed
@@ -57,6 +58,17 @@ define(
     tangents={"a": lambda out, tangent: -product_of_three(out, tangent, out)},
     samples=[at(a) for a in SQUARES],
 )
+
+
+# The array API layer in SciPy and scikit-learn goes straight to NumPy's kernels.
+@composite(_umath_linalg.solve1, samples=[at(regular(2, 2), real(2), signature="dd->d")])
+def _solve_vectors(a: Any, b: Any, *, signature: Any) -> Any:
+    return _solve_matrices(a, b[..., None], signature=signature)[..., 0]
+
+
+@composite(_umath_linalg.solve, samples=[at(regular(2, 2), real(2, 2), signature="dd->d")])
+def _solve_matrices(a: Any, b: Any, *, signature: Any) -> Any:
+    return np.linalg.solve(np.asarray(a, signature[0]), np.asarray(b, signature[1]))
 
 
 @composite(np.linalg.tensorinv, samples=[at(real(2, 2, 4)), at(real(4, 2, 2), ind=1)])

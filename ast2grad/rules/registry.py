@@ -98,6 +98,7 @@ class Primitive:
     choices: dict[str, tuple[Any, ...]] = field(default_factory=dict)  # The only values honoured for a parameter.
     otherwise: Function | None = None  # Followed like a composite for a call that does not fit. Else it is refused.
     samples: Sequence[Sample] = ()
+    internal: bool = False  # Takes a library's own objects, so tests reach it through that library and not by samples.
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
         bound = self.parameters.bind(args, kwargs)
@@ -113,6 +114,7 @@ class Composite:
     implementation: Function
     writes: bool = False
     samples: Sequence[Sample] = ()
+    internal: bool = False  # Takes a library's own objects, so tests reach it through that library and not by samples.
 
 
 @dataclass(eq=False)

@@ -68,7 +68,8 @@ def label(function):
 
 @pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize(
-    ("function", "record"), [pytest.param(f, record, id=label(f)) for f, record in RULED if f not in NARROWING]
+    ("function", "record"),
+    [pytest.param(f, record, id=label(f)) for f, record in RULED if f not in NARROWING and not record.internal],
 )
 def test_record_agrees_with_finite_differences(function, record):
     programs = []

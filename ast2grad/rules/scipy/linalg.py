@@ -11,7 +11,7 @@ from scipy import linalg
 from ...marks import stop_gradient
 from ..decompositions import eig_rule, eigh_rule, svd_rule
 from ..matrices import SQUARES, adjoint, conjugated, hermitian_from, identity_like, regular, transposed
-from ..registry import composite, constant, define, unsupported
+from ..registry import Composite, composite, constant, define, register, unsupported
 from ..samples import at, complex_, real
 from . import matrix_functions  # noqa: F401
 from .solves import banded_solve, dominant_band, packed_lu, row_order, shifted, triangle, triangular_solve
@@ -142,6 +142,19 @@ def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: Any = True) -> Any:
     diagonals, places = np.concatenate([np.asarray(row)[:0:-1], column]), np.arange(len(column))
     return _solve(diagonals[places[:, None] + places[::-1]], b, check_finite=check_finite)
 
+
+def _band_driver(driver: Any) -> None:
+    """The routine with which SciPy fits a spline. Its factors have no rule."""
+
+    def solve(kl: Any, ku: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False) -> Any:
+        factors, pivots, x, info = _as_it_is(driver, kl, ku, ab, b)
+        return factors, pivots, x if info else banded_solve(kl, ku, np.asarray(ab, x.dtype)[kl:], np.asarray(b)), info
+
+    register(driver, Composite(solve, writes=True, internal=True))
+
+
+_band_driver(linalg.lapack.dgbsv)
+_band_driver(linalg.lapack.zgbsv)
 
 # Cholesky and LU
 

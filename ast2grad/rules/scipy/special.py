@@ -8,20 +8,16 @@ from scipy import special as sc
 
 from ...runtime import over, over_pole, times, unbroadcast
 from ..reductions import with_axes
-from ..registry import Form, composite, constant, define, elementwise
-from ..samples import Sample, at, complex_, positive, real, unit
+from ..registry import composite, constant, define, elementwise
+from ..samples import at, complex_, positive, real, unit
+from .distributions import partly
 
 _REAL = [at(real()), at(real(3))]
 _ANY = [*_REAL, at(complex_(2))]
 _POSITIVE = [at(positive()), at(positive(3))]
 _UNIT = [at(unit()), at(unit(3))]
 _PAIRS = [at(positive(), positive()), at(positive(2, 1), positive(3))]
-_ROOT_PI, _LOG_ROOT_2PI = math.sqrt(math.pi), 0.5 * math.log(2.0 * math.pi)
-
-
-def _partly(functions: Any, parameters: str, samples: list[Sample], **derivatives: Any) -> None:
-    """Register a broadcasting function with rules for only some of its parameters."""
-    define(functions, parameters, derivatives, form=Form.ELEMENTWISE, samples=samples)
+_ROOT_PI = math.sqrt(math.pi)
 
 
 # Gamma and beta
@@ -44,10 +40,8 @@ constant(sc.gammasgn, sc.round)
 elementwise(sc.gamma, x=lambda x, out, dout: times(dout, out * sc.psi(x)), samples=_REAL)
 elementwise((sc.gammaln, sc.loggamma), x=lambda x, dout: times(dout, sc.psi(x)), samples=_POSITIVE)
 elementwise(sc.psi, x=lambda x, dout: times(dout, _trigamma(x)), samples=_REAL)
-_partly(sc.zeta, "x, q=None", [at(2.5, positive(3))], q=lambda x, q, dout: -times(dout, x * sc.zeta(x + 1.0, q)))
-_partly(
-    sc.polygamma, "n, x", [at([0, 2], positive(2))], x=lambda n, x, dout: times(dout, sc.polygamma(np.add(n, 1), x))
-)
+partly(sc.zeta, "x, q=None", [at(2.5, positive(3))], q=lambda x, q, dout: -times(dout, x * sc.zeta(x + 1.0, q)))
+partly(sc.polygamma, "n, x", [at([0, 2], positive(2))], x=lambda n, x, dout: times(dout, sc.polygamma(np.add(n, 1), x)))
 
 
 def _rgamma(x: Any, dout: Any) -> Any:
@@ -84,48 +78,7 @@ elementwise(
     samples=[at(real(3, low=3, high=5), positive())],
 )
 
-# Distribution functions and their inverses
-
-
-def _gamma_density(a: Any, x: Any) -> Any:
-    return np.exp(sc.xlogy(a - 1.0, x) - x - sc.gammaln(a))
-
-
-def _beta_density(a: Any, b: Any, x: Any) -> Any:
-    return np.exp(sc.xlogy(a - 1.0, x) + sc.xlog1py(b - 1.0, -x) - sc.betaln(a, b))
-
-
-def _student_density(df: Any, t: Any) -> Any:
-    return np.exp(-0.5 * (df + 1.0) * np.log1p(t * t / df) - sc.betaln(0.5 * df, 0.5)) / np.sqrt(df)
-
-
-def _normal_density(x: Any) -> Any:
-    return np.exp(-0.5 * x * x - _LOG_ROOT_2PI)
-
-
-def _hazard(x: Any) -> Any:
-    """The normal density over its integral up to `x`, without cancellation in the tail."""
-    return math.sqrt(2.0 / math.pi) / sc.erfcx(-math.sqrt(0.5) * np.where(np.real(x) > 30.0, 30.0, x)[()])
-
-
 _SHAPED, _TWICE_SHAPED = [at(2.5, unit(3))], [at(2.5, 1.5, unit(3))]
-_partly(sc.gammainc, "a, x", _SHAPED, x=lambda a, x, dout: times(dout, _gamma_density(a, x)))
-_partly(sc.gammaincc, "a, x", _SHAPED, x=lambda a, x, dout: -times(dout, _gamma_density(a, x)))
-_partly(sc.gammaincinv, "a, y", _SHAPED, y=lambda a, out, dout: over(dout, _gamma_density(a, out)))
-_partly(sc.gammainccinv, "a, y", _SHAPED, y=lambda a, out, dout: -over(dout, _gamma_density(a, out)))
-_partly(sc.chdtr, "v, x", _SHAPED, x=lambda v, x, dout: times(dout, 0.5 * _gamma_density(0.5 * v, 0.5 * x)))
-_partly(sc.chdtrc, "v, x", _SHAPED, x=lambda v, x, dout: -times(dout, 0.5 * _gamma_density(0.5 * v, 0.5 * x)))
-_partly(sc.pdtr, "k, m", _SHAPED, m=lambda k, m, dout: -times(dout, _gamma_density(np.floor(k) + 1.0, m)))
-_partly(sc.pdtrc, "k, m", _SHAPED, m=lambda k, m, dout: times(dout, _gamma_density(np.floor(k) + 1.0, m)))
-_partly(sc.betainc, "a, b, x", _TWICE_SHAPED, x=lambda a, b, x, dout: times(dout, _beta_density(a, b, x)))
-_partly(sc.betaincc, "a, b, x", _TWICE_SHAPED, x=lambda a, b, x, dout: -times(dout, _beta_density(a, b, x)))
-_partly(sc.betaincinv, "a, b, y", _TWICE_SHAPED, y=lambda a, b, out, dout: over(dout, _beta_density(a, b, out)))
-_partly(sc.stdtr, "df, t", _SHAPED, t=lambda df, t, dout: times(dout, _student_density(df, t)))
-_partly(sc.stdtrit, "df, p", _SHAPED, p=lambda df, out, dout: over(dout, _student_density(df, out)))
-elementwise(sc.ndtr, x=lambda x, dout: times(dout, _normal_density(x)), samples=_ANY)
-elementwise(sc.log_ndtr, x=lambda x, dout: times(dout, _hazard(x)), samples=_ANY)
-elementwise(sc.ndtri, p=lambda out, dout: over(dout, _normal_density(out)), samples=_UNIT)
-elementwise(sc.ndtri_exp, y=lambda out, dout: over(dout, _hazard(out)), samples=[at(real(3, low=-3, high=-0.2))])
 
 # Error functions
 
@@ -226,6 +179,23 @@ elementwise(
 )
 
 
+@composite(sc.inv_boxcox, samples=[at(positive(3), unit())])
+def _inv_boxcox(y: Any, lmbda: Any) -> Any:
+    return np.exp(_box_cox_log(np.asarray(y), np.asarray(lmbda)))
+
+
+@composite(sc.inv_boxcox1p, samples=[at(positive(3), unit()), at(positive(3), real(low=0, high=0))])
+def _inv_boxcox1p(y: Any, lmbda: Any) -> Any:
+    return np.expm1(_box_cox_log(np.asarray(y), np.asarray(lmbda)))
+
+
+def _box_cox_log(y: Any, lmbda: Any) -> Any:
+    """`log1p(lmbda * y) / lmbda`, with its derivatives at a `lmbda` of zero too."""
+    small = np.abs(lmbda * y) < 0.1
+    series = y * sc.hyp2f1(1.0, 1.0, 2.0, np.where(small, -lmbda * y, 0.0))
+    return np.where(small, series, np.log1p(lmbda * y) / np.where(small, 1.0, lmbda))
+
+
 def _shares(a: Any, axis: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
     """The cotangent of the weights of a `logsumexp`."""
     if not return_sign:
@@ -286,7 +256,7 @@ def _by_neighbours(function: Any, below: float, above: float, own: Any = None) -
     if own:  # The scale need not be analytic, and then tangents and cotangents are mapped differently.
         define(function, "v, z", {"z": scaled}, samples=_ORDERED)
     else:
-        _partly(function, "v, z", _ORDERED, z=rule)
+        partly(function, "v, z", _ORDERED, z=rule)
 
 
 for _function in (sc.jv, sc.yv, sc.hankel1, sc.hankel2):
@@ -295,10 +265,8 @@ _by_neighbours(sc.iv, 0.5, 0.5)
 _by_neighbours(sc.kv, -0.5, -0.5)
 _by_neighbours(sc.kve, -0.5, -0.5, lambda z, d: d)
 _by_neighbours(sc.ive, 0.5, 0.5, lambda z, d: -times(np.real(d), np.sign(np.real(z))))
-_partly(
-    sc.yn, "n, x", [at(2, positive(3))], x=lambda n, x, dout: times(dout, 0.5 * (sc.yn(n - 1, x) - sc.yn(n + 1, x)))
-)
-_partly(
+partly(sc.yn, "n, x", [at(2, positive(3))], x=lambda n, x, dout: times(dout, 0.5 * (sc.yn(n - 1, x) - sc.yn(n + 1, x))))
+partly(
     sc.kn, "n, x", [at(2, positive(3))], x=lambda n, x, dout: -times(dout, 0.5 * (sc.kn(n - 1, x) + sc.kn(n + 1, x)))
 )
 elementwise(sc.j0, x=lambda x, dout: -times(dout, sc.j1(x)), samples=_REAL)
@@ -323,7 +291,7 @@ def _spherical(function: Any, below: float, above: float) -> None:
         lower, upper = function(np.maximum(n - 1, 0), z, derivative), function(n + 1, z, derivative)
         return times(dout, (below * times(n, lower) + above * (n + 1) * upper) / (2 * n + 1))
 
-    _partly(function, "n, z, derivative=False", [at([0, 2], positive(2)), at(1, complex_(), True)], z=rule)
+    partly(function, "n, z, derivative=False", [at([0, 2], positive(2)), at(1, complex_(), True)], z=rule)
 
 
 _spherical(sc.spherical_jn, 1.0, -1.0)
@@ -342,7 +310,7 @@ define(sc.airy, "z", {"z": _airy}, samples=_ANY)
 
 elementwise(sc.exp1, x=lambda x, dout: -times(dout, np.exp(-x) / x), samples=_POSITIVE)
 elementwise(sc.expi, x=lambda x, dout: times(dout, np.exp(x) / x), samples=_POSITIVE)
-_partly(sc.expn, "n, x", [at(2, positive(3))], x=lambda n, x, out, dout: times(dout, _expn_slope(n, x, out)))
+partly(sc.expn, "n, x", [at(2, positive(3))], x=lambda n, x, out, dout: times(dout, _expn_slope(n, x, out)))
 define(
     sc.sici,
     "x",
@@ -351,17 +319,15 @@ define(
 )
 elementwise(sc.ellipk, m=lambda m, dout: times(dout, math.pi / 8 * sc.hyp2f1(1.5, 1.5, 2.0, m)), samples=_UNIT)
 elementwise(sc.ellipe, m=lambda m, dout: times(dout, -math.pi / 8 * sc.hyp2f1(0.5, 1.5, 2.0, m)), samples=_UNIT)
-_partly(
+partly(
     sc.lambertw,
     "z, k=0, tol=1e-8",
     [at(positive(2), tol=1e-15), at(complex_(), 1, 1e-15)],
     z=lambda out, dout: over(dout, np.exp(out) * (1.0 + out)),
 )
-_partly(sc.hyp0f1, "v, z", _SHAPED, z=lambda v, z, dout: times(dout, sc.hyp0f1(v + 1.0, z) / v))
-_partly(
-    sc.hyp1f1, "a, b, x", _TWICE_SHAPED, x=lambda a, b, x, dout: times(dout, a / b * sc.hyp1f1(a + 1.0, b + 1.0, x))
-)
-_partly(
+partly(sc.hyp0f1, "v, z", _SHAPED, z=lambda v, z, dout: times(dout, sc.hyp0f1(v + 1.0, z) / v))
+partly(sc.hyp1f1, "a, b, x", _TWICE_SHAPED, x=lambda a, b, x, dout: times(dout, a / b * sc.hyp1f1(a + 1.0, b + 1.0, x)))
+partly(
     sc.hyp2f1,
     "a, b, c, z",
     [at(0.5, 1.5, 3.25, unit(3))],
@@ -387,14 +353,14 @@ for _function, _rule in [
     (sc.eval_hermitenorm, lambda n, x, dout: times(dout, n * _lowered(sc.eval_hermitenorm, n, x))),
     (sc.eval_laguerre, lambda n, x, dout: -times(dout, _lowered(sc.eval_genlaguerre, n, 1.0, x))),
 ]:
-    _partly(_function, "n, x", _DEGREES, x=_rule)
-_partly(
+    partly(_function, "n, x", _DEGREES, x=_rule)
+partly(
     sc.eval_gegenbauer,
     "n, alpha, x",
     [at(np.arange(4), 0.7, real(4))],
     x=lambda n, alpha, x, dout: times(dout, 2.0 * alpha * _lowered(sc.eval_gegenbauer, n, alpha + 1.0, x)),
 )
-_partly(
+partly(
     sc.eval_genlaguerre,
     "n, alpha, x",
     [at(np.arange(4), 0.7, real(4))],

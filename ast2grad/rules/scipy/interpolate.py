@@ -1,0 +1,76 @@
+"""Evaluating `PPoly` and `BSpline`. `CubicSpline`, `interp1d` and their kin are followed down to these."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import BSpline, _ppoly
+
+from ..registry import Composite, register
+
+
+def _pieces(c: Any, breaks: Any, x: Any, order: Any) -> Any:
+    """The derivative of the given order at each `x`, from the nearest piece."""
+    direction = 1 if breaks[-1] >= breaks[0] else -1
+    piece = np.clip(np.searchsorted(direction * breaks, direction * x, "right") - 1, 0, len(breaks) - 2)
+    offset, total = (x - breaks[piece])[:, None], np.zeros((len(x), c.shape[2]))
+    for k in range(len(c) - order):
+        total = total * offset + math.perm(len(c) - 1 - k, order) * c[k, piece]
+    return total
+
+
+def _is_outside(breaks: Any, x: Any) -> Any:
+    return (x < min(breaks[0], breaks[-1])) | (x > max(breaks[0], breaks[-1]))
+
+
+def _evaluate(c: Any, breaks: Any, x: Any, order: Any, extrapolate: Any, out: Any) -> None:
+    if order < 0:
+        raise ValueError("Order of derivative cannot be negative")
+    out[...] = _pieces(c, breaks, x, order)
+    if not extrapolate:
+        out[_is_outside(breaks, x)] = np.nan
+
+
+def _fix_continuity(c: Any, breaks: Any, order: Any) -> None:
+    """Choose the lowest coefficients so that the derivatives up to `order` join up."""
+    widths = np.diff(breaks)[:-1, None]
+    for derivative in range(order, -1, -1):
+        own, gain = len(c) - 1 - derivative, np.zeros_like(c[0, :-1])
+        for k in range(own):
+            gain = (gain + math.comb(len(c) - 1 - k, derivative) * c[k, :-1]) * widths
+        c[own, 1:] = c[own, 0] + np.cumsum(gain, axis=0)
+
+
+def _integrate(c: Any, breaks: Any, a: Any, b: Any, extrapolate: Any, out: Any) -> None:
+    antiderivative = np.concatenate([c / np.arange(len(c), 0, -1)[:, None, None], np.zeros_like(c[:1])])
+    _fix_continuity(antiderivative, breaks, 0)
+    ends = np.array([a, b], float)
+    values = _pieces(antiderivative, breaks, ends, 0)
+    out[...] = np.nan if not extrapolate and np.any(_is_outside(breaks, ends)) else values[1] - values[0]
+
+
+def _spline(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
+    """De Boor's recurrence, whose first `nu` rounds take differences instead of means."""
+    t, k, points = self.t, self.k, np.ravel(np.asarray(x, float))
+    count, extrapolate = len(t) - k - 1, self.extrapolate if extrapolate is None else extrapolate
+    if extrapolate == "periodic":
+        points = t[k] + (points - t[k]) % (t[count] - t[k])
+    piece = np.clip(np.searchsorted(t, points, "right") - 1, k, count - 1)
+    c = np.reshape(self.c, (len(self.c), -1))
+    row = [c[piece - k + j] for j in range(k + 1)]
+    for degree in range(k, 0, -1):
+        for j in range(degree):
+            start, stop = t[piece + j + 1 - degree], t[piece + j + 1]
+            slope = (row[j + 1] - row[j]) / np.where(stop > start, stop - start, np.inf)[:, None]
+            row[j] = degree * slope if k - degree < nu else row[j] + slope * (points - start)[:, None]
+    values = row[0] * (nu <= k)
+    if not extrapolate:
+        values[_is_outside(t[[k, count]], points)] = np.nan
+    values = np.reshape(values, np.shape(x) + self.c.shape[1:])
+    return np.moveaxis(values, range(np.ndim(x)), range(self.axis, self.axis + np.ndim(x)))
+
+
+register(BSpline.__call__, Composite(_spline, internal=True))
+register(_ppoly.evaluate, Composite(_evaluate, writes=True, internal=True))
+register(_ppoly.fix_continuity, Composite(_fix_continuity, writes=True, internal=True))
+register(_ppoly.integrate, Composite(_integrate, writes=True, internal=True))

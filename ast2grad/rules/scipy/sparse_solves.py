@@ -1,0 +1,79 @@
+"""Direct solves from `scipy.sparse.linalg`. The backward pass uses the factors of the forward one."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from ...runtime import times
+from ..matrices import conjugated
+from ..registry import Composite, Parameters, Primitive, constant, register
+
+
+def _factorise(values: Any, rows: Any, columns: Any, shape: Any, args: Any, options: Any) -> Any:
+    matrix = sparse.csc_matrix((values, (rows, columns)), shape, np.result_type(values, np.float32))
+    matrix.eliminate_zeros()
+    return linalg.splu(matrix, *args, **options)
+
+
+def _solve(values: Any, b: Any, rows: Any, columns: Any, factors: Any, trans: str) -> Any:
+    """Solve with `factors`, which were made from the entries `values` at `rows` and `columns`."""
+    dtype = np.result_type(values, np.float32)
+    if np.iscomplexobj(b) and dtype.kind != "c":
+        return factors.solve(b.real.astype(dtype), trans) + 1j * factors.solve(b.imag.astype(dtype), trans)
+    return factors.solve(b.astype(dtype), trans)
+
+
+def _right_side(values: Any, rows: Any, columns: Any, factors: Any, trans: Any, dout: Any) -> Any:
+    return _solve(values, dout, rows, columns, factors, "T" if trans == "N" else "N")
+
+
+def _values(values: Any, rows: Any, columns: Any, factors: Any, trans: Any, out: Any, dout: Any) -> Any:
+    d_b = _right_side(values, rows, columns, factors, trans, dout)
+    terms = times(d_b[rows], out[columns]) if trans == "N" else times(d_b[columns], out[rows])
+    return -terms if np.ndim(terms) == 1 else -np.sum(terms, axis=1)
+
+
+class _Factors:
+    """Stands for the `SuperLU` of a differentiated matrix. It solves, but does not show its triangles."""
+
+    def __init__(self, a: Any, *args: Any, **options: Any) -> None:
+        entries = sparse.coo_matrix(a)
+        self.shape, self._values, self._places = (
+            entries.shape,
+            entries.data.copy(),
+            np.array([entries.row, entries.col]),
+        )
+        self._factors = _factorise(self._values, *self._places, self.shape, args, options)
+
+    def solve(self, rhs: Any, trans: str = "N") -> Any:
+        if trans == "H":
+            return conjugated(self.solve(conjugated(np.asarray(rhs)), "T"))
+        return _solve(self._values, np.asarray(rhs), *self._places, self._factors, trans)
+
+
+def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: Any = True) -> Any:
+    dense = b.toarray() if sparse.issparse(b) else np.asarray(b)
+    is_vector = dense.ndim == 1 or dense.shape[1] == 1
+    a = sparse.coo_matrix(A)
+    x = _Factors(a.astype(np.result_type(a.dtype, dense, np.float32)), permc_spec).solve(dense)
+    return np.ravel(x) if is_vector else type(A)(x) if sparse.issparse(b) else x
+
+
+def _solve_with_constant_factors(factors: Any, rhs: Any, trans: str = "N") -> Any:
+    if trans == "H":
+        return conjugated(_solve_with_constant_factors(factors, conjugated(np.asarray(rhs)), "T"))
+    return _solve(_of_dtype(factors), np.asarray(rhs), None, None, factors, trans)
+
+
+def _of_dtype(factors: Any) -> Any:
+    return factors.solve(np.zeros(factors.shape[0], np.float32))[:0]
+
+
+constant(_factorise, _of_dtype, static=False)
+_PARAMETERS = Parameters("values, b, rows, columns, factors, trans")
+register(_solve, Primitive(_PARAMETERS, {"values": _values, "b": _right_side}, static=False, internal=True))
+register(linalg.spsolve, Composite(_spsolve, internal=True))
+register(linalg.splu, Composite(lambda A, *args, **options: _Factors(A, *args, **options), internal=True))
+register(linalg.SuperLU.solve, Composite(_solve_with_constant_factors, internal=True))

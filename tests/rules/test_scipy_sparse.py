@@ -1,0 +1,84 @@
+"""Sparse matrices, through their public classes. One entry is zero, and must keep its derivative."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse import linalg
+
+from tests.harness import check
+
+pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+
+ROWS, COLUMNS = np.array([3, 0, 1, 2, 0, 2, 0, 1]), np.array([3, 0, 1, 2, 2, 1, 0, 3])
+VALUES, X = np.array([3.0, 2.0, 2.5, 3.5, 0.0, -0.7, 0.4, 0.6]), np.array([0.3, -0.8, 0.0, 1.1])
+
+
+def matrix(values, format="csr"):
+    return sparse.coo_array((values, (ROWS, COLUMNS)), shape=(4, 4)).asformat(format)
+
+
+def holds(function):
+    check(lambda values, x: np.sum(np.sin(np.real(function(values, x)))), VALUES, X)
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda a, x: a @ x + x @ a,
+        lambda a, x: a @ np.outer(x, x[:2]) + (np.outer(x[:2], x) @ a).T,
+        lambda a, x: (a @ a.T - 2 * a + sparse.eye(4) * x[0]) @ x,
+        lambda a, x: a.multiply(a.T).toarray() * x,
+        lambda a, x: a.sum(axis=0) * a.diagonal() + a.sum(),
+        lambda a, x: linalg.spsolve(a.tocsc(), x),
+    ],
+)
+def test_arithmetic(format, operation):
+    holds(lambda values, x: operation(matrix(values, format), x))
+
+
+def assembled(kind, values):
+    a = kind((4, 4))
+    for i, j, value in zip(ROWS, COLUMNS, values):
+        a[i, j] += value
+    return a
+
+
+def assembled_in_blocks(values):
+    a = sparse.lil_matrix((4, 4))
+    for k in range(3):
+        a[np.ix_([k, k + 1], [k, k + 1])] += values[k + 2] * np.array([[1.0, -1.0], [-1.0, 1.0]])
+    a[0, :] = 0
+    return a[1:, 1:]
+
+
+def banded(values):
+    return sparse.diags([values[4:7], values[:4], values[5:]], [-1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda v, x: banded(v) @ x + (banded(v) @ np.outer(x, x))[0],
+        lambda v, x: (banded(v) @ banded(v).T + banded(v)).toarray(),
+        lambda v, x: linalg.spsolve(banded(v).tocsr(), x),
+        lambda v, x: sparse.csr_matrix(v.reshape(2, 4)) @ x,
+        lambda v, x: sparse.csr_matrix(np.eye(4)[::-1]) @ x,
+        lambda v, x: sparse.csr_array((v[:4], [2, 0, 1, 1], [0, 2, 4])).tocsc().toarray(),
+        lambda v, x: assembled(sparse.lil_matrix, v).tocsr() @ x,
+        lambda v, x: assembled(sparse.dok_matrix, v).tocsr() @ x,
+        lambda v, x: assembled_in_blocks(v).toarray(),
+        lambda v, x: matrix(v)[[2, 0]][:, [0, 2]].toarray() + matrix(v)[1:3, 1:3].toarray() + matrix(v)[::2, ::2],
+        lambda v, x: matrix(v)[0, 0] * matrix(v)[[0, 1, 3], [2, 0, 3]],
+        lambda v, x: (sparse.kron(banded(v), sparse.eye(2)) + sparse.kron(sparse.eye(4), matrix(v)[:2, :2])).toarray(),
+        lambda v, x: sparse.kron(sparse.eye(2), v[:4].reshape(2, 2)) @ x,
+        lambda v, x: sparse.hstack([matrix(v), matrix(v)]).toarray() + sparse.vstack([matrix(v), banded(v)]).T,
+        lambda v, x: sparse.block_diag([matrix(v), banded(v)]) @ v,
+        lambda v, x: linalg.spsolve(matrix(v) * (1 + 1j), np.outer(x, x[:2])),
+        lambda v, x: linalg.splu(matrix(v, "csc")).solve(x, "T") + linalg.factorized(matrix(v, "csc"))(x),
+        lambda v, x: linalg.splu(matrix(VALUES, "csc")).solve(x),
+        lambda v, x: linalg.cg(matrix(v) @ matrix(v).T, x, rtol=1e-13)[0],
+    ],
+)
+def test_construction_indexing_and_solves(function):
+    holds(function)
