@@ -99,6 +99,8 @@ class Interpreter(Protocols):
             return self.call(function.__func__, function.__self__, *args, **kwargs)
         if kind is types.BuiltinMethodType and isinstance(function.__self__, (np.ndarray, np.number)):
             return self._array_method(function.__self__, function, args, kwargs)
+        if kind is types.BuiltinMethodType and lookup(own := vars(type(function.__self__)).get(function.__name__)):
+            return self.call(own, function.__self__, *args, **kwargs)
         if not isinstance(function, type) and (bprop := python_method(function, "bprop")) and self.level:
             return self.level.custom(Custom(bprop), function, (args, kwargs))
         if inner := standard.python_original(function):
@@ -196,6 +198,8 @@ class Interpreter(Protocols):
             return opaque.run(self, function, args, kwargs, lambda: opaque.no_rule(function, reason=record.reason))
         if handler := standard.overload_for(function, args):
             return handler(self, function, *args, **kwargs)
+        if isinstance(record, Composite) and record.writes:  # It does its own writing, even to an `out`.
+            return self._apply_pure(record, function, args, kwargs)
         out, rest, options = outputs.split_out(function, args, kwargs)
         if out is None:
             return self._apply_pure(record, function, rest, options)

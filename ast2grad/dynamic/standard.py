@@ -118,7 +118,14 @@ def is_sequence(value: Any) -> bool:
     if isinstance(value, (list, tuple, collections.deque, range)):
         return True
     has_items = type(value) not in NUMBERS and python_method(value, "__getitem__") and hasattr(value, "__len__")
-    return bool(has_items) and not hasattr(value, "__array__") and not hasattr(value, "keys")
+    return bool(has_items) and not hasattr(value, "__array__") and not hasattr(value, "keys") and _has_length(value)
+
+
+def _has_length(value: Any) -> bool:
+    try:
+        return len(value) >= 0
+    except TypeError:  # As for a sparse matrix, which NumPy then takes for a single object.
+        return False
 
 
 def is_lazy(value: Any) -> bool:
