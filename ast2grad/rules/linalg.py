@@ -63,7 +63,7 @@ define(
 # The array API layer in SciPy and scikit-learn goes straight to NumPy's kernels.
 @composite(_umath_linalg.solve1, samples=[at(regular(2, 2), real(2), signature="dd->d")])
 def _solve_vectors(a: Any, b: Any, *, signature: Any) -> Any:
-    return _solve_matrices(a, b[..., None], signature=signature)[..., 0]
+    return _solve_matrices(a, np.asarray(b)[..., None], signature=signature)[..., 0]
 
 
 @composite(_umath_linalg.solve, samples=[at(regular(2, 2), real(2, 2), signature="dd->d")])

@@ -158,9 +158,21 @@ elementwise(sc.ndtri_exp, y=lambda out, dout: over(dout, _hazard(out)), samples=
 # Others, in terms of those
 
 
-def _in_terms(name: str, implementation: Any, *sample: Any) -> None:
-    if hasattr(_ufuncs, name):
-        composite(getattr(_ufuncs, name), samples=[at(*sample)])(lambda *args: implementation(*map(np.asarray, args)))
+def in_terms(name: str, implementation: Any, *sample: Any) -> None:
+    """Register a real ufunc, if this version of SciPy has it, as a formula in double precision."""
+    if ufunc := getattr(_ufuncs, name, None):
+
+        @composite(ufunc, samples=[at(*sample)])
+        def formula(*args: Any) -> Any:
+            dtype = _result_dtype(ufunc, *args)
+            return np.asarray(implementation(*[np.asarray(arg, float) for arg in args]), dtype)[()]
+
+
+def _result_dtype(ufunc: Any, *args: Any) -> Any:
+    return ufunc(*args).dtype
+
+
+constant(_result_dtype)
 
 
 def _binomial_mass(k: Any, n: Any, p: Any) -> Any:
@@ -175,21 +187,21 @@ def _f_quantile(m: Any, n: Any, p: Any) -> Any:
     return n / m * sc.betaincinv(m / 2, n / 2, p) / sc.betainccinv(n / 2, m / 2, p)
 
 
-_in_terms("chdtr", lambda v, x: sc.gammainc(v / 2, x / 2), 3.0, positive(2))
-_in_terms("chdtrc", lambda v, x: sc.gammaincc(v / 2, x / 2), 3.0, positive(2))
-_in_terms("chdtri", lambda v, p: 2 * sc.gammainccinv(v / 2, p), 3.0, unit(2))
-_in_terms("pdtr", lambda k, m: sc.gammaincc(np.floor(k) + 1.0, m), [0, 2], positive(2))
-_in_terms("pdtrc", lambda k, m: sc.gammainc(np.floor(k) + 1.0, m), [0, 2], positive(2))
-_in_terms("fdtr", lambda m, n, x: sc.betainc(m / 2, n / 2, m * x / (n + m * x)), 3.0, 4.0, positive(2))
-_in_terms("fdtrc", lambda m, n, x: sc.betainc(n / 2, m / 2, n / (n + m * x)), 3.0, 4.0, positive(2))
-_in_terms("fdtri", _f_quantile, 3.0, 4.0, unit(2))
-_in_terms("_beta_pdf", lambda x, a, b: _beta_density(a, b, x), unit(2), positive(), positive())
-_in_terms("_beta_ppf", lambda p, a, b: sc.betaincinv(a, b, p), unit(2), 2.0, 3.0)
-_in_terms("_binom_pmf", _binomial_mass, [0, 2], 5, unit(2))
-_in_terms("_binom_cdf", lambda k, n, p: sc.betaincc(k + 1.0, n - k, p), [0, 2], 5, unit(2))
-_in_terms("_binom_sf", lambda k, n, p: sc.betainc(k + 1.0, n - k, p), [0, 2], 5, unit(2))
-_in_terms("_nbinom_pmf", lambda k, n, p: n / (n + k) * _binomial_mass(n, n + k, p), [0, 2], positive(), unit(2))
-_in_terms("_nbinom_cdf", lambda k, n, p: sc.betainc(n, k + 1.0, p), [0, 2], 2.5, unit(2))
-_in_terms("_nbinom_sf", lambda k, n, p: sc.betaincc(n, k + 1.0, p), [0, 2], 2.5, unit(2))
-_in_terms("_cauchy_ppf", lambda p, loc, scale: loc + scale * sc.stdtrit(1.0, p), unit(2), real(), positive())
-_in_terms("_cauchy_isf", lambda p, loc, scale: loc - scale * sc.stdtrit(1.0, p), unit(2), real(), positive())
+in_terms("chdtr", lambda v, x: sc.gammainc(v / 2, x / 2), 3.0, positive(2))
+in_terms("chdtrc", lambda v, x: sc.gammaincc(v / 2, x / 2), 3.0, positive(2))
+in_terms("chdtri", lambda v, p: 2 * sc.gammainccinv(v / 2, p), 3.0, unit(2))
+in_terms("pdtr", lambda k, m: sc.gammaincc(np.floor(k) + 1.0, m), [0, 2], positive(2))
+in_terms("pdtrc", lambda k, m: sc.gammainc(np.floor(k) + 1.0, m), [0, 2], positive(2))
+in_terms("fdtr", lambda m, n, x: sc.betainc(m / 2, n / 2, m * x / (n + m * x)), 3.0, 4.0, positive(2))
+in_terms("fdtrc", lambda m, n, x: sc.betainc(n / 2, m / 2, n / (n + m * x)), 3.0, 4.0, positive(2))
+in_terms("fdtri", _f_quantile, 3.0, 4.0, unit(2))
+in_terms("_beta_pdf", lambda x, a, b: _beta_density(a, b, x), unit(2), positive(), positive())
+in_terms("_beta_ppf", lambda p, a, b: sc.betaincinv(a, b, p), unit(2), 2.0, 3.0)
+in_terms("_binom_pmf", _binomial_mass, [0, 2], 5, unit(2))
+in_terms("_binom_cdf", lambda k, n, p: sc.betaincc(k + 1.0, n - k, p), [0, 2], 5, unit(2))
+in_terms("_binom_sf", lambda k, n, p: sc.betainc(k + 1.0, n - k, p), [0, 2], 5, unit(2))
+in_terms("_nbinom_pmf", lambda k, n, p: n / (n + k) * _binomial_mass(n, n + k, p), [0, 2], positive(), unit(2))
+in_terms("_nbinom_cdf", lambda k, n, p: sc.betainc(n, k + 1.0, p), [0, 2], 2.5, unit(2))
+in_terms("_nbinom_sf", lambda k, n, p: sc.betaincc(n, k + 1.0, p), [0, 2], 2.5, unit(2))
+in_terms("_cauchy_ppf", lambda p, loc, scale: loc + scale * sc.stdtrit(1.0, p), unit(2), real(), positive())
+in_terms("_cauchy_isf", lambda p, loc, scale: loc - scale * sc.stdtrit(1.0, p), unit(2), real(), positive())

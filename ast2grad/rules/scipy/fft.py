@@ -111,7 +111,11 @@ def _cosine_or_sine(name: str) -> None:
     ) -> Any:
         lengths, axes = lengths_and_axes(np.shape(x), _as_tuple(s), _as_tuple(axes))
         return along_each(
-            lambda y, *rest: along_axis(y, type, *rest, False, None, orthogonalize), x, lengths, axes, norm
+            lambda y, n, axis, norm: along_axis(y, type, n, axis, norm, False, None, orthogonalize),
+            x,
+            lengths,
+            axes,
+            norm,
         )
 
 

@@ -293,7 +293,7 @@ def _qr(
     a = _checked(a, check_finite)
     if mode not in ("full", "economic", "r") or (pivoting and np.ndim(a) > 2):
         return _as_it_is(linalg.qr, a, False, lwork, mode, pivoting)
-    order = linalg.qr(stop_gradient(a), mode="r", pivoting=True)[1:] if pivoting else ()
+    order: Any = linalg.qr(stop_gradient(a), mode="r", pivoting=True)[1:] if pivoting else ()
     q, r = np.linalg.qr(a[:, order[0]] if pivoting else a, "reduced" if mode == "economic" else "complete")
     return (r,) + order if mode == "r" else (q, r) + order
 
@@ -387,7 +387,8 @@ def _eigh(
     subset_by_value: Any = None,
     driver: Any = None,
 ) -> Any:
-    reduced, uplo = _checked(a, check_finite), "L" if lower else "U"
+    reduced = _checked(a, check_finite)
+    uplo: Any = "L" if lower else "U"
     if b is not None:
         factor = np.linalg.cholesky(hermitian_from(_checked(b, check_finite), lower))
         inner = np.linalg.inv(factor) if type == 1 else adjoint(factor)

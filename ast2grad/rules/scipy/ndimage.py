@@ -10,7 +10,7 @@ from ..registry import composite
 from ..samples import at, complex_, real
 from .convolutions import convolved
 
-_PADDINGS = {"reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "reflect", "nearest": "edge"}
+_PADDINGS: dict[str, Any] = {"reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "reflect", "nearest": "edge"}
 _PADDINGS |= {"wrap": "wrap", "grid-wrap": "wrap"}
 
 

@@ -63,7 +63,7 @@ def _with_boundary(a: Any, b: Any, mode: Any, boundary: Any, fillvalue: Any, lat
     return convolved(a, b, "valid", "auto")
 
 
-_BOUNDARIES = {"wrap": "wrap", "circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
+_BOUNDARIES: dict[str, Any] = {"wrap": "wrap", "circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
 _PLANAR = [
     *_MODES,
     at(real(3, 3), complex_(2, 3), "same", "wrap"),

@@ -77,7 +77,7 @@ def _points(x: Any) -> Any:
     return np.asarray(x, float)
 
 
-_METRICS = [
+_METRICS: list[tuple[Any, dict[str, Any]]] = [
     *[(metric, {}) for metric in (*_ORDERS, "sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis")],
     ("minkowski", {"p": real(low=2, high=3), "w": positive(3)}),
     ("minkowski", {"p": 3}),

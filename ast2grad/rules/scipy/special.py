@@ -10,7 +10,7 @@ from ...runtime import over, over_pole, times, unbroadcast
 from ..reductions import with_axes
 from ..registry import composite, constant, define, elementwise
 from ..samples import at, complex_, positive, real, unit
-from .distributions import partly
+from .distributions import in_terms, partly
 
 _REAL = [at(real()), at(real(3))]
 _ANY = [*_REAL, at(complex_(2))]
@@ -179,21 +179,15 @@ elementwise(
 )
 
 
-@composite(sc.inv_boxcox, samples=[at(positive(3), unit())])
-def _inv_boxcox(y: Any, lmbda: Any) -> Any:
-    return np.exp(_box_cox_log(np.asarray(y), np.asarray(lmbda)))
-
-
-@composite(sc.inv_boxcox1p, samples=[at(positive(3), unit()), at(positive(3), real(low=0, high=0))])
-def _inv_boxcox1p(y: Any, lmbda: Any) -> Any:
-    return np.expm1(_box_cox_log(np.asarray(y), np.asarray(lmbda)))
-
-
 def _box_cox_log(y: Any, lmbda: Any) -> Any:
     """`log1p(lmbda * y) / lmbda`, with its derivatives at a `lmbda` of zero too."""
     small = np.abs(lmbda * y) < 0.1
     series = y * sc.hyp2f1(1.0, 1.0, 2.0, np.where(small, -lmbda * y, 0.0))
     return np.where(small, series, np.log1p(lmbda * y) / np.where(small, 1.0, lmbda))
+
+
+in_terms("inv_boxcox", lambda y, lmbda: np.exp(_box_cox_log(y, lmbda)), positive(3), real(low=0, high=0))
+in_terms("inv_boxcox1p", lambda y, lmbda: np.expm1(_box_cox_log(y, lmbda)), positive(3), unit())
 
 
 def _shares(a: Any, axis: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
