@@ -53,7 +53,7 @@ def namespaces() -> dict[str, Any]:
 
 def optional_namespaces() -> dict[str, Any]:
     """Those of which only a part has rules."""
-    found = {"builtins": sys.modules["builtins"], "numpy.random": np.random}
+    found: dict[str, Any] = {"builtins": sys.modules["builtins"], "numpy.random": np.random}
     found |= {"numpy.random.Generator": np.random.Generator, "numpy.random.RandomState": np.random.RandomState}
     if importlib.util.find_spec("scipy"):
         names = "special linalg fft signal stats spatial.distance sparse.linalg integrate interpolate optimize ndimage"

@@ -5,15 +5,36 @@ from typing import Any
 import numpy as np
 
 from .axes import along, axis_index, places
+from .outputs import is_weak
 from .registry import composite, followed
 from .samples import at, real
 
 
-@composite(np.take, np.ndarray.take, samples=[at(real(2, 3), [0, 5, 0]), at(real(2, 3), [4, -1], 1, mode="wrap")])
+def _within(positions: Any, length: Any, mode: Any) -> Any:
+    if mode == "wrap":
+        return positions % length
+    if mode == "clip":
+        return np.minimum(np.maximum(positions, 0), length - 1)
+    raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
+
+
+@composite(
+    np.take,
+    np.ndarray.take,
+    samples=[
+        at(real(2, 3), [0, 5, 0]),
+        at(real(2, 3), [4, -1], 1, mode="wrap"),
+        at(real(2, 3), -1, 0, mode="clip"),
+        at(real(2), 1),
+        at(real(2), [True, True]),
+    ],
+)
 def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
-    a = np.ravel(a) if axis is None else np.asarray(a)
+    a = np.ravel(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     axis = 0 if axis is None else axis
-    positions = np.take(np.arange(a.shape[axis_index(axis, a.ndim)]), indices, mode=mode)
+    positions = int(indices) if np.ndim(indices) == 0 else np.asarray(indices, np.intp)
+    if mode != "raise":
+        positions = _within(positions, a.shape[axis_index(axis, a.ndim)], mode)
     picked = a[along(a, axis, positions)]
     return picked.copy() if np.ndim(positions) == 0 else picked
 
@@ -77,15 +98,26 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     result = default
     for k in range(len(condlist) - 1, -1, -1):
         result = np.where(condlist[k], choicelist[k], result)
-    weak_or_arrays = [x if type(x) in (int, float, complex) else np.asarray(x) for x in (*choicelist, default)]
+    weak_or_arrays = [x if is_weak(x) else np.asarray(x) for x in (*choicelist, default)]
     return np.asarray(result, np.result_type(*weak_or_arrays))
 
 
-@composite(np.delete, samples=[at(real(2, 3), 1), at(real(2, 3), [0, 2], 1), at(real(4), slice(1, None, 2))])
+@composite(
+    np.delete,
+    samples=[
+        at(real(2, 3), 1),
+        at(real(2, 3), (0, -1), 1),
+        at(real(2), [True, False]),
+        at(real(2), []),
+        at(real(4), slice(1, None, 2)),
+    ],
+)
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     arr = np.ravel(arr) if axis is None else np.asarray(arr)
     axis = 0 if axis is None else axis
-    return arr[along(arr, axis, np.delete(np.arange(arr.shape[axis]), obj))]
+    kept = np.ones(arr.shape[axis], bool)
+    kept[list(obj) if isinstance(obj, tuple) else obj] = False
+    return arr[along(arr, axis, kept)]
 
 
 @composite(

@@ -63,7 +63,7 @@ def into(out: Any, function: Any, args: Any, kwargs: Any) -> Any:
     chosen: Any = ...
     if kwargs.get("where", True) is not True:
         chosen, args = _only_where(kwargs["where"], out.shape, args)
-    result = function(*args, **{name: value for name, value in kwargs.items() if name != "where"})
+    result = _without_where(function, *args, **kwargs)
     casting = kwargs.get("casting", "same_kind")
     if not np.can_cast(np.result_type(result), out.dtype, casting):
         raise TypeError(f"Cannot cast ufunc '{function.__name__}' output to {out.dtype} with casting rule '{casting}'")
@@ -71,15 +71,25 @@ def into(out: Any, function: Any, args: Any, kwargs: Any) -> Any:
     return out
 
 
+def _without_where(function: Any, *args: Any, where: Any = True, **options: Any) -> Any:
+    return function(*args, **options)
+
+
 def _only_where(where: Any, shape: Any, args: Any) -> Any:
     """A mask and the operands that it chooses. The rest are not computed, so they raise no floating-point warning."""
     chosen = np.broadcast_to(np.asarray(where, bool), shape)
-    return chosen, [arg if _is_weak(arg) else np.broadcast_to(arg, shape)[chosen] for arg in args]
+    return chosen, [arg if is_weak(arg) else np.broadcast_to(arg, shape)[chosen] for arg in args]
 
 
-def _is_weak(value: Any) -> bool:
+def is_weak(value: Any) -> bool:
     """A Python number takes the precision of the arrays that it meets."""
-    return type(value) in (int, float, complex)
+    return isinstance(value, (int, float, complex)) and not isinstance(value, (bool, np.generic))
+
+
+def _promotes_as(value: Any) -> Any:
+    if is_weak(value):
+        return next(kind for kind in (int, float, complex) if isinstance(value, kind))
+    return np.asarray(value).dtype
 
 
 def ufunc_with_options(
@@ -93,7 +103,7 @@ def ufunc_with_options(
 ) -> Any:
     """A ufunc call with keywords, as conversions around the plain call."""
     if dtype is not None or casting != "same_kind":
-        given = tuple(type(arg) if _is_weak(arg) else np.asarray(arg).dtype for arg in args)
+        given = tuple(_promotes_as(arg) for arg in args)
         signature = (None,) * function.nin + (None if dtype is None else np.dtype(dtype),) * function.nout
         loop = function.resolve_dtypes(given + (None,) * function.nout, signature=signature, casting=casting)
         args = tuple(np.asarray(arg, kind) for arg, kind in zip(args, loop))

@@ -116,10 +116,28 @@ def _interior(array: Any, pad_width: Any, dout: Any) -> Any:
     return dout[tuple(slice(widths[k, 0], widths[k, 0] + np.shape(array)[k]) for k in range(np.ndim(array)))]
 
 
+def _sources(positions: Any, length: Any, mode: Any) -> Any:
+    """The position inside an axis from which each position, inside or out, takes its value."""
+    if mode == "edge":
+        return np.minimum(np.maximum(positions, 0), length - 1)
+    if mode == "wrap":
+        return positions % length
+    if mode == "symmetric":
+        return np.minimum(positions % (2 * length), (-1 - positions) % (2 * length))
+    period = max(2 * length - 2, 1)
+    return np.minimum(positions % period, -positions % period)
+
+
 def _pad_in_general(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
     array = np.asarray(array)
-    if mode in ("edge", "wrap", "reflect", "symmetric") and options.get("reflect_type", "even") == "even":
-        return np.asarray(np.ravel(array)[np.pad(places(array), pad_width, mode, **options)])
+    if mode in ("edge", "wrap", "reflect", "symmetric") and len(options) == 0 and array.ndim > 0:
+        widths = _widths(array, pad_width)
+        if np.any(widths < 0):
+            raise ValueError("index can't contain negative values")
+        for k in range(array.ndim):
+            length = array.shape[k]
+            array = array[along(array, k, _sources(np.arange(-widths[k, 0], length + widths[k, 1]), length, mode))]
+        return array
     if mode == "constant" and len(options) == 1 and "constant_values" in options:
         return _pad_with_constants(array, pad_width, options["constant_values"])
     return np.pad.__wrapped__(array, pad_width, mode, **options)  # type: ignore[attr-defined]
@@ -145,9 +163,9 @@ linear(
         at(real(2, 2), ((1, 0), (0, 2))),
         at(real(2, 2), (1, 2), constant_values=((real(), real()), (1.0, real()))),
         at(real(2), (1, 0), "constant", constant_values=real()),
-        *[at(real(2, 3), (1, 4), mode) for mode in ("edge", "wrap", "reflect", "symmetric")],
+        *[at(real(1, 2, 3), (2, 7), mode) for mode in ("edge", "wrap", "reflect", "symmetric")],
         *[at(real(2, 3), 1, mode, stat_length=2) for mode in ("maximum", "mean", "median")],
-        at(real(3), 4, "reflect", reflect_type="odd"),
+        *[at(real(3), 4, "reflect", reflect_type=kind) for kind in ("even", "odd")],
         at(real(3), 2, "linear_ramp", end_values=(real(), positive())),
     ],
 )

@@ -52,11 +52,22 @@ def _cumprod_of_rows(a: Any, out: Any, dout: Any) -> Any:
     return times(discounted_sums(dout, a[1:]), products_before(a))
 
 
+def _cumprod_tangent(a: Any, axis: Any, out: Any, tangent: Any) -> Any:
+    if np.ndim(out) == 1:
+        return _tangent_of_rows(np.ravel(a), np.ravel(tangent))
+    return np.swapaxes(_tangent_of_rows(np.swapaxes(a, 0, axis), np.swapaxes(tangent, 0, axis)), 0, axis)
+
+
+def _tangent_of_rows(a: Any, tangent: Any) -> Any:
+    return discounted_sums(times(tangent, products_before(a))[::-1], a[:0:-1])[::-1]
+
+
 linear((np.cumsum, np.ndarray.cumsum), "a, axis=None, dtype=None", {"a": _cumsum}, samples=SCANS)
 define(
     (np.cumprod, np.ndarray.cumprod),
     "a, axis=None, dtype=None",
     {"a": _cumprod},
+    tangents={"a": _cumprod_tangent},
     samples=[*SCANS, at([real(), 0.0, real(), real(), real()])],
 )
 

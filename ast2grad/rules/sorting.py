@@ -6,6 +6,7 @@ import numpy as np
 
 from .axes import kept_shape, merged_in_front, reduced_axes
 from .nans import GAPPY
+from .outputs import is_weak
 from .registry import composite, constant, define, followed
 from .samples import at, complex_, real
 
@@ -75,14 +76,14 @@ def _quantiles(a: Any, q: Any, axis: Any, method: Any, keepdims: Any, skip_nan: 
     if not skip_nan:
         values = np.where(np.isnan(rows[-1]), rows[-1], values)
     shape = np.shape(q) + (kept_shape(a, axes) if keepdims else rows.shape[1:])
-    return np.reshape(values, shape).astype(np.result_type(a, q, 1.0))[()]
+    return np.reshape(np.asarray(values, np.result_type(a, q, 1.0)), shape)[()]
 
 
 def _quantile_function(whole: int, skip_nan: bool) -> Any:
     def quantile(
         a: Any, q: Any, axis: Any = None, *, overwrite_input: Any = False, method: Any = "linear", keepdims: Any = False
     ) -> Any:
-        fractions = q / whole if type(q) in (int, float) else np.divide(q, whole)
+        fractions = q / whole if is_weak(q) else np.divide(q, whole)
         return _quantiles(a, fractions, axis, method, keepdims, skip_nan)
 
     return quantile

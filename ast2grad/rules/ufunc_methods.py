@@ -43,7 +43,7 @@ _POOLS = {np.logaddexp: _by_halving(np.logaddexp), np.logaddexp2: _by_halving(np
 
 
 def _reduce(ufunc: Any) -> Any:
-    reduction = _REDUCTIONS.get(ufunc)
+    reduction, pool = _REDUCTIONS.get(ufunc), _POOLS.get(ufunc)
 
     def by_function(array: Any, axis: Any = 0, dtype: Any = None, **options: Any) -> Any:
         return reduction(array if dtype is None else np.asarray(array, dtype), axis, **options)  # type: ignore[misc]
@@ -60,9 +60,9 @@ def _reduce(ufunc: Any) -> Any:
         if initial is None and (where is not True or len(rows) == 0):
             raise ValueError(f"reduction operation '{ufunc.__name__}' has no identity, so it needs 'initial'")
         masks = merged_in_front(np.broadcast_to(where, array.shape), axes)
-        if ufunc in _POOLS:
+        if pool is not None:
             kept = rows if where is True else np.where(masks, rows, ufunc.identity)
-            total = _POOLS[ufunc](np.concatenate((np.full((1,) + rows.shape[1:], initial, array.dtype), kept)))
+            total = pool(np.concatenate((np.full((1,) + rows.shape[1:], initial, array.dtype), kept)))
             return np.reshape(total, kept_shape(array, axes))[()] if keepdims else total
         total = np.array(rows[0]) if initial is None else np.full(rows.shape[1:], initial, array.dtype)
         for k in range(1 if initial is None else 0, len(rows)):

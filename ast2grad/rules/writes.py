@@ -6,6 +6,7 @@ import numpy as np
 
 from .axes import places
 from .indexing import along_axis
+from .outputs import is_weak
 from .registry import composite
 from .samples import at, real
 
@@ -26,8 +27,7 @@ def _partition_in_place(a: Any, kth: Any, axis: Any = -1, *args: Any, **kwargs: 
 
 
 def _kind_for(src: Any, dst: Any) -> Any:
-    """A Python number takes the precision of the array that it meets."""
-    return np.result_type(src, dst) if type(src) in (int, float, complex) else np.asarray(src).dtype
+    return np.result_type(src, dst) if is_weak(src) else np.asarray(src).dtype
 
 
 @composite(np.copyto, writes=True, samples=[at(real(2, 3), real(3)), at(real(2), real(2), where=[True, False])])
