@@ -65,7 +65,8 @@ class RuledCall:
     def _positional(self, function: Any, call: Arguments) -> tuple[Any, ...]:
         """The arguments as the rule takes them: in order, with defaults bound."""
         args, kwargs = call
-        for signed in (function, getattr(function, "forward", None))[:: -1 if hasattr(function, "bprop") else 1]:
+        is_layer = hasattr(function, "bprop") and hasattr(function, "forward")
+        for signed in (function.forward, function) if is_layer else (function,):
             try:
                 bound = inspect.signature(signed).bind(*args, **kwargs)
             except (TypeError, ValueError):
@@ -120,9 +121,9 @@ class RuledCall:
     def require_linear(self, saved: list[Any]) -> None:
         """Forward mode transposes the rule, which is right only if the rule is linear in its cotangent."""
         rng = np.random.default_rng(0)
-        shapes = [slot and np.shape(slot.value) for slot in self.outputs]
+        shapes: list[Any] = [slot and np.shape(slot.value) for slot in self.outputs]
         u, v = ([None if shape is None else rng.normal(size=shape)[()] for shape in shapes] for _ in range(2))
-        mixed = [None if a is None else 1e3 * a - 3e3 * b for a, b in zip(u, v)]
+        mixed = [None if a is None or b is None else 1e3 * a - 3e3 * b for a, b in zip(u, v)]
         pulled = [[d for _, d in self.pull_back(operator.call, saved, ds)] for ds in (u, v, mixed)]
         for a, b, both in zip(*pulled):
             scale = 1e3 * (np.abs(a) + 3 * np.abs(b))

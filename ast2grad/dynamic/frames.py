@@ -4,12 +4,22 @@ import dis
 import itertools
 import sys
 import types
+from typing import NoReturn
 
-from ..errors import Position
+from ..errors import Position, UnsupportedError
 from ..origin import is_library_file, is_own_file
 
 _HANDLER = dis.opmap["PUSH_EXC_INFO"]
 _LONGEST_CHAIN = 12
+
+
+def is_followed(code: types.CodeType) -> bool:
+    """Whether code has been rewritten for the interpreter, or is part of it."""
+    return "_run_" in code.co_freevars or is_own_file(code.co_filename)
+
+
+def refuse(what: str, remedy: str) -> NoReturn:
+    raise UnsupportedError(f"{what}, so its derivative cannot be followed", current_position(), remedy)
 
 
 def _followed_frames() -> list[types.FrameType]:

@@ -1,7 +1,7 @@
 """Rewriting a function so that everything that can compute with a number goes through the interpreter.
 
-`y = np.sin(x) * a[i]` becomes `y = _run.op(_run.call(_run.attr(np, 'sin'), x), '*', _run.item(a, i))`. Control flow,
-scopes and source positions are untouched. Nested functions are left as they are, and rewritten when they are called.
+`y = np.sin(x) * a[i]` becomes `y = _run.op(_run.callee(_run.attr(np, 'sin'))(x), '*', _run.item(a, i))`. Control
+flow, scopes and source positions are untouched. Nested functions are left alone, and rewritten when they are called.
 """
 
 from __future__ import annotations
@@ -92,8 +92,8 @@ def _constant(value: Any) -> Any:
     return gast.Constant(value, None)
 
 
-def _helper(method: str, *args: Any, keywords: Any = ()) -> Any:
-    return gast.Call(gast.Attribute(_name(RUN), method, gast.Load()), list(args), list(keywords))
+def _helper(method: str, *args: Any) -> Any:
+    return gast.Call(gast.Attribute(_name(RUN), method, gast.Load()), list(args), [])
 
 
 def _assign(target: Any, value: Any) -> Any:
@@ -107,7 +107,7 @@ def _pattern(target: Any) -> Any:
     return ... if isinstance(target, gast.Starred) else None
 
 
-class _Rewriter(gast.NodeTransformer):  # type: ignore[misc]
+class _Rewriter(gast.NodeTransformer):
     def __init__(self, watched: frozenset[str]) -> None:
         self.watched = watched
 
@@ -149,7 +149,7 @@ class _Rewriter(gast.NodeTransformer):  # type: ignore[misc]
         if isinstance(node.func, gast.Name) and node.func.id in _NEED_THE_FRAME and not node.args + node.keywords:
             return node
         self.generic_visit(node)
-        return _helper("call", node.func, *node.args, keywords=node.keywords)
+        return gast.Call(_helper("callee", node.func), node.args, node.keywords)
 
     def visit_keyword(self, node: Any) -> Any:
         node.value = self.visit(node.value) if node.arg else _helper("mapping", self.visit(node.value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import contextvars
 import dataclasses
@@ -9,6 +10,7 @@ import functools
 import inspect
 import operator
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -20,19 +22,26 @@ from ..frontend.operators import Operator
 from ..origin import is_library, public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
-from . import opaque, standard
+from . import escapes, kinds, opaque, standard
+from .files import WrittenFiles
 from .frames import current_position, library_entry
 from .instrument import instrumented
+from .kinds import python_method
 from .level import Level
 from .memory import Call
-from .protocols import NUMBERS, Protocols, python_method
+from .protocols import Protocols
 from .reach import reachable
+from .scalars import is_plainly_elementwise
 from .tape import Tape
 from .watched import uses_gradients
 
 L = TypeVar("L", bound=Level)
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+
+_SHALLOW = 16  # Calls nested deeper than this are taken to be a recursion.
+_MAY_WRITE = ("overwrite", "copy", "inplace")  # Flags that let a function use its argument as scratch space.
+_SCALARS = frozenset({float, int, np.float64})
 
 _current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
 
@@ -44,7 +53,10 @@ def ambient() -> Interpreter | None:
 
 class Interpreter(Protocols):
     def __init__(self) -> None:
+        super().__init__()
         self.level: Level | None = None
+        self.files = WrittenFiles()
+        self._depth = 0
         self.recordings: list[Tape] = []
         self.memos: dict[Any, Any] = {}
         self.fall_back: Callable[..., Any] | None = None  # Calls a user's function that has no source.
@@ -87,6 +99,24 @@ class Interpreter(Protocols):
 
     # Calls
 
+    def callee(self, function: Any) -> Any:
+        """What rewritten code calls in place of `function`. Where it can, it puts no frame of its own in between."""
+        if self._depth > _SHALLOW and (followed := self._rewritten_directly(function)):
+            return followed
+        if function is warnings.warn or function is collections.namedtuple or escapes.is_logging(function):
+            return function  # They look up the stack for their caller.
+        return functools.partial(self.call, function)
+
+    def _rewritten_directly(self, function: Any) -> Any:
+        """A user's function or method, rewritten, so that a recursion goes as deep as it does in plain Python."""
+        if type(function) is types.MethodType:
+            followed = None if lookup(function) else self._rewritten_directly(function.__func__)
+            return followed and types.MethodType(followed, function.__self__)
+        if type(function) is types.FunctionType and not is_library(function) and not lookup(function):
+            with contextlib.suppress(SourceError):
+                return None if inspect.iscoroutinefunction(function) else instrumented(function, types.CellType(self))
+        return None
+
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (record := lookup(function)) is not None:
             return self._apply(record, function, args, kwargs)
@@ -103,13 +133,13 @@ class Interpreter(Protocols):
             return self.call(own, function.__self__, *args, **kwargs)
         if not isinstance(function, type) and (bprop := python_method(function, "bprop")) and self.level:
             return self.level.custom(Custom(bprop), function, (args, kwargs))
-        if inner := standard.python_original(function):
+        if inner := kinds.python_original(function):
             return self._wrapper(function, inner, args, kwargs)
         if isinstance(function, functools.partial):
             return self.call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
         if method := python_method(function, "__call__"):
             return self.call(method, *args, **kwargs)
-        if isinstance(function, type) and standard.is_python_class(function):
+        if isinstance(function, type) and kinds.is_python_class(function):
             return self.construct(function, args, kwargs)
         return self.opaque(function, args, kwargs)
 
@@ -118,7 +148,7 @@ class Interpreter(Protocols):
         return lookup(function) is not None or bool(python_method(function, "bprop"))
 
     def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
-        if is_library(function) and self._may_run_as_it_is(function, args, kwargs):
+        if is_library(function) and self.may_run_as_it_is(function, args, kwargs):
             return function(*args, **kwargs)
         if self.level and (result := self.level.compiled(function, (args, kwargs))) is not NotImplemented:
             return result
@@ -130,7 +160,11 @@ class Interpreter(Protocols):
             raise UnsupportedError(
                 f"{public_name(function)} is an async function", current_position(), "Compute in a plain function."
             )
-        return followed(*args, **kwargs)
+        self._depth += 1
+        try:
+            return followed(*args, **kwargs)
+        finally:
+            self._depth -= 1
 
     def _without_source(self, function: types.FunctionType, args: Args, kwargs: Kwargs, error: SourceError) -> Any:
         if function.__name__ == "__init__" and args and dataclasses.is_dataclass(args[0]):
@@ -145,20 +179,30 @@ class Interpreter(Protocols):
 
     def _wrapper(self, function: Any, inner: Any, args: Args, kwargs: Kwargs) -> Any:
         """A compiled wrapper is skipped for the Python function inside it."""
-        if self._may_run_as_it_is(inner, args, kwargs):
+        if self.may_run_as_it_is(inner, args, kwargs):
             return function(*args, **kwargs)
         return self.call(inner, *args, **kwargs)
 
-    def _may_run_as_it_is(self, function: Any, args: Args, kwargs: Kwargs) -> bool:
+    def may_run_as_it_is(self, function: Any, args: Args, kwargs: Kwargs) -> bool:
         """Whether a call can reach nothing tracked. If so, the arrays it might write to are released."""
-        arrays = []
+        things = []
         for thing in reachable(*args, *kwargs.values(), function):
             if self.tracks(thing) or (type(thing) is types.FunctionType and _must_be_followed(thing)):
                 return False
-            if isinstance(thing, np.ndarray):
-                arrays.append(thing)
+            things.append(thing)
+        arrays = [thing for thing in things if isinstance(thing, np.ndarray)]
+        if self.files.any_among(things) or (function is not None and self.aliases(arrays)):
+            return False
         self.release(arrays)
         return True
+
+    def aliases(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        """Those of `arrays` through which a differentiated argument could be changed."""
+        return [array for array in arrays if any(level.is_alias(array) for level in self.levels())]
+
+    def taint(self, value: Any, what: str) -> None:
+        for level in self.levels():
+            level.refuse([], [value], opaque.no_rule(None, what))
 
     def release(self, arrays: list[np.ndarray]) -> None:
         for level in self.levels():
@@ -170,7 +214,7 @@ class Interpreter(Protocols):
         if isinstance(receiver, np.ndarray):
             return self.call(function, receiver, *args, **kwargs)
         if function is None or not self.tracks(receiver):
-            return standard.number_method(self, method, *args, **kwargs)
+            return escapes.number_method(self, method, *args, **kwargs)
         result = self.call(function, self.call(np.asarray, receiver), *args, **kwargs)
         return self.read(result, ()) if isinstance(result, np.ndarray) and not result.ndim else result
 
@@ -181,15 +225,20 @@ class Interpreter(Protocols):
 
     def numeric(self, function: Any, *args: Any) -> Any:
         record = lookup(function)
-        if all(type(arg) in NUMBERS for arg in args) and not any(map(_is_unusual_array, args)):
-            if self.level is None or type(record) is Constant:
-                return function(*args)
-            if type(record) is Primitive:
+        if type(record) is Primitive and self.level:
+            if _SCALARS.issuperset(map(type, args)):
+                return self.level.scalar(record, function, args)
+            if all(map(kinds.is_operand, args)):
                 return self.level.primitive(record, function, (args, {}), dict(zip(record.parameters.positional, args)))
         assert record is not None
+        if type(record) is Custom:
+            return self._apply(record, function, args, {})
         return self._apply_pure(record, function, args, {})
 
     def _apply(self, record: Record, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        is_simple = type(record) is Primitive and not kwargs and is_plainly_elementwise(record, len(args))
+        if is_simple and self.level and all(map(kinds.is_operand, args)):
+            return self.numeric(function, *args)
         if isinstance(record, Custom) and record.bprop and self.level:
             return self.level.custom(record, function, (args, kwargs))
         if isinstance(record, Custom):
@@ -207,7 +256,7 @@ class Interpreter(Protocols):
             return self.call(np.asarray, self._apply_pure(record, function, rest, options))
         if not isinstance(out, np.ndarray):
             return self.opaque(function, args, kwargs, f"{public_name(function)} with several outputs")
-        if self._may_run_as_it_is(None, args, kwargs):
+        if self.may_run_as_it_is(None, args, kwargs):
             self._before_write(out)
             return function(*args, **kwargs)
         return self.call(outputs.into, out, function, rest, options)
@@ -218,7 +267,9 @@ class Interpreter(Protocols):
                 return self.call(record.for_complex, *args, **kwargs)
             return function(*args, **kwargs)
         given = (*args, *kwargs.values())
-        if not any(map(standard.is_lazy, given)) and not any(map(self.tracks, reachable(*given))):
+        if any(type(value) is bool for value in args) or any(name.startswith(_MAY_WRITE) for name in kwargs):
+            self.release([value for value in given if isinstance(value, np.ndarray)])
+        if not any(map(kinds.is_lazy, given)) and not any(map(self.tracks, reachable(*given))):
             if isinstance(record, Composite) and record.writes:
                 self.release([x for x in given if isinstance(x, np.ndarray)])  # As `shuffle` or `overwrite_b` may.
                 self._before_write(args[0] if args else next(iter(kwargs.values())))
@@ -229,9 +280,9 @@ class Interpreter(Protocols):
         return self._primitive(record, function, args, kwargs)
 
     def _composite(self, implementation: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        if odd := [leaf for leaf in nests.leaves((args, kwargs)) if _overrides_numpy(leaf)]:
+        if odd := [leaf for leaf in nests.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]:
             return self.opaque(function, args, kwargs, f"{public_name(function)} of {_describe(odd[0])}")
-        if not standard.accepts(implementation, args, kwargs):
+        if not kinds.accepts(implementation, args, kwargs):
             return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
         return instrumented(implementation, types.CellType(self))(*args, **kwargs)
 
@@ -240,7 +291,7 @@ class Interpreter(Protocols):
             return function(*args, **kwargs)
         bound = record.bind(args, kwargs)
         if bound is None:
-            if isinstance(function, np.ufunc) and standard.accepts(outputs.ufunc_with_options, args, kwargs):
+            if isinstance(function, np.ufunc) and kinds.accepts(outputs.ufunc_with_options, args, kwargs):
                 return self.call(outputs.ufunc_with_options, function, *args, **kwargs)
             if record.otherwise:
                 return self._composite(record.otherwise, function, args, kwargs)
@@ -252,12 +303,12 @@ class Interpreter(Protocols):
             elif (
                 is_ruled and function is np.array and isinstance(value, (list, tuple)) and len(args) + len(kwargs) == 1
             ):
-                return self.operand(value, or_else=lambda: self.opaque(function, args, kwargs))
+                return self.operand(value, or_else=functools.partial(self.opaque, function, args, kwargs))
             elif is_ruled:
                 value = bound[name] = self.operand(value)
             elif name not in record.steps and any(trees.is_floating(x) and self.tracks(x) for x in reachable(value)):
                 return self.opaque(function, args, kwargs, f"the argument {name} of {public_name(function)}")
-            if is_ruled and (odd := [x for x in nests.leaves(value) if not _is_operand(x)]):
+            if is_ruled and (odd := [x for x in nests.leaves(value) if not kinds.is_operand(x)]):
                 args, kwargs = record.parameters.replace(args, kwargs, bound)
                 return self.opaque(function, args, kwargs, f"{public_name(function)} of {_describe(odd[0])}")
         call = record.parameters.replace(args, kwargs, bound)
@@ -267,15 +318,15 @@ class Interpreter(Protocols):
 
     def operand(self, value: Any, or_else: Any = None) -> Any:
         """A sequence of numbers as the array that NumPy would make of it. Anything else stays as it is."""
-        if not standard.is_sequence(value):
+        if not kinds.is_sequence(value):
             return value
         nest = self._as_lists(value)
-        if not all(_is_operand(leaf) and leaf is not None for leaf in nests.leaves(nest)):
+        if not all(kinds.is_operand(leaf) and leaf is not None for leaf in nests.leaves(nest)):
             return or_else() if or_else else value
         return self.level.assemble(nest) if self.level else np.array(nest)
 
     def _as_lists(self, value: Any) -> Any:
-        return [self._as_lists(item) for item in self.iterate(value)] if standard.is_sequence(value) else value
+        return [self._as_lists(item) for item in self.iterate(value)] if kinds.is_sequence(value) else value
 
     # Subscripts of arrays
 
@@ -287,12 +338,12 @@ class Interpreter(Protocols):
         return self.level.read(array, index)
 
     def write(self, array: np.ndarray, index: Any, value: Any, adding: bool = False) -> None:
-        store = np.add.at if adding else np.ndarray.__setitem__
+        store: Any = np.add.at if adding else np.ndarray.__setitem__
         if array.dtype.kind == "V" and isinstance(index, str):
             array, index = array[index], ...
-        if self.level is None or (array.dtype == object and not adding and not _is_copied_by_element(value)):
+        if self.level is None or (array.dtype == object and not adding and not kinds.is_copied_by_element(value)):
             store(array, index, value)
-        elif array.dtype.kind in "fciub" and _is_operand(value := self.operand(value)):
+        elif array.dtype.kind in "fciub" and kinds.is_operand(value := self.operand(value)):
             self.level.write(array, index, value, adding)
         else:
             self.opaque(store, (array, index, value), {}, f"storing {_describe(value)} in {_describe(array)}")
@@ -304,7 +355,7 @@ class Interpreter(Protocols):
 
     def update_array(self, array: np.ndarray, how: Operator, value: Any) -> np.ndarray:
         assert how.in_place is not None
-        if self._may_run_as_it_is(None, (array, value), {}):
+        if self.may_run_as_it_is(None, (array, value), {}):
             self._before_write(array)
         else:
             result = self.op(array, how.symbol, value)
@@ -323,7 +374,7 @@ class Interpreter(Protocols):
     def text(self, text: str) -> str:
         if self._shown_tracked:
             self._shown_tracked = False
-            opaque.taint(self, text, opaque.no_rule(None, "a round trip through text"))
+            self.taint(text, "a round trip through text")
         return text
 
     # Recording for `gradients`
@@ -347,25 +398,6 @@ class Interpreter(Protocols):
 def _must_be_followed(function: types.FunctionType) -> bool:
     """A user's generator outlives the call that starts it, and `gradients` works only in followed code."""
     return not is_library(function) and (inspect.isgeneratorfunction(function) or uses_gradients(function))
-
-
-def _is_unusual_array(value: Any) -> bool:
-    return isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind not in "fciub"
-
-
-def _is_operand(value: Any) -> bool:
-    if isinstance(value, (float, int, complex)) or value is None:
-        return True
-    return type(value) in NUMBERS and not _is_unusual_array(value)
-
-
-def _overrides_numpy(value: Any) -> bool:
-    return type(value) not in NUMBERS and not isinstance(value, type) and hasattr(value, "__array_function__")
-
-
-def _is_copied_by_element(value: Any) -> bool:
-    """Whether storing `value` in an object array may make new Python numbers of an array's elements."""
-    return any(isinstance(leaf, np.ndarray) and leaf.dtype != object for leaf in nests.leaves(value))
 
 
 def _describe(value: Any) -> str:

@@ -17,8 +17,8 @@ from ..errors import Ast2GradError, UnsupportedError
 from ..rules.registry import Custom, Primitive
 from ..runtime import adjoint_dtype, unbroadcast
 from ..subscripts import overlap
-from .frames import current_position
-from .memory import Buffer, Cell, Slot, Whole, Window, overlaps_itself, root_of, stand_in
+from .frames import current_position, refuse
+from .memory import Buffer, Cell, Slot, Whole, Window, foreign_owner, overlaps_itself, root_of, stand_in
 from .reach import Unreachable, reachable
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Level(Unreachable, abc.ABC):
         return Window(buffer, value) if _holds_numbers(value.dtype, buffer.value.dtype) else None
 
     def track(self, value: Any) -> Slot:
-        if isinstance(value, np.ndarray) and value.dtype.kind in "fciu":
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fciuV":
             root = root_of(value, self)
             if id(root) not in self.buffers:
                 self.buffers[id(root)] = Buffer(root)
@@ -75,6 +75,7 @@ class Level(Unreachable, abc.ABC):
     def variable(self, value: Any) -> tuple[Any, Slot]:
         """An equal value, on the same memory, that this level tracks apart from every other."""
         if isinstance(value, np.ndarray):
+            self._unshared.pop(id(root_of(value, self)), None)
             value = stand_in(value, self)
             self.variables.append(value)
             self.buffers[id(value)] = Buffer(value)
@@ -142,6 +143,12 @@ class Level(Unreachable, abc.ABC):
                 self._unshared[id(root)] = root
         self.release(array)
 
+    def is_alias(self, array: np.ndarray) -> bool:
+        """Whether `array` is another way, not tracked as such, to write to the memory of a variable."""
+        if not array.flags.writeable or id(root := root_of(array, self)) in self._unshared or self.slot(root):
+            return False
+        return any(overlap(array, variable) for variable in self.variables)
+
     def release(self, array: np.ndarray) -> None:
         """Stop relying on the contents of `array`, which may be about to change."""
 
@@ -170,6 +177,10 @@ class Level(Unreachable, abc.ABC):
     @abc.abstractmethod
     def refuse(self, inputs: list[Slot], outputs: list[Any], error: Ast2GradError) -> None:
         """Track `outputs`, whose derivative is unknown. `error` is raised if the result depends on them."""
+
+    def scalar(self, record: Primitive, function: Any, args: tuple[Any, ...]) -> Any:
+        """A primitive of Python floats and ints and float64 scalars, all its parameters given by position."""
+        return self.primitive(record, function, (args, {}), dict(zip(record.parameters.positional, args)))
 
     def compiled(self, function: Any, call: Arguments) -> Any:
         """The result of a call made through its generated pair, or NotImplemented."""
@@ -204,6 +215,11 @@ class Level(Unreachable, abc.ABC):
         """Whether a write has a derivative. A float stored in an integer array is a step function."""
         if source is None:
             return self.slot(array) is not None
+        if array.base is not None:
+            root = root_of(array)
+            self.run.files.note([root])
+            if (owner := foreign_owner(root)) is not None and not self.slot(array):
+                refuse(f"a differentiated value is stored in the memory of a {type(owner).__name__}", "Use np.empty.")
         return trees.is_floating(array) or (trees.is_integer(array) and trees.is_integer(source.value))
 
 

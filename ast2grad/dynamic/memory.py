@@ -7,6 +7,7 @@ enclosing transform can follow it.
 from __future__ import annotations
 
 import operator
+from array import ArrayType
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,14 @@ def root_of(array: np.ndarray, owner: object = None) -> np.ndarray:
                 break
         array = base
     return array
+
+
+def foreign_owner(root: np.ndarray) -> Any:
+    """The object, such as a `bytearray`, through which the memory of `root` can be changed without NumPy."""
+    owner: Any = root.base
+    if type(owner) is memoryview:
+        return None if owner.readonly else owner.obj
+    return owner if isinstance(owner, (bytearray, ArrayType)) else None
 
 
 def _address(array: np.ndarray) -> int:
@@ -179,7 +188,7 @@ def scatter_add(call: Call, shadow: np.ndarray, index: Any, d: Any) -> None:
             "a view's elements overlap by a part of their bytes",
             remedy="Use strides that are multiples of the itemsize.",
         )
-    grids = np.indices(shadow.shape, sparse=True)
+    grids: Any = np.indices(shadow.shape, sparse=True)
     places = sum(grid * (stride // size) for grid, stride in zip(grids, shadow.strides))
     lowest = shadow[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in shadow.strides)]
     flat = np.lib.stride_tricks.as_strided(lowest, ((high - low) // size,), (size,))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
+import sys
 import types
+from array import ArrayType
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +14,14 @@ import numpy as np
 from .. import trees
 from ..errors import Ast2GradError, NoRuleError
 from ..origin import is_library, public_name
-from .frames import current_position, library_entry
-from .protocols import CONTAINERS
+from .frames import current_position, library_entry, refuse
+from .kinds import CONTAINERS, is_compiled_class
 from .reach import reachable
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
+_SINKS = (io.IOBase, bytearray, ArrayType)
 _WITHOUT_NUMBERS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CellType, np.dtype)
 
 
@@ -33,11 +37,6 @@ def no_rule(function: Any, name: str = "", reason: str = "") -> NoRuleError:
     )
 
 
-def taint(run: Interpreter, value: Any, error: Ast2GradError) -> None:
-    for level in run.levels():
-        level.refuse([], [value], error)
-
-
 def run(
     run: Interpreter,
     function: Any,
@@ -51,8 +50,12 @@ def run(
     before = list(reachable(*given, function))
     arrays = [thing for thing in before if isinstance(thing, np.ndarray)]
     run.release(arrays)
-    if not any(map(run.tracks, before)):
-        return function(*args, **kwargs)
+    aliases = [(array, array.tobytes()) for array in run.aliases(arrays)]
+    reads_back = run.files.any_among(before)
+    if not reads_back and not any(map(run.tracks, before)):
+        result = function(*args, **kwargs)
+        _require_unchanged(aliases)
+        return result
 
     # A callback is followed, so that what it leaves in its surroundings keeps its derivative.
     args = tuple(
@@ -61,6 +64,7 @@ def run(
     writable = [array for array in arrays if array.flags.writeable and array.dtype.kind in "fcV"]
     contents = [array.tobytes() for array in writable]
     inputs = [(level, [slot for thing in before if (slot := level.slot(thing))]) for level in run.levels()]
+    inputs = [(level, slots) for level, slots in inputs if slots or reads_back]
     result = None
     try:
         result = function(*args, **kwargs)
@@ -78,9 +82,20 @@ def run(
         owner = getattr(function, "__self__", None) if not isinstance(function, types.MethodType) else None
         if owner is not None and not trees.is_number(owner) and _may_carry_a_derivative(owner):
             made.append(owner)  # A compiled object may keep what its methods are given.
+        made += [x for x in given if issubclass(type(x), _SINKS) and x is not sys.stdout and x is not sys.stderr]
+        run.files.note([*given, owner])
         if made or written:
             _mark(run, inputs, made, written, error())
+    _require_unchanged(aliases)
     return result
+
+
+def _require_unchanged(aliases: list[tuple[np.ndarray, bytes]]) -> None:
+    if any(array.tobytes() != contents for array, contents in aliases):
+        refuse(
+            "this call changes memory that a differentiated argument shares with another argument or a global",
+            "Pass a copy, so that each variable has memory of its own.",
+        )
 
 
 def _mark(
@@ -90,8 +105,7 @@ def _mark(
         raise error
     contents = [np.array(array) for array in written]
     for level, slots in inputs:
-        if slots:
-            level.refuse(slots, made + contents, error)
+        level.refuse(slots, made + contents, error)
     for array, new in zip(written, contents):
         run.write(array, ..., new)
 
@@ -102,4 +116,6 @@ def _may_carry_a_derivative(thing: Any) -> bool:
         return thing.dtype.kind not in "biuO"
     if isinstance(thing, (str, bytes)):
         return len(thing) > 1  # Shorter ones are shared by the whole process.
-    return not isinstance(thing, (int, BaseException, *CONTAINERS, *_WITHOUT_NUMBERS)) and not trees.attributes(thing)
+    if thing is None or isinstance(thing, (int, BaseException, *CONTAINERS, *_WITHOUT_NUMBERS)):
+        return False
+    return any(map(is_compiled_class, type(thing).__mro__[:-1])) and type(thing) is not types.SimpleNamespace

@@ -1,8 +1,12 @@
 """Everything a call can get at: its arguments, their contents, closure cells and the globals it names."""
 
+import contextlib
 import dis
 import gc
+import importlib.machinery
+import sys
 import types
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +24,7 @@ class Unreachable:
 
 
 _INERT = frozenset({int, bool, type(None), range, types.CodeType, types.FrameType, types.TracebackType, np.ufunc})
+_STATELESS = ("ast2grad", "numpy", "scipy", "numba", "pandas", "matplotlib")
 _global_names: CodeTable[frozenset[str]] = CodeTable()
 
 
@@ -28,10 +33,19 @@ def reachable(*roots: Any) -> Iterator[Any]:
     seen: set[int] = set()
     pending = list(roots)
     for thing in pending:
-        if type(thing) not in _INERT and id(thing) not in seen and not isinstance(thing, Unreachable):
+        kind = type(thing)
+        if kind in weakref.ProxyTypes:
+            with contextlib.suppress(ReferenceError):
+                pending.append(referent(thing))
+        elif kind not in _INERT and id(thing) not in seen and not issubclass(kind, Unreachable):
             seen.add(id(thing))
             yield thing
             pending += _referents(thing)
+
+
+def referent(proxy: Any) -> Any:
+    """What a weak proxy stands for."""
+    return proxy.__repr__.__self__
 
 
 def _referents(thing: Any) -> list[Any]:
@@ -40,18 +54,36 @@ def _referents(thing: Any) -> list[Any]:
         return [*(thing.flat if thing.dtype == object else ()), *getattr(thing, "__dict__", {}).values()]
     if kind is types.FunctionType:
         held = [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, *vars(thing).values()]
-        return held if is_library(thing) else [*held, *named_globals(thing).values()]
+        return [*held, *(_package_state(thing) if is_library(thing) else named_globals(thing).values())]
     if issubclass(kind, (types.ModuleType, type)):
         if is_library(thing):
             return []
         return [*(value for name, value in vars(thing).items() if name != "__builtins__"), *_bases(thing)]
     if kind is np.flatiter or issubclass(kind, np.void):
         return [thing.base]
+    if kind is weakref.ref:
+        return [thing()]
     if kind is np.nditer:
         return list(thing.operands)
     if kind is np.broadcast:
         return list(thing.iters)
     return gc.get_referents(thing)
+
+
+def _package_state(function: types.FunctionType) -> list[Any]:
+    """The global data of an installed package, which may be the user's own and keep differentiated values there."""
+    package = function.__globals__.get("__name__", "").partition(".")[0]
+    if package in _STATELESS or package in sys.stdlib_module_names:
+        return []
+    own = function.__globals__.values()
+    siblings = [x for x in own if type(x) is types.ModuleType and x.__name__.partition(".")[0] == package]
+    values = [*own, *(value for module in siblings for value in vars(module).values())]
+    return [x for x in values if not callable(x) and not _is_bookkeeping(x)]
+
+
+def _is_bookkeeping(value: Any) -> bool:
+    is_namespace = type(value) is dict and "__name__" in value
+    return is_namespace or isinstance(value, (str, types.ModuleType, importlib.machinery.ModuleSpec))
 
 
 def _bases(thing: Any) -> tuple[type, ...]:

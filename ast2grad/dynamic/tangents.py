@@ -18,7 +18,7 @@ from .custom import RuledCall
 from .frames import current_position
 from .level import Arguments, Level
 from .memory import Call, Cell, Slot
-from .tape import Tape
+from .tape import Tape, own_index
 
 
 class Tangents(Level):
@@ -139,6 +139,8 @@ class Tangents(Level):
     def write(self, array: np.ndarray, index: Any, value: Any, adding: bool) -> None:
         self.before_write(array)
         store, source = np.add.at if adding else operator.setitem, self.slot(value)
+        index = own_index(index)  # It may be the very array that is written to.
+        self.below(store, array, index, value)  # First, so that a write that fails leaves the tangent alone.
         if not self.is_written_through(array, source):
             source = None
         if source or self.slot(array):
@@ -148,7 +150,6 @@ class Tangents(Level):
             if np.iscomplexobj(tangent) and not np.iscomplexobj(array):
                 tangent = self.derive(np.real, tangent)
             self.derive(store, target.shadow(self.derive), index, tangent)
-        self.below(store, array, index, value)
 
     # Users' rules
 

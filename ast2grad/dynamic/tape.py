@@ -17,10 +17,11 @@ from ..errors import Ast2GradError, combined
 from ..rules.registry import Custom, Primitive, reads
 from ..runtime import stored
 from ..subscripts import is_basic, may_repeat
-from . import compiled, custom
+from . import compiled, scalars
 from .cotangents import zeros_for
+from .custom import Hooked, RuledCall, hook_rule
 from .level import Arguments, Level
-from .memory import Buffer, Cell, Slot, Window, overlaps_itself, root_of, scatter_add
+from .memory import Buffer, Cell, Slot, Window, foreign_owner, overlaps_itself, root_of, scatter_add
 
 
 class Step:
@@ -46,7 +47,10 @@ class Tape(Level):
         self.steps.append(step)
         for array in borrowed:
             if isinstance(array, np.ndarray):
-                self._borrowers.setdefault(id(root_of(array)), []).append(step)
+                root = array if array.base is None else root_of(array)
+                self._borrowers.setdefault(id(root), []).append(step)
+                if root.base is not None and foreign_owner(root) is not None:
+                    self._copy_borrowed(id(root))
 
     def release(self, array: np.ndarray) -> None:
         self._copy_borrowed(id(root_of(array)))
@@ -83,8 +87,10 @@ class Tape(Level):
             return [slot.read(call) for slot in wanted]
         finally:
             self._refusals = []
-            for each in (*self.cells.values(), *self.buffers.values()):
-                each.take(call)
+            for cell in self.cells.values():
+                cell.d = None
+            for buffer in self.buffers.values():
+                buffer.take(call)
 
     def note_birth(self, value: Any) -> None:
         """Make the gradient of `value` available without a variable: it is what a sweep has found by this point."""
@@ -138,6 +144,29 @@ class Tape(Level):
                 if slot:
                     slot.add(call, self.fit(part, slot.value, conjugate=True))
 
+    def scalar(self, record: Primitive, function: Any, args: tuple[Any, ...]) -> Any:
+        cells = self.cells
+        sources = [*map(cells.get, map(id, args))]
+        if not any(sources):
+            return self.below(function, *args)
+        plan = scalars.plan(record, len(args))
+        if plan:
+            result = self.below(function, *args)
+            if isinstance(result, float) and id(result) not in map(id, args):
+                cell = cells[id(result)] = Cell(result)
+                self.steps.append(Step(Tape._scalar, (*args, result), (plan, sources, cell)))
+                return result
+        return super().scalar(record, function, args)
+
+    def _scalar(self, saved: tuple[Any, ...], plan: Any, sources: list[Cell | None], output: Cell) -> None:
+        if (dout := output.d) is None:
+            return
+        call, known, output.d = self.derive, (*saved, dout), None
+        for source, (rule, pick) in zip(sources, plan):
+            if source:
+                d = call(rule, *pick(known))
+                source.add(call, d if isinstance(d, float) else self.fit(d, source.value))
+
     def assemble(self, nest: Any) -> Any:
         sources = [(path, slot) for path, leaf in nests.paths(nest) if (slot := self.slot(leaf))]
         result = self.below(np.array, nest)
@@ -159,9 +188,19 @@ class Tape(Level):
     def read(self, array: np.ndarray, index: Any) -> Any:
         result = self.below(operator.getitem, array, index)
         source = self.slot(array)
-        if source and not (isinstance(result, np.ndarray) and self.slot(result)):
-            self.record(Tape._read, None, source, _own_index(index), self.track(result))
+        if type(source) is Buffer and type(result) is np.float64 and array.flags.forc and is_basic(index):
+            cell = self.cells[id(result)] = Cell(result)
+            self.steps.append(Step(Tape._read_element, None, (source, index, cell)))
+        elif source and not (isinstance(result, np.ndarray) and self.slot(result)):
+            self.record(Tape._read, None, source, own_index(index), self.track(result))
         return result
+
+    def _read_element(self, _: None, source: Buffer, index: Any, output: Cell) -> None:
+        if self.derive is not operator.call:
+            self._read(None, source, index, output)
+        elif output.d is not None:
+            source.shadow(operator.call)[index] += output.d
+            output.d = None
 
     def _read(self, _: None, source: Buffer | Window, index: Any, output: Slot) -> None:
         call = self.derive
@@ -177,12 +216,12 @@ class Tape(Level):
 
     def write(self, array: np.ndarray, index: Any, value: Any, adding: bool) -> None:
         self.before_write(array)
-        source, own_index = self.slot(value), _own_index(index)
+        source, kept = self.slot(value), own_index(index)
         self.below(np.add.at if adding else operator.setitem, array, index, value)
         if not self.is_written_through(array, source):
             source = None
         if source or (self.slot(array) and not adding):
-            self.record(Tape._write, None, self.track(array), own_index, source, adding)
+            self.record(Tape._write, None, self.track(array), kept, source, adding)
 
     def _write(self, _: None, target: Buffer | Window, index: Any, source: Slot | None, adding: bool) -> None:
         if target.buffer.d is None:
@@ -214,14 +253,14 @@ class Tape(Level):
                     slot.shadow(self.derive)
 
     def custom(self, record: Custom, function: Any, call: Arguments) -> Any:
-        ruled = custom.RuledCall(self, record, function, call)
+        ruled = RuledCall(self, record, function, call)
         if ruled.is_active:
             self.has_custom_steps = True
             saved = ruled.snapshot()
             self.record(Tape._custom, saved, ruled, borrowed=nests.leaves(saved))
         return ruled.result
 
-    def _custom(self, saved: Any, ruled: custom.RuledCall) -> None:
+    def _custom(self, saved: Any, ruled: RuledCall) -> None:
         call = self.derive
         ds = [slot and slot.take(call) for slot in ruled.outputs]
         if any(d is not None for d in ds):
@@ -229,7 +268,7 @@ class Tape(Level):
                 slot.add(call, self.fit(d, slot.value))
 
     def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any:
-        return self.custom(Custom(custom.hook_rule(hook)), custom.Hooked(hook), ((value,), {}))
+        return self.custom(Custom(hook_rule(hook)), Hooked(hook), ((value,), {}))
 
 
 def _frozen(value: Any) -> Any:
@@ -237,7 +276,7 @@ def _frozen(value: Any) -> Any:
     return nests.map_leaves(lambda leaf: leaf, value) if isinstance(value, (list, tuple)) else value
 
 
-def _own_index(index: Any) -> Any:
+def own_index(index: Any) -> Any:
     if is_basic(index):
         return index
     if type(index) is tuple:

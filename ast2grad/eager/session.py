@@ -36,15 +36,14 @@ def run_eagerly(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: 
     if not any(not is_library(thing) and uses_gradients(thing) for thing in functions):
         return Session(run).enter(function, args, kwargs)
     with run.recording() as tape:
-        args, kwargs = tuple(map(_watcher(tape), args)), {name: _watcher(tape)(x) for name, x in kwargs.items()}
+        args, kwargs = tuple(_watched(tape, x) for x in args), {name: _watched(tape, x) for name, x in kwargs.items()}
         return Session(run, tape).enter(function, args, kwargs)
 
 
-def _watcher(tape: Tape) -> Any:
+def _watched(tape: Tape, argument: Any) -> Any:
     """Any floating argument may turn out to be the x of `gradients`."""
-    return lambda arg: (
-        tape.watch(arg) if trees.is_floating(arg) or (trees.is_integer(arg) and tape.run.tracks(arg)) else arg
-    )
+    may_be_asked_for = trees.is_floating(argument) or tape.run.tracks(argument)
+    return tape.watch(argument) if may_be_asked_for else argument
 
 
 def fall_back(
@@ -78,7 +77,7 @@ class Session(Unreachable):
 
     def enter(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run the user's code."""
-        roots = [function, args, kwargs]
+        roots: list[Any] = [function, args, kwargs]
         try:
             exchange(roots, self._proxy_if_tracked)
             self._inspect_surroundings(roots)
@@ -124,7 +123,8 @@ class Session(Unreachable):
     def leave(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Have the interpreter make a call for the user's code."""
         self._require_shared_memory_unchanged()
-        roots, proxies = [function, args, kwargs], {}
+        roots: list[Any] = [function, args, kwargs]
+        proxies = {}
         plain = [thing for thing in reachable(roots) if isinstance(thing, np.ndarray)]
 
         def unwrap(thing: Any) -> Any:

@@ -34,3 +34,4 @@ defer("numpy.polynomial", f"{__name__}.polynomial_series")
 for _name in ("fft", "interpolate", "linalg", "ndimage", "optimize", "signal", "sparse", "spatial", "special", "stats"):
     defer(f"scipy.{_name}", f"{__name__}.scipy.{_name}")
 defer("scipy.sparse.linalg", f"{__name__}.scipy.sparse_solves")
+defer("statistics", f"{__name__}.stdlib")

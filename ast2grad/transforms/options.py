@@ -39,16 +39,16 @@ def positional(
     if any(type(i) is not int for i in chosen):
         raise Ast2GradError(f'argnums must be an int, a tuple of ints, "all" or None, not {argnums!r}')
     if (argnums == "all" and kwargs) or any(not 0 <= i < len(args) for i in chosen):
-        args, kwargs = _by_position(function, args, kwargs, None if argnums == "all" else max(chosen) + 1)  # type: ignore[operator]
+        args, kwargs = _by_position(function, args, kwargs, None if argnums == "all" else max(chosen) + 1)
     if argnums == "all":
         return tuple(range(len(args))), args, kwargs
     for i in chosen:
-        if not -len(args) <= i < len(args):  # type: ignore[operator]
+        if not -len(args) <= i < len(args):
             raise Ast2GradError(
                 f"argnums asks for argument {i}, but the call has {len(args)} positional arguments",
                 remedy="Count from 0, leaving out a bound self.",
             )
-    return tuple(i % len(args) for i in chosen), args, kwargs  # type: ignore[operator]
+    return tuple(i % len(args) for i in chosen), args, kwargs
 
 
 def _by_position(

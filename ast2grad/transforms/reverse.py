@@ -74,7 +74,7 @@ def arranged(argnums: Argnums, by_argument: tuple[Any, ...], by_name: dict[str, 
 def split_aux(function: Callable[..., Any], result: Any) -> tuple[Any, Any]:
     if not isinstance(result, (tuple, list)) or len(result) != 2:
         raise Ast2GradError(
-            f"with has_aux the function must return a pair (value, aux), but its result is {cotangents.describe(result)}",
+            f"has_aux needs a pair (value, aux), but the function's result is {cotangents.describe(result)}",
             definition_of(function),
         )
     return result[0], result[1]

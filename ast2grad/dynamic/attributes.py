@@ -1,0 +1,158 @@
+"""Reading and writing attributes, and making instances, with each descriptor and hook followed."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..rules.shapes import ATTRIBUTES
+from .frames import refuse
+from .implicit import implicitly_stored
+from .kinds import NUMBERS, class_attribute, python_method
+from .machine import Machine
+from .reach import reachable, referent
+
+_LAYOUT = frozenset(["shape", "ndim", "size", "dtype", "strides", "flags", "itemsize", "nbytes", "base", "device"])
+
+
+class Attributes(Machine):
+    def __init__(self) -> None:
+        self._stored: dict[tuple[int, str], tuple[Any, Any]] = {}
+
+    def attr(self, owner: Any, name: str) -> Any:
+        kind: Any = type(owner)
+        if kind is types.ModuleType:
+            return getattr(owner, name)
+        if kind in weakref.ProxyTypes:
+            return self.attr(referent(owner), name)
+        if kind in NUMBERS:
+            return self._number_attribute(owner, name)
+        if method := python_method(owner, "__getattribute__"):
+            return self.call(method, name)
+        try:
+            value = self.plain_attribute(owner, name)
+        except AttributeError:
+            if method := python_method(owner, "__getattr__"):
+                return self.call(method, name)
+            raise
+        if name in implicitly_stored(kind):
+            self._check_provenance(owner, name, value)
+        return value
+
+    def _check_provenance(self, owner: Any, name: str, value: Any) -> None:
+        """A method such as `__repr__` or `__lt__` runs unfollowed, and may have cached what it computed."""
+        was_seen = self._stored.get((id(owner), name), (None, None))[1] is value
+        if not was_seen and any(map(self.tracks, reachable(owner))):
+            for _, leaf in trees.walk(value):
+                if trees.is_floating(leaf) and not self.tracks(leaf):
+                    self.taint(leaf, f"the attribute {name}, stored by a special method that Python called implicitly")
+
+    def _note_store(self, owner: Any, name: str, value: Any) -> Any:
+        kind: Any = type(owner)
+        if name in implicitly_stored(kind):
+            self._stored[id(owner), name] = owner, value
+        return value
+
+    def _number_attribute(self, number: Any, name: str) -> Any:
+        value = getattr(number, name)
+        if name in ATTRIBUTES and self.tracks(number):
+            return self.numeric(ATTRIBUTES[name], number) if np.ndim(number) or name != "T" else number
+        if name == "ctypes":
+            self.release([number])
+        if name in _LAYOUT or name == "flat" or callable(value) or not self.tracks(number):
+            return value
+        if name == "ctypes":
+            refuse("the address of a differentiated array is handed out", "Make the call inside an ast2grad.primitive.")
+        return self.opaque(getattr, (number, name), {}, f"the attribute {name}")
+
+    def plain_attribute(self, owner: Any, name: str) -> Any:
+        """What `object.__getattribute__` finds."""
+        if isinstance(owner, type):
+            return self._class_member(owner, name)
+        instance, classes = owner, type(owner).__mro__
+        if isinstance(owner, super):
+            instance, classes = owner.__self__, owner.__self_class__.__mro__  # type: ignore[attr-defined]
+            classes = classes[classes.index(owner.__thisclass__) + 1 :]  # type: ignore[attr-defined]
+        member = next((vars(cls)[name] for cls in classes if name in vars(cls)), None)
+        is_property = isinstance(member, property) and not python_method(member, "__get__")
+        if is_property and member.fget and not isinstance(instance, type):  # type: ignore[union-attr]
+            return self.call(member.fget, instance)  # type: ignore[union-attr]
+        if member is not None and type(member) is not types.FunctionType:
+            hidden = not hasattr(member, "__set__") and name in getattr(instance, "__dict__", ())
+            if isinstance(member, functools.cached_property) and not hidden:
+                return vars(instance).setdefault(
+                    name, self._note_store(instance, name, self.call(member.func, instance))
+                )
+            if not hidden and (getter := python_method(member, "__get__")):
+                return self.call(getter, instance, type(instance))
+            if isinstance(member, types.GetSetDescriptorType) and self._hides_tracked(owner):
+                return self.opaque(getattr, (owner, name), {}, f"the attribute {name}")
+        return object.__getattribute__(owner, name) if python_method(owner, "__getattr__") else getattr(owner, name)
+
+    def _class_member(self, cls: type, name: str) -> Any:
+        if type(inherited := class_attribute(type(cls), name)) is property and inherited.fget:
+            return self.call(inherited.fget, cls)
+        if getter := python_method(class_attribute(cls, name), "__get__"):
+            return self.call(getter, None, cls)
+        return getattr(cls, name)
+
+    def _hides_tracked(self, owner: Any) -> bool:
+        """Whether a compiled object may make numbers out of a tracked value."""
+        return self.tracks(owner) or isinstance(owner, (np.nditer, np.void))
+
+    def set_attr(self, owner: Any, name: str, value: Any) -> None:
+        if isinstance(owner, np.ndarray) and name in ("real", "imag", "flat"):
+            self.set_item(self.attr(owner, name), ..., value)
+        elif method := python_method(owner, "__setattr__"):
+            self.call(method, name, value)
+        else:
+            self.plain_set_attr(owner, name, value, setattr)
+
+    def plain_set_attr(self, owner: Any, name: str, value: Any, store: Callable[..., None]) -> None:
+        member = class_attribute(type(owner), name)
+        if isinstance(owner, np.ndarray):
+            self.release([owner])  # Its shape or strides may be about to change.
+        if setter := python_method(member, "__set__"):
+            self.call(setter, owner, value)
+        elif isinstance(member, property) and member.fset:
+            self.call(member.fset, owner, value)
+        elif isinstance(member, types.GetSetDescriptorType) and not name.startswith("__") and self.tracks(value):
+            store(owner, name, value)
+            self.taint(owner, f"the attribute {name} of a {type(owner).__name__}")
+        else:
+            store(owner, name, self._note_store(owner, name, value))
+
+    def construct(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """What `type.__call__` does."""
+        is_plain = cls.__new__ is object.__new__
+        instance = object.__new__(cls) if is_plain else self.call(cls.__new__, cls, *args, **kwargs)
+        if isinstance(instance, cls) and (type(instance).__init__ is not object.__init__ or is_plain):
+            self.call(class_attribute(type(instance), "__init__").__get__(instance), *args, **kwargs)
+        return instance
+
+    def initialise_dataclass(self, init: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """What the `__init__` that `dataclass` writes does. It has no source to follow."""
+        instance = args[0]
+        cls: Any = next(cls for cls in type(instance).__mro__ if vars(cls).get("__init__") is init)
+        given = inspect.signature(init).bind(*args, **kwargs).arguments
+        stored, extras = {field.name for field in dataclasses.fields(cls)}, []
+        for field in cls.__dataclass_fields__.values():
+            value = given.get(field.name, field.default)
+            if value is dataclasses.MISSING and field.default_factory is not dataclasses.MISSING:
+                value = self.call(field.default_factory)
+            if field.name not in stored:
+                extras += [value] if field.name in inspect.signature(init).parameters else []
+            elif value is not dataclasses.MISSING and cls.__dataclass_params__.frozen:
+                self.plain_set_attr(instance, field.name, value, object.__setattr__)
+            elif value is not dataclasses.MISSING:
+                self.set_attr(instance, field.name, value)
+        if hasattr(cls, "__post_init__"):
+            self.call(instance.__post_init__, *extras)

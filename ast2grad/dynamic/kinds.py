@@ -1,0 +1,105 @@
+"""Questions about a value or a callable that the interpreter asks before deciding what to do with it."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import inspect
+import types
+from typing import Any
+
+import numpy as np
+
+from .. import nests
+from .memory import Whole
+
+NUMBERS = frozenset({float, int, bool, complex, Whole, np.ndarray, np.memmap, *np.sctypeDict.values()} - {np.void})
+CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, range, types.MappingProxyType)
+
+_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return None
+
+
+def python_method(value: Any, name: str) -> Any:
+    """The special method `name` bound to `value`, unless it is missing or built in."""
+    method = class_attribute(type(value), name)
+    if method is None or isinstance(method, (types.WrapperDescriptorType, types.MethodDescriptorType)):
+        return None
+    return method.__get__(value, type(value)) if hasattr(method, "__get__") else method
+
+
+def python_original(function: Any) -> Any:
+    """The Python function inside a NumPy dispatcher or a Numba one."""
+    if type(function) is type(np.sum):
+        inner = getattr(function, "__wrapped__", None)
+        return inner if isinstance(inner, types.FunctionType) else None
+    return function.py_func if type(function).__module__.startswith("numba.") and hasattr(function, "py_func") else None
+
+
+def is_python_class(cls: type) -> bool:
+    if issubclass(cls, (np.ndarray, float, complex, str, bytes)) and not hasattr(cls.__new__, "__code__"):
+        return False
+    return not is_compiled_class(cls)
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether NumPy would read `value` item by item to make an array."""
+    if isinstance(value, (list, tuple, collections.deque, range)):
+        return True
+    has_items = type(value) not in NUMBERS and python_method(value, "__getitem__") and hasattr(value, "__len__")
+    return bool(has_items) and not hasattr(value, "__array__") and not hasattr(value, "keys") and _has_length(value)
+
+
+def _has_length(value: Any) -> bool:
+    try:
+        return len(value) >= 0
+    except TypeError:  # As for a sparse matrix, which NumPy then takes for a single object.
+        return False
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether `value` can compute more numbers while a function is using it."""
+    return isinstance(value, (collections.abc.Iterator, types.FunctionType, types.MethodType))
+
+
+def accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if not kwargs and len(args) == function.__code__.co_argcount:
+        return True
+    try:
+        _signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def is_compiled_class(cls: type) -> bool:
+    return not cls.__flags__ & _HEAP_TYPE or bool(cls.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_unusual_array(value: Any) -> bool:
+    return isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind not in "fciub"
+
+
+def is_operand(value: Any) -> bool:
+    if isinstance(value, (float, int, complex)) or value is None:
+        return True
+    return type(value) in NUMBERS and not is_unusual_array(value)
+
+
+def overrides_numpy(value: Any) -> bool:
+    return type(value) not in NUMBERS and not isinstance(value, type) and hasattr(value, "__array_function__")
+
+
+def is_copied_by_element(value: Any) -> bool:
+    """Whether storing `value` in an object array may make new Python numbers of an array's elements."""
+    return any(isinstance(leaf, np.ndarray) and leaf.dtype != object for leaf in nests.leaves(value))

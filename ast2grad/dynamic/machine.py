@@ -1,0 +1,54 @@
+"""What the parts of the interpreter that spell out Python's data model need from the rest of it."""
+
+from __future__ import annotations
+
+import abc
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..frontend.operators import Operator
+from .reach import Unreachable
+
+
+class Machine(Unreachable, abc.ABC):
+    @abc.abstractmethod
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def numeric(self, function: Any, *args: Any) -> Any:
+        """Apply a function that has a record."""
+
+    @abc.abstractmethod
+    def opaque(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], name: str = "") -> Any: ...
+
+    @abc.abstractmethod
+    def tracks(self, value: Any) -> bool: ...
+
+    @abc.abstractmethod
+    def read(self, array: np.ndarray, index: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool = False) -> None: ...
+
+    @abc.abstractmethod
+    def update_array(self, array: np.ndarray, how: Operator, value: Any) -> np.ndarray: ...
+
+    def callback(self, function: Any) -> Any:
+        """`function`, followed when compiled code calls it."""
+        return functools.partial(self.call, function) if callable(function) else function
+
+    @abc.abstractmethod
+    def release(self, arrays: list[np.ndarray]) -> None:
+        """Stop relying on the contents of `arrays`."""
+
+    @abc.abstractmethod
+    def taint(self, value: Any, what: str) -> None:
+        """Note that `value` was made from tracked values by `what`, which has no derivative."""
+
+    @abc.abstractmethod
+    def item(self, owner: Any, index: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def set_item(self, owner: Any, index: Any, value: Any) -> None: ...
