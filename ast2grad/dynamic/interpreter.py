@@ -153,9 +153,9 @@ class Interpreter(Protocols):
         if self.level and (result := self.level.compiled(function, (args, kwargs))) is not NotImplemented:
             return result
         try:
-            followed = instrumented(function, types.CellType(self))
+            followed: Any = instrumented(function, types.CellType(self))
         except SourceError as error:
-            return self._without_source(function, args, kwargs, error)
+            followed = functools.partial(self._without_source, function, error)
         if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             raise UnsupportedError(
                 f"{public_name(function)} is an async function", current_position(), "Compute in a plain function."
@@ -166,7 +166,7 @@ class Interpreter(Protocols):
         finally:
             self._depth -= 1
 
-    def _without_source(self, function: types.FunctionType, args: Args, kwargs: Kwargs, error: SourceError) -> Any:
+    def _without_source(self, function: types.FunctionType, error: SourceError, /, *args: Any, **kwargs: Any) -> Any:
         if function.__name__ == "__init__" and args and dataclasses.is_dataclass(args[0]):
             return self.initialise_dataclass(function, args, kwargs)
         if function.__name__ == "__new__" and args and hasattr(args[0], "_fields"):
@@ -267,13 +267,12 @@ class Interpreter(Protocols):
                 return self.call(record.for_complex, *args, **kwargs)
             return function(*args, **kwargs)
         given = (*args, *kwargs.values())
-        if any(type(value) is bool for value in args) or any(name.startswith(_MAY_WRITE) for name in kwargs):
-            self.release([value for value in given if isinstance(value, np.ndarray)])
         if not any(map(kinds.is_lazy, given)) and not any(map(self.tracks, reachable(*given))):
             if isinstance(record, Composite) and record.writes:
-                self.release([x for x in given if isinstance(x, np.ndarray)])  # As `shuffle` or `overwrite_b` may.
-                self._before_write(args[0] if args else next(iter(kwargs.values())))
-            return function(*args, **kwargs)
+                self._before_write(given[0])
+            elif bool not in map(type, args) and not any(name.startswith(_MAY_WRITE) for name in kwargs):
+                return function(*args, **kwargs)
+            return self.opaque(function, args, kwargs)
         if isinstance(record, Composite):
             return self._composite(record.implementation, function, args, kwargs)
         assert isinstance(record, Primitive)

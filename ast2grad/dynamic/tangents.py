@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import nests, trees
-from ..errors import Ast2GradError, RuleError
+from ..errors import Ast2GradError, RuleError, combined
 from ..rules.registry import Custom, Form, Primitive, reads
 from ..runtime import adjoint_dtype
 from . import compiled
@@ -24,7 +24,7 @@ from .tape import Tape, own_index
 class Tangents(Level):
     def __init__(self, run: Any, backend: str = "numpy") -> None:
         super().__init__(run, backend)
-        self._refused: dict[Any, Ast2GradError] = {}
+        self._refused: dict[Any, list[Ast2GradError]] = {}
 
     def tangent(self, slot: Slot | None, like: Any) -> Any:
         d = slot and slot.read(self.derive)
@@ -41,24 +41,28 @@ class Tangents(Level):
         slot.add(call, d)
 
     def check(self, slot: Slot | None) -> None:
-        if error := self._refusal([slot]):
-            raise error
+        if errors := self._refusals([slot]):
+            raise combined(errors)
 
     def has_refusal(self, slots: Any) -> bool:
-        return self._refusal(slots) is not None
+        return bool(self._refusals(slots))
 
-    def _refusal(self, slots: Any) -> Ast2GradError | None:
+    def _refusals(self, slots: Any) -> list[Ast2GradError]:
+        """The errors of the calls with no derivative that any of `slots` depends on, one for each place."""
         if not self._refused:
-            return None
-        return next(filter(None, (self._refused.get(_owner(slot)) for slot in nests.leaves(slots) if slot)), None)
+            return []
+        errors = (error for slot in nests.leaves(slots) if slot for error in self._refused.get(_owner(slot), ()))
+        return list({(error.reason, error.position): error for error in errors}.values())
 
     def _passes_on_refusal(self, inputs: Any, outputs: list[Any]) -> bool:
-        if error := self._refusal(inputs):
-            self._refused.update({_owner(slot): error for slot in outputs if slot})
-        return error is not None
+        if not self._refusals(inputs):
+            return False
+        self._refused.update({_owner(slot): self._refusals([slot, inputs]) for slot in outputs if slot})
+        return True
 
     def refuse(self, inputs: list[Slot], outputs: list[Any], error: Ast2GradError) -> None:
-        self._refused.update({_owner(self.track(value)): error for value in outputs})
+        errors = [*self._refusals(inputs), error]
+        self._refused.update({_owner(self.track(value)): errors for value in outputs})
 
     # Primitives
 

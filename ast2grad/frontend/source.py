@@ -56,7 +56,8 @@ def _texts(filename: str, namespace: dict[str, Any]) -> Iterator[str]:
         linecache.checkcache(filename)
         yield "".join(linecache.getlines(filename, namespace))
     if filename == "<string>" and sys.argv[:1] == ["-c"]:
-        yield sys.orig_argv[len(sys.orig_argv) - len(sys.argv)]
+        command = sys.orig_argv[len(sys.orig_argv) - len(sys.argv)]
+        yield command.partition("c")[2] if command.startswith("-") else command  # It may be joined to its flag.
 
 
 @functools.lru_cache(maxsize=32)

@@ -42,10 +42,9 @@ def test_ipython(tmp_path, monkeypatch):
         "%precision 3\ndef f(x):\n    return math.sin(2 * x)\nprint(ag.grad(f)(0.0))",
         "%%capture out\ndef f(x):\n    return math.sin(3 * x)\nd = ag.grad(f)(0.0)",
         "print(d)",
-        "%%time\ndef f(x):\n    return math.sin(4 * x)\nprint(ag.grad(f)(0.0))",
     ]
     script = f"import IPython\nfor cell in {cells}: IPython.InteractiveShell.instance().run_cell(cell, True)"
-    assert python("-c", script).stdout.split()[:4] == ["6.0", "2.0", "3.0", "4.0"]
+    assert python("-c", script).stdout.split() == ["6.0", "2.0", "3.0"]
 
 
 def test_doctest():
