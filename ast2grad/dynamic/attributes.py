@@ -47,6 +47,10 @@ class Attributes(Machine):
             self._check_provenance(owner, name, value)
         return value
 
+    def may_hide_stores(self, args: tuple[Any, ...]) -> bool:
+        """Whether a callee may read an attribute that has to be checked, which compiled code would not do."""
+        return bool(self._stored) or any(map(implicitly_stored, map(type, args)))
+
     def _check_provenance(self, owner: Any, name: str, value: Any) -> None:
         """A method such as `__repr__` or `__lt__` runs unfollowed, and may have cached what it computed."""
         was_seen = self._stored.get((id(owner), name), (None, None))[1] is value

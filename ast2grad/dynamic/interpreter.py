@@ -150,7 +150,8 @@ class Interpreter(Protocols):
     def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
         if is_library(function) and self.may_run_as_it_is(function, args, kwargs):
             return function(*args, **kwargs)
-        if self.level and (result := self.level.compiled(function, (args, kwargs))) is not NotImplemented:
+        level = None if self.may_hide_stores(args) else self.level
+        if level and (result := level.compiled(function, (args, kwargs))) is not NotImplemented:
             return result
         try:
             followed: Any = instrumented(function, types.CellType(self))
