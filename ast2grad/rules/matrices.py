@@ -54,7 +54,7 @@ def regular(*shape: int, imaginary: bool = False) -> Drawn:
     """Sample matrices with a dominant, uneven diagonal. Either triangle stands for a positive definite matrix."""
 
     def draw(rng: Any) -> Any:
-        a = rng.uniform(-0.6, 0.6, shape) + np.eye(*shape[-2:]) * (2.0 + np.arange(shape[-1]))
+        a = rng.uniform(-0.6, 0.6, shape) + np.eye(shape[-2], shape[-1]) * (2.0 + np.arange(shape[-1]))
         return a + 1j * rng.uniform(-0.5, 0.5, shape) if imaginary else a
 
     return Drawn(draw)

@@ -217,6 +217,15 @@ def followed(*functions: Any, samples: Sequence[Sample], writes: bool = False) -
         register(function, Composite(getattr(function, "__wrapped__", function), writes, samples))
 
 
+def without_record(function: Any) -> Any:
+    """A twin of a Python function, through which its own composite can have it followed."""
+    twin = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
+
+
 def constant(*functions: Any, static: bool = True) -> None:
     register(functions, Constant(static))
 

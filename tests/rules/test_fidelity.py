@@ -41,7 +41,7 @@ JUMPS = [
     ("numpy.linalg.qr", "complex"),  # The last column of a complete Q has an arbitrary phase.
     ("numpy.linalg.svd", "complex"),  # So has that of a full U.
     ("scipy.linalg.qr", "complex"),
-    ("ast2grad.rules.scipy.linalg._plain_svd", "complex"),
+    ("ast2grad.rules.scipy.spectra._plain_svd", "complex"),
 ]
 
 

@@ -71,6 +71,8 @@ PROGRAMS = {
     "dirichlet": lambda x, p: stats.dirichlet.logpdf(x[:4] / x[:4].sum(), p),
     "multivariate_normal": lambda x, p: stats.multivariate_normal.logpdf([p[:3], p[1:]], x[:3], covariance(x)),
     "isotropic normal": lambda x, p: stats.multivariate_normal(x[:3], p[0] * np.eye(3)).pdf(p[1:] / 3),
+    "normal at the identity": lambda x, p: stats.multivariate_normal.logpdf(x[:2], cov=np.eye(2) + (x[0] - X[0])),
+    "grid": lambda x, p: interpolate.RegularGridInterpolator((GRID * p[0], GRID), np.outer(x, x))(p.reshape(2, 2) / 3),
     "scalar covariance": lambda x, p: stats.multivariate_normal.pdf(x, p[2], p[0]),
     "multivariate_t": lambda x, p: stats.multivariate_t.logpdf(p[1:], x[:3], covariance(x), p[0]),
     "rvs": lambda x, p: stats.norm.rvs(x, p[0], random_state=np.random.default_rng(0)),

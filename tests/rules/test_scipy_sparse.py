@@ -52,6 +52,12 @@ def assembled_in_blocks(values):
     return a[1:, 1:]
 
 
+def by_rows(kind, values):
+    a = kind((2, 4))
+    a[0, :], a[1, :] = values[:4], values[4:]
+    return a
+
+
 def banded(values):
     return sparse.diags([values[4:7], values[:4], values[5:]], [-1, 0, 1])
 
@@ -67,6 +73,7 @@ def banded(values):
         lambda v, x: sparse.csr_array((v[:4], [2, 0, 1, 1], [0, 2, 4])).tocsc().toarray(),
         lambda v, x: assembled(sparse.lil_matrix, v).tocsr() @ x,
         lambda v, x: assembled(sparse.dok_matrix, v).tocsr() @ x,
+        lambda v, x: (by_rows(sparse.dok_matrix, v) + by_rows(sparse.lil_matrix, v)) @ x,
         lambda v, x: assembled_in_blocks(v).toarray(),
         lambda v, x: matrix(v)[[2, 0]][:, [0, 2]].toarray() + matrix(v)[1:3, 1:3].toarray() + matrix(v)[::2, ::2],
         lambda v, x: matrix(v)[0, 0] * matrix(v)[[0, 1, 3], [2, 0, 3]],

@@ -1,10 +1,10 @@
-"""Evaluating `PPoly` and `BSpline`. `CubicSpline`, `interp1d` and their kin are followed down to these."""
+"""Evaluating polynomial pieces, B-splines and grids. The classes of `scipy.interpolate` are followed down to these."""
 
 import math
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import BSpline, _ppoly
+from scipy.interpolate import BSpline, _ppoly, _rgi_cython
 
 from ..registry import Composite, register
 
@@ -70,6 +70,25 @@ def _spline(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
     return np.moveaxis(values, range(np.ndim(x)), range(self.axis, self.axis + np.ndim(x)))
 
 
+def _find_indices(grid: Any, xi: Any) -> Any:
+    """The cell of each point along each axis, and how far across it the point lies."""
+    cells, fractions = [], []
+    for knots, x in zip(grid, xi):
+        cell = np.minimum(np.maximum(np.searchsorted(knots, x, "right") - 1, 0), len(knots) - 2)
+        cells.append(cell)
+        fractions.append((x - knots[cell]) / (knots[cell + 1] - knots[cell] if len(knots) > 1 else np.inf))
+    return np.array(cells), np.array(fractions)
+
+
+def _bilinear(values: Any, indices: Any, norm_distances: Any, grid: Any, out: Any) -> Any:
+    (i, j), (u, v) = indices, norm_distances
+    near, far = [values[row, j] * (1.0 - v) + values[row, j + 1] * v for row in (i, i + 1)]
+    out[...] = near * (1.0 - u) + far * u
+    return out
+
+
+register(_rgi_cython.find_indices, Composite(_find_indices, internal=True))
+register(_rgi_cython.evaluate_linear_2d, Composite(_bilinear, writes=True, internal=True))
 register(BSpline.__call__, Composite(_spline, internal=True))
 register(_ppoly.evaluate, Composite(_evaluate, writes=True, internal=True))
 register(_ppoly.fix_continuity, Composite(_fix_continuity, writes=True, internal=True))

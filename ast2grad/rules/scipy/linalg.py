@@ -9,28 +9,22 @@ import numpy as np
 from scipy import linalg
 
 from ...marks import stop_gradient
-from ..decompositions import eig_rule, eigh_rule, svd_rule
-from ..matrices import SQUARES, adjoint, conjugated, hermitian_from, identity_like, regular, transposed
-from ..registry import Composite, composite, constant, define, register, unsupported
+from ..matrices import adjoint, conjugated, hermitian_from, identity_like, regular, transposed
+from ..registry import Composite, composite, register
 from ..samples import at, complex_, real
-from . import matrix_functions  # noqa: F401
-from .solves import banded_solve, dominant_band, packed_lu, row_order, shifted, triangle, triangular_solve
-
-_ONE_MATRIX = [at(regular(3, 3)), at(regular(2, 2, imaginary=True))]
-
-
-def _checked(a: Any, check_finite: Any) -> Any:
-    a = np.asarray(a)
-    if check_finite and not np.all(np.isfinite(a)):
-        raise ValueError("array must not contain infs or NaNs")
-    return a
-
-
-def _as_it_is(function: Any, *args: Any) -> Any:
-    return function(*args)
-
-
-unsupported(_as_it_is, reason="this form of the call has no rule")
+from . import matrix_functions, spectra  # noqa: F401
+from .solves import (
+    ONE_MATRIX,
+    as_it_is,
+    banded_solve,
+    checked,
+    dominant_band,
+    packed_lu,
+    row_order,
+    shifted,
+    triangle,
+    triangular_solve,
+)
 
 # Solves
 
@@ -76,15 +70,15 @@ def _solve(
     assume_a: Any = None,
     transposed: Any = False,
 ) -> Any:
-    a = _structured(np.atleast_2d(_checked(a, check_finite)), assume_a, lower)
-    return np.linalg.solve(a.mT if transposed else a, np.atleast_1d(_checked(b, check_finite)))
+    a = _structured(np.atleast_2d(checked(a, check_finite)), assume_a, lower)
+    return np.linalg.solve(a.mT if transposed else a, np.atleast_1d(checked(b, check_finite)))
 
 
-@composite(linalg.inv, samples=_ONE_MATRIX, writes=True)
+@composite(linalg.inv, samples=ONE_MATRIX, writes=True)
 def _inv(
     a: Any, overwrite_a: Any = False, check_finite: Any = True, *, assume_a: Any = None, lower: Any = False
 ) -> Any:
-    return np.linalg.inv(_structured(_checked(a, check_finite), assume_a, lower))
+    return np.linalg.inv(_structured(checked(a, check_finite), assume_a, lower))
 
 
 @composite(
@@ -101,7 +95,7 @@ def _solve_triangular(
     overwrite_b: Any = False,
     check_finite: Any = True,
 ) -> Any:
-    a, b = _checked(a, check_finite), _checked(b, check_finite)
+    a, b = checked(a, check_finite), checked(b, check_finite)
     if trans in (0, "N"):
         return _by_triangle(a, b, lower, unit_diagonal)
     return _by_triangle(transposed(a) if trans in (1, "T") else adjoint(a), b, not lower, unit_diagonal)
@@ -111,9 +105,9 @@ def _solve_triangular(
 def _solve_banded(
     l_and_u: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, check_finite: Any = True
 ) -> Any:
-    ab, b = _checked(ab, check_finite), _checked(b, check_finite)
+    ab, b = checked(ab, check_finite), checked(b, check_finite)
     if np.ndim(ab) > 2 or np.ndim(b) > 2:
-        return _as_it_is(linalg.solve_banded, l_and_u, ab, b)
+        return as_it_is(linalg.solve_banded, l_and_u, ab, b)
     return banded_solve(l_and_u[0], l_and_u[1], ab, b)
 
 
@@ -125,7 +119,7 @@ def _solve_banded(
 def _solveh_banded(
     ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, lower: Any = False, check_finite: Any = True
 ) -> Any:
-    ab = _checked(ab, check_finite)
+    ab = checked(ab, check_finite)
     linalg.cholesky_banded(stop_gradient(ab), lower=lower, check_finite=False)  # For its error.
     width, outwards = len(ab) - 1, ab if lower else ab[::-1]
     own = [outwards[k] for k in range(1, width + 1)]
@@ -147,7 +141,7 @@ def _band_driver(driver: Any) -> None:
     """The routine with which SciPy fits a spline. Its factors have no rule."""
 
     def solve(kl: Any, ku: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False) -> Any:
-        factors, pivots, x, info = _as_it_is(driver, kl, ku, ab, b)
+        factors, pivots, x, info = as_it_is(driver, kl, ku, ab, b)
         return factors, pivots, x if info else banded_solve(kl, ku, np.asarray(ab, x.dtype)[kl:], np.asarray(b)), info
 
     register(driver, Composite(solve, writes=True, internal=True))
@@ -159,12 +153,12 @@ _band_driver(linalg.lapack.zgbsv)
 # Cholesky and LU
 
 
-@composite(linalg.cholesky, samples=[*_ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
+@composite(linalg.cholesky, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
 def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return np.linalg.cholesky(_checked(a, check_finite), upper=not lower)
+    return np.linalg.cholesky(checked(a, check_finite), upper=not lower)
 
 
-@composite(linalg.cho_factor, samples=[*_ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
+@composite(linalg.cho_factor, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
 def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return _cholesky(a, lower, False, check_finite) + triangle(np.asarray(a), not lower, True), lower
 
@@ -175,17 +169,17 @@ def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_fini
     writes=True,
 )
 def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
-    c = _checked(c_and_lower[0], check_finite)
+    c = checked(c_and_lower[0], check_finite)
     factor = c if np.all(c_and_lower[1]) else adjoint(c)
     if np.ndim(c) > 2:
-        return np.linalg.solve(np.tril(factor) @ adjoint(np.tril(factor)), _checked(b, check_finite))
-    return _by_triangle(adjoint(factor), _by_triangle(factor, _checked(b, check_finite), True), False)
+        return np.linalg.solve(np.tril(factor) @ adjoint(np.tril(factor)), checked(b, check_finite))
+    return _by_triangle(adjoint(factor), _by_triangle(factor, checked(b, check_finite), True), False)
 
 
 @composite(linalg.lu_factor, samples=[at(real(3, 3))], writes=True)
 def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    a = _checked(a, check_finite)
-    return packed_lu(a) if np.ndim(a) == 2 else _as_it_is(linalg.lu_factor, a)
+    a = checked(a, check_finite)
+    return packed_lu(a) if np.ndim(a) == 2 else as_it_is(linalg.lu_factor, a)
 
 
 @composite(
@@ -194,9 +188,9 @@ def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> An
     writes=True,
 )
 def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
-    lu, b = np.asarray(lu_and_piv[0]), _checked(b, check_finite)
+    lu, b = np.asarray(lu_and_piv[0]), checked(b, check_finite)
     if np.ndim(lu) > 2 or np.ndim(b) > 2:
-        return _as_it_is(linalg.lu_solve, lu_and_piv, b, trans)
+        return as_it_is(linalg.lu_solve, lu_and_piv, b, trans)
     order = row_order(lu_and_piv[1], len(lu))
     if trans == 0:
         return _by_triangle(lu, _by_triangle(lu, b[order], True, True), False)
@@ -209,8 +203,8 @@ def _lu(
     a: Any, permute_l: Any = False, overwrite_a: Any = False, check_finite: Any = True, p_indices: Any = False
 ) -> Any:
     if np.ndim(a) != 2:
-        return _as_it_is(linalg.lu, a, permute_l, False, check_finite, p_indices)
-    lu, pivots = packed_lu(_checked(a, check_finite))
+        return as_it_is(linalg.lu, a, permute_l, False, check_finite, p_indices)
+    lu, pivots = packed_lu(checked(a, check_finite))
     rows, k = len(lu), min(lu.shape)
     lower, upper = np.tril(lu[:, :k], -1) + np.eye(rows, k, dtype=lu.dtype), np.triu(lu[:k])
     places = np.argsort(row_order(pivots, rows)).astype(np.int32)
@@ -222,15 +216,15 @@ def _lu(
 # The twins of NumPy's functions
 
 
-@composite(linalg.det, samples=_ONE_MATRIX, writes=True)
+@composite(linalg.det, samples=ONE_MATRIX, writes=True)
 def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    a = _checked(a, check_finite)
+    a = checked(a, check_finite)
     return np.linalg.det(a.astype(np.result_type(a, np.float64)))
 
 
 @composite(linalg.norm, samples=[at(real(3)), at(real(2, 3), 1, 0, True)])
 def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
-    a = _checked(a, check_finite)
+    a = checked(a, check_finite)
     norm = np.linalg.norm(a, ord, axis, keepdims)
     # BLAS and LAPACK compute these, and give a Python float.
     is_compiled = (
@@ -241,7 +235,7 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, chec
 
 @composite(linalg.pinv, samples=[at(real(2, 3)), at(regular(3, 3), atol=2.5, return_rank=True)])
 def _pinv(a: Any, *, atol: Any = None, rtol: Any = None, return_rank: Any = False, check_finite: Any = True) -> Any:
-    a = _checked(a, check_finite)
+    a = checked(a, check_finite)
     s = np.linalg.svdvals(stop_gradient(a))
     cutoff = max(a.shape[-2:]) * np.finfo(s.dtype).eps if rtol is None else rtol
     cutoff = cutoff + atol / s[..., 0] if atol else cutoff
@@ -269,7 +263,7 @@ def _lstsq(
     check_finite: Any = True,
     lapack_driver: Any = None,
 ) -> Any:
-    a, b = _checked(a, check_finite), _checked(b, check_finite)
+    a, b = checked(a, check_finite), checked(b, check_finite)
     cutoff = np.finfo(np.result_type(a, b, 1.0)).eps if cond is None else cond
     x, residuals, rank, s = np.linalg.lstsq(a, b, cutoff)
     if lapack_driver == "gelsy" or len(residuals) == 0:
@@ -290,125 +284,9 @@ def _qr(
     pivoting: Any = False,
     check_finite: Any = True,
 ) -> Any:
-    a = _checked(a, check_finite)
+    a = checked(a, check_finite)
     if mode not in ("full", "economic", "r") or (pivoting and np.ndim(a) > 2):
-        return _as_it_is(linalg.qr, a, False, lwork, mode, pivoting)
+        return as_it_is(linalg.qr, a, False, lwork, mode, pivoting)
     order: Any = linalg.qr(stop_gradient(a), mode="r", pivoting=True)[1:] if pivoting else ()
     q, r = np.linalg.qr(a[:, order[0]] if pivoting else a, "reduced" if mode == "economic" else "complete")
     return (r,) + order if mode == "r" else (q, r) + order
-
-
-# Spectra. The signs of the vectors depend on the driver, so these primitives call SciPy's own.
-
-
-def _plain_svd(a: Any, full_matrices: Any, compute_uv: Any, driver: Any) -> Any:
-    return linalg.svd(a, full_matrices, compute_uv, False, False, driver)
-
-
-def _plain_eig(a: Any) -> Any:
-    return linalg.eig(a, check_finite=False)
-
-
-def _plain_eigh(a: Any, UPLO: Any, driver: Any) -> Any:
-    return linalg.eigh(a, lower=UPLO == "L", check_finite=False, driver=driver)
-
-
-define(
-    _plain_svd, "a, full_matrices, compute_uv, driver", {"a": svd_rule}, samples=[at(real(3, 2), True, True, "gesvd")]
-)
-define(_plain_eig, "a", {"a": eig_rule}, static=False, samples=_ONE_MATRIX)
-define(_plain_eigh, "a, UPLO, driver", {"a": eigh_rule}, samples=[at(SQUARES[2], uplo, "evd") for uplo in "LU"])
-
-
-@composite(linalg.svd, samples=[at(complex_(2, 3), False), at(real(3, 2), compute_uv=False)], writes=True)
-def _svd(
-    a: Any,
-    full_matrices: Any = True,
-    compute_uv: Any = True,
-    overwrite_a: Any = False,
-    check_finite: Any = True,
-    lapack_driver: Any = "gesdd",
-) -> Any:
-    return _plain_svd(_checked(a, check_finite), full_matrices, compute_uv, lapack_driver)
-
-
-@composite(linalg.svdvals, samples=[at(real(2, 3))], writes=True)
-def _svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return np.linalg.svdvals(_checked(a, check_finite))
-
-
-@composite(linalg.eig, samples=[*_ONE_MATRIX, at(regular(3, 3), right=False)], writes=True)
-def _eig(
-    a: Any,
-    b: Any = None,
-    left: Any = False,
-    right: Any = True,
-    overwrite_a: Any = False,
-    overwrite_b: Any = False,
-    check_finite: Any = True,
-    homogeneous_eigvals: Any = False,
-) -> Any:
-    if b is not None or left or homogeneous_eigvals:
-        return _as_it_is(linalg.eig, a, b, left, right, False, False, check_finite, homogeneous_eigvals)
-    both = _plain_eig(_checked(a, check_finite))
-    return both if right else both[0]
-
-
-def _signs(vectors: Any, wanted: Any) -> Any:
-    return np.where(np.sum(np.conj(vectors) * wanted, axis=-2, keepdims=True).real < 0, -1, 1).astype(vectors.dtype)
-
-
-constant(_signs)
-
-
-@composite(
-    linalg.eigh,
-    samples=[
-        at(regular(3, 3), driver="ev"),
-        at(real(3, 3), lower=False, eigvals_only=True),
-        at(real(4, 4), subset_by_index=[1, 2]),
-        at(regular(3, 3), subset_by_value=[2.5, np.inf]),
-        at(complex_(3, 3), regular(3, 3, imaginary=True)),
-        *[at(real(3, 3), regular(3, 3), lower=False, type=type) for type in (1, 2, 3)],
-    ],
-    writes=True,
-)
-def _eigh(
-    a: Any,
-    b: Any = None,
-    *,
-    lower: Any = True,
-    eigvals_only: Any = False,
-    overwrite_a: Any = False,
-    overwrite_b: Any = False,
-    type: Any = 1,
-    check_finite: Any = True,
-    subset_by_index: Any = None,
-    subset_by_value: Any = None,
-    driver: Any = None,
-) -> Any:
-    reduced = _checked(a, check_finite)
-    uplo: Any = "L" if lower else "U"
-    if b is not None:
-        factor = np.linalg.cholesky(hermitian_from(_checked(b, check_finite), lower))
-        inner = np.linalg.inv(factor) if type == 1 else adjoint(factor)
-        reduced = inner @ hermitian_from(reduced, lower) @ adjoint(inner)
-    is_whole = subset_by_index is None and subset_by_value is None
-    if eigvals_only:
-        values, vectors = np.linalg.eigvalsh(reduced, uplo), None
-    else:
-        values, vectors = _plain_eigh(reduced, uplo, driver if b is None else "evd")
-    chosen = slice(None) if subset_by_index is None else slice(subset_by_index[0], subset_by_index[1] + 1)
-    if subset_by_value is not None:
-        chosen = (values > subset_by_value[0]) & (values <= subset_by_value[1])
-    if vectors is None:
-        return values[..., chosen]
-    if b is None and is_whole:
-        return values, vectors
-    if b is not None:
-        vectors = factor @ vectors if type == 3 else np.linalg.solve(adjoint(factor), vectors)
-    subset = {"subset_by_index": subset_by_index, "subset_by_value": subset_by_value}
-    wanted = linalg.eigh(
-        stop_gradient(a), stop_gradient(b), lower=lower, type=type, driver=driver, **stop_gradient(subset)
-    )[1]
-    return values[..., chosen], vectors[..., chosen] * _signs(vectors[..., chosen], wanted)

@@ -1,4 +1,4 @@
-"""The structured solves and the LU factorisation of `scipy.linalg`, as primitives on one matrix."""
+"""What the records for `scipy.linalg` are built from: its checks, and structured solves and LU on one matrix."""
 
 from typing import Any
 
@@ -7,8 +7,24 @@ from scipy import linalg
 
 from ...runtime import matrix_product, times
 from ..matrices import regular
-from ..registry import constant, define
+from ..registry import constant, define, unsupported
 from ..samples import Drawn, at, complex_, real
+
+ONE_MATRIX = [at(regular(3, 3)), at(regular(2, 2, imaginary=True))]
+
+
+def checked(a: Any, check_finite: Any) -> Any:
+    a = np.asarray(a)
+    if check_finite and not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+def as_it_is(function: Any, *args: Any) -> Any:
+    return function(*args)
+
+
+unsupported(as_it_is, reason="this form of the call has no rule")
 
 
 def _columns(x: Any) -> Any:

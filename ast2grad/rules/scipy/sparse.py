@@ -4,14 +4,13 @@ SciPy drops entries that happen to be zero. A differentiated entry has a derivat
 """
 
 import bisect
-import types
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import _csparsetools, _sparsetools
 
-from ..registry import Composite, constant, register
+from ..registry import Composite, constant, register, without_record
 
 
 def _kernel(name: str, module: Any = _sparsetools) -> Any:
@@ -163,6 +162,14 @@ def _diagonal(k: Any, m: Any, n: Any, pointers: Any, columns: Any, values: Any, 
     _sample(m, n, pointers, columns, values, len(out), rows, rows + k, out)
 
 
+# Older SciPy has kernels for compressed columns too. They work on the transpose.
+_moves("csc_tocsr", 4, 7)
+_kernel("csc_plus_csc")(lambda m, n, *arrays: _combine(n, m, arrays, 1, 1))
+_kernel("csc_minus_csc")(lambda m, n, *arrays: _combine(n, m, arrays, -1, 1))
+_kernel("csc_elmul_csc")(lambda m, n, *arrays: _multiply(n, m, *arrays))
+_kernel("csc_matmat")(lambda m, n, *arrays: _sparse_product(n, m, *arrays[3:6], *arrays[:3], *arrays[6:]))
+_kernel("csc_diagonal")(lambda k, m, n, *arrays: _diagonal(-k, n, m, *arrays))
+
 # Dense results, which the kernels add to
 
 
@@ -258,15 +265,7 @@ def _flatten(lists: Any, out: Any) -> None:
 # The places where SciPy's Python drops zeros
 
 
-def _without_record(function: Any) -> Any:
-    twin = types.FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
-
-
-_initialise = _without_record(sparse.coo_array.__init__)
+_initialise = without_record(sparse.coo_array.__init__)
 
 
 @_kernel("__init__", sparse.coo_array)
@@ -283,10 +282,21 @@ def _set_key(self: Any, row: Any, col: Any, x: Any) -> None:
     self._dict[row, col] = x
 
 
+@_kernel("_set_int", sparse.dok_array)
+def _set_place(self: Any, idx: Any, x: Any) -> None:
+    self._dict[idx] = x
+
+
+@_kernel("_set_arrayXarray", sparse.dok_array)
+def _set_keys(self: Any, row: Any, col: Any, x: Any) -> None:
+    for i, j, value in zip(np.ravel(row).tolist(), np.ravel(col).tolist(), np.ravel(x)):
+        self._dict[i, j] = value
+
+
 def _diagonals_to(format: str) -> None:
     @_kernel(f"to{format}", sparse.dia_array)
     def convert(self: Any, copy: Any = False) -> Any:
-        rows, columns, values = _diagonals(*self.shape, self.offsets, self.data)
+        rows, columns, values = _diagonals(self.shape[0], self.shape[1], self.offsets, self.data)
         return getattr(self, f"_{format}_container")((values, (rows, columns)), self.shape)
 
 

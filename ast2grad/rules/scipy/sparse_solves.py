@@ -45,12 +45,12 @@ class _Factors:
             entries.data.copy(),
             np.array([entries.row, entries.col]),
         )
-        self._factors = _factorise(self._values, *self._places, self.shape, args, options)
+        self._factors = _factorise(self._values, entries.row, entries.col, self.shape, args, options)
 
     def solve(self, rhs: Any, trans: str = "N") -> Any:
         if trans == "H":
             return conjugated(self.solve(conjugated(np.asarray(rhs)), "T"))
-        return _solve(self._values, np.asarray(rhs), *self._places, self._factors, trans)
+        return _solve(self._values, np.asarray(rhs), self._places[0], self._places[1], self._factors, trans)
 
 
 def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: Any = True) -> Any:

@@ -1,12 +1,14 @@
-"""Draws from `scipy.stats`. Its densities and distribution functions are Python, and are followed."""
+"""Draws and covariances in `scipy.stats`. Its densities and distribution functions are Python, and are followed."""
 
 from typing import Any
 
 import numpy as np
 from scipy import stats
+from scipy.stats._multivariate import _PSD
 
 from ...marks import stop_gradient
-from ..registry import Composite, register, unsupported
+from ..matrices import hermitian_from
+from ..registry import Composite, register, unsupported, without_record
 
 
 def _draw_with_shapes(distribution: Any, shapes: Any, size: Any, random_state: Any) -> Any:
@@ -27,5 +29,19 @@ def _rvs(self: Any, *args: Any, discrete: Any = None, random_state: Any = None, 
     return standard * np.asarray(scale) + np.asarray(loc)
 
 
+_by_eigenvectors = without_record(_PSD.__init__)
+
+
+def _factor_covariance(
+    self: Any, M: Any, cond: Any = None, rcond: Any = None, lower: Any = True, **options: Any
+) -> None:
+    """Whiten with a Cholesky factor where there is one, since eigenvectors have no derivative at the identity."""
+    _by_eigenvectors(self, M, cond, rcond, lower, **options)
+    if self.rank == len(self.U):
+        factor = np.linalg.cholesky(hermitian_from(np.asarray(M), lower))
+        self.U, self.log_pdet = np.linalg.inv(factor).T, 2.0 * np.sum(np.log(np.diagonal(factor)))
+
+
+register(_PSD.__init__, Composite(_factor_covariance, internal=True))
 unsupported(_draw_with_shapes, reason="a draw is differentiable only in loc and scale")
 register(stats.rv_continuous.rvs, Composite(_rvs, internal=True))
