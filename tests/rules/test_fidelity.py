@@ -31,6 +31,7 @@ UNDEFINED = {
     "numpy.einsum": ["empty"],
     "numpy.fft.irfft": ["empty"],
     "numpy.linalg.pinv": ["empty"],
+    "ast2grad.runtime.products.sum_of_products": ["complex"],  # It is defined for real arrays only.
 }
 if np.iscomplexobj(np.linalg.cond([[1j]], 1)):  # Older NumPy gives this real number a complex type.
     UNDEFINED["numpy.linalg.cond"] = ["complex"]
