@@ -41,7 +41,7 @@ def public_name(function: Any) -> str:
         module = next(
             (home for home in ("numpy", "scipy.special") if _holds(sys.modules.get(home), name, function)), ""
         )
-    module = module.partition("._")[0]
+    module = "operator" if module == "_operator" else module.partition("._")[0]
     return name if module in ("", "builtins", "__main__") else f"{module}.{name}"
 
 

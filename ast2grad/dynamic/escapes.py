@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import linecache
 import sys
 import threading
 import types
@@ -9,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..frontend.source import nested_code
 from ..origin import public_name
-from .frames import refuse
+from .frames import caller_scopes, refuse
 from .handlers import Handler, as_written, handles
 from .reach import reachable
 
@@ -45,7 +48,28 @@ def number_method(run: Interpreter, method: Any, /, *args: Any, **kwargs: Any) -
     return run.opaque(method, args, kwargs)
 
 
-@handles(eval, exec)
+@handles(eval)
+def _evaluate(run: Interpreter, function: Any, text: Any, /, *scopes: Any, **kwargs: Any) -> Any:
+    """An expression in a string is followed as the body of a lambda."""
+    if not isinstance(text, str) or kwargs:
+        return _evaluate_text(run, function, text, *scopes, **kwargs)
+    given = [scope for scope in scopes if scope is not None]
+    outer, inner = (given[0], given[-1]) if scopes and scopes[0] is not None else caller_scopes(*given)
+    code = _as_lambda(text.strip())
+    names = {name for part in nested_code(code) for name in part.co_names}
+    body = types.FunctionType(code, {**outer, **{name: inner[name] for name in names if name in inner}})
+    return function(text, outer, inner) if run.may_run_as_it_is(body, (), {}) else run.call(body)
+
+
+@functools.lru_cache(maxsize=256)
+def _as_lambda(expression: str) -> types.CodeType:
+    compile(expression, "<string>", "eval")  # For Python's own SyntaxError.
+    text, filename = f"lambda: (\n{expression}\n)\n", f"<eval {hash(expression):x}>"
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    return list(nested_code(compile(text, filename, "eval")))[1]
+
+
+@handles(exec)
 def _evaluate_text(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) < 2 and "globals" not in kwargs:
         refuse(f"{function.__name__} can reach every variable", "Write the expression as code, or pass it a namespace.")

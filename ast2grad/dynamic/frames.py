@@ -4,7 +4,7 @@ import dis
 import itertools
 import sys
 import types
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..errors import Position, UnsupportedError
 from ..origin import is_library_file, is_own_file
@@ -56,6 +56,14 @@ def current_position() -> Position | None:
         line, last, start, end = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
         position = Position(code.co_filename, code.co_name, line or 0, start, end if line == last else None, position)
     return position
+
+
+def caller_scopes(own: Any = None) -> tuple[dict[str, Any], Any]:
+    """The globals of the followed code that is making a call, and `own` or else its locals."""
+    frames = _followed_frames()
+    if not frames:
+        refuse("eval is called with no namespace", "Pass it one.")
+    return frames[0].f_globals, frames[0].f_locals if own is None else own
 
 
 def library_entry() -> str | None:

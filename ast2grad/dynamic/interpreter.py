@@ -22,6 +22,7 @@ from ..frontend.operators import Operator
 from ..origin import is_library, public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
+from ..subscripts import is_basic
 from . import escapes, kinds, opaque, standard
 from .files import WrittenFiles
 from .frames import current_position, library_entry
@@ -298,6 +299,12 @@ class Interpreter(Protocols):
             return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
         for name, value in bound.items():
             is_ruled = name in record.derivatives
+            if (
+                is_ruled
+                and getattr(function, "__module__", "") == "math"
+                and (own := python_method(value, "__float__"))
+            ):
+                value = self.call(own)
             if is_ruled and name == record.sequence:
                 value = bound[name] = [self.operand(item) for item in self.iterate(value)]
             elif (
@@ -318,6 +325,8 @@ class Interpreter(Protocols):
 
     def operand(self, value: Any, or_else: Any = None) -> Any:
         """A sequence of numbers as the array that NumPy would make of it. Anything else stays as it is."""
+        if convert := kinds.array_conversion(value):
+            return self.call(convert)
         if not kinds.is_sequence(value):
             return value
         nest = self._as_lists(value)
@@ -333,6 +342,8 @@ class Interpreter(Protocols):
     def read(self, array: np.ndarray, index: Any) -> Any:
         if self.level is None or array.dtype.kind not in "fciuV":
             return array[index] if not self.tracks(array) else self.opaque(operator.getitem, (array, index), {})
+        if array.dtype.kind == "V" and is_basic(index):
+            return array[index]  # A view, even if it is a single record.
         if array.dtype.kind == "V" and not isinstance(index, str):
             return self.opaque(operator.getitem, (array, index), {}, "a subscript of a structured array")
         return self.level.read(array, index)

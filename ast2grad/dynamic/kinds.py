@@ -64,6 +64,14 @@ def _has_length(value: Any) -> bool:
         return False
 
 
+def array_conversion(value: Any) -> Any:
+    """The `__array__` method of an object that NumPy would convert, and has no other say in the result."""
+    cls = type(value)
+    if cls in NUMBERS or any(hasattr(cls, f"__array_{hook}__") for hook in ("ufunc", "function", "wrap")):
+        return None
+    return python_method(value, "__array__")
+
+
 def is_lazy(value: Any) -> bool:
     """Whether `value` can compute more numbers while a function is using it."""
     return isinstance(value, (collections.abc.Iterator, types.FunctionType, types.MethodType))

@@ -109,8 +109,8 @@ class Level(Unreachable, abc.ABC):
 
     def fit(self, d: Any, like: Any, conjugate: bool = False) -> Any:
         """A contribution to the derivative of `like`, brought to its shape and kind."""
-        if type(d) is type(like) and isinstance(d, float):
-            return d
+        if type(d) is type(like) and (isinstance(d, float) or _is_alike(d, like)):
+            return d if not conjugate or isinstance(d, float) or d.dtype.kind == "f" else self.derive(np.conj, d)
         call, shape = self.derive, getattr(like, "shape", ())
         if np.shape(d) != shape:
             d = call(unbroadcast, d, shape)
@@ -205,9 +205,14 @@ class Level(Unreachable, abc.ABC):
             result = function(*[int(arg) if type(arg) is Whole else arg for arg in args], **kwargs)
         else:
             result = self.below(function, *args, **kwargs)
-        if isinstance(result, float) and not any(result is arg for arg in (*args, *kwargs.values())):
+        if isinstance(result, float) and id(result) not in map(id, (*args, *kwargs.values())):
             cell = self.cells[id(result)] = Cell(result)
             return result, [cell]
+        is_allocation = type(result) is np.ndarray and result.base is None and result.dtype.kind in "fc"
+        if is_allocation and id(result) not in self.buffers and result.flags.forc:
+            buffer = self.buffers[id(result)] = Buffer(result)
+            self._unshared[id(result)] = result
+            return result, [buffer]
         integers = any(slot and trees.is_integer(slot.value) for slot in nests.leaves(slots))
         return self.outputs(result, (*args, *kwargs.values()), integers)
 
@@ -221,6 +226,10 @@ class Level(Unreachable, abc.ABC):
             if (owner := foreign_owner(root)) is not None and not self.slot(array):
                 refuse(f"a differentiated value is stored in the memory of a {type(owner).__name__}", "Use np.empty.")
         return trees.is_floating(array) or (trees.is_integer(array) and trees.is_integer(source.value))
+
+
+def _is_alike(d: Any, like: Any) -> bool:
+    return type(d) is np.ndarray and d.shape == like.shape and d.dtype == like.dtype and d.dtype.kind in "fc"
 
 
 def _holds_numbers(view: np.dtype[Any], root: np.dtype[Any]) -> bool:

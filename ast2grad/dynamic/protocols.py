@@ -20,6 +20,7 @@ from .attributes import Attributes
 from .frames import current_position, refuse
 from .iteration import Iteration
 from .kinds import CONTAINERS, NUMBERS, class_attribute, python_method
+from .memory import root_of
 from .reach import reachable
 
 _INFIX = {each.symbol: each for each in (*BINARY.values(), *COMPARISONS.values())}
@@ -106,6 +107,8 @@ class Protocols(Attributes, Iteration):
             return self.read(owner, index)
         if isinstance(owner, np.number):
             return self.read(self.call(np.asarray, owner), index)
+        if (field := _field(owner, index)) is not None:
+            return self.read(field, ()) if not field.ndim else field
         if kind is np.flatiter:
             return self.read(owner.base, _flat_index(owner, index))
         if isinstance(owner, dict):
@@ -146,6 +149,8 @@ class Protocols(Attributes, Iteration):
             self.write(owner, index, value)
         elif isinstance(owner, CONTAINERS):
             owner[index] = self.iterate(value) if type(index) is slice else value  # type: ignore[index]
+        elif (field := _field(owner, index)) is not None:
+            self.write(field, ..., value)
         elif type(owner) is np.flatiter:
             places = _flat_index(owner, index)
             values = self.call(np.ravel, value)
@@ -211,6 +216,14 @@ def _numpy_handles(left: Any, right: Any) -> bool:
     # A scalar that meets a plain object ends up calling that object's reflected method.
     is_sequence = hasattr(right, "__len__") and hasattr(right, "__getitem__")
     return isinstance(left, np.ndarray) or is_sequence or hasattr(right, "__array__")
+
+
+def _field(record: Any, name: Any) -> np.ndarray | None:
+    """A field of one record of a structured array, as a view of that array."""
+    if type(record) is not np.void or not isinstance(name, str) or not isinstance(record.base, np.ndarray):
+        return None
+    field = np.asarray(record)[name]
+    return field if root_of(field) is root_of(record.base) else None
 
 
 def _flat_index(flat: Any, index: Any) -> Any:

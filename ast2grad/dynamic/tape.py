@@ -131,11 +131,11 @@ class Tape(Level):
     def _primitive(self, saved: Any, record: Primitive, slots: Any, outputs: list[Any], several: Any) -> None:
         call = self.derive
         ds = [slot and slot.take(call) for slot in outputs]
-        if all(d is None for d in ds):
+        if ds[0] is None and all(d is None for d in ds):
             return
         if several is not None:
             ds = [zeros_for(value) if d is None else d for d, value in zip(ds, nests.leaves(several))]
-        ds = [d if isinstance(d, float) or not np.iscomplexobj(d) else call(np.conj, d) for d in ds]
+        ds = [call(np.conj, d) if _is_complex(d) else d for d in ds]
         known = {**saved, "dout": ds[0] if several is None else nests.with_leaves(several, ds)}
         for name, target in slots.items():
             rule = record.derivatives[name]
@@ -269,6 +269,10 @@ class Tape(Level):
 
     def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any:
         return self.custom(Custom(hook_rule(hook)), Hooked(hook), ((value,), {}))
+
+
+def _is_complex(d: Any) -> bool:
+    return d.dtype.kind == "c" if type(d) is np.ndarray else isinstance(d, (complex, np.complexfloating))
 
 
 def _frozen(value: Any) -> Any:

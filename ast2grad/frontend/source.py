@@ -51,6 +51,8 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Any:
 
 
 def _texts(filename: str, namespace: dict[str, Any]) -> Iterator[str]:
+    if filename.startswith("<frozen "):  # Part of the standard library, such as the mixins of `collections.abc`.
+        filename = namespace.get("__file__", filename)
     if lines := linecache.getlines(filename, namespace):
         yield "".join(lines)
         linecache.checkcache(filename)

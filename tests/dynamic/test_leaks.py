@@ -161,6 +161,9 @@ y = np.frompyfunc(math.sin, 1, 1)(x).astype(float)
 a = Lazy(x[0]); y = weakref.proxy(a).square + weakref.ref(a)().cube
 a = x * 1; y = weakref.proxy(a) * 2
 y = [1.0, 2.0, 3.0]; y += x; y = y * np.arange(len(y))
+a = np.zeros(3, RECORD); a["a"] = x; r = a[0]; y = r.item()[0] + tuple(a[1])[0] + a[1:][0][0]
+a = np.zeros(3, RECORD); a["a"] = x; a[1] = a[0]; y = a["a"]
+a = np.zeros(3, RECORD); a["a"] = x; r = a[0].copy(); y = r["a"]
 y = eval("a * 2", {"a": x})
 y = sum(set().union([1.0], x)) + sum(dict.fromkeys(x))
 y = [0.0]; y.__setitem__(slice(None), x)
