@@ -139,7 +139,7 @@ class Lowering(Expressions):
     def _augmented(self, old: Any, function: Any, value: Any) -> Any:
         if ndim(old):
             self.update(old, ..., function, value)
-        elif (is_list(old) or isinstance(old, Built)) and function is operator.add:
+        elif (is_list(old) or isinstance(old, Built)) and function is operator.add and not ndim(value):
             self.call(list.extend, (old, value), {})
         elif is_mutable(old) or isinstance(old, (list, dict)):
             raise NotStatic("an augmented assignment changes a list, or an array of no dimensions")
