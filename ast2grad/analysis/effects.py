@@ -14,11 +14,12 @@ from ..rules.registry import Aliasing, Primitive, lookup
 WRITES = (operator.setitem, ADD_TO, SUBTRACT_FROM, ADD_AT, list.append, list.pop)
 TAKES_FROM_LIST = (operator.getitem, list.pop)
 _ALLOCATE = (
+    *(np.ndarray.sum, np.sum, runtime.matrix_product),
     *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.matmul, np.dot, np.where),
     *(runtime.times, runtime.over, runtime.over_pole, np.zeros, np.ones, np.empty, np.array, np.copy, np.ndarray.copy),
 )
 _TOTAL_ON_NUMBERS = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, min, max, bool, len, DIM)
-_COMPARISONS = (
+COMPARISONS = (
     operator.lt,
     operator.le,
     operator.gt,
@@ -88,7 +89,7 @@ def cannot_raise(op: Op) -> bool:
     if target in (np.transpose, np.ndarray.copy, np.copy, math.tanh, math.atan):
         return len(op.args) == 1 and not op.kwargs
     is_total = (
-        target in _TOTAL_ON_NUMBERS or target in _COMPARISONS or (isinstance(target, np.ufunc) and target.nin == 1)
+        target in _TOTAL_ON_NUMBERS or target in COMPARISONS or (isinstance(target, np.ufunc) and target.nin == 1)
     )
     return is_total and arrays <= (target is not bool)
 

@@ -1,15 +1,20 @@
-"""Which lengths are known to be equal, so that no broadcasting can happen between them."""
+"""Which lengths are known to be equal, so that no broadcasting can happen between them.
+
+Each length has a key, and equal keys mean equal lengths. A key is an int; an expression in the guard function's
+variables, as a string; a tuple that says how it comes from another; or a set of keys that were broadcast together.
+"""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import marks, runtime
 from ..ir import inference
-from ..ir.nodes import DIM, Block, Op, Value, is_numeric, made_by, ndim
+from ..ir.nodes import DIM, LIST, Block, Op, Value, is_list, is_numeric, made_by, ndim, type_of
 from ..rules.registry import Form
 from . import effects
 
@@ -17,20 +22,12 @@ _KEEP_SHAPE = (np.copy, np.ndarray.copy, np.ndarray.astype, np.array, np.conj, n
 _LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 _MATMUL = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, runtime.matrix_product)
 _REDUCTIONS = (np.sum, np.ndarray.sum, np.mean, np.ndarray.mean, np.max, np.ndarray.max, np.min, np.ndarray.min)
-_COMPARISONS = (
-    operator.lt,
-    operator.le,
-    operator.gt,
-    operator.ge,
-    operator.eq,
-    operator.ne,
-    operator.and_,
-    operator.or_,
-)
+_SYMBOLS = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.floordiv: "//"}
+_LONGEST_EXPRESSION = 200
 
 
 class Length(NamedTuple):
-    """Lengths with equal keys are equal. `source` is the earliest place to read it: an int, or an array and axis."""
+    """`source` is the earliest place to read the length: an int, or an array and an axis."""
 
     key: Any
     source: Any
@@ -41,28 +38,31 @@ def _known(n: int) -> Length:
 
 
 class Shapes:
-    def __init__(self, body: Block) -> None:
-        self._shapes: dict[Value, tuple[Length, ...]] = {}
-        for op in body.walk():
-            self.learn(op)
+    """`holds(condition)`, if given, is asked whether two lengths that meet may be assumed equal from now on."""
 
-    def learn(self, op: Op) -> None:
-        if len(op.results) == 1 and not op.blocks and (rank := ndim(op.result)):
-            lengths = self._infer(op)
-            if lengths is not None and len(lengths) == rank:
-                self._shapes[op.result] = tuple(
-                    Length(length.key, length.source if length.source is not None else own.source) if length else own
-                    for length, own in zip(lengths, self.of(op.result))
-                )
+    def __init__(self, body: Block, holds: Callable[[str], bool] | None = None) -> None:
+        self._body, self._holds = body, holds
+        # Merged variables and lists are taken to keep their shape, until a pass over the function shows otherwise.
+        self._varying: set[Value] = set()
+        state = None
+        while state != (state := (len(self._varying), len(body.equal_lengths))):
+            self._shapes: dict[Value, tuple[Length, ...]] = {}
+            self._integers: dict[Value, str] = {}
+            self._items: dict[Value, tuple[Any, ...]] = {}
+            self._sources: dict[Any, Any] = {}
+            for param in body.params:
+                self._set(param, self.of(param))
+            self._block(body)
 
-    def assume(self, value: Value, like: Value) -> None:
-        """Have `value` compare as `like` does, whose shape it is known to have."""
-        self._shapes[value] = tuple(Length(a.key, b.source) for a, b in zip(self.of(like), self.of(value)))
+    # Queries
 
     def of(self, operand: Any) -> tuple[Length, ...]:
-        if known := type(operand) is Value and self._shapes.get(operand):
+        if type(operand) is not Value or not ndim(operand):
+            return ()
+        if known := self._shapes.get(operand):
             return known
-        return tuple(Length((operand, axis), (operand, axis)) for axis in range(ndim(operand)))
+        keys = operand.known or [(operand, axis) for axis in range(ndim(operand))]
+        return tuple(Length(self._canonical(key), (operand, axis)) for axis, key in enumerate(keys))
 
     def keys(self, operand: Any) -> tuple[Any, ...]:
         return tuple(length.key for length in self.of(operand))
@@ -72,9 +72,99 @@ class Shapes:
 
     def same_as_part(self, value: Any, array: Value, index: Any) -> bool:
         """Whether `value` has the shape of `array[index]`, for a basic index."""
-        return self.keys(value) == tuple(length.key for length in self._sliced(array, index))
+        return self.keys(value) == tuple(self._canonical(length.key) for length in self._sliced(array, index))
 
-    def given(self, shape: Any) -> list[Length | None]:
+    def portable(self, value: Value) -> Any:
+        """What is known about a value, for `Value.known` of one that stands for it in another function."""
+        return self.keys(value) if ndim(value) else self._integers.get(value, value.known)
+
+    def assume(self, value: Value, like: Value) -> None:
+        """Have `value` compare as `like` does, whose shape it is known to have."""
+        self._shapes[value] = tuple(Length(a.key, b.source) for a, b in zip(self.of(like), self.of(value)))
+
+    # Equalities
+
+    def _canonical(self, key: Any) -> Any:
+        while key in self._body.equal_lengths:
+            key = self._body.equal_lengths[key]
+        return key
+
+    def _meet(self, first: Any, second: Any) -> None:
+        """Note that the lengths, aligned at their ends, are broadcast together."""
+        for a, b in zip(reversed(first), reversed(second)) if self._holds else ():
+            keys = {key: _spelt(key) for key in {self._canonical(each.key) for each in (a, b) if each} if key != 1}
+            if len(keys) == 2 and None not in keys.values():
+                simple, complex_ = sorted(keys, key=lambda key: (type(key) is not int, len(keys[key] or ""), keys[key]))
+                if self._holds and self._holds(f"{keys[simple]} == {keys[complex_]}"):
+                    self._body.equal_lengths[complex_] = simple
+
+    def _set(self, value: Value, lengths: Any) -> None:
+        result = []
+        for length, own in zip(lengths, self.of(value)):
+            key = self._canonical((length or own).key)
+            source = key if type(key) is int else self._sources.get(key) or (length and length.source) or own.source
+            if value.block is self._body:
+                self._sources[key] = source
+            result.append(Length(key, source))
+        self._shapes[value] = tuple(result)
+
+    # Inference
+
+    def _block(self, block: Block) -> None:
+        for op in block.ops:
+            if op.blocks:
+                self._merging(op)
+            else:
+                self.learn(op)
+
+    def _merging(self, op: Op) -> None:
+        merges = [(own, sources) for own, sources in op.merges() if ndim(own[0]) and own[0] not in self._varying]
+        for own, sources in merges if op.is_loop else ():
+            self._set(own[0], self.of(sources[0]))
+        for block in op.blocks:
+            self._block(block)
+        for own, (first, second) in merges:
+            before = len(self._body.equal_lengths)
+            self._meet(self.of(first), self.of(second))
+            if self.same(first, second):
+                self._set(own[-1], [Length(key, None) for key in self.keys(first)])
+            elif op.is_loop and before == len(self._body.equal_lengths):
+                self._varying.add(own[0])
+
+    def learn(self, op: Op) -> None:
+        if op.target is LIST or ((target := effects.written(op)) and op.target is not list.pop):
+            self._stores(op.result if op.target is LIST else target, op)  # type: ignore[arg-type]
+        elif len(op.results) == 1 and not op.results[0].known:
+            if inference.is_index(op.result):
+                self._learn_integer(op)
+            elif ndim(op.result):
+                lengths = self._infer(op)
+                self._set(op.result, lengths if lengths and len(lengths) == ndim(op.result) else self.of(op.result))
+
+    def _stores(self, target: Value, op: Op) -> None:
+        if not is_list(target):
+            if inference.is_basic(op.args[1]):
+                self._meet(self._sliced(target, op.args[1]), self.of(op.args[2]))
+            return
+        for item in op.args if op.target is LIST else op.args[-1:]:
+            keys = self.keys(item)
+            is_fixed = made_by(target, LIST) and all(map(_spelt, keys))
+            if ndim(item) and (not is_fixed or self._items.setdefault(target, keys) != keys):
+                self._varying.add(target)
+
+    def _learn_integer(self, op: Op) -> None:
+        text = None
+        if op.target is DIM:
+            text = _spelt(self.keys(op.args[0])[op.args[1]])
+        elif op.target in _SYMBOLS and all(type(each) in (int, str) for each in map(self._integer, op.args)):
+            text = f"({self._integer(op.args[0])} {_SYMBOLS[op.target]} {self._integer(op.args[1])})"
+        if text and len(text) < _LONGEST_EXPRESSION:
+            self._integers[op.result] = text
+
+    def _integer(self, operand: Any) -> Any:
+        return self._integers.get(operand) or operand.known or operand if type(operand) is Value else operand
+
+    def _given(self, shape: Any) -> list[Length | None]:
         """The lengths that a `shape` argument is sure to mean. Any other integer could be reshape's -1."""
 
         def length(n: Any) -> Length | None:
@@ -87,19 +177,25 @@ class Shapes:
     def _infer(self, op: Op) -> Any:
         target, args = op.target, op.args
         record = effects.primitive_of(op)
-        if (record and record.form is Form.ELEMENTWISE) or target in _COMPARISONS or _is_plain_ufunc(target):
-            return broadcast([self.of(value) for value in op.operands()]) if all(map(_is_operand, args)) else None
+        if (record and record.form is Form.ELEMENTWISE) or target in effects.COMPARISONS or _is_plain_ufunc(target):
+            is_plain = all(arg is None or is_numeric(arg) for arg in (*args, *op.kwargs.values()))
+            return self._broadcast([self.of(value) for value in op.operands()]) if is_plain else None
         if not args:
             return None
+        if target in effects.TAKES_FROM_LIST and is_list(args[0]):
+            keys = self._items.get(args[0], ()) if args[0] not in self._varying else ()
+            return [Length(key, None) for key in keys]
         if target is np.array and isinstance(args[0], (tuple, list)):
-            return [_known(len(args[0])), *[None] * (ndim(op.result) - 1)]
+            return _nested_lengths(args[0], self.of)
         if target in _KEEP_SHAPE or (target in _LIKE and len(args) < 3 and "shape" not in op.kwargs):
-            return self.of(args[0]) if is_numeric(args[0]) else None
-        if target in (np.zeros, np.ones, np.empty, np.full):
-            sizes = args[0] if isinstance(args[0], (tuple, list)) else (args[0],)
-            return [known or Length(("size", n), None) for known, n in zip(self.given(sizes), sizes)]
+            return self.of(args[0])
+        if target in (np.zeros, np.ones, np.empty, np.full) or (target is np.eye and len(args) + len(op.kwargs) == 1):
+            sizes = args[0] if isinstance(args[0], (tuple, list)) else (args[0],) * (2 if target is np.eye else 1)
+            return [known or Length(("size", self._integer(n)), None) for known, n in zip(self._given(sizes), sizes)]
         if target in (np.reshape, np.broadcast_to, runtime.unbroadcast) and len(args) > 1:
-            return self.given(args[1])
+            if target is runtime.unbroadcast:
+                self._meet(self.of(args[0]), self._given(args[1]))
+            return self._given(args[1])
         if target is np.transpose and len(args) == 1 and not op.kwargs:
             return self.of(args[0])[::-1]
         if target is np.expand_dims and len(args) == 2 and type(args[1]) is int:
@@ -109,7 +205,17 @@ class Shapes:
         if target is operator.getitem and ndim(args[0]) and inference.is_basic(args[1]):
             return self._sliced(*args)
         if target in _MATMUL and len(args) == 2 and all(1 <= ndim(arg) <= 2 for arg in args):
+            self._meet(self.of(args[0])[-1:], self.of(args[1])[:1])
             return self.of(args[0])[:-1] + self.of(args[1])[1:]
+        if target is operator.getitem and len(indices := args[1] if type(args[1]) is tuple else args[1:]) <= ndim(
+            args[0]
+        ):
+            if all(is_numeric(index) and type_of(index).is_always("iu") for index in indices):
+                return [*self._broadcast(list(map(self.of, indices))), *self.of(args[0])[len(indices) :]]
+        if target is np.arange and len(args) == 1 and made_by(args[0], DIM):
+            return self._given(args[0])
+        if target is np.linalg.inv:
+            return self.of(args[0])
         if target in _REDUCTIONS and record and (bound := record.parameters.bind(args, op.kwargs)):
             return self._reduced(args[0], bound["axis"], bound["keepdims"])
         return None
@@ -125,9 +231,22 @@ class Shapes:
             if part is None:
                 result.append(_known(1))
             elif type(part) is slice:
-                result.append(_slice_length(next(lengths), part))
+                result.append(_slice_length(next(lengths), *map(self._integer, (part.start, part.stop, part.step))))
             else:
                 next(lengths)
+        return result
+
+    def _broadcast(self, shapes: list[tuple[Length, ...]]) -> list[Length]:
+        result = []
+        for k in range(max(map(len, shapes), default=0), 0, -1):
+            lengths = [shape[-k] for shape in shapes if len(shape) >= k and shape[-k].key != 1] or [_known(1)]
+            for other in lengths[1:]:
+                self._meet(lengths[:1], [other])
+            keys = [self._canonical(length.key) for length in lengths]
+            parts = [key if type(key) is frozenset else frozenset([key]) for key in keys]
+            union = frozenset().union(*parts)
+            covering = [length for length, own in zip(lengths, parts) if own == union or type(length.key) is int]
+            result.append(covering[0] if covering else Length(union, None))
         return result
 
 
@@ -139,11 +258,16 @@ def expanded(index: Any, rank: int) -> tuple[Any, ...]:
     return tuple(each for part in parts for each in (whole if part is ... else (part,)))
 
 
-def _slice_length(length: Length, part: slice) -> Length:
-    start, stop, step = part.start, part.stop, part.step
-    is_constant = all(type(bound) is not Value for bound in (start, stop, step))
+def _nested_lengths(nest: Any, of: Callable[[Any], tuple[Length, ...]]) -> list[Length]:
+    if not isinstance(nest, (tuple, list)):
+        return list(of(nest))
+    return [_known(len(nest)), *(_nested_lengths(nest[0], of) if nest else ())]
+
+
+def _slice_length(length: Length, start: Any, stop: Any, step: Any) -> Length:
+    is_constant = all(bound is None or type(bound) is int for bound in (start, stop, step))
     if is_constant and type(length.key) is int and step != 0:
-        return _known(len(range(length.key)[part]))
+        return _known(len(range(length.key)[start:stop:step]))
     if start is None and stop is None and step in (None, 1, -1):
         return length
     if is_constant and step in (None, 1) and (start or 0) >= 0 and (stop is None or stop < 0):
@@ -153,20 +277,14 @@ def _slice_length(length: Length, part: slice) -> Length:
     return Length(("slice", length.key, start, stop, step), None)
 
 
-def broadcast(shapes: list[tuple[Length, ...]]) -> list[Length]:
-    result = []
-    for k in range(max(map(len, shapes), default=0), 0, -1):
-        lengths = [shape[-k] for shape in shapes if len(shape) >= k and shape[-k].key != 1] or [_known(1)]
-        parts = [length.key if type(length.key) is frozenset else frozenset([length.key]) for length in lengths]
-        union = frozenset().union(*parts)
-        covering = [length for length, own in zip(lengths, parts) if own == union or type(length.key) is int]
-        result.append(covering[0] if covering else Length(union, None))
-    return result
+def _spelt(key: Any) -> str | None:
+    """The expression with which the guard function can compute a length, if there is one."""
+    if type(key) is not tuple or type(key[0]) is not str:
+        return str(key) if key is None or type(key) in (int, str) else None
+    parts = list(map(_spelt, key[1:]))
+    forms = {"size": "{}", "less": "max({} - {}, 0)", "slice": "len(range({})[{}:{}:{}])"}
+    return None if None in parts else forms[key[0]].format(*parts)
 
 
 def _is_plain_ufunc(target: Any) -> bool:
     return isinstance(target, np.ufunc) and target.signature is None
-
-
-def _is_operand(arg: Any) -> bool:
-    return arg is None or is_numeric(arg)

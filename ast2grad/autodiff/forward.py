@@ -33,7 +33,9 @@ def forward(function: Function, inputs: Sequence[Value], outputs: Sequence[Any])
     activity = Activity(aliases, inputs, [*values_in(outputs), *filter(aliases.is_written, inputs)])
     pusher = _Pusher(Builder(body), aliases, activity, Shapes(body))
     for value in inputs:
-        pusher.tangents[value] = body.add_param(_tangent_type(value), derived_name("d", value))
+        pusher.tangents[value] = body.add_param(
+            _tangent_type(value), derived_name("d", value), pusher.shapes.keys(value)
+        )
     pusher.block(body)
     body.yields = [(body.yields[0], tuple(map(pusher.tangent, outputs)))]
     function.name += "_jvp"

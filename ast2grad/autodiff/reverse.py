@@ -60,6 +60,8 @@ def reverse(function: Function, inputs: Sequence[Value], outputs: Sequence[Any],
         Value(types.adjoint(type_of(x)), "d_out" if len(outputs) == 1 else f"d_out_{k}") for k, x in enumerate(outputs)
     ]
     shadows = [Value(types.adjoint(value.type), derived_name("d", value)) for value in given]
+    for value, like in zip(seeds + shadows, (*outputs, *given)):
+        value.known = reverser.shapes.keys(like)
     turn = Op(TURN, tuple(body.yields), results=seeds + shadows, block=body)
     gradients = reverser.function(body, inputs, list(zip(outputs, seeds)), dict(zip(given, shadows)))
     reverser.adjoints.finish_forward(body)

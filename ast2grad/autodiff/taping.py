@@ -15,9 +15,11 @@ from typing import Any
 from .. import nests
 from ..analysis import effects
 from ..analysis.aliases import Aliases
+from ..analysis.shapes import Shapes
 from ..ir import inference
 from ..ir.nodes import DIM, FOR, LIST, TURN, Block, Function, Op, Value, is_list, is_mutable, values_in
 from ..ir.types import ListOf
+from ..rules.registry import Aliasing
 
 _CHEAP = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, operator.floordiv, operator.mod)
 _CHEAP += (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, min, max, DIM)
@@ -36,10 +38,10 @@ def split(joint: Function, inputs_may_change: bool) -> tuple[Function, Function]
 class _Splitter:
     def __init__(self, joint: Function, inputs_may_change: bool) -> None:
         self.name, self.top = joint.name, joint.body
-        self.aliases = Aliases(self.top)
+        self.aliases, self.shapes = Aliases(self.top), Shapes(self.top)
         place = next(k for k, op in enumerate(self.top.ops) if op.target is TURN)
         self.turn = self.top.ops[place]
-        self.backward = Block(yields=self.top.yields, mirror=self.top)
+        self.backward = Block(yields=self.top.yields, mirror=self.top, equal_lengths=self.top.equal_lengths)
         self.backward.set_ops(self.top.ops[place + 1 :])
         self.top.ops, self.top.yields, self.top.mirror = self.top.ops[:place], [], None
         self.forward_blocks = set(self.top.all_blocks())
@@ -61,7 +63,7 @@ class _Splitter:
             self.needed.update(dict.fromkeys(filter(self._is_forward, used)))
         for op in dims:
             self._take_dim_forward(op)
-        self.local.update({result: Value(result.type, result.name) for result in self.turn.results})
+        self.local.update({result: Value(result.type, result.name, result.known) for result in self.turn.results})
         for value in list(self.needed):
             self._fetch(value)
         for result in self.turn.results:
@@ -116,7 +118,7 @@ class _Splitter:
             return math.inf
         if op in self.moved or any(is_list(v) or self.aliases.changes_after(v, op) for v in effects.read(op)):
             return math.inf
-        if effects.is_slice(value) or (op.target in _CHEAP and inference.is_index(value)):
+        if effects.aliasing(op) is Aliasing.VIEW or (op.target in _CHEAP and inference.is_index(value)):
             return 0.125  # Next to nothing, but not so little that a long chain is followed.
         return 0.875 if not is_mutable(value) and op.target in (*_CHEAP, operator.getitem) else math.inf
 
@@ -128,7 +130,8 @@ class _Splitter:
     def _provide(self, value: Value) -> Value:
         if value.block is self.top:
             self.saved.append(value)
-            return self.backward.add_param(value.type, value.name)
+            value.name = value.name or _described(value)
+            return self.backward.add_param(value.type, value.name, self.shapes.portable(value))
         mirror, twin = self.mirrors[value.block], Value(value.type, value.name)
         if not self._is_recomputed(value):
             stack = Op(
@@ -141,14 +144,16 @@ class _Splitter:
             self.additions[value.op or value.block].append(
                 Op(list.append, (stack.result, value), position=value.op and value.op.position)
             )
-            twin.name = twin.name or _described(value)
+            twin.name, twin.known = twin.name or _described(value), self.shapes.portable(value)
             self.prologues[mirror].append(Op(list.pop, (self._fetch(stack.result),), results=[twin]))
         elif value.op is None:
             return mirror.params[0]
         else:
-            args = nests.map_leaves(lambda x: self._fetch(x) if type(x) is Value else x, value.op.args)
+            args, kwargs = nests.map_leaves(
+                lambda x: self._fetch(x) if type(x) is Value else x, (value.op.args, value.op.kwargs)
+            )
             self.prologues[mirror].append(
-                dataclasses.replace(value.op, args=args, results=[twin], is_users=False, position=None)
+                dataclasses.replace(value.op, args=args, kwargs=kwargs, results=[twin], is_users=False, position=None)
             )
         return twin
 
@@ -156,8 +161,10 @@ class _Splitter:
 def _described(value: Value) -> str:
     """A name for a value that the user gave none."""
     op: Any = value.op
+    if not is_mutable(value) and value.type.is_always("b"):
+        return "taken"
     if op is None or op.blocks:
-        return "taken" if value.type.is_always("b") else "value"
+        return "value"
     what = (
         "length"
         if op.target is DIM
@@ -165,7 +172,5 @@ def _described(value: Value) -> str:
         if op.target is operator.getitem
         else getattr(op.target, "__name__", "value")
     )
-    if not is_list(value) and value.type.is_always("b"):
-        return "taken"
     named = [operand.name for operand in op.operands() if operand.name]
     return "_".join([what.strip("_"), *named[:1]])

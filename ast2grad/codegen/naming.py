@@ -36,7 +36,7 @@ class Names:
 
     def _collect(self, body: Block) -> None:
         """Merged variables come first, so that they get the plain names."""
-        self._hints.update({param: param.name or "x" for param in body.params})
+        self._hints.update({param: param.name or "t" for param in body.params})
         ops = [op for block in body.all_blocks() for op in self._statements(block)]
         used = {value for op in ops for value in self._reads((op.args, op.kwargs))}
         used.update(value for block in body.all_blocks() for value in self._reads(block.yields))

@@ -8,6 +8,7 @@ import types
 from typing import Any, NamedTuple
 
 from ..codetable import CodeTable
+from ..optimize import Settings
 from ..rules import registry
 from .nesting import Nestable
 from .program import Counts, Program
@@ -43,7 +44,7 @@ def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         _rules_version = registry.version()
         _programs.clear()
     code = function.__code__ if type(function) is types.FunctionType else _code_of(function)
-    if code is None:
+    if code is None or not Settings.compiling:
         return None
     programs = _programs.get(code)
     for program in programs or ():

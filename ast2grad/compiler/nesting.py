@@ -9,7 +9,9 @@ import numpy as np
 
 from .. import nests
 from ..analysis.aliases import Aliases
+from ..codegen.module import Module
 from ..errors import NotStatic
+from ..frontend.externals import Externals
 from ..frontend.flow import map_numbers
 from ..frontend.lowering import Lowering, lower_call
 from ..frontend.values import Abstract, Built, External
@@ -69,8 +71,9 @@ class Derived(Abstract):
 
 
 class Nesting(Lowering):
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, block: Block, externals: Externals, lists: dict[Any, Any], modules: dict[str, Module]) -> None:
+        super().__init__(block, externals, lists)
+        self._modules = modules  # What is learnt about lists is tied to syntax nodes, so a restart must meet the same.
         self._separate: list[tuple[list[Value], list[Value]]] = []
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -115,7 +118,8 @@ class Nesting(Lowering):
         self._separate.append(([a for a, param in zip(actuals, body.params) if aliases.is_written(param)], arrays))
 
         optimize(inner := Function("inner", body))
-        forward, backward = Pair(inner, range(len(variables)), outputs, "numpy").to_read_again().functions
+        module = Pair(inner, range(len(variables)), outputs, "numpy").to_read_again()
+        forward, backward = self._modules.setdefault(module.text, module).functions
         result, saved = self.inline(forward, tuple(actuals), {})
         leaves = list(nests.leaves(result))
         gradients = dict(zip(variables, self.inline(backward, (saved, *[self._one(leaves[k]) for k in outputs]), {})))

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from .. import nests
 from ..analysis.aliases import Aliases
+from ..analysis.shapes import Shapes
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
 from ..frontend.lowering import lower_call
@@ -38,13 +39,14 @@ class Program:
 
     def _lower(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         lists: dict[Any, Any] = {}
+        modules: dict[str, Any] = {}
         names = _parameter_names(function, len(args))
         while True:
             externals = self._externals = Externals(body := Block())
             externals.require(
                 f"len(args) == {len(args)} and " + (f"list(kwargs) == {list(kwargs)}" if kwargs else "not kwargs")
             )
-            lowering = Nesting(body, externals, lists)
+            lowering = Nesting(body, externals, lists, modules)
             callee = externals.read("function", function)
             given = tuple(externals.read(f"args[{i}]", arg, names[i], (i,)) for i, arg in enumerate(args))
             named = {name: externals.read(f"kwargs[{name!r}]", arg, name) for name, arg in kwargs.items()}
@@ -56,6 +58,7 @@ class Program:
                     kind.is_read = False
         lowering.require_separate_variables(body)
         self.function = Function(_identifier(function), body)
+        Shapes(body, externals.assumes)
         optimize(self.function)
         aliases = Aliases(body)
         body.params = [

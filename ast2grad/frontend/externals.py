@@ -51,6 +51,16 @@ class Externals:
             self._required.add(condition)
             self.lines.append(f"if not ({condition}): return None")
 
+    def assumes(self, condition: str) -> bool:
+        """Require a condition on the inputs from now on, if this call meets it."""
+        try:
+            is_met = bool(eval(condition, dict(self.inputs.values())))
+        except (ArithmeticError, ValueError):
+            return False
+        if is_met:
+            self.require(condition)
+        return is_met
+
     def holds(self, container: Any) -> bool:
         """Whether a list or dict stands for one of the caller's."""
         return any(container is known for known in self._read.values())
@@ -98,6 +108,8 @@ class Externals:
     def _input(self, name: str, value: Any, kind: Any, hint: str) -> Value:
         param = self.body.add_param(kind, hint if hint.isidentifier() else "x")
         self.inputs[param] = name, value
+        if type(value) is np.ndarray or type(value) is int:
+            param.known = name if type(value) is int else tuple(f"{name}.shape[{k}]" for k in range(value.ndim))
         if name in self._origins:
             self.origins[param] = self._origins[name]
         return param
@@ -162,7 +174,7 @@ class Externals:
         lines = [*self.lines, f"return ({''.join(self.inputs[value][0] + ', ' for value in inputs)})"]
         body = "".join(f"        {line}\n" for line in lines)
         text = f"def guard(function, args, kwargs):\n    try:\n{body}    except MISSING:\n        return None\n"
-        namespace = {**self.constants, "MISSING": (LookupError, AttributeError, TypeError, ValueError)}
+        namespace = {**self.constants, "MISSING": (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)}
         exec(compile(text, "<ast2grad guard>", "exec"), namespace)
         return namespace["guard"]
 

@@ -41,12 +41,15 @@ ADD_AT = np.add.at  # One object, so that it can be compared by identity.
 
 
 class Value:
-    """Assigned once: as a result of `op`, or as a parameter of a block. `name` is only a hint."""
+    """Assigned once: as a result of `op`, or as a parameter of a block. `name` is only a hint.
 
-    __slots__ = ("name", "op", "owner", "type")
+    `known` is what `analysis.shapes` may assume of a value that comes from outside the function.
+    """
 
-    def __init__(self, type: Any, name: str = "") -> None:
-        self.type, self.name = type, name
+    __slots__ = ("known", "name", "op", "owner", "type")
+
+    def __init__(self, type: Any, name: str = "", known: Any = None) -> None:
+        self.type, self.name, self.known = type, name, known
         self.op: Op | None = None
         self.owner: Block | None = None
 
@@ -137,9 +140,10 @@ class Block:
     yields: list[Any] = field(default_factory=list)
     parent: Op | None = None
     mirror: Block | None = None  # In a backward pass, the forward block that this one undoes, and may read from.
+    equal_lengths: dict[Any, Any] = field(default_factory=dict)  # In a function's body: what its guard ensures.
 
-    def add_param(self, type: Type, name: str = "") -> Value:
-        value = Value(type, name)
+    def add_param(self, type: Type, name: str = "", known: Any = None) -> Value:
+        value = Value(type, name, known)
         value.owner = self
         self.params.append(value)
         return value
@@ -194,12 +198,12 @@ def _clone(block: Block, twins: dict[Value, Value]) -> Block:
     def twin(leaf: Any) -> Any:
         return twins.get(leaf, leaf) if type(leaf) is Value else leaf
 
-    copy, ops = Block(), []
-    twins.update({param: copy.add_param(param.type, param.name) for param in block.params})
+    copy, ops = Block(equal_lengths=block.equal_lengths), []
+    twins.update({param: copy.add_param(param.type, param.name, param.known) for param in block.params})
     for op in block.ops:
         args, kwargs = nests.map_leaves(twin, (op.args, op.kwargs))
         blocks = [_clone(inner, twins) for inner in op.blocks]
-        results = [twins.setdefault(result, Value(result.type, result.name)) for result in op.results]
+        results = [twins.setdefault(result, Value(result.type, result.name, result.known)) for result in op.results]
         ops.append(replace(op, args=args, kwargs=kwargs, results=results, blocks=blocks))
     copy.set_ops(ops)
     copy.yields = nests.map_leaves(twin, block.yields)

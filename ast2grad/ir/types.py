@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,7 +23,8 @@ class Kind(NamedTuple):
     dtype: np.dtype[Any]
 
     def __str__(self) -> str:
-        return type(self.dtype.type(0).item()).__name__ if self.holder is Holder.PYTHON else self.dtype.name
+        name = self.dtype.type.__name__
+        return name.rstrip("0123456789") if self.holder is Holder.PYTHON else f"np.{name}"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Numeric:
     ndim: int
     kinds: frozenset[Kind]
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         """The widest dtype the value may have. A Python number gives way to NumPy's, as it does in arithmetic."""
         return np.result_type(*[k.dtype.type(0).item() if k.holder is Holder.PYTHON else k.dtype for k in self.kinds])

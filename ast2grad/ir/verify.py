@@ -17,9 +17,9 @@ def verify(function: Function) -> None:
         raise MalformedError(f"{error}\n{show(function)}") from None
 
 
-def _require(condition: object, what: str) -> None:
+def _require(condition: object, what: str, *values: object) -> None:
     if not condition:
-        raise MalformedError(what)
+        raise MalformedError(what.format(*values))
 
 
 def _block(block: Block, visible: set[Value], defined: set[Value]) -> None:
@@ -27,14 +27,14 @@ def _block(block: Block, visible: set[Value], defined: set[Value]) -> None:
 
     def define(values: list[Value]) -> None:
         for value in values:
-            _require(value not in defined and value.block is block, f"{value} is defined twice, or elsewhere")
+            _require(value not in defined and value.block is block, "{} is defined twice, or elsewhere", value)
         defined.update(values)
         visible.update(values)
         own.extend(values)
 
     def use(values: list[Value]) -> None:
         for value in values:
-            _require(value in visible or value.block in mirrored, f"{value} is used where it is not defined")
+            _require(value in visible or value.block in mirrored, "{} is used where it is not defined", value)
 
     mirrored = {block.mirror, *(op.block.mirror for op in block.enclosing())}
     define(block.params)
@@ -59,5 +59,5 @@ def _merges(op: Op) -> None:
     for (merged, *_), sources in op.merges():
         for source in sources:
             _require(
-                types.join(merged.type, type_of(source)) and ndim(source) == ndim(merged), f"{merged} gets {source}"
+                types.join(merged.type, type_of(source)) and ndim(source) == ndim(merged), "{} gets {}", merged, source
             )

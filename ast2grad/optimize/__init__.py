@@ -21,8 +21,9 @@ _MOST_ROUNDS = 6
 
 
 class Settings:
-    """Switches for the tests, which compare results with and without the passes."""
+    """Switches for the tests, which compare results with and without the passes, and without compiling at all."""
 
+    compiling = True
     enabled = True
     verifying = bool(os.environ.get("AST2GRAD_VERIFY"))
 

@@ -115,7 +115,11 @@ class _Algebra:
         if target in (operator.neg, np.conj) and (inner := self._made_by(args[0], target)):
             return inner.args[0]
         if target in (np.reshape, np.broadcast_to, runtime.unbroadcast) and len(args) == 2 and ndim(op.result):
-            return args[0] if self.shapes.same(args[0], op.result) else None
+            if self.shapes.same(args[0], op.result):
+                return args[0]
+            return self._known_sum(args[0], op.result) if target is runtime.unbroadcast else None
+        if target is operator.floordiv and _is(args[1], 1) and inference.is_index(args[0]):
+            return args[0]
         if target is np.sum and len(args) == 1 and (inner := self._single(args[0], *_PRODUCTS)):
             is_real = all(type_of(factor).is_always("f") for factor in inner.args)
             return (
@@ -126,6 +130,17 @@ class _Algebra:
         if target is max and _is(args[1], 0) and made_by(args[0], DIM, len):
             return args[0]
         return None
+
+    def _known_sum(self, d: Value, result: Value) -> Any:
+        """An `unbroadcast` whose axes are known at compile time."""
+        own, wanted = self.shapes.keys(d), self.shapes.keys(result)
+        extra = len(own) - len(wanted)
+        if extra < 0 or any(n != 1 and n != m for n, m in zip(wanted, own[extra:])):
+            return None
+        kept = tuple(extra + k for k, (n, m) in enumerate(zip(wanted, own[extra:])) if n != m)
+        axes = kept or tuple(range(extra))
+        options = {"axis": axes if len(axes) > 1 else axes[0]} | ({"keepdims": True} if kept else {})
+        return None if kept and extra else self.builder.pure(np.ndarray.sum, d, **options)
 
     def _sum(self, target: Any, a: Any, b: Any) -> Any:
         if _is(b, 0):
@@ -151,11 +166,11 @@ class _Algebra:
         if target in _QUOTIENTS[1:] and _is_ordinary(b):
             return self.pure(operator.truediv, a, b)
         for k, factor in enumerate((a, b)):
-            if inner := self._single(factor, operator.neg):  # Moved outward, where a sum can absorb it.
-                if ndim(factor) or not ndim(a) + ndim(b):
-                    return self.pure(
-                        operator.neg, self.pure(target, *((inner.args[0], b) if k == 0 else (a, inner.args[0])))
-                    )
+            # A sign moves outward, where a sum can absorb it, unless that takes it from a scalar to an array.
+            find = self._single if ndim(factor) else self._made_by
+            if (inner := find(factor, operator.neg)) and (ndim(factor) or not ndim(a) + ndim(b)):
+                unsigned = (inner.args[0], b) if k == 0 else (a, inner.args[0])
+                return self.pure(operator.neg, self.pure(target, *unsigned))
         if target in _PRODUCTS and not ndim(a) and ndim(b) and (inner := self._single(b, operator.mul)):
             if _is_ordinary(inner.args[0]):  # Two scalars multiply first, which saves a pass over the array.
                 return self.pure(target, self.pure(operator.mul, inner.args[0], a), inner.args[1])
