@@ -53,7 +53,7 @@ def container_method(run: Interpreter, method: Any, /, *args: Any, **kwargs: Any
     if name == "__call__" and isinstance(receiver, type):
         return run.construct(receiver, args, kwargs)
     if name in ("send", "throw", "close", "__next__") and isinstance(receiver, types.GeneratorType):
-        if runs_unfollowed(receiver):
+        if runs_unfollowed(run, receiver):
             return run.opaque(_resume, (receiver, name, *args), kwargs, "a generator made outside the transform")
     elif name in ("__get__", "__set__") and isinstance(receiver, property) and args[0] is not None:
         return run.call(receiver.fget, args[0]) if name == "__get__" else run.call(receiver.fset, *args)

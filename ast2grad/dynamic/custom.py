@@ -48,9 +48,10 @@ class RuledCall:
         self.arguments = self._positional(function, call)
         self.inputs = [(path, slot) for path, leaf in trees.walk(self.arguments) if (slot := level.slot(leaf))]
         passed = {id(leaf) for _, leaf in trees.walk(self.arguments)}
-        self.unreturnable = any(id(thing) not in passed and level.slot(thing) for thing in reachable(function))
+        things = list(reachable(function, call))
+        self.unreturnable = any(id(thing) not in passed and level.slot(thing) for thing in things)
         self.is_active = bool(self.inputs) or self.unreturnable
-        arrays = [thing for thing in reachable(call, function) if isinstance(thing, np.ndarray)]
+        arrays = [thing for thing in things if isinstance(thing, np.ndarray)]
         for array in arrays:
             level.release(array)
         before = [(leaf, leaf.copy()) for _, leaf in trees.walk(self.arguments) if isinstance(leaf, np.ndarray)]
@@ -58,9 +59,17 @@ class RuledCall:
         if self.is_active:
             if any(array.tobytes() != old.tobytes() for array, old in before):
                 raise self._error("writes to its arguments", "Have it work on a copy and return that.")
+            self._refuse_leftovers(level, things, reachable(function, call))
             self.result = trees.map_numbers(lambda x: level.distinct(x) if trees.is_floating(x) else x, self.result)
             leaves = [leaf for _, leaf in trees.walk(self.result)]
             self.outputs = [level.track(leaf) if trees.is_floating(leaf) else None for leaf in leaves]
+
+    def _refuse_leftovers(self, level: Level, before: list[Any], after: Iterator[Any]) -> None:
+        """What the call stores in its surroundings may depend on its arguments, and the rule does not say how."""
+        known = set(map(id, before))
+        if left := [x for x in after if id(x) not in known and trees.is_floating(x) and not level.slot(x)]:
+            error = self._error("stores a value that is then differentiated", "Return that value as another output.")
+            level.refuse([slot for _, slot in self.inputs], left, error)
 
     def _positional(self, function: Any, call: Arguments) -> tuple[Any, ...]:
         """The arguments as the rule takes them: in order, with defaults bound."""

@@ -41,7 +41,7 @@ class Iteration(Machine):
         if kind is bytes and self.tracks(source):
             refuse("a differentiated number is taken apart into bytes", "Wrap it in ast2grad.stop_gradient.")
         is_hidden = kind in (memoryview, np.nditer, np.broadcast, np.void) or self.tracks(source)
-        if is_hidden or (hasattr(kind, "__next__") and runs_unfollowed(source)):
+        if is_hidden or (hasattr(kind, "__next__") and runs_unfollowed(self, source)):
             name = f"iteration over a {kind.__name__} that cannot be followed"
             return map(self._advance, itertools.repeat((iter(source), source, name)))
         return source
@@ -77,12 +77,14 @@ def _next_of(iterator: Any, source: Any) -> Any:
     return next(iterator)
 
 
-def runs_unfollowed(iterator: Any) -> bool:
+def runs_unfollowed(run: Machine, iterator: Any) -> bool:
     """Whether advancing a compiled iterator runs Python or reads an array, unseen. One made outside a transform may."""
     if type(iterator) in _OVER_CONTAINERS:
         return False
     if type(iterator) is types.GeneratorType:
-        return not is_followed(iterator.gi_code)
+        if iterator.gi_frame is None or not is_followed(iterator.gi_code):
+            return iterator.gi_frame is not None
+        return iterator.gi_frame.f_locals.get("_run_", run) is not run  # An earlier transform may have made it.
     for part in gc.get_referents(iterator):
         if hasattr(part, "__code__") and not is_followed(part.__code__):
             return True
@@ -90,6 +92,6 @@ def runs_unfollowed(iterator: Any) -> bool:
             return True
         # `zip` and `map` hold their sources in a tuple.
         sources = [each for each in (part if type(part) is tuple else [part]) if hasattr(type(each), "__next__")]
-        if type(iterator) is not itertools.repeat and any(map(runs_unfollowed, sources)):
+        if type(iterator) is not itertools.repeat and any(runs_unfollowed(run, each) for each in sources):
             return True
     return bool(python_method(iterator, "__next__"))

@@ -46,6 +46,8 @@ def handler_for(function: Any) -> Handler | None:
         )
     if kind in _METHOD_TYPES and not isinstance(function.__self__, (types.ModuleType, type(None))):
         return _bound_handler(function.__self__, function)
+    if kind is types.WrapperDescriptorType and function.__objclass__ in NUMBERS and function.__name__ in _SPELT_OUT:
+        return _special_method
     if kind in _DESCRIPTOR_TYPES and (function.__objclass__ is object or issubclass(function.__objclass__, HOLDERS)):
         return unbound_method
     if isinstance(function, type) and issubclass(function, BaseException) and not is_python_class(function):
@@ -136,6 +138,12 @@ _SPELT_OUT: dict[str, Handler] = {
     "__setitem__": lambda run, a, index, value: run.set_item(a, index, value),
     "__iter__": lambda run, a: iter(run.iterate(a)),
 }
+
+
+def _special_method(run: Interpreter, descriptor: Any, number: Any, /, *args: Any) -> Any:
+    if type(number) in NUMBERS:
+        return _SPELT_OUT[descriptor.__name__](run, number, *args)
+    return run.opaque(descriptor, (number, *args), {})
 
 
 @handles(hasattr)

@@ -242,6 +242,24 @@ def test_loader_that_refills_one_buffer(wrap):
     np.testing.assert_allclose(gradient, 3)
 
 
+def test_generator_left_by_an_earlier_call():
+    def doubler():
+        value = 0.0
+        while True:
+            value = 2 * (yield value)
+
+    def f(x, state):
+        if not state:
+            state.append(doubler())
+            next(state[0])
+        return state[0].send(x)
+
+    state = []
+    assert ag.grad(f)(1.0, state) == 2
+    with pytest.raises(ag.NoRuleError, match="generator made outside"):
+        ag.grad(f)(1.0, state)
+
+
 def test_memo_that_outlives_a_call():
     memo = {}
 

@@ -1,12 +1,17 @@
 """Whole programs in the styles that people write. Each `run_...` takes a vector of four positive numbers."""
 
+import argparse
 import collections.abc
+import contextvars
+import copy
 import dataclasses
 import functools
+import heapq
 import itertools
 import math
 import numbers
 import re
+import threading
 import time
 import types
 import weakref
@@ -347,6 +352,125 @@ def run_memoised_on_objects(x):
 def run_formula_from_text(x):
     rate = eval("lambda c, k: k * c ** 2 / (1 + np.exp(-c))", {"np": np})
     return rate(x[0], x[1]) + eval("a * math.sin(b)", {"math": math}, {"a": x[2], "b": x[3]}) * eval("x[0]")
+
+
+def run_event_simulation(x):
+    @dataclasses.dataclass(order=True)
+    class Event:
+        when: float
+        action: object = dataclasses.field(compare=False)
+
+    def process(rate):
+        while True:
+            ledger[rate > 0.5] += yield 0.37 / rate
+
+    ledger, agenda = collections.defaultdict(float), []
+    for rate in x:
+        heapq.heappush(agenda, Event(next(worker := process(rate)), worker))
+    for _ in range(6):
+        event = heapq.heappop(agenda)
+        heapq.heappush(agenda, dataclasses.replace(event, when=event.when + event.action.send(event.when**2)))
+    return math.fsum(ledger.values())
+
+
+class Polynomial(collections.abc.Mapping):
+    def __init__(self, terms):
+        self.terms = types.MappingProxyType(dict(terms))
+
+    def __getitem__(self, power):
+        return 2 * self.terms[power]
+
+    def __iter__(self):
+        return iter(self.terms)
+
+    def __len__(self):
+        return len(self.terms)
+
+    def __mul__(self, other):
+        product = collections.Counter()
+        for (p, a), (q, b) in itertools.product(self.items(), other.items()):
+            product[p + q] += a * b
+        return Polynomial(product)
+
+
+def run_sparse_polynomials(x):
+    p = Polynomial(enumerate(x[:3]))
+    square = p * p
+    return sum(c * x[3] ** k for k, c in {**square}.items()) + square.get(9, x[0]) * max(square.values())
+
+
+class Stack(list):
+    def apply(self, operation):
+        self.append(operation(self.pop(), self.pop()))
+
+    def __add__(self, other):
+        return Stack(a + b for a, b in zip(self, other, strict=True))
+
+
+def run_stack_machine(x):
+    stack = Stack(x) + Stack(np.sin(x))
+    for symbol in "*/+":
+        stack.apply({"*": float.__mul__, "/": lambda a, b: a / b, "+": np.add}[symbol])
+    return stack[0]
+
+
+def run_shortest_paths(x):
+    distance = [[math.inf] * 3 for _ in range(3)]
+    for (i, j), length in zip([(0, 1), (1, 2), (0, 2), (2, 0)], x.tolist()):
+        distance[i][j] = length
+    for k, i, j in itertools.product(range(3), repeat=3):
+        distance[i][j] = min(distance[i][j], distance[i][k] + distance[k][j])
+    return np.sum(np.square(distance))
+
+
+def run_options_and_state(x):
+    options = argparse.Namespace(tolerance=x[0], weights=list(x))
+    saved = copy.deepcopy(options)
+    options.weights[0] *= saved.tolerance
+    variable = contextvars.ContextVar("scale")
+    variable.set(options.weights[0])
+    local = threading.local()
+    local.value = saved.weights[1]
+    with threading.Lock():
+        return variable.get() * local.value
+
+
+def run_cholesky_in_packed_storage(x):
+    n, ap = 3, np.empty(6)
+    ap.fill(0.1 * x[3])
+    ap[[0, 2, 5]] += x[:3]
+    jj = 0
+    for j in range(1, n + 1):
+        s, kj, kk = 0.0e0, jj, 0
+        for k in range(1, j):
+            kj += 1
+            t = ap[kj - 1] - np.dot(ap[kk : kk + k - 1], ap[jj : jj + k - 1])
+            kk += k
+            ap[kj - 1] = t = t / ap[kk - 1]
+            s += t * t
+        jj += j
+        ap[jj - 1] = np.sqrt(ap[jj - 1] - s)
+    return np.float64(ap.prod())
+
+
+def run_meshgrid_relaxation(x):
+    gx, gy = np.mgrid[0:1:4j, 0:1:4j]
+    u = np.tile(x, (4, 1)) * np.exp(-gx * gy)
+    for _ in range(2):
+        old = u.copy()
+        u[1:-1, 1:-1] = (old[2:, 1:-1] + old[:-2, 1:-1] + np.roll(old, 1, 1)[1:-1, 1:-1]) / 3
+        u[np.nonzero(gx > 0.9)] = u[0, :]
+        u.T.flat[::5] *= x[0]
+    return np.linalg.norm(u, "fro")
+
+
+def run_iterating_in_place(x):
+    y = x.copy()
+    for row in y.reshape(2, 2):
+        row /= row.sum()
+    for i, value in np.ndenumerate(x):
+        y[i] += value * value
+    return sum(map(math.prod, zip(*[iter(y)] * 2)))
 
 
 @pytest.mark.filterwarnings("ignore:.*eager mode")

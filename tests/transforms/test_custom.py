@@ -145,3 +145,35 @@ def test_nonlinear_rule_is_refused_forward_and_reversed_by_jacobian(mode):
 def test_rule_needs_a_callable():
     with pytest.raises(ag.RuleError, match="needs a callable"):
         ag.rule("sin")
+
+
+def test_differentiable_bprop_is_refused(mode):
+    class Compiled(Quadratic):
+        @ag.differentiable
+        def bprop(self, x, y, out, dout):
+            return dout, 2 * y
+
+    assert Compiled()(1.0, 3.0) == 11
+    with pytest.raises(ag.RuleError, match="decorated with differentiable"):
+        ag.grad(Compiled(), "all", mode=mode)(1.0, 3.0)
+
+
+def test_rule_cannot_return_the_gradient_of_a_callbacks_closure(mode):
+    apply = ruled(lambda g, x: g(x), lambda g, x, out, dout: (None, ag.grad(g)(x) * dout))
+    assert ag.grad(lambda x: apply(lambda t: t * t, x), mode=mode)(3.0) == 6
+    with pytest.raises(ag.RuleError, match="not one of its arguments"):
+        ag.grad(lambda k: apply(lambda t: k * t, 2.0), mode=mode)(3.0)
+
+
+def test_value_saved_for_the_rule_serves_the_first_order_only():
+    class Exp:
+        def __call__(self, x):
+            self.saved = np.exp(x)
+            return self.saved
+
+        def bprop(self, x, out, dout):
+            return self.saved * dout
+
+    assert ag.grad(Exp())(0.0) == 1
+    with pytest.raises(ag.RuleError, match="stores a value"):
+        ag.grad(ag.grad(Exp()))(0.0)

@@ -128,3 +128,43 @@ def test_hook_beside_gradients_acts_on_the_outer_sweep(mode):
 def test_gradients_needs_a_transform():
     with pytest.raises(ag.UnsupportedError, match="outside a transform"):
         ag.gradients(1.0, 1.0)
+
+
+def test_gradients_under_differentiable(mode):
+    @ag.differentiable(mode=mode)
+    def f(x):
+        return ag.gradients(x**3, x)
+
+    assert (f(2.0), f.grad(2.0)) == (12, 12)
+
+
+def test_gradients_in_a_helper_called_in_a_loop(mode):
+    def force(q, k):
+        return -ag.gradients(k * np.sum(q**4), q)
+
+    def f(k, q):
+        for _ in range(2):
+            q = q + 0.1 * force(q, k)
+        return np.sum(q)
+
+    step = lambda q, k: q - 0.4 * k * q**3
+    expected = ag.grad(lambda k, q: np.sum(step(step(q, k), k)), "all")(0.5, np.array([0.3, 0.8]))
+    for got, want in zip(ag.grad(f, "all", mode=mode)(0.5, np.array([0.3, 0.8])), expected):
+        assert_allclose(got, want)
+
+
+def test_gradients_through_writes(mode):
+    def f(u):
+        x = 2 * u
+        x[0] = x[0] * x[1]
+        y = np.zeros_like(x)
+        y[1:] = x[:1] ** 2
+        return np.sum(ag.gradients(np.sum(y), u) ** 2)
+
+    expected = ag.grad(lambda u: np.sum(ag.grad(lambda v: (4 * v[0] * v[1]) ** 2)(u) ** 2))(np.array([0.3, 0.8]))
+    assert_allclose(ag.grad(f, mode=mode)(np.array([0.3, 0.8])), expected)
+
+
+def test_stop_gradient_refuses_what_it_cannot_copy():
+    with pytest.raises(ag.UnsupportedError, match="numbers in a set"):
+        ag.grad(lambda x: sum(stop_gradient({x})))(1.0)
