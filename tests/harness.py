@@ -1,5 +1,6 @@
 """One check for every test program: value, side effects and derivatives, against plain Python."""
 
+import contextlib
 import copy
 import itertools
 import linecache
@@ -8,6 +9,7 @@ import numpy as np
 
 import ast2grad as ag
 from ast2grad import trees
+from ast2grad.optimize import Settings
 
 STEP = 2e-5
 _counter = itertools.count()
@@ -20,6 +22,26 @@ def define(text, **namespace):
     namespace = {"np": np, "ag": ag, **namespace}
     exec(compile(text, filename, "exec"), namespace)
     return next(x for x in reversed(namespace.values()) if getattr(x, "__globals__", None) is namespace)
+
+
+@contextlib.contextmanager
+def settings(**switches):
+    """Flip the compiler's switches, with a cache that holds nothing made under others."""
+    before = {name: getattr(Settings, name) for name in switches}
+    for name, value in switches.items():
+        setattr(Settings, name, value)
+    ag.clear_cache()
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(Settings, name, value)
+        ag.clear_cache()
+
+
+def is_compiled(function, *args, argnums=0):
+    """Whether the gradient is one generated pair, rather than dispatched at run time."""
+    return "_backward(saved" in ag.source(ag.grad(function, argnums), *args)
 
 
 def floats(tree):

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import NotStatic
-from ..ir.nodes import LIST, REPEAT, TURN, Block, Op, Value, is_list, is_mutable, values_in
+from ..ir.nodes import LIST, REPEAT, TURN, Block, Op, Value, is_list, is_mutable, ndim, values_in
 from . import effects
 
 
@@ -140,8 +140,10 @@ class Aliases:
             last = max(last, self.end[loops[-1]] if loops else time)
         return not any(born < self.start[write] <= last for write in self.writes.get(self.class_of(source), ()))
 
-    def require_lists_hold_values(self) -> None:
-        """Arrays in lists are treated as copies. That is wrong if either side is written to afterwards."""
+    def require_supported_writes(self) -> None:
+        """An array in a list is treated as a copy, and one of no dimensions as a number. So neither may change."""
+        if any(not is_list(value) and not ndim(value) and self.is_written(value) for value in self._values):
+            raise NotStatic("an array of no dimensions is written to through a view")
         for op in self.start:
             taken = op.results if op.args and is_list(op.args[0]) and op.target in effects.TAKES_FROM_LIST else []
             stale = any(is_mutable(item) and self.changes_after(item, op) for item in kept_by(op))

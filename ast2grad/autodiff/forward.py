@@ -29,7 +29,7 @@ def forward(function: Function, inputs: Sequence[Value], outputs: Sequence[Any])
     """
     body = function.body
     aliases = Aliases(body)
-    aliases.require_lists_hold_values()
+    aliases.require_supported_writes()
     activity = Activity(aliases, inputs, [*values_in(outputs), *filter(aliases.is_written, inputs)])
     pusher = _Pusher(Builder(body), aliases, activity, Shapes(body))
     for value in inputs:

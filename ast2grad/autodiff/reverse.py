@@ -49,7 +49,7 @@ def reverse(function: Function, inputs: Sequence[Value], outputs: Sequence[Any],
     """
     body = function.body
     aliases = Aliases(body)
-    aliases.require_lists_hold_values()
+    aliases.require_supported_writes()
     activity = Activity(
         aliases, inputs, [*values_in(outputs), *(v for v in inputs if into_shadows and aliases.is_written(v))]
     )

@@ -64,7 +64,7 @@ class Program:
         body.params = [
             value for value in body.params if aliases.uses[value] or len(externals.origins.get(value, ())) == 1
         ]
-        aliases.require_lists_hold_values()
+        aliases.require_supported_writes()
         self.written = [k for k, value in enumerate(body.params) if is_mutable(value) and aliases.is_written(value)]
         self.arrays = [
             k

@@ -12,6 +12,7 @@ import numpy as np
 from .. import nests
 from ..errors import NotStatic, SourceError
 from ..ir import inference
+from ..ir.builder import ALLOCATORS
 from ..ir.nodes import Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder
 from ..origin import public_name
@@ -27,7 +28,7 @@ from .values import UNSET, Closure, External, Frame, Partial
 Args, Kwargs = tuple[Any, ...], dict[str, Any]
 
 _DEEPEST_CALL = 40
-_MOST_ACTIVATIONS = 3
+_MOST_ACTIVATIONS = 6
 _DECIDE_TYPES = frozenset(["axis", "axes", "axis1", "axis2", "source", "destination", "keepdims", "ord", "dtype"])
 
 
@@ -62,6 +63,9 @@ class Calls(Containers, abc.ABC):
         value = function.value
         if isinstance(value, types.FunctionType):
             return self.inline(function, args, kwargs)
+        if intrinsics.handler_for(value):
+            self.externals.require(f"{function.name} == {self.externals.constant(value)}")
+            return self.call(value, args, kwargs)
         if isinstance(value, type) and hasattr(value, "_fields") and "__new__" in vars(value):
             return intrinsics.make_namedtuple(value, args, kwargs)
         if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
@@ -158,6 +162,10 @@ class Calls(Containers, abc.ABC):
         if isinstance(record, Constant) and record.static:
             if record.for_complex and type_of(self.operand(rest[0])).may_be("c"):
                 return self.inline(record.for_complex, rest, options)
+            if not isinstance(function, np.ufunc) and all(map(intrinsics.is_constant, nests.leaves((rest, options)))):
+                answer = None if function in ALLOCATORS else intrinsics.evaluated(function, *rest, **options)
+                if answer is not None and not any(isinstance(leaf, np.ndarray) for leaf in nests.leaves(answer)):
+                    return answer
             return self.pure(function, *self.concrete(rest), **self._with_fixed_options(options))
         if isinstance(record, Composite):
             if not record.writes and _has_no_variable((rest, options)):

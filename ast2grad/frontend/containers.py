@@ -152,7 +152,10 @@ class Containers(Flow):
             return self.item(owner, self.index(index))
         if is_numeric(owner) and not type_of(owner).held_by(Holder.PYTHON):
             if type_of(owner).held_by(Holder.ARRAY) and index != ():
-                raise NotStatic("a view is taken of an array of no dimensions")
+                parts = index if type(index) is tuple else (index,)
+                if not all(part is None or part is ... for part in parts):
+                    raise NotStatic("an array of no dimensions is subscripted")
+                return self.pure(np.reshape, owner, (1,) * sum(part is None for part in parts))
             return self.pure(operator.getitem, self.pure(np.array, owner), self.index(index))
         if isinstance(owner, (tuple, list)) and type(index) is Value and _is_uniform(owner):
             owner = self.real_list(ListOf(), owner)
@@ -231,6 +234,8 @@ class Containers(Flow):
         items = self.items(source)
         if items.known is not None:
             return list(items.known)
+        if type(source) is Value and (length := self.externals.pinned_length(source)) is not None:
+            return [items.at(i) for i in range(length)]
         if (positions := self.positions(items, 64)) is None:
             raise NotStatic("the number of items is known only at run time")
         return [items.at(i) for i in positions]

@@ -105,6 +105,14 @@ class Externals:
         self.require(f"{name} == {number}")
         return number
 
+    def pinned_length(self, value: Value) -> int | None:
+        """The length of a short input array or list, which from now on must stay the same."""
+        name, sequence = self.inputs.get(value, ("", None))
+        if not isinstance(sequence, (list, np.ndarray)) or not np.ndim(sequence) or len(sequence) > _MOST_ITEMS:
+            return None
+        self.require(f"len({name}) == {len(sequence)}")
+        return len(sequence)
+
     def _input(self, name: str, value: Any, kind: Any, hint: str) -> Value:
         param = self.body.add_param(kind, hint if hint.isidentifier() else "x")
         self.inputs[param] = name, value

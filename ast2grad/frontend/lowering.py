@@ -6,9 +6,10 @@ are evaluated away. Whatever cannot be is a `NotStatic`, and the function then r
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gast
@@ -66,7 +67,8 @@ class Lowering(Expressions):
         """Lower `action` for the paths on which an exit flag is down."""
 
         def raised() -> None:
-            self.variables[flag] = True
+            # Outside a loop, the only way to skip anything is to have returned.
+            self.variables.update(dict.fromkeys([flag] if self.frame.loops else [SKIP, STOP, RETURNED], True))
 
         def down() -> None:
             self.variables.update({SKIP: False, STOP: False, RETURNED: False})
@@ -232,7 +234,8 @@ class Lowering(Expressions):
         first = self.test(node.test)
         self.locate(node)
         if first is not False:
-            self.loop(node, first, assigned_names([node.test, *node.body]), body)
+            with self._looping():
+                self.loop(node, first, assigned_names([node.test, *node.body]), body)
             if isinstance(node.test, gast.Constant) and not breaks(node.body):
                 self._leave(self.variables[RESULT])
         self._after_loop(node)
@@ -245,8 +248,18 @@ class Lowering(Expressions):
         source = self.evaluate(node.iter)
         self.locate(node)
         is_library = not self.is_users and not self.is_generated
-        self.for_each(node, source, assigned_names([node.target, *node.body]), body, unroll=is_library)
+        with self._looping():
+            self.for_each(node, source, assigned_names([node.target, *node.body]), body, unroll=is_library)
         self._after_loop(node)
+
+    @contextlib.contextmanager
+    def _looping(self) -> Iterator[None]:
+        frame = self.frame
+        frame.loops += 1
+        try:
+            yield
+        finally:
+            frame.loops -= 1
 
     def _after_loop(self, node: Any) -> None:
         stopped, returned = self.variables[STOP], self.variables[RETURNED]

@@ -46,6 +46,7 @@ class Frame:
     caller: Position | None
     parent: Frame | None = None
     variables: dict[str, Any] = field(default_factory=dict)
+    loops: int = 0  # How many of its loops are being lowered.
 
 
 @dataclass(eq=False)

@@ -16,6 +16,8 @@ from . import inference, types
 from .nodes import DIM, Block, Op, Value, ndim, values_in
 from .types import Holder, Numeric, Type
 
+ALLOCATORS = (np.zeros, np.ones, np.empty, np.eye)  # Never worth calling at compile time.
+
 
 class Builder:
     def __init__(self, block: Block) -> None:
@@ -86,7 +88,7 @@ class Builder:
 
 def folded(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The number that a pure call on constants gives. None if it gives anything else, warns or raises."""
-    if target in (np.zeros, np.ones, np.empty, np.eye):
+    if target in ALLOCATORS:
         return None
     try:
         with warnings.catch_warnings(), np.errstate(all="raise"):

@@ -15,12 +15,13 @@ from .. import nests, runtime
 from ..errors import NotStatic
 from ..origin import public_name
 from . import types
-from .nodes import Value, type_of, values_in
+from .nodes import Value, key_of, type_of, values_in
 from .types import Holder, Kind, ListOf, Numeric, Opaque
 
 # The side of each array, the value of each integer and that of each float. No one choice suits every function.
 _TRIALS = [(2, 2, 0.5), (3, 3, 1.5), (3, 1, 0.5), (3, 0, 0.5)]
 _MOST_COMBINATIONS = 64
+_MOST_KNOWN = 20_000
 _known: dict[Any, Any] = {}
 
 
@@ -63,17 +64,19 @@ def _choices(kind: Any, trial: tuple[int, int, float]) -> list[Any]:
 
 def result_type(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A type, or a tuple of them."""
-    signature = nests.map_leaves(lambda x: _describe(x.type) if type(x) is Value else (type(x), x), (args, kwargs))
-    key = target, repr(signature)
-    if key not in _known:
-        _known[key] = _infer(target, args, kwargs)
-    return _known[key]
+    key = target, key_of((args, kwargs), _described)
+    if (known := _known.get(key)) is None:
+        if len(_known) > _MOST_KNOWN:
+            _known.clear()
+        known = _known[key] = _infer(target, args, kwargs)
+    return known
 
 
-def _describe(kind: Any) -> Any:
-    if isinstance(kind, ListOf):
-        kind.is_read = True
-    return str(kind)
+def _described(value: Value) -> Any:
+    if not isinstance(value.type, ListOf):
+        return value.type
+    value.type.is_read = True
+    return ListOf, value.type.element
 
 
 def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

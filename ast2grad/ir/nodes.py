@@ -7,7 +7,7 @@ target is the very function to call, or one of the intrinsics below.
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -211,7 +211,29 @@ def _clone(block: Block, twins: dict[Value, Value]) -> Block:
 
 
 def values_in(nest: Any) -> list[Value]:
-    return [leaf for leaf in nests.leaves(nest) if type(leaf) is Value]
+    """The leaves that are values. The passes spend much of their time here, hence no `nests.leaves`."""
+    if type(nest) is Value:
+        return [nest]
+    if type(nest) is slice or type(nest) is dict:
+        nest = (nest.start, nest.stop, nest.step) if type(nest) is slice else tuple(nest.values())
+    found = []
+    for item in nest if isinstance(nest, (tuple, list)) else ():
+        if type(item) is Value:
+            found.append(item)
+        elif isinstance(item, (tuple, list, slice, dict)):
+            found += values_in(item)
+    return found
+
+
+def key_of(nest: Any, leaf: Callable[[Value], Any]) -> Any:
+    """Something hashable that is equal for equal nests. Constants such as 1, 1.0 and True, or 0.0 and -0.0, differ."""
+    if type(nest) is Value:
+        return leaf(nest)
+    if type(nest) is slice or type(nest) is dict:
+        return type(nest), key_of((nest.start, nest.stop, nest.step) if type(nest) is slice else [*nest.items()], leaf)
+    if isinstance(nest, (tuple, list)):
+        return type(nest), *[key_of(item, leaf) for item in nest]
+    return type(nest), nest if type(nest) is int or callable(nest) else repr(nest)
 
 
 def free_values(blocks: list[Block]) -> list[Value]:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from .. import nests
 from ..analysis import effects
 from ..analysis.aliases import Aliases
-from ..ir.nodes import Block, Op, Value, is_mutable, is_numeric
+from ..ir.nodes import Block, Op, Value, is_mutable, is_numeric, key_of
 
 
 def share_common(body: Block) -> bool:
@@ -13,10 +12,7 @@ def share_common(body: Block) -> bool:
     replacements: dict[Value, Value] = {}
 
     def key(op: Op) -> Any:
-        def leaf(item: Any) -> Any:
-            return id(replacements.get(item, item)) if type(item) is Value else (type(item), item)
-
-        return op.target, repr(nests.map_leaves(leaf, (op.args, op.kwargs)))
+        return op.target, key_of((op.args, op.kwargs), lambda value: replacements.get(value, value))
 
     def run(block: Block, lasting: dict[Any, Op]) -> None:
         until_a_write: dict[Any, Op] = {}

@@ -34,6 +34,8 @@ def rewrite(body: Block, visit: Visitor) -> bool:
                 block.ops.append(op)
                 continue
             changed = True
+            for new_op in block.ops[mark:]:  # An analysis made before this pass may have named a value since replaced.
+                new_op.args = nests.map_leaves(current, new_op.args)
             for old, new in zip(op.results, results):
                 replacements[old] = new
                 if type(new) is Value and not new.name:

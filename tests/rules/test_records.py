@@ -10,7 +10,7 @@ from ast2grad import nests, trees
 from ast2grad.origin import public_name
 from ast2grad.rules import registry
 from ast2grad.rules.samples import Drawn, Made
-from tests.harness import check, define
+from tests.harness import check, define, settings
 
 for library in list(registry._deferred):
     importlib.import_module(library)
@@ -79,4 +79,7 @@ def test_record_agrees_with_finite_differences(function, record):
             programs.append(as_program(function, sample, np.random.default_rng(1)))
     assert programs, "no sample fits this function"
     for program, values in programs:
-        check(program, *values)
+        with settings(compiling=False):
+            check(program, *values)
+        with settings(verifying=False):  # The compiler inlines the same rules. Its own tests take it to second order.
+            check(program, *values, order=1)
