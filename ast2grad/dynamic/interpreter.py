@@ -269,7 +269,8 @@ class Interpreter(Protocols):
                 return self.call(record.for_complex, *args, **kwargs)
             return function(*args, **kwargs)
         given = (*args, *kwargs.values())
-        if not any(map(kinds.is_lazy, given)) and not any(map(self.tracks, reachable(*given))):
+        is_active = (given and self.tracks(given[0])) or any(map(kinds.is_lazy, given))
+        if not is_active and not any(map(self.tracks, reachable(*given))):
             if isinstance(record, Composite) and record.writes:
                 self._before_write(given[0])
             elif bool not in map(type, args) and not any(name.startswith(_MAY_WRITE) for name in kwargs):
@@ -313,6 +314,8 @@ class Interpreter(Protocols):
                 return self.operand(value, or_else=functools.partial(self.opaque, function, args, kwargs))
             elif is_ruled:
                 value = bound[name] = self.operand(value)
+            elif value is None or type(value) is bool:
+                continue
             elif name not in record.steps and any(trees.is_floating(x) and self.tracks(x) for x in reachable(value)):
                 return self.opaque(function, args, kwargs, f"the argument {name} of {public_name(function)}")
             if is_ruled and (odd := [x for x in nests.leaves(value) if not kinds.is_operand(x)]):
@@ -366,7 +369,7 @@ class Interpreter(Protocols):
 
     def update_array(self, array: np.ndarray, how: Operator, value: Any) -> np.ndarray:
         assert how.in_place is not None
-        if self.may_run_as_it_is(None, (array, value), {}):
+        if not self.tracks(array) and self.may_run_as_it_is(None, (array, value), {}):
             self._before_write(array)
         else:
             result = self.op(array, how.symbol, value)

@@ -99,6 +99,8 @@ def is_unusual_array(value: Any) -> bool:
 
 
 def is_operand(value: Any) -> bool:
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "fciub"
     if isinstance(value, (float, int, complex)) or value is None:
         return True
     return type(value) in NUMBERS and not is_unusual_array(value)

@@ -6,6 +6,7 @@ So the backward pass never touches the user's arrays, and can run any number of 
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -120,12 +121,17 @@ class Tape(Level):
             return self.below(function, *call[0], **call[1])
         result, outputs = self.evaluate(function, call, slots)
         if any(outputs):
-            known = {**bound, "out": result}
-            saved = {
-                key: _frozen(known[key]) for name in slots for key in reads(record.derivatives[name]) if key != "dout"
-            }
+            saved: dict[str, Any] = {}
+            borrowed: list[Any] = []
+            for key in _read_by(record, *slots):
+                value = saved[key] = result if key == "out" else bound[key]
+                if isinstance(value, (list, tuple)):  # Copied at once, since nothing sees a list change.
+                    saved[key] = nests.map_leaves(lambda leaf: leaf, value)
+                    borrowed += nests.leaves(value)
+                else:
+                    borrowed.append(value)
             several = result if isinstance(result, (tuple, list)) else None
-            self.record(Tape._primitive, saved, record, slots, outputs, several, borrowed=nests.leaves(saved))
+            self.record(Tape._primitive, saved, record, slots, outputs, several, borrowed=borrowed)
         return result
 
     def _primitive(self, saved: Any, record: Primitive, slots: Any, outputs: list[Any], several: Any) -> None:
@@ -227,6 +233,9 @@ class Tape(Level):
         if target.buffer.d is None:
             return
         call = self.derive
+        if index is ... and type(target) is Buffer and type(source) is Buffer and source is not target and not adding:
+            source.add(call, self.fit(target.take(call), source.value))  # As after `a += b`: the shadow just moves.
+            return
         shadow = target.shadow(call)
         d = call(operator.getitem, shadow, index) if source else None
         if isinstance(d, np.ndarray) and is_basic(index):
@@ -275,9 +284,10 @@ def _is_complex(d: Any) -> bool:
     return d.dtype.kind == "c" if type(d) is np.ndarray else isinstance(d, (complex, np.complexfloating))
 
 
-def _frozen(value: Any) -> Any:
-    """Lists are copied at once, since nothing sees them change."""
-    return nests.map_leaves(lambda leaf: leaf, value) if isinstance(value, (list, tuple)) else value
+@functools.cache
+def _read_by(record: Primitive, *names: str) -> tuple[str, ...]:
+    """What the rules of the named arguments need to have saved."""
+    return tuple({key: None for name in names for key in reads(record.derivatives[name]) if key != "dout"})
 
 
 def own_index(index: Any) -> Any:
