@@ -29,7 +29,7 @@ class Activity:
         unknown = []
         for op in aliases.start:
             for source, target, is_known in _flows(op):
-                if _carries(source, target):
+                if carries(source, target):
                     onward[self._node(source)].append(self._node(target))
                     back[self._node(target)].append(self._node(source))
                     unknown += [] if is_known else [(op, source, target)]
@@ -41,6 +41,10 @@ class Activity:
 
     def _node(self, value: Value) -> Value:
         return self._aliases.class_of(value) if self._aliases.is_written(value) else value
+
+    def flows_through(self, op: Op) -> bool:
+        """Whether a pure operation has a derivative. Its result may be active only because it is written to later."""
+        return any(value in self and carries(value, result) for value in op.operands() for result in op.results)
 
     def __contains__(self, operand: Any) -> bool:
         return type(operand) is Value and self._node(operand) in self._active
@@ -60,12 +64,12 @@ def number_type(value: Value) -> Numeric | None:
     return kind if isinstance(kind, Numeric) else None
 
 
-def _carries(source: Value, target: Value) -> bool:
+def carries(source: Value, target: Value) -> bool:
     """An integer has a derivative only if it is computed from a differentiated integer."""
     before, after = number_type(source), number_type(target)
     if before is None or after is None:
         return False
-    return after.may_be("fc") or (after.may_be("iu") and before.may_be("iu"))
+    return after.may_be("fc") or (after.may_be("iu") and before.is_always("iu"))
 
 
 def _flows(op: Op) -> Iterator[tuple[Value, Value, bool]]:

@@ -10,16 +10,17 @@ import numpy as np
 
 from .. import nests, runtime
 from ..analysis import effects, views
-from ..analysis.activity import Activity
+from ..analysis.activity import Activity, carries
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.nodes import LIST, REPEAT, Block, Function, Op, Value, is_list, is_numeric, ndim, type_of, values_in
+from ..ir.nodes import LIST, REPEAT, TURN, Block, Function, Op, Value, is_list, is_numeric, ndim, type_of, values_in
 from ..ir.types import ListOf
 from ..rules.registry import Form, Primitive
-from .inlining import converted, derived_name, inline_rule, zeros_like
+from .inlining import conjugated, converted, derived_name, inline_rule, zeros_like
+from .reverse import reverse
 
 
 def forward(function: Function, inputs: Sequence[Value], outputs: Sequence[Any]) -> None:
@@ -102,10 +103,9 @@ class _Pusher:
             self._set(op.result, self.builder.emit(list.pop, (tangent,), results=[tangent.type.element]).result)
             return
         value = op.args[-1]
-        is_step = not is_list(target) and not target.type.may_be("fc") and not type_of(value).may_be("iu")
         if is_list(target):
             d = self.tangent(value, target.type.element)
-        elif value in self.activity and not is_step:
+        elif value in self.activity and carries(value, target):
             d = self.tangents[value]
             d = d if target.type.may_be("c") or not type_of(d).may_be("c") else self.builder.pure(np.real, d)
         elif op.target is operator.setitem:
@@ -125,7 +125,7 @@ class _Pusher:
             )
         if views.shares_derivative(self.aliases, first):
             return self._set(first, builder.pure(op.target, self.tangents[op.args[0]], *op.args[1:], **op.kwargs))
-        ds = self._contributions(op) if any(value in self.activity for value in op.operands()) else []
+        ds = self._contributions(op) if self.activity.flows_through(op) else []
         for k, result in enumerate(op.results):
             if result in self.activity:
                 self._set(result, self._total(op, result, [d[k] for d in ds if d[k] is not None]))
@@ -172,12 +172,35 @@ class _Pusher:
             args, kwargs = record.parameters.replace(op.args, op.kwargs, changes)
             return self.builder.pure(_GUARDED.get(op.target, op.target), *args, **kwargs)
         if record.form is not Form.ELEMENTWISE and name not in record.tangents:
-            raise NotStatic("a tangent has to be found by transposing a rule", op.position)
+            return self._transposed(op, record.derivatives[name], bound, tangent)
         known = {**bound, "out": op.outcome, "dout": tangent, "tangent": tangent}
         d = inline_rule(self.builder, op, record.tangents.get(name, record.derivatives[name]), known.__getitem__)
         if record.form is Form.ELEMENTWISE and not self.shapes.same(bound[name], op.results[0]):
             return self.builder.pure(np.broadcast_to, d, self.builder.shape(op.results[0]))
         return d
+
+    def _transposed(self, op: Op, rule: Any, bound: dict[str, Any], tangent: Any) -> list[Any]:
+        """A reverse rule is linear in its cotangent, so its own reverse pass is the forward rule."""
+        builder, block = self.builder, Block()
+        douts = [block.add_param(types.adjoint(result.type)) for result in op.results]
+        known = {**bound, "out": op.outcome, "dout": nests.with_leaves(op.layout, douts)}
+        with builder.inside(block):
+            block.yields = [ds := list(nests.leaves(inline_rule(builder, op, rule, known.__getitem__)))]
+        tangents = list(nests.leaves(tangent))
+        # Without branches, loops or writes, the two passes can simply run one after the other.
+        is_straight = not any(inner.blocks or effects.has_effect(inner) for inner in block.ops)
+        if not is_straight or list(map(ndim, ds)) != list(map(ndim, tangents)):
+            raise NotStatic("a tangent has to be found by transposing a rule at run time", op.position)
+        reverse(Function("rule", block), douts, ds, into_shadows=False)
+        turn = next(inner for inner in block.ops if inner.target is TURN)
+        given = {dout: zeros_like(builder, result) for dout, result in zip(douts, op.results)}
+        for seed, each in zip(turn.results, tangents):
+            given[seed] = converted(builder, conjugated(builder, each), seed.type)
+        block.substitute(given)
+        for inner in block.ops:
+            if inner is not turn:
+                builder.append(inner)
+        return [conjugated(builder, d) for d in block.yields[0]]
 
     def _total(self, op: Op, result: Value, parts: list[Any]) -> Any:
         builder = self.builder

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import nests, runtime
 from ..analysis import effects
-from ..analysis.activity import Activity
+from ..analysis.activity import Activity, carries
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..errors import NotStatic
@@ -200,7 +200,7 @@ class _Reverser:
         if adjoints.is_zero(array):
             return
         shadow, index, d = adjoints.shadow(array), adjoints.snapshot(index, op), None
-        if value in self.activity:
+        if value in self.activity and carries(value, array):
             d = builder.item(shadow, index)
             same_shape = inference.is_basic(index) and self.shapes.same_as_part(value, array, index)
             if ndim(d) and inference.is_basic(index):
@@ -209,7 +209,7 @@ class _Reverser:
             builder.emit(operator.setitem, (shadow, index, 0.0))
             if d is not None and inference.may_repeat(index):
                 d = builder.pure(np.where, builder.pure(runtime.stored, builder.shape(array), index), d, 0.0)
-        if d is not None and (array.type.may_be("fc") or value.type.may_be("iu")):
+        if d is not None:
             d = self._summed_to(d, value, same_shape)
             adjoints.add(value, builder.pure(operator.neg, d) if op.target is SUBTRACT_FROM else d)
 
@@ -220,7 +220,7 @@ class _Reverser:
         if adjoints.is_window(op.results[0]):
             return None
         ds = list(map(adjoints.final, op.results))
-        if all(d is None for d in ds) or not any(value in self.activity for value in op.operands()):
+        if all(d is None for d in ds) or not self.activity.flows_through(op):
             return None
         if op.target is operator.getitem:
             return self._read(op, ds[0])

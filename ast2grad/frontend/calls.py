@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import nests
-from ..errors import NotStatic, SourceError
+from ..errors import NotStatic, SourceError, UnsupportedError
 from ..ir import inference
 from ..ir.builder import ALLOCATORS
 from ..ir.nodes import Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
@@ -193,8 +193,28 @@ class Calls(Containers, abc.ABC):
         args, kwargs = record.parameters.replace(args, kwargs, self._with_fixed_options(bound))
         return self.pure(function, *args, **kwargs)
 
+    def _require_real_power(self, base: Any, exponent: Any) -> None:
+        """Python alone turns a fractional power of a negative number into a complex one, which no type here allows."""
+        kinds = type_of(base), type_of(exponent)
+        is_fractional = kinds[1].may_be("f") and (type(exponent) is Value or exponent % 1)
+        if not is_fractional or not all(kind.held_by(Holder.PYTHON) and not kind.may_be("c") for kind in kinds):
+            return
+        message = "a fractional power of a negative Python number is complex; convert the base with complex() first"
+
+        def check_exponent() -> None:
+            self.raise_if(
+                self.pure(operator.gt, self.pure(operator.mod, exponent, 1.0), 0.0), UnsupportedError, message
+            )
+
+        if type(is_negative := self.pure(operator.lt, base, 0)) is Value:
+            self.branch(is_negative, check_exponent, lambda: None)
+        elif is_negative:
+            check_exponent()
+
     def binary(self, function: Any, left: Any, right: Any) -> Any:
         if is_numeric(left) and is_numeric(right):
+            if function is operator.pow and self.is_users:
+                self._require_real_power(left, right)
             return self.pure(function, left, right)
         if function is operator.mul and isinstance(right, (tuple, list)) and inference.is_index(left):
             left, right = right, left

@@ -12,11 +12,8 @@ from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import (
     ADD_TO,
-    IF,
     LIST,
-    RAISE,
     SUBTRACT_FROM,
-    Block,
     Value,
     is_list,
     is_numeric,
@@ -247,9 +244,9 @@ class Containers(Flow):
             return items
         length = self.length(source)
         for compare, message in [(operator.gt, "too many"), (operator.lt, "not enough")]:
-            with self.inside(Block()) as arm:
-                self.emit(RAISE, (self.exception(ValueError, f"{message} values to unpack (expected {count})"),))
-            self.emit(IF, (self.pure(compare, length, count),), blocks=[arm, Block()])
+            self.raise_if(
+                self.pure(compare, length, count), ValueError, f"{message} values to unpack (expected {count})"
+            )
         return [self.subscript(source, i) for i in range(count)]
 
 

@@ -257,14 +257,16 @@ class Flow(Builder):
     def exception(self, cls: Any, *args: Any) -> Value:
         return self.emit(cls, args, results=[types.Opaque(cls)]).result
 
+    def raise_if(self, condition: Any, cls: type, message: str) -> None:
+        with self.inside(Block()) as arm:
+            self.emit(RAISE, (self.exception(cls, message),))
+        self.emit(IF, (condition,), blocks=[arm, Block()])
+
     def assigned_value(self, name: str, variable: Any) -> Any:
         """The value of a variable that is being read."""
         if isinstance(variable, Maybe):
             message = f"cannot access local variable {name!r} where it is not associated with a value"
-            arm = Block()
-            with self.inside(arm):
-                self.emit(RAISE, (self.exception(UnboundLocalError, message),))
-            self.emit(IF, (variable.is_set,), blocks=[Block(), arm])
+            self.raise_if(self.negated(variable.is_set), UnboundLocalError, message)
             variable = variable.value
         if isinstance(variable, Unusable):
             raise NotStatic(variable.reason)

@@ -292,9 +292,9 @@ def make_namedtuple(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 # Functions that stand for syntax, and those with effects
 
 
-@handles(*[each.function for each in BINARY.values()])
+@handles(pow, *[each.function for each in BINARY.values()])
 def _operator(low: Calls, function: Any, left: Any, right: Any) -> Any:
-    return low.binary(function, left, right)
+    return low.binary(operator.pow if function is pow else function, left, right)
 
 
 def _add_at(low: Calls, function: Any, array: Any, index: Any, value: Any) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 import gast
 
+from .. import trees
 from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import Block, Value, is_list, is_mutable, ndim, type_of
@@ -23,7 +24,7 @@ from .flow import RESULT, RETURNED, SKIP, STOP, Raised
 from .intrinsics import evaluated
 from .operators import BINARY
 from .scopes import always_exits, assigned_names, breaks, is_generator
-from .values import UNSET, Built, Frame, Items
+from .values import UNSET, Built, External, Frame, Items
 
 _MOST_UNROLLED = 16
 
@@ -121,8 +122,9 @@ class Lowering(Expressions):
             self.locate(node)
             self.assign(target, self._augmented(old, function, value))
             return
-        if not isinstance(target, gast.Subscript):
-            raise NotStatic("an attribute is assigned")
+        if isinstance(target, gast.Attribute):
+            self._update_attribute(node, function)
+            return
         owner, index = self.evaluate(target.value), self.evaluate(target.slice)
         self.locate(target)
         index = self.index(index) if ndim(owner) else index
@@ -135,8 +137,20 @@ class Lowering(Expressions):
             if old is not owner:
                 old.op.is_users = False  # The update makes the same check on the index.
             self.update(owner, index, function, value)
-        else:
-            self.store(owner, index, self._augmented(old, function, value))
+        elif (new := self._augmented(old, function, value)) is not old or not isinstance(owner, (list, dict)):
+            self.store(owner, index, new)
+
+    def _update_attribute(self, node: Any, function: Any) -> None:
+        """`owner.name += value` for an array, which leaves the attribute as it is."""
+        owner, name = self.evaluate(node.target.value), node.target.attr
+        cls = type(owner.value) if isinstance(owner, External) else None
+        old = self.attribute(owner, name)
+        is_plain = cls and cls.__setattr__ is object.__setattr__ and name in trees.attributes(owner.value)
+        if not is_plain or not ndim(old):
+            raise NotStatic("an attribute is assigned")
+        value = self.evaluate(node.value)
+        self.locate(node)
+        self.update(old, ..., function, value)
 
     def _augmented(self, old: Any, function: Any, value: Any) -> Any:
         if ndim(old):

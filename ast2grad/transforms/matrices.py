@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from .. import trees
+from ..compiler.cache import program_for
 from ..dynamic import cotangents
 from ..dynamic.interpreter import Interpreter, ambient
 from ..errors import Ast2GradError, UnsupportedError
 from ..interception import intercepted
 from ..runtime import adjoint_dtype
 from .base import Transformed, definition_of
+from .forward import jvp
 from .options import Argnums, Options, positional
 from .recorded import Recorded
 from .reverse import Gradient, vjp
@@ -133,10 +135,11 @@ class HessianProduct(Transformed):
         cotangents.paired(x, v, "v")
         v = trees.map_numbers(lambda leaf: _call(trees.copy_number, leaf), v)  # The function may write to it.
         gradient = Gradient(self.function, 0, self.options, with_value=False)
-        _, pullback = vjp(
-            functools.partial(gradient, **kwargs) if kwargs else gradient, x, *rest, argnums=0, **vars(self.options)
-        )
-        return pullback(v)[0]
+        function = functools.partial(gradient, **kwargs) if kwargs else gradient
+        # The Hessian is symmetric, so either direction will do. Forward is quicker, but only reverse passes hooks.
+        if (found := program_for(gradient, (x, *rest), kwargs)) and not found[0].refusal:
+            return jvp(function, (x, *rest), (v, *[None] * len(rest)), **vars(self.options))[1]
+        return vjp(function, x, *rest, argnums=0, **vars(self.options))[1](v)[0]
 
 
 def jacobian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ast2grad as ag
-from tests.harness import check, define
+from tests.harness import check, define, settings
 
 GAIN = 2.0
 opaque = ag.primitive(lambda x: x * 2.0)
@@ -200,6 +200,9 @@ def test_complex_values():
     check(lambda x, z: abs(np.sum(np.exp(1j * x) * z)), np.ones(2), 1 + 2j)
 
 
-@pytest.mark.xfail(reason="compiled code takes a power of a Python float to be real")
-def test_root_of_a_negative_python_float_is_complex():
-    check(lambda x: (x * (-x) ** 0.5).imag, 1.5)
+def test_root_of_a_negative_python_float_is_right_or_refused():
+    with settings(compiling=False):
+        check(lambda x: (x * (-x) ** 0.5).imag, 1.5)
+    with pytest.raises(ag.UnsupportedError, match=r"convert the base with complex\(\)"):
+        ag.grad(lambda x: (x * (-x) ** 0.5).imag)(1.5)
+    check(lambda x: (x * complex(-x) ** 0.5).imag + (-x) ** 2.0, 1.5)
