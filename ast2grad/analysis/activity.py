@@ -74,12 +74,13 @@ def carries(source: Value, target: Value) -> bool:
 
 def _flows(op: Op) -> Iterator[tuple[Value, Value, bool]]:
     """Each operand with a value that it contributes to, and whether that contribution has a known derivative."""
-    for own, sources in op.merges():
-        yield from ((source, own[0], True) for source in values_in(sources))
+    for own, incoming in op.merges():
+        yield from ((source, own[0], True) for source in values_in(incoming))
         yield from ((a, b, True) for a in own for b in own if a is not b)
     if op.blocks or op.target is marks.stop_gradient:
         return
-    sources, targets, unknown = [], op.results, []
+    sources: Any = []
+    targets, unknown = op.results, []
     if op.target in effects.TAKES_FROM_LIST or op.target is REPEAT:
         sources = op.args[:1]
     elif written := effects.written(op):

@@ -33,7 +33,8 @@ def inline_rule(builder: Builder, op: Op, rule: Callable[..., Any], argument: Ca
     """Emit the body of `rule`, which belongs to `op`. `argument` gives the value of each name it asks for."""
     args = tuple(map(argument, reads(rule)))
     kind = _MathLowering if getattr(op.target, "__module__", None) == "math" else Lowering
-    mark, lists = len(builder.block.ops), {}
+    mark = len(builder.block.ops)
+    lists: dict[Any, Any] = {}
     while True:
         externals = Externals(Block())
         lowering = kind(builder.block, externals, lists)

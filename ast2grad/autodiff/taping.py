@@ -21,8 +21,8 @@ from ..ir.nodes import DIM, FOR, LIST, TURN, Block, Function, Op, Value, is_list
 from ..ir.types import ListOf
 from ..rules.registry import Aliasing
 
-_CHEAP = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, operator.floordiv, operator.mod)
-_CHEAP += (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, min, max, DIM)
+_ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, operator.floordiv, operator.mod)
+_CHEAP = (*_ARITHMETIC, *effects.COMPARISONS, min, max, DIM)
 _MOST_STEPS = 2  # About what a push and a pop cost.
 
 
@@ -142,7 +142,7 @@ class _Splitter:
             )
             self.stacks.append(stack)
             self.additions[value.op or value.block].append(
-                Op(list.append, (stack.result, value), position=value.op and value.op.position)
+                Op(list.append, (stack.result, value), position=value.op.position if value.op else None)
             )
             twin.name, twin.known = twin.name or _described(value), self.shapes.portable(value)
             self.prologues[mirror].append(Op(list.pop, (self._fetch(stack.result),), results=[twin]))

@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import nests
 from ..analysis import effects
+from ..analysis.aliases import Aliases
 from ..errors import Position
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..ir import nodes
@@ -28,7 +29,7 @@ _LARGEST_EXPRESSION = 24
 
 
 def emit(function: Function, namespace: Namespace, commented: bool = False) -> ast.FunctionDef:
-    """Each statement of the result has a `position` attribute. With `commented`, they are headed by the user's lines."""
+    """Each statement of the result has a `position`. With `commented`, they are headed by the user's lines."""
     function = function.clone()
     _gather_shapes(function.body)
     return _Emitter(function, namespace, commented).definition()
@@ -62,14 +63,10 @@ def _gather_shapes(body: Block) -> None:
 
 def _inlined(body: Block) -> set[Op]:
     """The operations that are printed inside the expression that uses them."""
-    users: dict[Value, list[Op | Block]] = defaultdict(list)
-    for block in body.all_blocks():
-        for user, values in [*((op, op.operands()) for op in block.ops), (block, values_in(block.yields))]:
-            for value in values:
-                users[value].append(user)
+    users = Aliases(body).uses
     inlined: set[Op] = set()
     for block in body.all_blocks():
-        places: dict[Op | Block, int] = {op: k for k, op in enumerate(block.ops)} | {block: len(block.ops)}  # type: ignore[assignment]
+        places: dict[Op | Block, int] = {op: k for k, op in enumerate(block.ops)} | {block: len(block.ops)}
         barriers = [k for k, op in enumerate(block.ops) if op.blocks or effects.has_effect(op)]
         sizes: dict[int, int] = defaultdict(int)
         for k, op in reversed(list(enumerate(block.ops))):
@@ -121,10 +118,10 @@ class _Emitter:
             )
         body = self._block(function.body)
         result = function.body.yields[0]
-        last = next((value.op.position for value in values_in(result) if value.op in self.inlined), None)  # type: ignore[union-attr]
+        last = next((value.op.position for value in values_in(result) if value.op in self.inlined), None)
         body.append(_at(ast.Return(self.expression(result)), last))
         arguments = ast.arguments([], [ast.arg(name, None) for name in params], None, [], [], None, [])
-        return ast.FunctionDef(function.name, arguments, head + body, [], None)  # type: ignore[call-overload, no-any-return]
+        return ast.FunctionDef(function.name, arguments, head + body, [], None)
 
     # Statements
 
@@ -163,7 +160,7 @@ class _Emitter:
         while ready := [name for name in moves if not any(name in reads[other] for other in moves if other != name)]:
             for name in ready:
                 source = moves.pop(name)
-                place = source.op.position if type(source) is Value and source.op in self.inlined else position  # type: ignore[union-attr]
+                place = source.op.position if type(source) is Value and source.op in self.inlined else position
                 body.append(self._assign(ast.Name(name), self.expression(source), place, source))
         if moves:
             values = self.expression(tuple(moves.values()))

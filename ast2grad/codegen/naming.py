@@ -1,4 +1,4 @@
-"""Giving SSA values Python names: the user's wherever possible, and one name for values that are never alive together."""
+"""Giving SSA values Python names: the user's wherever possible, shared by values that are never alive together."""
 
 from __future__ import annotations
 
@@ -112,7 +112,8 @@ class Names:
         return self._assignment(targets, (*op.inits, *op.header[: len(condition)]), top | header)
 
     def _assign(self, reserved: set[str]) -> dict[Value, str]:
-        taken, names = reserved | set(self._hints.values()), {}
+        taken = reserved | set(self._hints.values())
+        names: dict[Value, str] = {}
         spellings: dict[str, list[str]] = {}
         for value, hint in self._hints.items():
             options = spellings.setdefault(hint, [] if hint in reserved or keyword.iskeyword(hint) else [hint])

@@ -24,7 +24,7 @@ def comment(text: str) -> Comment:
     return node
 
 
-class _Generator(SourceGenerator):  # type: ignore[misc]
+class _Generator(SourceGenerator):
     def visit_Comment(self, node: Comment) -> None:
         self.statement(node, f"# {node.text}")
 

@@ -26,7 +26,7 @@ def runnable(function: Function, backend: str, guarded: bool = True) -> tuple[Fu
 
 
 class Pair:
-    """A forward and a backward function. `inputs` and `outputs` are places among the parameters and the result's leaves.
+    """A forward and a backward function. `inputs` and `outputs` number parameters and leaves of the result.
 
     `forward(*params)` gives `(result, saved)`, and `backward(saved, *cotangents)` a gradient per input. With
     `into_shadows` it takes the input arrays' shadows as well, and adds to those instead.

@@ -1,4 +1,4 @@
-"""A gradient taken inside the function being compiled: its text is generated, then parsed and inlined like any other."""
+"""A gradient taken inside the function being compiled: its text is generated, parsed and inlined."""
 
 from __future__ import annotations
 

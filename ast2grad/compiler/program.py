@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from .. import nests
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
+from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
 from ..frontend.lowering import lower_call
@@ -17,6 +18,7 @@ from ..frontend.values import Restart
 from ..ir.nodes import Block, Function, is_mutable
 from ..optimize import Settings, optimize
 from ..subscripts import overlap
+from .derivatives import primal_module
 from .nesting import Nesting, returnable
 
 T = TypeVar("T")
@@ -76,6 +78,10 @@ class Program:
     def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:
         """Whether the arrays that are written to overlap no other input, as the compiler assumed."""
         return not any(overlap(inputs[k], inputs[other]) for k in self.written for other in self.arrays if other != k)
+
+    def primal(self, backend: str) -> Module | NotStatic:
+        """The function itself, without any derivative."""
+        return self.refusal or self.product(backend, lambda: primal_module(self.function, backend))
 
     def product(self, key: Any, make: Callable[[], T]) -> T | NotStatic:
         """Something generated from this program, made once."""

@@ -12,7 +12,7 @@ import numpy as np
 from .. import nests, trees
 from ..codegen.module import with_users_lines
 from ..compiler.cache import program_for
-from ..compiler.derivatives import Pair, primal_module, tangent_module
+from ..compiler.derivatives import Pair, tangent_module
 from ..compiler.program import Program
 from ..errors import NotStatic
 from ..frontend.externals import is_fixed
@@ -33,7 +33,7 @@ class _Call:
 
     def __init__(self, level: Level, program: Program, inputs: tuple[Any, ...]) -> None:
         self.level, self.program = level, program
-        self.inputs = [value.copy() if type(value) is list else value for value in inputs]
+        self.inputs: list[Any] = [value.copy() if type(value) is list else value for value in inputs]
         slots = [list(map(level.slot, x)) if type(x) is list else level.slot(x) for x in inputs]
         self.slots: dict[int, Any] = {k: slot for k, slot in enumerate(slots) if any(nests.leaves(slot))}
         self.outputs = [k for k, leaf in enumerate(program.results) if is_numeric(leaf) and type_of(leaf).may_be("fc")]
@@ -53,7 +53,8 @@ class _Call:
 
     def track(self, result: Any) -> tuple[Any, list[tuple[Slot | None, Any]]]:
         """The result, with a slot and the value for each output. One that is a view of an input needs no slot."""
-        leaves, outputs = list(nests.leaves(result)), []
+        leaves = list(nests.leaves(result))
+        outputs: list[tuple[Slot | None, Any]] = []
         roots = {id(root_of(self.inputs[k])) for k in self.program.arrays}
         for k in self.outputs:
             is_array = isinstance(leaves[k], np.ndarray)
@@ -94,7 +95,7 @@ def _without_variables(compiled: _Call, function: Any, call: Arguments) -> Any:
     if level.backend == "numpy":
         compiled.prepare_writes()
         return _run(level, function, *call[0], **call[1])
-    module = program.product(level.backend, lambda: primal_module(program.function, level.backend))
+    module = program.primal(level.backend)
     if isinstance(module, NotStatic):
         return NotImplemented
     compiled.prepare_writes()

@@ -25,7 +25,8 @@ from .scopes import local_names
 from .source import syntax_tree
 from .values import UNSET, Closure, External, Frame, Partial
 
-Args, Kwargs = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 
 _DEEPEST_CALL = 40
 _MOST_ACTIVATIONS = 6
@@ -223,7 +224,7 @@ class Calls(Containers, abc.ABC):
         if any(is_numeric(side) and not type_of(side).held_by(Holder.PYTHON) for side in (left, right)):
             return self.pure(function, self.operand(left), self.operand(right))
         if function is operator.add and type(left) is type(right) and isinstance(left, (tuple, list)):
-            return self.new_list(self.site, left + right) if isinstance(left, list) else left + right  # type: ignore[operator]
+            return self.new_list(self.site, left + right) if isinstance(left, list) else left + right
         if isinstance(left, str) and not values_in(right):
             return intrinsics.evaluated(function, left, self.concrete(right))
         raise NotStatic(f"an operator is applied to {describe(left)} and {describe(right)}")

@@ -116,8 +116,10 @@ class Externals:
     def _input(self, name: str, value: Any, kind: Any, hint: str) -> Value:
         param = self.body.add_param(kind, hint if hint.isidentifier() else "x")
         self.inputs[param] = name, value
-        if type(value) is np.ndarray or type(value) is int:
-            param.known = name if type(value) is int else tuple(f"{name}.shape[{k}]" for k in range(value.ndim))
+        if type(value) is np.ndarray:
+            param.known = tuple(f"{name}.shape[{k}]" for k in range(value.ndim))
+        elif type(value) is int:
+            param.known = name
         if name in self._origins:
             self.origins[param] = self._origins[name]
         return param

@@ -47,7 +47,7 @@ def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
                 raise Unmergeable
             return {key: zip_merge(a[key], b[key], merge) for key in a}
         items = [zip_merge(x, y, merge) for x, y in zip(a, b)]
-        if isinstance(a, Built):
+        if isinstance(a, Built) and isinstance(b, Built):
             b.block = None
             return a.merged(items)
         return nests.rebuild(a, items)

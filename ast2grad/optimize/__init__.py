@@ -1,8 +1,9 @@
 """Passes that keep a function's meaning. Each takes a body, changes it in place, and says whether it did."""
 
 import os
+from collections.abc import Callable
 
-from ..ir.nodes import Function
+from ..ir.nodes import Block, Function
 from ..ir.verify import verify
 from .algebra import simplify_algebra
 from .common import share_common
@@ -41,7 +42,7 @@ def optimize(function: Function) -> None:
         _run((share_common, remove_dead), function)
 
 
-def _run(passes: tuple, function: Function) -> bool:  # type: ignore[type-arg]
+def _run(passes: tuple[Callable[[Block], bool], ...], function: Function) -> bool:
     """Whether any pass made a change that may give the others more to do."""
     changed = False
     for each in passes:

@@ -9,7 +9,7 @@ from .common import is_shareable
 def hoist_invariants(body: Block) -> bool:
     aliases, changed = Aliases(body), False
     for block in reversed(body.all_blocks()):
-        ops = []
+        ops: list[Op] = []
         for op in block.ops:
             if op.is_loop and (moved := _invariants(op.blocks[0], aliases)):
                 op.blocks[0].ops = [inner for inner in op.blocks[0].ops if inner not in moved]

@@ -102,7 +102,8 @@ def _is_variable(value: Any, origin: tuple[Any, ...]) -> bool:
 
 def _without_cycles(tree: Any, path: list[Any]) -> list[Any]:
     """The direct way to what `path` reaches, perhaps through references back to an enclosing object."""
-    trail, keys = [tree], []
+    trail = [tree]
+    keys: list[Any] = []
     for key in path[:-1]:
         tree = tree[key] if isinstance(tree, (list, tuple, dict)) else getattr(tree, key)
         depth = next((k for k, above in enumerate(trail) if above is tree), None)

@@ -9,7 +9,6 @@ from typing import Any
 
 from ..codegen.module import with_users_lines
 from ..compiler.cache import program_for
-from ..compiler.derivatives import primal_module
 from ..compiler.nesting import Request
 from ..dynamic.interpreter import Interpreter, ambient
 from ..dynamic.reach import reachable
@@ -65,7 +64,7 @@ class Differentiable(Transformed):
         found, backend = program_for(self.function, args, kwargs), self.options.backend
         if found and not found[0].refusal and found[0].has_separate_memory(found[1]):
             program, inputs = found
-            module = program.product(backend, lambda: primal_module(program.function, backend))
+            module = program.primal(backend)
             if not isinstance(module, NotStatic):
                 try:
                     return module.functions[0](*inputs)

@@ -10,7 +10,6 @@ from typing import Any
 
 from ..codegen.text import comment, to_text
 from ..compiler.cache import program_for
-from ..compiler.derivatives import primal_module
 from ..dynamic.instrument import RUN, rewritten
 from ..errors import NotStatic, SourceError, UnsupportedError
 from ..frontend.guesses import plausible_arguments
@@ -78,7 +77,7 @@ def _primal(
     if found is None:
         return NotStatic("the function is not plain Python")
     program = found[0]
-    module = program.refusal or program.product(backend, lambda: primal_module(program.function, backend))
+    module = program.primal(backend)
     return module if isinstance(module, NotStatic) else (module.text, [program.function])
 
 

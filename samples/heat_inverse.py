@@ -1,0 +1,68 @@
+"""Recover a diffusivity field from one snapshot of the temperature, by gradient descent through an in-place solver."""
+
+import importlib.util
+import time
+
+import numpy as np
+
+import ast2grad as ag
+
+SIDE, STEPS, DT = 48, 60, 0.2
+
+
+def simulate(start, kappa):
+    u = start.copy()
+    for _ in range(STEPS):
+        lap = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4.0 * u[1:-1, 1:-1]
+        u[1:-1, 1:-1] += DT * kappa[1:-1, 1:-1] * lap
+    return u
+
+
+@ag.differentiable
+def misfit(kappa, start, observed):
+    return np.sum((simulate(start, kappa) - observed) ** 2)
+
+
+def best_time(function, *args):
+    function(*args)  # The first call compiles.
+    times = []
+    for _ in range(7):
+        began = time.perf_counter()
+        function(*args)
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def main():
+    y, x = np.mgrid[0 : 1 : SIDE * 1j, 0 : 1 : SIDE * 1j]
+    truth = 0.3 + 0.4 * np.exp(-((x - 0.6) ** 2 + (y - 0.4) ** 2) / 0.05)
+    start = np.sin(3 * np.pi * x) * np.sin(3 * np.pi * y) + np.sin(np.pi * x) * np.sin(2 * np.pi * y)
+    data = start, simulate(start, truth)
+    kappa = np.full((SIDE, SIDE), 0.3)
+
+    text = ag.source(misfit.grad, kappa, *data)
+    print(text[text.index("def misfit_backward") :])
+
+    direction, step = np.random.default_rng(0).normal(size=kappa.shape), 1e-6
+    estimate = (misfit(kappa + step * direction, *data) - misfit(kappa - step * direction, *data)) / (2 * step)
+    exact = np.vdot(misfit.grad(kappa, *data), direction)
+    print(f"slope along a random direction: {exact:.8f}, by finite differences {estimate:.8f}\n")
+    assert np.isclose(exact, estimate, rtol=1e-5)
+
+    velocity, first = np.zeros_like(kappa), misfit(kappa, *data)
+    for iteration in range(301):
+        loss, gradient = misfit.value_and_grad(kappa, *data)
+        if iteration % 50 == 0:
+            print(f"iteration {iteration:3}: loss {loss:.2e}, mean error in kappa {np.abs(kappa - truth).mean():.4f}")
+        velocity = 0.9 * velocity - 0.3 * gradient
+        kappa = np.clip(kappa + velocity, 0.05, 1.2)
+    assert loss < 1e-3 * first
+
+    print(f"\nplain function:   {1e3 * best_time(misfit, kappa, *data):6.2f} ms")
+    for backend in ["numpy", "numba"] if importlib.util.find_spec("numba") else ["numpy"]:
+        seconds = best_time(ag.value_and_grad(misfit, backend=backend), kappa, *data)
+        print(f"gradient, {backend}:  {1e3 * seconds:6.2f} ms")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""Constructs that compile whole, each held to finite differences, and those that are left to the interpreter."""
+
+import collections
+import functools
+import math
+
+import numpy as np
+import pytest
+
+import ast2grad as ag
+from tests.harness import check, is_compiled
+
+X = np.array([0.7, -0.4, 1.3, 0.2, -0.9])
+Point = collections.namedtuple("Point", "u v")
+
+
+def exits_from_nested_loops(x):
+    total = 1.0
+    for i in range(len(x)):
+        for j in range(i):
+            if x[j] < -0.5:
+                break
+            if j == 1:
+                continue
+            total = total * np.cos(x[i]) + x[j]
+            if x[i] - x[j] > 1.5:
+                return total * x[j]
+        else:
+            total = np.sin(total)
+    return total
+
+
+def loops_until_it_returns(x):
+    y = x[0]
+    while True:
+        y = y * x[2]
+        if y > 2:
+            return y * y
+
+
+def assigns_on_some_paths(x):
+    if x[0] > 0:
+        scale = x[1] ** 2
+    for value in x:
+        last = value * scale
+    return last
+
+
+def unpacks_and_rotates(x):
+    a, b, *rest = x
+    (p, q), r = rest[:2], Point(rest[2], v=a * b)
+    for _ in range(3):
+        p, q = q, p * q + r.u
+    return p * r.v
+
+
+def affine(t, slope=2.0, *more, offset=0.5, **others):
+    return slope * t + offset * others.get("gain", 1.0) + len(more)
+
+
+def passes_arguments_every_way(x):
+    shifted = functools.partial(affine, offset=x[1])
+    return shifted(x[0]) * affine(*(x[2], x[3], 0), **{"gain": x[4]}) * (lambda t, k=x[0]: t * k)(x[1])
+
+
+def grows_and_shrinks_a_list(x):
+    stack = [x[0]]
+    for value in x:
+        stack.append(stack[-1] * value)
+        if value < 0:
+            stack[0] += stack.pop()
+    return np.sum(np.array(stack) ** 2) + sum(v * w for v, w in zip(stack, reversed(x)) if v > 0)
+
+
+def short_circuits(x):
+    first = (x[0] > 1 and math.log(-1.0 * x[0])) or x[1] * x[2]
+    return first * (x[3] if 0 < x[0] < x[2] else x[4]) + max(x[0], x[1], 0.1)
+
+
+def writes_through_a_reshape(x):
+    grid = np.zeros(10)
+    rows = grid.reshape(2, 5)
+    rows[1] = x * x
+    np.multiply(rows[1], x, out=rows.T[:, 0])
+    return np.sum(np.sin(grid))
+
+
+def draws_random_numbers(x):
+    rng = np.random.default_rng(4)
+    for _ in range(2):
+        x = np.sin(x * rng.normal(size=5))
+    return np.sum(x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        exits_from_nested_loops,
+        loops_until_it_returns,
+        assigns_on_some_paths,
+        unpacks_and_rotates,
+        passes_arguments_every_way,
+        grows_and_shrinks_a_list,
+        short_circuits,
+        writes_through_a_reshape,
+        draws_random_numbers,
+    ],
+)
+def test_construct_compiles_and_is_right(function):
+    assert is_compiled(function, X)
+    check(function, X)
+
+
+def test_a_variable_that_was_never_assigned_raises_as_in_python():
+    with pytest.raises(UnboundLocalError, match="'scale'"):
+        ag.grad(assigns_on_some_paths)(-X)
+
+
+def halves(x):
+    return x[0] if len(x) == 1 else np.sin(halves(x[: len(x) // 2])) * halves(x[len(x) // 2 :])
+
+
+def test_recursion_is_dispatched_at_run_time_and_the_source_says_so():
+    check(halves, X)
+    assert "not compiled as a whole: halves is recursive" in ag.source(ag.grad(halves), X)
