@@ -94,7 +94,9 @@ class Calls(Containers, abc.ABC):
     ) -> Any:
         name, outer = getattr(node, "name", "<lambda>"), (self.frame, self.position, self.is_users)
         path = (*self.frame.path, self.site, node)
-        if path.count(node) > _MOST_ACTIVATIONS or len(path) > 2 * _DEEPEST_CALL:
+        # A container of layers calls its own method on the containers inside it, which is no recursion.
+        is_delegating = not isinstance(function, External) and args and isinstance(args[0], External)
+        if (path.count(node) > _MOST_ACTIVATIONS and not is_delegating) or len(path) > 2 * _DEEPEST_CALL:
             raise NotStatic(f"{name} is recursive")
         frame = Frame(function, name, local_names(node), path, self.position, parent)
         frame.variables = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
+from .. import marks, nests
 from ..ir import types as ir_types
 from ..ir.nodes import Block, Value
 from ..origin import is_library
@@ -192,7 +192,9 @@ class Externals:
 def is_fixed(value: Any) -> bool:
     """Whether `value` is a library's, or has a record, so that nothing inside it needs guarding."""
     if isinstance(value, types.FunctionType):
-        return lookup(value) is not None or (_is_trusted(value) and not value.__closure__)
+        return (
+            lookup(value) is not None or value is marks.stop_gradient or (_is_trusted(value) and not value.__closure__)
+        )
     if isinstance(value, types.BuiltinFunctionType):
         return isinstance(value.__self__, types.ModuleType)
     return isinstance(value, (type, types.ModuleType)) and _is_trusted(value)

@@ -109,6 +109,13 @@ def _size(low: Calls, function: Any, a: Any, axis: Any = None) -> Any:
     return functools.reduce(functools.partial(low.pure, operator.mul), shape) if shape else 1
 
 
+@handles(getattr)
+def _getattr(low: Any, function: Any, owner: Any, name: Any) -> Any:
+    if not isinstance(name, str):
+        raise NotStatic("the name of an attribute is known only at run time")
+    return low.attribute(owner, name)
+
+
 handles(len)(lambda low, _, value: low.length(value))
 
 
