@@ -13,6 +13,7 @@ import numpy as np
 from . import nests
 
 Path = tuple[Any, ...]
+Split = Callable[[Any], dict[Any, Any] | None]
 
 _LEAF_TYPES = (np.ndarray, np.generic, int, float, complex, str, bytes, type, enum.Enum, types.ModuleType)
 _CODE_TYPES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, np.ufunc)
@@ -56,6 +57,20 @@ def children(tree: Any) -> dict[Any, Any] | None:
     return attributes(tree) or None
 
 
+def child(tree: Any, key: Any) -> Any:
+    return tree[key] if isinstance(tree, (list, tuple, dict)) else getattr(tree, key)
+
+
+def names_its_variables(tree: Any) -> bool:
+    """Whether `tree` has a method `__variables__()`, which gives the only arrays in it to differentiate, by name."""
+    return hasattr(type(tree), "__variables__")
+
+
+def variable_children(tree: Any) -> dict[Any, Any] | None:
+    """As `children`, but for what is differentiated in `tree`."""
+    return tree.__variables__() if names_its_variables(tree) else children(tree)
+
+
 def fill(container: Any, items: dict[Any, Any]) -> None:
     """Make a mutable container hold exactly `items`, without running its class's own hooks."""
     if isinstance(container, (list, deque)):
@@ -88,14 +103,16 @@ def with_children(like: Any, items: dict[Any, Any]) -> Any:
     return container
 
 
-def walk(tree: Any, path: Path = (), above: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
+def walk(
+    tree: Any, path: Path = (), above: tuple[int, ...] = (), split: Split = children
+) -> Iterator[tuple[Path, Any]]:
     """Each leaf, with the keys that lead to it. A reference back to an enclosing container is passed over."""
-    items = children(tree)
+    items = split(tree)
     if items is None:
         yield path, tree
     elif id(tree) not in above:
         for key, item in items.items():
-            yield from walk(item, (*path, key), (*above, id(tree)))
+            yield from walk(item, (*path, key), (*above, id(tree)), split)
 
 
 def map_numbers(function: Callable[[Any], Any], tree: Any, above: tuple[int, ...] = ()) -> Any:
@@ -103,9 +120,22 @@ def map_numbers(function: Callable[[Any], Any], tree: Any, above: tuple[int, ...
     items = children(tree)
     if items is None or id(tree) in above:
         return function(tree) if is_number(tree) else tree
+    if names_its_variables(tree):
+        function = _once_for_each(function)  # So that tied arrays stay tied.
     mapped = {key: map_numbers(function, item, (*above, id(tree))) for key, item in items.items()}
     unchanged = all(mapped[key] is item for key, item in items.items())
     return tree if unchanged else with_children(tree, mapped)
+
+
+def _once_for_each(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    results: dict[int, Any] = {}
+
+    def remembering(leaf: Any) -> Any:
+        if id(leaf) not in results:
+            results[id(leaf)] = function(leaf)
+        return results[id(leaf)]
+
+    return remembering
 
 
 def frozen(tree: Any, above: tuple[int, ...] = ()) -> Any:
@@ -116,15 +146,24 @@ def frozen(tree: Any, above: tuple[int, ...] = ()) -> Any:
     return with_children(tree, {key: frozen(item, (*above, id(tree))) for key, item in items.items()})
 
 
-def mirror(tree: Any, at: Callable[[Path, Any], Any], path: Path = (), above: tuple[int, ...] = ()) -> Any:
+def mirror(
+    tree: Any, at: Callable[[Path, Any], Any], path: Path = (), above: tuple[int, ...] = (), split: Split = children
+) -> Any:
     """The structure of a gradient of `tree`, with `at(path, leaf)` at each leaf. A plain object gives a dict."""
-    items = children(tree)
+    items = split(tree)
     if items is None or id(tree) in above:
         return at(path, tree)
-    mirrored = {key: mirror(item, at, (*path, key), (*above, id(tree))) for key, item in items.items()}
+    mirrored = {key: mirror(item, at, (*path, key), (*above, id(tree)), split) for key, item in items.items()}
+    if split is not children and names_its_variables(tree):
+        return mirrored
     if isinstance(tree, (tuple, list, deque, dict)) or dataclasses.is_dataclass(tree):
         return with_children(tree, mirrored)
     return mirrored
+
+
+def mirror_variables(tree: Any, at: Callable[[Path, Any], Any]) -> Any:
+    """As `mirror`, for a chosen argument."""
+    return mirror(tree, at, split=variable_children)
 
 
 def copy_number(value: Any) -> Any:

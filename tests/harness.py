@@ -80,7 +80,10 @@ def moved(args, argnums, direction, step):
         return leaf + step * next(steps)
 
     for i in argnums:
-        args[i] = trees.map_numbers(move, args[i])
+        if trees.names_its_variables(args[i]):
+            trees.map_numbers(move, args[i].__variables__())
+        else:
+            args[i] = trees.map_numbers(move, args[i])
     return args
 
 
@@ -103,7 +106,7 @@ def check(function, *args, argnums=None, order=2, forward=True, tolerance=1e-6, 
     got, gradient = ag.value_and_grad(function, argnums, **options)(*own_args)
     assert_close(got, value, 1e-11)
     assert_close(flat(own_args), flat(plain_args), 1e-11)
-    chosen = tuple(args[i] for i in argnums)
+    chosen = tuple(trees.mirror_variables(args[i], lambda _, leaf: leaf) for i in argnums)
     assert [np.shape(d) for d in floats(gradient)] == [np.shape(x) for x in floats(chosen)]
     assert [np.result_type(d) for d in floats(gradient)] == [np.result_type(x) for x in floats(chosen)]
     scale = np.abs(flat(gradient)).sum()

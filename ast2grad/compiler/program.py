@@ -7,7 +7,7 @@ import keyword
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .. import nests
+from .. import nests, trees
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..codegen.module import Module
@@ -37,6 +37,8 @@ class Program:
         inputs = [] if self.refusal else self.function.body.params
         self.guard: Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None] = externals.guard(inputs)
         self.origins: list[Origin | None] = [externals.origins.get(value) for value in inputs]
+        # For each input inside an object that names its variables, the keys that lead to that object.
+        self.holders = {k: path for k, origin in enumerate(self.origins) if origin and (path := _holder(args, origin))}
         self.entangled: set[int] = externals.entangled
 
     def _lower(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -109,6 +111,13 @@ def _attempt(step: Callable[[], T]) -> T | NotStatic:
         if Settings.verifying:
             raise
         return NotStatic(f"the compiler could not handle it ({type(error).__name__}: {error})")
+
+
+def _holder(tree: Any, origin: Origin) -> Origin | None:
+    for depth, key in enumerate(origin[:-1]):
+        if trees.names_its_variables(tree := trees.child(tree, key)):
+            return origin[: depth + 1]
+    return None
 
 
 def _parameter_names(function: Any, count: int) -> list[str]:

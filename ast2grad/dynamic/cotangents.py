@@ -30,7 +30,7 @@ def paired(value: Any, d: Any, name: str) -> list[tuple[Any, Any]]:
 
 
 def matched(value: Any, d: Any, name: str, path: trees.Path = ()) -> Iterator[tuple[trees.Path, Any, Any]]:
-    items, place = trees.children(value), name + "".join(f"[{key!r}]" for key in path)
+    items, place = trees.variable_children(value), name + "".join(f"[{key!r}]" for key in path)
     if d is None or (items is None and not trees.is_number(value)):
         return
     if items is None:
@@ -39,7 +39,7 @@ def matched(value: Any, d: Any, name: str, path: trees.Path = ()) -> Iterator[tu
             raise _mismatch(place, entry, value)
         yield path, value, entry
         return
-    own = trees.children(d)
+    own = trees.variable_children(d)
     needed = {key for key, item in items.items() if any(trees.is_floating(leaf) for _, leaf in trees.walk(item))}
     if own is None or not needed <= own.keys() <= items.keys():
         raise _mismatch(place, d, value)
@@ -57,7 +57,7 @@ def _mismatch(place: str, got: Any, value: Any) -> Ast2GradError:
 def describe(value: Any) -> str:
     if trees.is_number(value):
         return f"of shape {np.shape(value)}" + (" and complex" if np.iscomplexobj(value) else "")
-    items = trees.children(value)
+    items = trees.variable_children(value)
     if items is None:
         return "None" if value is None else f"a {type(value).__name__}"
     keys = f"of length {len(items)}" if isinstance(value, (list, tuple)) else f"with keys {list(items)}"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def recorded(run: Interpreter, y: Any, x: Any, d_y: Any = None, *, allow_unused: bool = False) -> Any:
     variables = x if isinstance(x, list) else [x]
     tape = run.recordings[-1] if run.recordings else None
-    leaves = [leaf for _, leaf in trees.walk(variables) if trees.is_number(leaf)]
+    leaves = [leaf for _, leaf in trees.walk(variables, split=trees.variable_children) if trees.is_number(leaf)]
     slots = [slot for leaf in leaves if tape and (slot := tape.slot(leaf))]
     if tape is None or len(slots) < len(leaves):
         raise UnsupportedError(
@@ -43,5 +43,5 @@ def recorded(run: Interpreter, y: Any, x: Any, d_y: Any = None, *, allow_unused:
                 current_position(),
                 "Pass allow_unused=True to get None for it.",
             )
-        results.append(trees.mirror(variable, gradient) if is_used else None)
+        results.append(trees.mirror_variables(variable, gradient) if is_used else None)
     return results if isinstance(x, list) else results[0]

@@ -10,6 +10,7 @@ import numpy as np
 from .. import trees
 from ..errors import UnsupportedError
 from ..origin import public_name
+from ..subscripts import overlap
 from .level import Level
 from .memory import Slot
 from .reach import reachable
@@ -38,6 +39,8 @@ class Variables:
             _require_plain(tree)
         if id(tree) in above:
             return above[id(tree)]
+        if trees.names_its_variables(tree):
+            return self._copy_named(tree, path, above, slots)
         items = trees.children(tree)
         if items is None:
             if not is_variable(path, tree):
@@ -55,6 +58,36 @@ class Variables:
             return tree
         self._originals[id(copy)] = copy, tree
         return copy
+
+    def _copy_named(self, holder: Any, path: trees.Path, above: dict[int, Any], slots: dict[trees.Path, Slot]) -> Any:
+        """Each array that `holder` names is one variable, wherever in it that is found. The rest stay as they are."""
+        named, copies = holder.__variables__(), dict(above)
+        for name, array in named.items():
+            copy, slots[*path, name] = self.level.variable(array)
+            copies[id(array)], self._originals[id(copy)] = copy, (copy, array)
+
+        def copied(tree: Any) -> Any:
+            if id(tree) in copies:
+                return copies[id(tree)]
+            if isinstance(tree, np.ndarray):
+                _require_apart(tree, holder, named)
+            items = trees.children(tree)
+            if items is None:
+                for owner in filter(trees.names_its_variables, _referents(tree)):
+                    copied(owner)
+                return _rebound(tree, copies)
+            if isinstance(tree, tuple):
+                copy = trees.with_children(tree, {key: copied(item) for key, item in items.items()})
+            elif any(isinstance(x, np.ndarray) or callable(x) for _, x in trees.walk(tree)):
+                copy = copies[id(tree)] = trees.with_children(tree, items)
+                trees.fill(copy, items := {key: copied(item) for key, item in items.items()})
+                self._containers.append((tree, copy, items))
+            else:
+                return tree
+            self._originals[id(copy)] = copy, tree
+            return copy
+
+        return copied(holder)
 
     def write_back(self) -> None:
         """Repeat, on the caller's containers, the changes that the function made to their copies."""
@@ -80,12 +113,30 @@ def _require_plain(value: Any) -> None:
         )
 
 
+def _require_apart(array: np.ndarray, holder: Any, named: dict[str, np.ndarray]) -> None:
+    """A stored view would follow its variable's value from step to step, yet add nothing to its gradient."""
+    for name, variable in named.items():
+        if overlap(array, variable):
+            raise UnsupportedError(
+                f"a differentiated {type(holder).__name__} holds a view of its parameter {name!r}",
+                remedy="Take the view where it is used, or differentiate with params=, which follows views.",
+            )
+
+
+def _referents(value: Any) -> list[Any]:
+    """The object of a method, or what is in the cells of a closure."""
+    if isinstance(value, types.MethodType):
+        return [value.__self__]
+    cells = value.__closure__ or () if isinstance(value, types.FunctionType) else ()
+    return [None if cell == types.CellType() else cell.cell_contents for cell in cells]
+
+
 def _rebound(value: Any, copies: dict[int, Any]) -> Any:
     """A method or closure that refers to an enclosing container is made to refer to its copy."""
     if isinstance(value, types.MethodType) and id(value.__self__) in copies:
         return types.MethodType(value.__func__, copies[id(value.__self__)])
     if isinstance(value, types.FunctionType) and value.__closure__:
-        held = [None if cell == types.CellType() else cell.cell_contents for cell in value.__closure__]
+        held = _referents(value)
         if any(id(item) in copies for item in held):
             cells = [types.CellType(copies[id(x)]) if id(x) in copies else c for x, c in zip(held, value.__closure__)]
             twin = types.FunctionType(value.__code__, value.__globals__, None, value.__defaults__, tuple(cells))

@@ -37,7 +37,7 @@ def check_grad(f: Callable[..., Any], *args: Any, argnums: Argnums = 0, order: i
         derivative = functools.partial(_pulled_back, function, weights, chosen, options)
         gradients = derivative(*copy.deepcopy(args))
         for i, gradient in zip(chosen, gradients):
-            for path, leaf in trees.walk(args[i]):
+            for path, leaf in trees.walk(args[i], split=trees.variable_children):
                 if is_variable(path, leaf) and np.size(leaf):
                     probe = _Probe(function, weights, args, i, path, _at(gradient, path), out)
                     if (worst := probe.worst(rng)).excess > 1:
@@ -61,13 +61,15 @@ def _pulled_back(function: Any, weights: Any, chosen: tuple[int, ...], options: 
 
 def _at(tree: Any, path: trees.Path) -> Any:
     for key in path:
-        tree = (trees.children(tree) or {})[key]
+        tree = (trees.variable_children(tree) or {})[key]
     return tree
 
 
 def _replaced(tree: Any, path: trees.Path, value: Any) -> Any:
     if not path:
         return value
+    if trees.names_its_variables(tree):
+        return copy.deepcopy(tree, {id(_at(tree, path)): value})
     items = trees.children(tree) or {}
     return trees.with_children(tree, {**items, path[0]: _replaced(items[path[0]], path[1:], value)})
 

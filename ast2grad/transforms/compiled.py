@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,24 +19,24 @@ from ..dynamic.variables import is_variable
 from ..errors import NotStatic
 from ..ir import types
 from ..ir.nodes import is_list, ndim, type_of
+from .named import PARAMS, Named, Params, is_plain_variable, named_inputs, without_cycles
+from .options import arranged
 
 
 class CompiledGradient:
-    def __init__(self, program: Program, request: Request, chosen: tuple[int, ...], backend: str) -> None:
+    def __init__(self, program: Program, request: Request, chosen: tuple[int, ...], named: Named, backend: str) -> None:
         if program.entangled.intersection(chosen):
             raise NotStatic("a differentiated argument holds a method or closure")
         params = program.function.body.params
-        places = [
-            k
-            for k, origin in enumerate(program.origins)
-            if origin and origin[0] in chosen and _is_variable(params[k], origin)
-        ]
+        origins = {k: origin for k, origin in enumerate(program.origins) if is_plain_variable(program, k, chosen)}
+        origins = dict(sorted({**origins, **dict(named)}.items()))
+        places = list(origins)
         self.outputs = request.outputs(program.function.body.yields[0])
         self.pair = Pair(program.function, places, self.outputs, backend)
         self.module, self.is_hasty = self.pair.running
         self.forward, self.backward = self.module.functions
         self.request, self.chosen = request, chosen
-        self.origins: list[Any] = [program.origins[k] for k in places]
+        self.origins: list[Any] = list(origins.values())
         # Where each chosen argument is itself a variable, nothing has to be mirrored.
         direct = {
             origin[0]: j for j, origin in enumerate(self.origins) if len(origin) == 1 and not is_list(params[places[j]])
@@ -46,7 +47,7 @@ class CompiledGradient:
         results = [program.results[k] for k in self.outputs]
         self.seeds = None if any(map(ndim, results)) else [types.zero(types.adjoint(type_of(x))) + 1 for x in results]
 
-    def __call__(self, inputs: tuple[Any, ...], args: tuple[Any, ...]) -> Any:
+    def __call__(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
         try:
             result, saved = self.forward(*inputs)
             ds = self._pull(saved, self.seeds or self._ones(result))
@@ -54,8 +55,12 @@ class CompiledGradient:
             with_users_lines(error)
             raise
         if self.direct is not None:
-            return self.request.packed(result, tuple([_like(ds[j], args[i]) for i, j in self.direct]))
-        return self.request.packed(result, self._mirrored(ds, args))
+            by_argument = tuple([_like(ds[j], args[i]) for i, j in self.direct])
+        else:
+            by_argument = self._mirrored(ds, args)
+        if params is None:
+            return self.request.packed(result, by_argument)
+        return self.request.with_result(result, arranged(self.request.argnums, by_argument, self._by_name(ds, params)))
 
     def _ones(self, result: Any) -> list[Any]:
         leaves = list(nests.leaves(result))
@@ -72,10 +77,19 @@ class CompiledGradient:
                 return self.pair.careful_backward(saved, *seeds)
         return ds
 
+    def _by_name(self, ds: Any, params: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        totals: dict[str, Any] = {}
+        for (i, *path), d in zip(self.origins, ds):
+            if i == PARAMS:
+                totals[path[0]] = totals[path[0]] + d if path[0] in totals else d
+        return {name: _like(totals[name], x) if name in totals else zeros_for(x) for name, x in params.items()}
+
     def _mirrored(self, ds: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
         parts = defaultdict(list)
         for (i, *path), d in zip(self.origins, ds):
-            path = _without_cycles(args[i], path)
+            if i == PARAMS:
+                continue
+            path = without_cycles(args[i], path)
             for key, each in (
                 [((*path, k), item) for k, item in enumerate(d)] if type(d) is list else [(tuple(path), d)]
             ):
@@ -88,27 +102,9 @@ class CompiledGradient:
                 first, *others = parts.get((i, path)) or [zeros_for(leaf)]
                 return _like(sum(others, first.copy() if self.chosen.count(i) > 1 and np.ndim(first) else first), leaf)
 
-            return trees.mirror(args[i], at)
+            return trees.mirror_variables(args[i], at)
 
         return tuple(map(gradient, self.chosen))
-
-
-def _is_variable(value: Any, origin: tuple[Any, ...]) -> bool:
-    kind = value.type.element if is_list(value) else value.type
-    return isinstance(kind, types.Numeric) and kind.is_always(
-        "fciu" if len(origin) == 1 and not is_list(value) else "fc"
-    )
-
-
-def _without_cycles(tree: Any, path: list[Any]) -> list[Any]:
-    """The direct way to what `path` reaches, perhaps through references back to an enclosing object."""
-    trail = [tree]
-    keys: list[Any] = []
-    for key in path[:-1]:
-        tree = tree[key] if isinstance(tree, (list, tuple, dict)) else getattr(tree, key)
-        depth = next((k for k, above in enumerate(trail) if above is tree), None)
-        trail, keys = ([*trail, tree], [*keys, key]) if depth is None else (trail[: depth + 1], keys[:depth])
-    return keys + path[-1:]
 
 
 def _like(d: Any, variable: Any) -> Any:
@@ -125,6 +121,7 @@ def compiled_gradient(
     backend: str,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
+    params: Params = None,
 ) -> tuple[CompiledGradient, tuple[Any, ...]] | NotStatic:
     """The compiled gradient for a call, with its inputs, or the reason that there is none."""
     found = program_for(function, args, kwargs)
@@ -135,5 +132,10 @@ def compiled_gradient(
         return program.refusal
     if program.written and not program.has_separate_memory(inputs):
         return NotStatic("an array that is written to shares memory with another")
-    gradient = program.product((request, chosen, backend), lambda: CompiledGradient(program, request, chosen, backend))
+    try:
+        named = named_inputs(program, inputs, args, chosen, params) if program.holders or params is not None else ()
+    except NotStatic as refusal:
+        return refusal
+    key = request, chosen, named, backend
+    gradient = program.product(key, lambda: CompiledGradient(program, request, chosen, named, backend))
     return gradient if isinstance(gradient, NotStatic) else (gradient, inputs)

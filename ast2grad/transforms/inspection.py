@@ -66,7 +66,7 @@ def _for_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not isinstance(df, Gradient):
         df = Gradient(df, 0, Options(), with_value=False)
     chosen, args, kwargs = positional(df.function, df.argnums, args, kwargs)
-    found = compiled_gradient(df.function, df.wanted, chosen, df.options.backend, args, kwargs)
+    found = compiled_gradient(df.function, df.wanted, chosen, df.options.backend, args, kwargs, df.params)
     return found if isinstance(found, NotStatic) else (found[0].module.text, found[0].pair.functions)
 
 

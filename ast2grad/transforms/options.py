@@ -67,3 +67,8 @@ def _by_position(
         kwargs.pop(parameter.name, None)
         args += (value,)
     return args, kwargs
+
+
+def arranged(argnums: Argnums | str, by_argument: tuple[Any, ...], by_name: dict[str, Any] | None) -> Any:
+    gradient = by_argument[0] if isinstance(argnums, int) else by_argument
+    return gradient if by_name is None else by_name if argnums is None else (gradient, by_name)

@@ -67,7 +67,7 @@ class Recorded:
         self._params = None if params is None else {name: self._parameter(name, x) for name, x in params.items()}
 
         def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:
-            self._templates[i] = trees.mirror(args[i], lambda path, _: self._number(slots.get(path)))
+            self._templates[i] = trees.mirror_variables(args[i], lambda path, _: self._number(slots.get(path)))
 
         self.result = call_with_variables(self.tape, function, args, kwargs, chosen, prepare, options.mode)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,9 @@ from ..frontend import intrinsics
 from ..interception import intercepted
 from .base import Transformed, definition_of
 from .compiled import compiled_gradient
-from .options import Argnums, Options, positional
+from .named import Params
+from .options import Argnums, Options, arranged, positional
 from .recorded import Recorded, plain
-
-Params = Mapping[str, np.ndarray] | None
 
 
 class Gradient(Transformed):
@@ -47,13 +46,15 @@ class Gradient(Transformed):
     @intercepted
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
-        if self.request:
+        if self.request or (self.params is not None and self.options.mode == "source"):
             run = ambient()
             if run is None or run.level is None:
-                found = compiled_gradient(self.function, self.request, chosen, self.options.backend, args, kwargs)
+                found = compiled_gradient(
+                    self.function, self.wanted, chosen, self.options.backend, args, kwargs, self.params
+                )
                 if type(found) is tuple:
-                    return found[0](found[1], args)
-            elif (result := run.level.compiled(self, (args, kwargs))) is not NotImplemented:
+                    return found[0](found[1], args, self.params)
+            elif self.request and (result := run.level.compiled(self, (args, kwargs))) is not NotImplemented:
                 return result
         recorded = Recorded(self.function, args, kwargs, chosen, self.params, self.options)
         try:
@@ -64,11 +65,6 @@ class Gradient(Transformed):
             return self.wanted.with_result(plain(recorded.tape, recorded.result), gradient)
         finally:
             recorded.tape.close()
-
-
-def arranged(argnums: Argnums, by_argument: tuple[Any, ...], by_name: dict[str, Any] | None) -> Any:
-    gradient = by_argument[0] if isinstance(argnums, int) else by_argument
-    return gradient if by_name is None else by_name if argnums is None else (gradient, by_name)
 
 
 def split_aux(function: Callable[..., Any], result: Any) -> tuple[Any, Any]:
