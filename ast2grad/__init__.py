@@ -1,5 +1,8 @@
 """Gradients of unchanged NumPy code, as readable generated Python."""
 
+import importlib as _importlib
+from types import ModuleType as _ModuleType
+
 from . import rules as _rules  # noqa: F401
 from .compiler.cache import cache_info, clear_cache
 from .errors import Ast2GradError, GradientMismatch, NoRuleError, RuleError, SourceError, UnsupportedError
@@ -40,3 +43,10 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """Subpackages that most programs do without are imported on first use."""
+    if name in ("nn", "optim"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,49 @@
+"""Functions whose result has the shape of their input."""
+
+from typing import Any
+
+import numpy as np
+
+from ...marks import stop_gradient
+from ..errors import SettingError
+
+
+def relu(x: Any) -> Any:
+    """Its slope at zero is zero, where that of `np.maximum(x, 0)` is a half."""
+    return np.where(x <= 0, 0, x)
+
+
+def tanh(x: Any) -> Any:
+    return np.tanh(x)
+
+
+def sigmoid(x: Any) -> Any:
+    is_positive = x > 0
+    small = np.exp(np.where(is_positive, -x, x))  # Not `-abs(x)`, which has no slope at zero.
+    return np.where(is_positive, 1, small) / (1 + small)
+
+
+def _below_maximum(x: Any, axis: int) -> Any:
+    return x - stop_gradient(np.max(x, axis=axis, keepdims=True))
+
+
+def softmax(x: Any, axis: int = -1) -> Any:
+    weights = np.exp(_below_maximum(x, axis))
+    return weights / np.sum(weights, axis=axis, keepdims=True)
+
+
+def log_softmax(x: Any, axis: int = -1) -> Any:
+    shifted = _below_maximum(x, axis)
+    return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
+
+
+def dropout(x: Any, p: float = 0.5, training: bool = True, *, rng: np.random.Generator | None = None) -> Any:
+    """In training, zeroes each element with probability `p` and scales the rest so that the mean stays."""
+    if not 0 <= p <= 1:
+        raise SettingError(f"the probability of dropout must be between 0 and 1, not {p}")
+    if not training:
+        return x
+    if p == 0:
+        return x * 1.0
+    is_kept = (np.random.default_rng() if rng is None else rng).random(np.shape(x)) >= p
+    return x * is_kept * (1 / (1 - p) if p < 1 else 0.0)

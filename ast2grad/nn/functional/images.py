@@ -1,0 +1,93 @@
+"""Convolution and pooling, on images of shape (N, C, H, W) or (C, H, W)."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import SettingError, ShapeError
+from .dense import require_shape
+
+Pair = tuple[int, int]
+
+
+def _pair(value: Any) -> Pair:
+    first, second = value if isinstance(value, (tuple, list)) else (value, value)
+    return first, second
+
+
+def margins(padding: Any, kernel: Pair, stride: Pair, dilation: Pair) -> tuple[Pair, Pair]:
+    """How many rows go above and below an image, and how many columns to its left and right."""
+    if min(stride[0], stride[1], dilation[0], dilation[1]) < 1:
+        raise SettingError(f"stride and dilation must be positive, not {stride} and {dilation}")
+    if not isinstance(padding, str):
+        rows, columns = _pair(padding)
+        if min(rows, columns) < 0:
+            raise SettingError(f"padding must not be negative, but is {padding}")
+        return (rows, rows), (columns, columns)
+    if padding == "valid":
+        return (0, 0), (0, 0)
+    if padding != "same":
+        raise SettingError(f"padding must be a number, a pair, 'valid' or 'same', not {padding!r}")
+    if stride != (1, 1):
+        raise SettingError(f"padding='same' needs a stride of 1, not {stride}")
+    rows, columns = dilation[0] * (kernel[0] - 1), dilation[1] * (kernel[1] - 1)
+    return (rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)
+
+
+def _windows(layer: str, x: Any, kernel: Pair, stride: Pair, padding: Any, dilation: Pair, filler: float) -> Any:
+    """What each place in the kernel sees, of shape (C, kernel size, H_out, W_out, N).
+
+    The batch goes last, so that each copy moves long runs of memory however small the images are.
+    """
+    (top, bottom), (left, right) = margins(padding, kernel, stride, dilation)
+    batch, channels, height, width = x.shape
+    span = dilation[0] * (kernel[0] - 1) + 1, dilation[1] * (kernel[1] - 1) + 1
+    least = span[0] - top - bottom, span[1] - left - right
+    if height < least[0] or width < least[1]:
+        raise ShapeError(f"{layer} expects images of shape {least} or larger, not input of shape {x.shape}")
+    padded = np.full_like(x, filler, order="C", shape=(channels, top + height + bottom, left + width + right, batch))
+    padded[:, top : top + height, left : left + width] = x.transpose(1, 2, 3, 0)
+    rows, columns = height - least[0] + 1, width - least[1] + 1
+    shape = channels, kernel[0] * kernel[1], (rows - 1) // stride[0] + 1, (columns - 1) // stride[1] + 1, batch
+    windows = np.empty_like(x, order="C", shape=shape)
+    for place in range(kernel[0] * kernel[1]):
+        i, j = place // kernel[1] * dilation[0], place % kernel[1] * dilation[1]
+        windows[:, place] = padded[:, i : i + rows : stride[0], j : j + columns : stride[1]]
+    return windows
+
+
+def conv2d(
+    x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+) -> Any:
+    """Cross-correlation with `weight`, of shape (C_out, C / groups, kH, kW), as one matrix product per group."""
+    if weight.ndim != 4 or groups < 1 or len(weight) % groups:
+        raise ShapeError(f"Conv2d expects a weight of shape ({groups} * k, C / {groups}, kH, kW), not {weight.shape}")
+    outputs, channels = weight.shape[0], weight.shape[1] * groups
+    if x.ndim not in (3, 4) or x.shape[-3] != channels:
+        raise ShapeError(
+            f"Conv2d with a weight of shape {weight.shape} expects input of shape (N, {channels}, H, W), not {x.shape}"
+        )
+    if x.ndim == 3:
+        return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
+    require_shape("Conv2d", "a bias", bias, (outputs,))
+    windows = _windows("Conv2d", x, weight.shape[2:], _pair(stride), padding, _pair(dilation), 0.0)
+    _, _, height, width, batch = windows.shape
+    terms = weight.size // outputs
+    y = weight.reshape(groups, outputs // groups, terms) @ windows.reshape(groups, terms, height * width * batch)
+    if bias is not None:
+        y = y + bias.reshape(groups, outputs // groups, 1)
+    return y.reshape(outputs, height, width, batch).transpose(3, 0, 1, 2)
+
+
+def max_pool2d(x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1) -> Any:
+    """The largest value in each window. If several tie, the first gets the gradient."""
+    if x.ndim not in (3, 4):
+        raise ShapeError(f"MaxPool2d expects input of shape (N, C, H, W), not {x.shape}")
+    if x.ndim == 3:
+        return max_pool2d(x[None], kernel_size, stride, padding, dilation)[0]
+    kernel, padding = _pair(kernel_size), _pair(padding)
+    if 2 * padding[0] > kernel[0] or 2 * padding[1] > kernel[1]:
+        raise SettingError(f"MaxPool2d's padding {padding} must be at most half its kernel {kernel}")
+    stride = kernel if stride is None else _pair(stride)
+    windows = _windows("MaxPool2d", x, kernel, stride, padding, _pair(dilation), -np.inf)
+    return np.take_along_axis(windows, np.argmax(windows, axis=1)[:, None], 1)[:, 0].transpose(3, 0, 1, 2)

@@ -1,0 +1,90 @@
+"""Dicts of named arrays: checking one against another, and keeping one in a safetensors file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import StateError
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "ast2grad.format_version"
+
+Arrays = dict[str, np.ndarray]
+FilePath = str | os.PathLike[str]
+
+
+def fitted(given: Any, expected: Mapping[str, np.ndarray], what: str) -> Arrays:
+    """`given` as arrays, if each can be stored in the expected one of its name. Otherwise every misfit is reported."""
+    if not isinstance(given, Mapping):
+        raise StateError(f"{what} must be a dict from names to arrays, not a {type(given).__name__}")
+    problems = [f"{name!r} is missing" for name in expected if name not in given]
+    arrays = {}
+    for name, value in given.items():
+        array = arrays[name] = np.asarray(value)
+        if (target := expected.get(name)) is None:
+            problems.append(f"{name!r} is not expected")
+        elif array.dtype != target.dtype and not np.can_cast(array.dtype, target.dtype, "same_kind"):
+            problems.append(f"{name!r} is {'None' if value is None else array.dtype}, not {target.dtype}")
+        elif array.shape != target.shape:
+            problems.append(f"{name!r} has shape {array.shape}, not {target.shape}")
+    if problems:
+        raise StateError(f"{what} does not fit, so nothing was changed:" + "".join(f"\n  {p}" for p in problems))
+    return arrays
+
+
+def assign(targets: Mapping[str, np.ndarray], given: Any, what: str) -> None:
+    """Copy `given` into `targets`: all of it, or none."""
+    arrays = {name: array.astype(targets[name].dtype) for name, array in fitted(given, targets, what).items()}
+    if locked := [name for name, target in targets.items() if not target.flags.writeable]:
+        raise StateError(f"{what} cannot be loaded into the read-only arrays {locked}")
+    for name, array in arrays.items():
+        targets[name][...] = array
+
+
+def _safetensors() -> Any:
+    try:
+        import safetensors.numpy
+    except ImportError as error:
+        raise ImportError("save and load need safetensors, which ast2grad's extra `nn` installs") from error
+    return safetensors
+
+
+def write(path: FilePath, arrays: Mapping[str, np.ndarray]) -> None:
+    """The file appears complete or not at all, and an older one lasts until then."""
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    data = _safetensors().numpy.save(contiguous, {_VERSION_KEY: str(FORMAT_VERSION)})
+    target = Path(path).resolve()
+    partial = target.with_name(f".{target.name}.{os.urandom(6).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: FilePath) -> Arrays:
+    """A file without a format version is another library's, and is taken as it is."""
+    safetensors, name = _safetensors(), os.fspath(path)
+    try:
+        with safetensors.safe_open(name, "numpy") as file:
+            version = (file.metadata() or {}).get(_VERSION_KEY, str(FORMAT_VERSION))
+            if version != str(FORMAT_VERSION):
+                raise StateError(
+                    f"{name} has format version {version}, but this ast2grad reads version {FORMAT_VERSION}",
+                    remedy="Upgrade ast2grad.",
+                )
+            return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise StateError(f"{name} is truncated, or is not a safetensors file ({error})") from None
+    except (TypeError, AttributeError) as error:
+        raise StateError(
+            f"{name} holds a dtype that NumPy lacks ({error})", remedy="Save the model as float32."
+        ) from None
