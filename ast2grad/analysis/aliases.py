@@ -27,8 +27,9 @@ class Aliases:
         ops = list(self.start)
         self._values = [v for block in body.all_blocks() for v in block.params if is_mutable(v)]
         self._values += [result for op in ops for result in op.results if is_mutable(result)]
+        sharing: dict[Any, Value] = {}
         for value in self._values:
-            if base := effects.base_of(value):
+            if base := effects.base_of(value) or (value.shares and sharing.setdefault(value.shares, value)):
                 self._unite(value, base)
         merges = [(op, own, sources) for op in ops for own, sources in op.merges() if is_mutable(own[0])]
         self.merged: set[Value] = set()

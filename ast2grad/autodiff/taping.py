@@ -10,6 +10,7 @@ import dataclasses
 import math
 import operator
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from .. import nests
@@ -17,26 +18,27 @@ from ..analysis import effects
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..ir import inference
-from ..ir.nodes import DIM, FOR, LIST, TURN, Block, Function, Op, Value, is_list, is_mutable, values_in
+from ..ir.nodes import DIM, FOR, LIST, TURN, Block, Function, Op, Value, is_list, is_mutable, ndim, values_in
 from ..ir.types import ListOf
 from ..rules.registry import Aliasing
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, operator.floordiv, operator.mod)
 _CHEAP = (*_ARITHMETIC, *effects.COMPARISONS, min, max, DIM)
+_NOUNS: dict[Any, str] = {DIM: "length", operator.getitem: "item", operator.add: "total", operator.sub: "difference"}
+_NOUNS |= {operator.mul: "product", operator.matmul: "product", operator.truediv: "ratio", operator.pow: "power"}
 _MOST_STEPS = 2  # About what a push and a pop cost.
 
 
-def split(joint: Function, inputs_may_change: bool) -> tuple[Function, Function]:
+def split(joint: Function, volatile: Sequence[Value] = ()) -> tuple[Function, Function]:
     """The forward function, which yields `(result, saved)`, and the backward one.
 
-    With `inputs_may_change`, the caller may write to the input arrays between the two, and then copies what is saved
-    of them. So only the parts that are needed are saved.
+    The `volatile` arrays may be written to in ways that do not show here, so nothing is recomputed from them.
     """
-    return _Splitter(joint, inputs_may_change).split()
+    return _Splitter(joint, volatile).split()
 
 
 class _Splitter:
-    def __init__(self, joint: Function, inputs_may_change: bool) -> None:
+    def __init__(self, joint: Function, volatile: Sequence[Value]) -> None:
         self.name, self.top = joint.name, joint.body
         self.aliases, self.shapes = Aliases(self.top), Shapes(self.top)
         place = next(k for k, op in enumerate(self.top.ops) if op.target is TURN)
@@ -45,7 +47,7 @@ class _Splitter:
         self.backward.set_ops(self.top.ops[place + 1 :])
         self.top.ops, self.top.yields, self.top.mirror = self.top.ops[:place], [], None
         self.forward_blocks = set(self.top.all_blocks())
-        self.volatile = {self.aliases.class_of(v) for v in self.top.params if inputs_may_change and is_mutable(v)}
+        self.volatile = set(map(self.aliases.class_of, volatile))
         self.mirrors = {block.mirror: block for block in self.backward.all_blocks() if block.mirror}
         self.needed: dict[Value, None] = {}
         self.local: dict[Value, Value] = {}  # What stands for each forward value in the backward function.
@@ -63,7 +65,7 @@ class _Splitter:
             self.needed.update(dict.fromkeys(filter(self._is_forward, used)))
         for op in dims:
             self._take_dim_forward(op)
-        self.local.update({result: Value(result.type, result.name, result.known) for result in self.turn.results})
+        self.local.update({result: result.twin() for result in self.turn.results})
         for value in list(self.needed):
             self._fetch(value)
         for result in self.turn.results:
@@ -124,7 +126,9 @@ class _Splitter:
 
     def _fetch(self, value: Value) -> Value:
         if value not in self.local:
-            self.local[value] = self._provide(value)
+            twin = self.local[value] = self._provide(value)
+            if ndim(value) and self.aliases.is_written(value):  # Shadows made in the forward pass may share memory.
+                twin.shares = self.aliases.class_of(value)
         return self.local[value]
 
     def _provide(self, value: Value) -> Value:
@@ -165,12 +169,6 @@ def _described(value: Value) -> str:
         return "taken"
     if op is None or op.blocks:
         return "value"
-    what = (
-        "length"
-        if op.target is DIM
-        else "item"
-        if op.target is operator.getitem
-        else getattr(op.target, "__name__", "value")
-    )
-    named = [operand.name for operand in op.operands() if operand.name]
-    return "_".join([what.strip("_"), *named[:1]])
+    what = _NOUNS.get(op.target) or getattr(op.target, "__name__", "value")
+    named = [operand.name for operand in op.operands() if operand.name.isalnum()]
+    return "_".join([*named[:1], what.strip("_")])

@@ -279,9 +279,8 @@ class _Emitter:
 
 
 def _is_method(target: Any) -> bool:
-    return isinstance(target, types.MethodDescriptorType) or getattr(target, "__qualname__", "").startswith(
-        "Generator."
-    )
+    owner = getattr(target, "__qualname__", "").rpartition(".")[0]
+    return isinstance(target, types.MethodDescriptorType) or owner in ("Generator", "Checkpoint")
 
 
 def _negated(test: ast.expr) -> ast.expr:

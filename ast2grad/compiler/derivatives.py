@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import nests
+from ..autodiff.checkpointing import replay, segment
 from ..autodiff.forward import forward
 from ..autodiff.reverse import reverse
 from ..autodiff.taping import split
 from ..codegen.module import Module
-from ..ir.nodes import Function, is_list
+from ..ir.nodes import Function, is_list, is_mutable
 from ..optimize import optimize, simplify
 from ..optimize.marks import erase_guards, erase_stops
 
@@ -39,12 +40,16 @@ class Pair:
         outputs: Sequence[int],
         backend: str,
         into_shadows: bool = False,
+        checkpoint: bool = False,
     ) -> None:
         joint = function.clone()
+        stretches = segment(joint.body) if checkpoint else []
         results = list(nests.leaves(joint.body.yields))
         reverse(joint, [joint.body.params[k] for k in inputs], [results[k] for k in outputs], into_shadows)
         simplify(joint)
-        self.functions = split(joint, inputs_may_change=into_shadows)
+        replay(joint, stretches)
+        # A tape copies what is saved of an input if that is written to later, so only the parts needed are saved.
+        self.functions = split(joint, list(filter(is_mutable, joint.body.params)) if into_shadows else [])
         for each in self.functions:
             optimize(each)
         self.backend, self.into_shadows = backend, into_shadows

@@ -29,6 +29,7 @@ class Request:
     with_value: bool = False
     has_aux: bool = False
     sum_outputs: bool = False
+    checkpoint: bool = False
 
     def chosen(self, count: int) -> tuple[int, ...]:
         argnums = self.argnums

@@ -110,11 +110,18 @@ def on_tape(tape: Tape, function: Any, call: Arguments) -> Any:
     program = compiled.program
 
     def make() -> Pair:
-        pair = Pair(program.function, compiled.active, compiled.outputs, tape.backend, into_shadows=True)
+        pair = Pair(
+            program.function,
+            compiled.active,
+            compiled.outputs,
+            tape.backend,
+            into_shadows=True,
+            checkpoint=tape.checkpoint,
+        )
         assert pair.running
         return pair
 
-    pair = program.product(("pair", compiled.active, tape.backend), make)
+    pair = program.product(("pair", compiled.active, tape.backend, tape.checkpoint), make)
     if isinstance(pair, NotStatic):
         return NotImplemented
     compiled.prepare_writes()

@@ -35,8 +35,9 @@ class Step:
 
 
 class Tape(Level):
-    def __init__(self, run: Any, backend: str = "numpy") -> None:
+    def __init__(self, run: Any, backend: str = "numpy", checkpoint: bool = False) -> None:
         super().__init__(run, backend)
+        self.checkpoint = checkpoint
         self.steps: list[Step] = []
         self._borrowers: dict[int, list[Step]] = {}
         self._refusals: list[Ast2GradError] = []

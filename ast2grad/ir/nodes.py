@@ -43,13 +43,15 @@ ADD_AT = np.add.at  # One object, so that it can be compared by identity.
 class Value:
     """Assigned once: as a result of `op`, or as a parameter of a block. `name` is only a hint.
 
-    `known` is what `analysis.shapes` may assume of a value that comes from outside the function.
+    Two facts can come with a value from outside the function: `known` is what `analysis.shapes` may assume of it,
+    and arrays with the same `shares`, other than None, may share memory.
     """
 
-    __slots__ = ("known", "name", "op", "owner", "type")
+    __slots__ = ("known", "name", "op", "owner", "shares", "type")
 
     def __init__(self, type: Any, name: str = "", known: Any = None) -> None:
         self.type, self.name, self.known = type, name, known
+        self.shares: Any = None
         self.op: Op | None = None
         self.owner: Block | None = None
 
@@ -58,6 +60,12 @@ class Value:
         block = self.op.block if self.op else self.owner
         assert block is not None
         return block
+
+    def twin(self) -> Value:
+        """A new value of which the same is known."""
+        twin = Value(self.type, self.name, self.known)
+        twin.shares = self.shares
+        return twin
 
     def __bool__(self) -> bool:
         return True
@@ -170,6 +178,24 @@ class Block:
             yield op
             op = op.block.parent if op.block else None
 
+    def clone(self, twins: dict[Value, Value]) -> Block:
+        """A copy that uses the twin of each value that has one. The values defined here are added to `twins`."""
+
+        def twin(leaf: Any) -> Any:
+            return twins.get(leaf, leaf) if type(leaf) is Value else leaf
+
+        copy, ops = Block([param.twin() for param in self.params], equal_lengths=self.equal_lengths), []
+        for old, new in zip(self.params, copy.params):
+            twins[old], new.owner = new, copy
+        for op in self.ops:
+            args, kwargs = nests.map_leaves(twin, (op.args, op.kwargs))
+            blocks = [inner.clone(twins) for inner in op.blocks]
+            results = [twins.setdefault(result, result.twin()) for result in op.results]
+            ops.append(replace(op, args=args, kwargs=kwargs, results=results, blocks=blocks))
+        copy.set_ops(ops)
+        copy.yields = nests.map_leaves(twin, self.yields)
+        return copy
+
     def substitute(self, replacements: dict[Value, Any]) -> None:
         def replaced(leaf: Any) -> Any:
             while type(leaf) is Value and leaf in replacements:
@@ -191,23 +217,7 @@ class Function:
     saved: int | None = None  # In a backward function, how many parameters arrive packed in its first argument.
 
     def clone(self) -> Function:
-        return replace(self, body=_clone(self.body, {}))
-
-
-def _clone(block: Block, twins: dict[Value, Value]) -> Block:
-    def twin(leaf: Any) -> Any:
-        return twins.get(leaf, leaf) if type(leaf) is Value else leaf
-
-    copy, ops = Block(equal_lengths=block.equal_lengths), []
-    twins.update({param: copy.add_param(param.type, param.name, param.known) for param in block.params})
-    for op in block.ops:
-        args, kwargs = nests.map_leaves(twin, (op.args, op.kwargs))
-        blocks = [_clone(inner, twins) for inner in op.blocks]
-        results = [twins.setdefault(result, Value(result.type, result.name, result.known)) for result in op.results]
-        ops.append(replace(op, args=args, kwargs=kwargs, results=results, blocks=blocks))
-    copy.set_ops(ops)
-    copy.yields = nests.map_leaves(twin, block.yields)
-    return copy
+        return replace(self, body=self.body.clone({}))
 
 
 def values_in(nest: Any) -> list[Value]:

@@ -32,7 +32,7 @@ class CompiledGradient:
         origins = dict(sorted({**origins, **dict(named)}.items()))
         places = list(origins)
         self.outputs = request.outputs(program.function.body.yields[0])
-        self.pair = Pair(program.function, places, self.outputs, backend)
+        self.pair = Pair(program.function, places, self.outputs, backend, checkpoint=request.checkpoint)
         self.module, self.is_hasty = self.pair.running
         self.forward, self.backward = self.module.functions
         self.request, self.chosen = request, chosen

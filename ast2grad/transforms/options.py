@@ -16,9 +16,14 @@ Argnums = int | Sequence[int] | Literal["all"] | None
 class Options:
     backend: str = "numpy"
     mode: str = "source"
+    checkpoint: bool = False
 
     def __post_init__(self) -> None:
-        for name, allowed in [("backend", ("numpy", "numba")), ("mode", ("source", "eager"))]:
+        for name, allowed in [
+            ("backend", ("numpy", "numba")),
+            ("mode", ("source", "eager")),
+            ("checkpoint", (False, True)),
+        ]:
             if getattr(self, name) not in allowed:
                 raise Ast2GradError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
 

@@ -60,7 +60,7 @@ class Recorded:
         params: Mapping[str, np.ndarray] | None,
         options: Options,
     ) -> None:
-        self.tape = Tape(ambient() or Interpreter(), options.backend)
+        self.tape = Tape(ambient() or Interpreter(), options.backend, options.checkpoint)
         self._slots: list[Slot] = []
         self._templates: dict[int, Any] = {}
         self._chosen = chosen

@@ -39,7 +39,7 @@ class Gradient(Transformed):
         super().__init__(function, options, "value_and_grad" if with_value else "grad")
         self.argnums, self.params = argnums, params
         hashable = tuple(argnums) if isinstance(argnums, list) else argnums
-        self.wanted = Request(hashable, with_value, has_aux, sum_outputs)  # type: ignore[arg-type]
+        self.wanted = Request(hashable, with_value, has_aux, sum_outputs, options.checkpoint)  # type: ignore[arg-type]
         if params is None and argnums is not None and options.mode == "source":
             self.request = self.wanted
 

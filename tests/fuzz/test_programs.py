@@ -23,6 +23,8 @@ def compare(seed, backend="numpy"):
     _, pullback = ag.vjp(function, *copy.deepcopy(args), argnums=argnums, backend=backend)
     for _ in range(2):
         assert_close(flat(pullback(1.0)), gradient, 1e-10)
+    checkpointed = ag.grad(function, argnums, backend=backend, checkpoint=True)
+    assert_close(flat(checkpointed(*copy.deepcopy(args))), gradient, 1e-10)
     compiled = is_compiled(function, *args, argnums=argnums)
     for switches in [{"enabled": False}, {"compiling": False}]:
         with settings(**switches):
