@@ -17,6 +17,7 @@ MOST_SIGNATURES = 64
 
 _programs: CodeTable[list[Program]] = CodeTable()
 _rules_version = registry.version()
+_clears = 0
 _lock = threading.RLock()
 
 
@@ -33,8 +34,15 @@ def cache_info() -> CacheInfo:
 
 def clear_cache() -> None:
     """Forget all generated code, and reset the counts."""
+    global _clears
     _programs.clear()
+    _clears += 1
     Counts.hits = Counts.compiles = 0
+
+
+def current_epoch() -> int:
+    """A number that changes whenever all that was compiled goes out of date."""
+    return _clears + registry.version()
 
 
 def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, tuple[Any, ...]] | None:

@@ -10,10 +10,10 @@ import numpy as np
 
 from .. import nests, trees
 from ..codegen.module import with_users_lines
-from ..compiler.cache import program_for
+from ..compiler.cache import current_epoch, program_for
 from ..compiler.derivatives import Pair
 from ..compiler.nesting import Request
-from ..compiler.program import Program
+from ..compiler.program import Counts, Program
 from ..dynamic.cotangents import zeros_for
 from ..dynamic.variables import is_variable
 from ..errors import NotStatic
@@ -36,6 +36,8 @@ class CompiledGradient:
         self.module, self.is_hasty = self.pair.running
         self.forward, self.backward = self.module.functions
         self.request, self.chosen = request, chosen
+        self.program, self.epoch = program, current_epoch()
+        self.is_settled = not program.holders  # Whether the guard alone decides which inputs are variables.
         self.origins: list[Any] = list(origins.values())
         # Where each chosen argument is itself a variable, nothing has to be mirrored.
         direct = {
@@ -47,6 +49,14 @@ class CompiledGradient:
         results = [program.results[k] for k in self.outputs]
         self.seeds = None if any(map(ndim, results)) else [types.zero(types.adjoint(type_of(x))) + 1 for x in results]
 
+    def fits(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
+        """The inputs for another call, if this serves for that too."""
+        inputs = self.program.guard(function, args, kwargs) if self.epoch == current_epoch() else None
+        if inputs is None or (self.program.written and not self.program.has_separate_memory(inputs)):
+            return None
+        Counts.hits += 1
+        return inputs
+
     def __call__(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
         try:
             result, saved = self.forward(*inputs)
@@ -55,6 +65,9 @@ class CompiledGradient:
             with_users_lines(error)
             raise
         if self.direct is not None:
+            if params is None and type(self.request.argnums) is int:
+                ((i, j),) = self.direct
+                return self.request.with_result(result, _like(ds[j], args[i]))
             by_argument = tuple([_like(ds[j], args[i]) for i, j in self.direct])
         else:
             by_argument = self._mirrored(ds, args)
@@ -110,6 +123,8 @@ class CompiledGradient:
 def _like(d: Any, variable: Any) -> Any:
     if type(d) is type(variable):
         return d
+    if type(variable) is float:
+        return float(d)
     zero = zeros_for(variable)
     return np.array(d, zero.dtype) if isinstance(zero, np.ndarray) else type(zero)(d)
 

@@ -16,7 +16,7 @@ from ..errors import Ast2GradError, NotStatic
 from ..frontend import intrinsics
 from ..interception import intercepted
 from .base import Transformed, definition_of
-from .compiled import compiled_gradient
+from .compiled import CompiledGradient, compiled_gradient
 from .named import Params
 from .options import Argnums, Options, arranged, positional
 from .recorded import Recorded, plain
@@ -24,6 +24,8 @@ from .recorded import Recorded, plain
 
 class Gradient(Transformed):
     """The gradient of a function, with or without its value."""
+
+    _last: CompiledGradient | None = None  # Tried first, since most callers repeat one signature.
 
     def __init__(
         self,
@@ -43,8 +45,15 @@ class Gradient(Transformed):
         if params is None and argnums is not None and options.mode == "source":
             self.request = self.wanted
 
-    @intercepted
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        last = self._last
+        if last is not None and ambient() is None and (inputs := last.fits(self.function, args, kwargs)) is not None:
+            return last(inputs, args)
+        return self._dispatch(*args, **kwargs)
+
+    @intercepted
+    def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
+        count = len(args)
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
         if self.request or (self.params is not None and self.options.mode == "source"):
             run = ambient()
@@ -53,6 +62,8 @@ class Gradient(Transformed):
                     self.function, self.wanted, chosen, self.options.backend, args, kwargs, self.params
                 )
                 if type(found) is tuple:
+                    if self.params is None and len(args) == count and found[0].is_settled:
+                        self._last = found[0]
                     return found[0](found[1], args, self.params)
             elif self.request and (result := run.level.compiled(self, (args, kwargs))) is not NotImplemented:
                 return result
