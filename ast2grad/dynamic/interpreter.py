@@ -23,12 +23,13 @@ from ..origin import is_library, public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
 from ..subscripts import is_basic
-from . import escapes, kinds, opaque, standard
+from . import escapes, kinds, matrices, opaque, standard
 from .files import WrittenFiles
 from .frames import current_position, library_entry
 from .instrument import instrumented
 from .kinds import python_method
 from .level import Level
+from .matrices import plain
 from .memory import Call
 from .protocols import Protocols
 from .reach import reachable
@@ -283,7 +284,7 @@ class Interpreter(Protocols):
 
     def _composite(self, implementation: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if odd := [leaf for leaf in nests.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]:
-            return self.opaque(function, args, kwargs, f"{public_name(function)} of {_describe(odd[0])}")
+            return self._of_odd_operand(function, args, kwargs, odd[0])
         if not kinds.accepts(implementation, args, kwargs):
             return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
         return instrumented(implementation, types.CellType(self))(*args, **kwargs)
@@ -320,11 +321,19 @@ class Interpreter(Protocols):
                 return self.opaque(function, args, kwargs, f"the argument {name} of {public_name(function)}")
             if is_ruled and (odd := [x for x in nests.leaves(value) if not kinds.is_operand(x)]):
                 args, kwargs = record.parameters.replace(args, kwargs, bound)
-                return self.opaque(function, args, kwargs, f"{public_name(function)} of {_describe(odd[0])}")
+                return self._of_odd_operand(function, args, kwargs, odd[0])
         call = record.parameters.replace(args, kwargs, bound)
         if np.dtype(bound.get("dtype") or float).kind not in "fciub":
             return self.opaque(function, *call, f"a conversion to {np.dtype(bound['dtype'])}")
         return self.level.primitive(record, function, call, bound)
+
+    def _of_odd_operand(self, function: Any, args: Args, kwargs: Kwargs, odd: Any) -> Any:
+        if (
+            type(odd) is np.matrix
+            and (result := matrices.as_arrays(self, function, args, kwargs)) is not NotImplemented
+        ):
+            return result
+        return self.opaque(function, args, kwargs, f"{public_name(function)} of {_describe(odd)}")
 
     def operand(self, value: Any, or_else: Any = None) -> Any:
         """A sequence of numbers as the array that NumPy would make of it. Anything else stays as it is."""
@@ -338,7 +347,7 @@ class Interpreter(Protocols):
         return self.level.assemble(nest) if self.level else np.array(nest)
 
     def _as_lists(self, value: Any) -> Any:
-        return [self._as_lists(item) for item in self.iterate(value)] if kinds.is_sequence(value) else value
+        return [self._as_lists(item) for item in self.iterate(value)] if kinds.is_sequence(value) else plain(value)
 
     # Subscripts of arrays
 
@@ -353,6 +362,7 @@ class Interpreter(Protocols):
 
     def write(self, array: np.ndarray, index: Any, value: Any, adding: bool = False) -> None:
         store: Any = np.add.at if adding else np.ndarray.__setitem__
+        array, value = plain(array), plain(value)
         if array.dtype.kind == "V" and isinstance(index, str):
             array, index = array[index], ...
         if self.level is None or (array.dtype == object and not adding and not kinds.is_copied_by_element(value)):

@@ -16,10 +16,12 @@ from .. import trees
 from ..errors import UnsupportedError
 from ..frontend.operators import BINARY, COMPARISONS, UNARY, Operator
 from ..rules.shapes import ATTRIBUTES
+from ..subscripts import is_basic
 from .attributes import Attributes
 from .frames import current_position, refuse
 from .iteration import Iteration
 from .kinds import CONTAINERS, NUMBERS, class_attribute, python_method
+from .matrices import plain, shaped_like
 from .memory import root_of
 from .reach import reachable
 
@@ -71,9 +73,12 @@ class Protocols(Attributes, Iteration):
     def _augmented(self, left: Any, how: Operator, right: Any) -> Any:
         assert how.in_place is not None
         if type(left) in (np.ndarray, np.memmap):
-            return self.update_array(left, how, right)
+            return self.update_array(left, how, plain(right))
         if type(left) in NUMBERS and type(right) in NUMBERS:
             return self.numeric(how.function, left, right)
+        if type(left) is np.matrix and how.symbol not in ("*", "**"):
+            self.update_array(plain(left), how, plain(right))
+            return left
         if type(left) not in NUMBERS:
             name = f"__{how.in_place.__name__}__"
             if method := python_method(left, name):
@@ -101,6 +106,8 @@ class Protocols(Attributes, Iteration):
             return self.read(owner, index)
         if kind is list or kind is tuple or (kind is dict and type(index) in (str, int)):
             return owner[index]
+        if kind is np.matrix:
+            return shaped_like(self, self.read(plain(owner), index), owner[index])
         if method := python_method(owner, "__getitem__"):
             return self.call(method, index)
         if isinstance(owner, np.ndarray):
@@ -145,6 +152,8 @@ class Protocols(Attributes, Iteration):
     def set_item(self, owner: Any, index: Any, value: Any) -> None:
         if method := type(owner) is not np.ndarray and python_method(owner, "__setitem__"):
             self.call(method, index, value)
+        elif type(owner) is np.matrix and is_basic(index) and np.ndim(part := owner[index]):
+            self.write(part, ..., value)  # It keeps two axes.
         elif isinstance(owner, np.ndarray):
             self.write(owner, index, value)
         elif isinstance(owner, CONTAINERS):

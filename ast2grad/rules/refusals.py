@@ -21,7 +21,6 @@ unsupported(
     reason="numbers are handled as raw bytes",
 )
 unsupported(np.ndarray.resize, reason="it moves the array's memory; use numpy.resize")
-unsupported(np.nditer, np.nested_iters, np.broadcast, reason="it reads elements in compiled code; use numpy.ndindex")
+unsupported(np.nested_iters, np.broadcast, reason="it reads elements in compiled code; use numpy.ndindex")
 unsupported(np.frompyfunc, reason="it calls back from compiled code; use numpy.vectorize")
-unsupported(np.matrix, np.asmatrix, np.bmat, reason="numpy.matrix redefines the operators; use arrays and @")
 unsupported(np.recarray, np.record, reason="fields are read as attributes; subscript a structured array instead")

@@ -145,7 +145,7 @@ def run_structs_and_cells(x):
     return np.trace(history) + sum(c.sum() for c in cells.flat) + sum(c[0, 0] for c in cells.ravel())
 
 
-def refused_kalman_with_matrices(x):
+def run_kalman_with_matrices(x):
     f, h = np.matrix([[1.0, x[0]], [0.0, 1.0]]), np.matrix("1.0 0.0")
     state, p = np.matrix([[x[1]], [x[2]]]), np.asmatrix(np.eye(2))
     for z in (0.5, 0.9):
@@ -473,13 +473,12 @@ def run_iterating_in_place(x):
     return sum(map(math.prod, zip(*[iter(y)] * 2)))
 
 
-@pytest.mark.filterwarnings("ignore:.*eager mode")
+@pytest.mark.filterwarnings("ignore:.*eager mode", "ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("name", [name for name in list(globals()) if name.startswith("run_")])
 def test_program(name):
     check(globals()[name], X)
 
 
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("name", [name for name in list(globals()) if name.startswith("refused_")])
 def test_known_limit(name):
     with pytest.raises(ag.NoRuleError):

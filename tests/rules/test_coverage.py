@@ -31,6 +31,9 @@ SEEN_THROUGH = {
     "numpy.ndarray.flat": lambda x: x.T.flat[1] * np.sum(x.flat[::3] ** 2),
     "numpy.flatiter": lambda x: sum(v**3 for v in x.flat),
     "numpy.ndarray": lambda x: np.sum(np.ndarray((2,), float, x, 8) ** 3),
+    "numpy.matrix": lambda x: (np.matrix(x) ** 3)[0, 1],
+    "numpy.asmatrix": lambda x: np.asmatrix(x).I[0, 1],
+    "numpy.bmat": lambda x: (np.bmat([[x, x]]).T * x)[0, 1],
     "numpy.object_": lambda x: np.object_(x[0, 1]) ** 3,
     "numpy.add.at": lambda x: (np.add.at(x, (0, [1, 1]), x[1] ** 2), np.sum(x**3))[1],
 }
@@ -66,6 +69,7 @@ def test_every_ufunc_method_that_takes_floats_is_classified():
     assert not missing
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("name", SEEN_THROUGH)
 def test_what_needs_no_record_differentiates(name):
     gradient = check(SEEN_THROUGH[name], np.array([[0.3, -0.7], [1.1, 0.4]]))

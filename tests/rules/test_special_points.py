@@ -162,8 +162,7 @@ REFUSED = {
     "raw bytes": lambda x: np.frombuffer(x.tobytes())[0],
     "numpy.vectorize": lambda x: np.frompyfunc(math.sin, 1, 1)(x)[0],
     "attribute data": lambda x: x.data[0],
-    "matrix": lambda x: (np.matrix(x) * np.matrix(x).T)[0, 0],
-    "iteration over a nditer|compiled code": lambda x: sum(v * v for v in np.nditer(x)),
+    "compiled code": lambda x: sum(v @ v for v in np.nditer(x, ["external_loop"])),
 }
 
 

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from ...marks import stop_gradient
 from ...runtime import matrix_product
 from ..matrices import SQUARES, adjoint, regular, transposed
 from ..registry import composite, constant, define
-from ..samples import at, complex_, real
+from ..samples import at, complex_, positive, real
+from .implicit import search, settled
 
 
 def _balance(direction: Any) -> Any:
@@ -69,3 +71,39 @@ define(
 def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
     a = np.atleast_2d(a)
     return _sylvester(a, adjoint(a), np.atleast_2d(q))
+
+
+def _riccati(solver: Any, is_discrete: bool) -> None:
+    plain, full = (
+        (real(2, 2), real(2, 1), np.eye(2), positive(1, 1)),
+        {"e": SQUARES[0], "s": real(3, 1, high=0, low=-0.3)},
+    )
+
+    @composite(solver, samples=[at(*plain), at(real(3, 3), real(3, 1), np.eye(3), 2.0, **full)])
+    def solve(a: Any, b: Any, q: Any, r: Any, e: Any = None, s: Any = None, balanced: Any = True) -> Any:
+        found = search(solver, a, b, q, r, e, s, balanced)
+        a, b, q, r = np.atleast_2d(a, b, q, r)
+        e, s = np.eye(len(a)) if e is None else np.atleast_2d(e), np.zeros(b.shape) if s is None else np.atleast_2d(s)
+
+        def gain(x: Any) -> Any:
+            if is_discrete:
+                return np.linalg.solve(r + adjoint(b) @ x @ b, adjoint(b) @ x @ a + adjoint(s))
+            return np.linalg.solve(r, adjoint(b) @ x @ e + adjoint(s))
+
+        def residual(x: Any) -> Any:
+            if is_discrete:
+                return adjoint(a) @ x @ a - adjoint(e) @ x @ e - (adjoint(a) @ x @ b + s) @ gain(x) + q
+            return adjoint(a) @ x @ e + adjoint(e) @ x @ a - (adjoint(e) @ x @ b + s) @ gain(x) + q
+
+        inverse = stop_gradient(np.linalg.inv(e))
+        loop = adjoint(stop_gradient(a - b @ gain(found)) @ inverse)
+
+        def undo(gap: Any) -> Any:
+            gap = adjoint(inverse) @ (gap + adjoint(gap)) @ inverse / 2
+            return linalg.solve_discrete_lyapunov(loop, -gap) if is_discrete else _sylvester(loop, adjoint(loop), gap)
+
+        return settled(residual, found, undo)
+
+
+_riccati(linalg.solve_continuous_are, False)
+_riccati(linalg.solve_discrete_are, True)

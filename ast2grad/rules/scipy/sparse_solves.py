@@ -1,4 +1,4 @@
-"""Direct solves from `scipy.sparse.linalg`. The backward pass uses the factors of the forward one."""
+"""Direct solves and eigenpairs from `scipy.sparse.linalg`. A solve's backward pass uses the same factors."""
 
 from typing import Any
 
@@ -6,9 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
+from ...marks import stop_gradient
 from ...runtime import times
 from ..matrices import conjugated
 from ..registry import Composite, Parameters, Primitive, constant, register
+from .implicit import search, settled
+from .solves import as_it_is
 
 
 def _factorise(values: Any, rows: Any, columns: Any, shape: Any, args: Any, options: Any) -> Any:
@@ -77,3 +80,34 @@ register(_solve, Primitive(_PARAMETERS, {"values": _values, "b": _right_side}, s
 register(linalg.spsolve, Composite(_spsolve, internal=True))
 register(linalg.splu, Composite(lambda A, *args, **options: _Factors(A, *args, **options), internal=True))
 register(linalg.SuperLU.solve, Composite(_solve_with_constant_factors, internal=True))
+
+
+def _eigenpair(a: Any, mass: Any, value: Any, vector: Any) -> Any:
+    """The vector followed by the value, with the derivatives that keep them a normalised pair."""
+    plain_a, plain_mass = stop_gradient((a, mass))
+    border = -(plain_mass @ vector)[:, None]
+    shifted = plain_a - value * plain_mass + 1e-15 * abs(plain_a).max() * sparse.identity(len(vector))  # For repeats.
+    factors = linalg.splu(sparse.bmat([[shifted, border], [border.T, None]], "csc"))
+
+    def residual(pair: Any) -> Any:
+        weighted = mass @ pair[:-1]
+        return np.append(a @ pair[:-1] - pair[-1] * weighted, -0.5 * (pair[:-1] @ weighted))
+
+    return settled(residual, np.append(vector, value), factors.solve)
+
+
+def _eigsh(A: Any, k: Any = 6, M: Any = None, *args: Any, return_eigenvectors: Any = True, **options: Any) -> Any:
+    are_matrices = all(x is None or sparse.issparse(x) or isinstance(x, np.ndarray) for x in (A, M))
+    if not are_matrices or A.dtype != float or k >= A.shape[0] or len(args) > 6 or options.get("mode") == "buckling":
+        return as_it_is(lambda: linalg.eigsh(A, k, M, *args, return_eigenvectors=return_eigenvectors, **options))
+    values, vectors = search(linalg.eigsh, A, k, M, *args, **options)
+    if not return_eigenvectors:  # ARPACK then gives the values in another order.
+        alone = search(linalg.eigsh, A, k, M, *args, return_eigenvectors=False, **options)
+        order = np.argsort(values)[np.argsort(np.argsort(alone))]
+        values, vectors = alone, vectors[:, order]
+    a, mass = sparse.csr_array(A), sparse.csr_array(sparse.identity(A.shape[0]) if M is None else M)
+    pairs = np.stack([_eigenpair(a, mass, values[j], vectors[:, j]) for j in range(len(values))], axis=1)
+    return (pairs[-1], pairs[:-1]) if return_eigenvectors else pairs[-1]
+
+
+register(linalg.eigsh, Composite(_eigsh, internal=True))

@@ -1,15 +1,16 @@
-"""Pairwise distances from `scipy.spatial.distance`. The functions of two vectors are Python, and are followed."""
+"""Pairwise distances and nearest neighbours. The distances between two vectors are Python, and are followed."""
 
 from typing import Any
 
 import numpy as np
-from scipy.spatial import distance
+from scipy.spatial import KDTree, cKDTree, distance
 
 from ...marks import stop_gradient
 from ...runtime import over, times
 from ..matrices import regular
-from ..registry import composite, define, unsupported
+from ..registry import Composite, composite, define, register, unsupported, without_record
 from ..samples import at, positive, real
+from .implicit import search
 
 
 def _euclidean(a: Any, b: Any, squared: bool) -> Any:
@@ -116,3 +117,35 @@ def _squareform(X: Any, force: Any = "no", checks: Any = True) -> Any:
     upper = np.zeros(shape, x.dtype)
     upper[np.triu_indices(len(upper), 1)] = x
     return upper + upper.T
+
+
+# A tree keeps the very array that it is given, if that needs no conversion. So its `data` has a derivative.
+
+
+def _plant(data: Any, *args: Any, **options: Any) -> Any:
+    return cKDTree(data, *args, **options)
+
+
+def _converted(data: Any) -> Any:
+    return data if np.iscomplexobj(data) else np.ascontiguousarray(data, float)
+
+
+def _query(self: Any, x: Any, k: Any = 1, eps: Any = 0.0, p: Any = 2.0, *args: Any, **options: Any) -> Any:
+    found, nearest = search(cKDTree.query, self, x, k, eps, p, *args, **options)
+    points, exists = np.asarray(x, float), np.isfinite(found)
+    gaps = self.data[np.where(exists, nearest, 0)] - (points if np.ndim(found) < points.ndim else points[..., None, :])
+    if self.boxsize is not None:
+        gaps = gaps - self.boxsize * np.round(gaps / np.where(self.boxsize > 0, self.boxsize, np.inf))
+    distances = np.where(exists, np.linalg.norm(gaps, p, axis=-1), np.inf)
+    return distances if np.ndim(found) else float(distances), nearest
+
+
+def _initialise_tree(self: Any, data: Any, *args: Any, **options: Any) -> None:
+    _as_given(self, _converted(data), *args, **options)
+
+
+_as_given = without_record(KDTree.__init__)
+unsupported(_plant, reason="of a tree's results, only the distances from query have a rule")
+register(cKDTree, Composite(lambda data, *args, **options: _plant(_converted(data), *args, **options), internal=True))
+register(KDTree.__init__, Composite(_initialise_tree, internal=True))
+register(cKDTree.query, Composite(_query, internal=True))

@@ -1,9 +1,9 @@
-"""Draws and covariances in `scipy.stats`. Its densities and distribution functions are Python, and are followed."""
+"""Draws, covariances and kernel estimates in `scipy.stats`. Its distributions are Python, and are followed."""
 
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 from scipy.stats._multivariate import _PSD
 
 from ...marks import stop_gradient
@@ -45,3 +45,26 @@ def _factor_covariance(
 register(_PSD.__init__, Composite(_factor_covariance, internal=True))
 unsupported(_draw_with_shapes, reason="a draw is differentiable only in loc and scale")
 register(stats.rv_continuous.rvs, Composite(_rvs, internal=True))
+
+
+def _log_kernels(kde: Any, points: Any) -> Any:
+    """The log density of each kernel, in rows, at each point."""
+    points = np.atleast_2d(np.asarray(points))
+    points = points.T if points.shape == (1, kde.d) else points
+    if len(points) != kde.d:
+        raise ValueError(f"points have dimension {len(points)}, dataset has dimension {kde.d}")
+    factor = np.linalg.cholesky(kde.covariance)
+    gaps = np.linalg.solve(factor, kde.dataset)[:, :, None] - np.linalg.solve(factor, points)[:, None]
+    return -0.5 * np.sum(gaps * gaps, axis=0) - np.sum(np.log(np.sqrt(2 * np.pi) * np.diagonal(factor)))
+
+
+def _kernel_density(self: Any, points: Any) -> Any:
+    return self.weights @ np.exp(_log_kernels(self, points))
+
+
+def _log_kernel_density(self: Any, x: Any) -> Any:
+    return special.logsumexp(_log_kernels(self, x), axis=0, b=self.weights[:, None])
+
+
+register(stats.gaussian_kde.evaluate, Composite(_kernel_density, internal=True))
+register(stats.gaussian_kde.logpdf, Composite(_log_kernel_density, internal=True))

@@ -1,0 +1,76 @@
+"""Derivatives for what an iterative solver finds.
+
+SciPy finds the answer from plain numbers. A few more calls of the user's function, which leave the answer as it is,
+give it its derivatives.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ...marks import gradients, stop_gradient
+from ...runtime import times
+from ..registry import Form, constant, define
+from ..samples import at, positive
+
+_ORDER = 3  # Each correction makes one more order of derivatives exact.
+
+
+def search(solver: Any, /, *args: Any, **options: Any) -> Any:
+    """A call whose result has no derivative."""
+    return solver(*args, **options)
+
+
+def flat(x: Any, order: int) -> Any:
+    """Zero, as are its derivatives up to `order`. The next is NaN, so that it cannot be silently inexact."""
+    return np.full(np.shape(x), 0.0 if order >= 0 else np.nan)[()]
+
+
+constant(search, static=False)
+define(
+    flat,
+    "x, order",
+    {"x": lambda x, order, dout: times(dout, flat(x, order - 1))},
+    form=Form.ELEMENTWISE,
+    samples=[at(positive(2), 2)],
+)
+
+
+def as_tuple(args: Any) -> Any:
+    return args if isinstance(args, tuple) else (args,)
+
+
+def on_constants(function: Any, args: Any = ()) -> Any:
+    """`function` for a solver to call. It is still followed, so what it stores elsewhere keeps its derivative."""
+    return (lambda *x: stop_gradient(function(*stop_gradient(x), *args))) if callable(function) else function
+
+
+def moving_like(value: Any, model: Any) -> Any:
+    """`value`, with the derivatives of `model`."""
+    return value + (model - stop_gradient(model))
+
+
+def slope_of(function: Any, point: Any) -> Any:
+    """The Jacobian of a function from vectors to vectors, as a constant."""
+    x = point.copy()
+    value = function(x.copy())
+    rows = np.zeros((len(value), len(point)))
+    for k, seed in enumerate(np.eye(len(value))):
+        row = gradients(value, x, seed, allow_unused=True)
+        rows[k] = 0.0 if row is None else stop_gradient(row)
+    return rows
+
+
+def settled(residual: Any, found: Any, solve: Any, converged: Any = True) -> Any:
+    """`found`, with the derivatives that keep `residual` as it is there. `solve` inverts the residual's slope."""
+    x, level = found.copy(), None
+    for _ in range(_ORDER):
+        value = residual(x.copy())
+        level = stop_gradient(value) if level is None else level
+        x = x - solve(value - level)
+    return x + flat(np.real(x), _ORDER if converged else 0)
+
+
+def as_root(residual: Any, found: Any, converged: Any = True) -> Any:
+    slope = slope_of(residual, found)
+    return settled(residual, found, lambda gap: np.linalg.solve(slope, gap), converged)

@@ -1,0 +1,97 @@
+"""`quad` and its kin. QUADPACK gives the value, and a fixed rule over the intervals it chose gives the derivatives."""
+
+from typing import Any
+
+import numpy as np
+from scipy.integrate import _quadpack
+
+from ...marks import stop_gradient
+from ..registry import Composite, register, unsupported
+from . import odeint  # noqa: F401
+from .implicit import as_tuple, flat, moving_like, on_constants, search
+
+
+def _gauss(count: int) -> Any:
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (1 + nodes) / 2, weights / 2
+
+
+def _double_exponential(step: float) -> Any:
+    """A rule that crowds its nodes towards the ends, for an integrand that is singular there."""
+    t = np.arange(-4.5, 3.2, step)
+    nodes = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
+    return nodes, step * np.pi * np.cosh(t) / (2 * np.cosh(np.pi / 2 * np.sinh(t))) ** 2
+
+
+_RULES = [_gauss(21), _double_exponential(1 / 8)]  # From 0 to 1.
+
+
+def _unresolved(value: Any, total: Any) -> Any:
+    return value * 1.0
+
+
+unsupported(_unresolved, reason="the integrand is too singular; change the variable, or name the place in points=")
+
+
+def _total(function: Any, stops: Any, report: Any, rule: Any) -> Any:
+    """Each interval keeps its place between the two stops around it, so that it moves with them."""
+    marks, total = stop_gradient(np.array(stops, float)), 0.0
+    for low, high in zip(report["alist"][: report["last"]], report["blist"]):
+        k = int(np.searchsorted(marks[1:-1], (low + high) / 2))
+        length = stops[k + 1] - stops[k]
+        start, width = (low - marks[k]) / (marks[k + 1] - marks[k]), (high - low) / (marks[k + 1] - marks[k])
+        for node, weight in zip(*rule):
+            x = float(stops[k] + (start + node * width) * length)
+            if low < x < high:
+                total = total + weight * width * length * float(function(x))
+    return total
+
+
+def _integral(function: Any, stops: Any, result: Any, full_output: Any) -> Any:
+    value, error, report, status = result
+    if not report or not np.isfinite(value):
+        return result if full_output else (value, error, status)
+    scale = np.sum(np.abs(report["rlist"][: report["last"]]))
+    for rule in _RULES:
+        total = _total(function, stops, report, rule)
+        if abs(total - value) <= 10 * error + 1e-7 * scale:
+            value = float(moving_like(value, total))
+            break
+    else:
+        value = _unresolved(value, total)
+    for name in ("alist", "blist", "rlist", "elist"):
+        report[name] = report[name] + flat(total, 0)
+    error = float(error + flat(total, 0))
+    return (value, error, report, status) if full_output else (value, error, status)
+
+
+def _bound(func: Any, args: Any) -> Any:
+    return lambda x: func(x, *as_tuple(args))
+
+
+def _finite(func: Any, a: Any, b: Any, args: Any, full_output: Any, *tolerances: Any) -> Any:
+    function = _bound(func, args)
+    result = search(_quadpack._qagse, on_constants(function), a, b, (), 1, *tolerances)
+    return _integral(function, [float(a), float(b)], result, full_output)
+
+
+def _with_points(func: Any, a: Any, b: Any, points: Any, args: Any, full_output: Any, *tolerances: Any) -> Any:
+    function = _bound(func, args)
+    result = search(_quadpack._qagpe, on_constants(function), a, b, points, (), 1, *tolerances)
+    return _integral(function, [float(a), *points[:-2], float(b)], result, full_output)  # The last two are padding.
+
+
+def _infinite(func: Any, bound: Any, side: Any, args: Any, full_output: Any, *tolerances: Any) -> Any:
+    function = _bound(func, args)
+
+    def folded(t: Any) -> Any:
+        x = (1 - t) / t
+        return (function(x) + function(-x) if side == 2 else function(bound + side * x)) / t / t
+
+    result = search(_quadpack._qagie, on_constants(function), bound, side, (), 1, *tolerances)
+    return _integral(folded, [0.0, 1.0], result, full_output)
+
+
+register(_quadpack._qagse, Composite(_finite, internal=True))
+register(_quadpack._qagpe, Composite(_with_points, internal=True))
+register(_quadpack._qagie, Composite(_infinite, internal=True))
