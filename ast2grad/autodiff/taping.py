@@ -138,14 +138,12 @@ class _Splitter:
             return self.backward.add_param(value.type, value.name, self.shapes.portable(value))
         mirror, twin = self.mirrors[value.block], Value(value.type, value.name)
         if not self._is_recomputed(value):
-            stack = Op(
-                LIST,
-                (),
-                results=[Value(ListOf(value.type), f"{value.name or _described(value)}_stack")],
-                block=self.top,
-            )
+            kind = ListOf(value.type, is_tape=True, shares_items=self.aliases.changes_after(value, value.block))
+            # An array that is filled in after it is made is saved once it is complete.
+            is_filled_in = self.aliases.is_written(value) and not kind.shares_items and value.block.ops
+            stack = Op(LIST, (), results=[Value(kind, f"{value.name or _described(value)}_stack")], block=self.top)
             self.stacks.append(stack)
-            self.additions[value.op or value.block].append(
+            self.additions[value.block.ops[-1] if is_filled_in else value.op or value.block].append(
                 Op(list.append, (stack.result, value), position=value.op.position if value.op else None)
             )
             twin.name, twin.known = twin.name or _described(value), self.shapes.portable(value)

@@ -21,16 +21,22 @@ _modules: weakref.WeakValueDictionary[str, Module] = weakref.WeakValueDictionary
 
 
 class Module:
-    """The text of some functions, and the functions that it defines."""
+    """The text of some functions, and the functions that it defines.
 
-    def __init__(self, functions: Sequence[Function]) -> None:
+    `kernels` are the texts of the kernels that they call, which are shown here but compiled on their first call.
+    """
+
+    def __init__(self, functions: Sequence[Function], kernels: Sequence[str] = (), needs: Sequence[str] = ()) -> None:
         namespace = Namespace()
         definitions = [emit(function, namespace, commented=function.saved is not None) for function in functions]
-        imports = "".join(f"{line}\n" for line in sorted(namespace.imports, key=lambda line: (line[0] == "f", line)))
-        self.text = "\n\n".join(filter(None, [imports, *map(to_text, definitions)]))
+        lines = sorted({*namespace.imports, *needs}, key=lambda line: (line[0] == "f", line))
+        imports = "".join(f"{line}\n" for line in lines)
+        self.text = "\n\n".join(filter(None, [imports, *kernels, *map(to_text, definitions)]))
         self.filename = f"<ast2grad {functions[0].name} {hashlib.sha256(self.text.encode()).hexdigest()[:8]}>"
         try:
             tree = ast.parse(self.text)
+            if kernels:
+                del tree.body[: -len(functions)]
             code = compile(tree, self.filename, "exec", dont_inherit=True)
         except (SyntaxError, MemoryError) as error:
             if "too many" not in str(error) and not isinstance(error, MemoryError):

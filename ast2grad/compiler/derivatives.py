@@ -17,13 +17,21 @@ from ..optimize import optimize, simplify
 from ..optimize.marks import erase_guards, erase_stops
 
 
-def runnable(function: Function, backend: str, guarded: bool = True) -> tuple[Function, bool]:
+def runnable(function: Function, guarded: bool = True) -> tuple[Function, bool]:
     """The form of a function that runs, and whether any guarded product became a plain one on the way."""
     function = function.clone()
     is_erased = not guarded and erase_guards(function.body)
     if erase_stops(function.body) or is_erased:
         optimize(function)
     return function, is_erased
+
+
+def module_for(backend: str, *functions: Function) -> Module:
+    if backend == "numpy":
+        return Module(functions)
+    from ..codegen.native.outline import native_module
+
+    return native_module(functions)
 
 
 class Pair:
@@ -68,12 +76,12 @@ class Pair:
         caller then asks `careful_backward`. A function that adds to shadows cannot be run twice, so it keeps them.
         """
         first, second = self.functions
-        backward, is_hasty = runnable(second, self.backend, guarded=self.into_shadows)
-        return Module([runnable(first, self.backend)[0], backward]), is_hasty
+        backward, is_hasty = runnable(second, guarded=self.into_shadows)
+        return module_for(self.backend, runnable(first)[0], backward), is_hasty
 
     @functools.cached_property
     def careful_backward(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = Module([runnable(self.functions[1], self.backend)[0]]).functions[0]
+        function: Callable[..., Any] = module_for(self.backend, runnable(self.functions[1])[0]).functions[0]
         return function
 
     @functools.cached_property
@@ -82,13 +90,13 @@ class Pair:
         function: Callable[..., Any] = self.to_read_again().functions[1]
         return function
 
-    def rewound(self, saved: tuple[Any, ...]) -> Sequence[Any]:
+    def rewound(self, saved: tuple[Any, ...], as_lists: bool = False) -> Sequence[Any]:
         """`saved` for one run of the backward function, which empties the stacks that it is given."""
         if not self._stacks:
             return saved
         fresh = list(saved)
         for k in self._stacks:
-            fresh[k] = fresh[k].copy()
+            fresh[k] = fresh[k].tolist() if as_lists and type(fresh[k]) is not list else fresh[k].copy()
         return fresh
 
 
@@ -102,4 +110,4 @@ def tangent_module(function: Function, inputs: Sequence[int], outputs: Sequence[
 
 
 def primal_module(function: Function, backend: str) -> Module:
-    return Module([runnable(function, backend)[0]])
+    return module_for(backend, runnable(function)[0])

@@ -144,7 +144,7 @@ def _reverse(tape: Tape, saved: Any, pair: Pair, inputs: list[Any], outputs: lis
     # Under a later transform, as when a pullback is differentiated, the backward function is followed in its turn.
     backward = pair.running[0].functions[1] if tape.outer is None else pair.followable_backward
     try:
-        gradients = call(backward, pair.rewound(saved), *seeds, *shadows)
+        gradients = call(backward, pair.rewound(saved, as_lists=tape.outer is not None), *seeds, *shadows)
     except Exception as error:
         with_users_lines(error)
         raise

@@ -61,6 +61,8 @@ class ListOf:
 
     element: Numeric | None = None
     is_read: bool = False
+    is_tape: bool = False  # The forward function only appends to it, and the backward one only pops.
+    shares_items: bool = False  # Its arrays are written to while it holds them, so copies will not do.
 
     def __str__(self) -> str:
         return f"list[{self.element or ''}]"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,11 @@ class Options:
         ]:
             if getattr(self, name) not in allowed:
                 raise Ast2GradError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
+        if self.backend == "numba" and importlib.util.find_spec("numba") is None:
+            raise Ast2GradError(
+                'backend="numba" needs Numba, which is not installed',
+                remedy='Install it with: pip install "ast2grad[numba]". Or use the default, backend="numpy".',
+            )
 
     @classmethod
     def of(cls, function: Any, given: dict[str, Any]) -> Options:

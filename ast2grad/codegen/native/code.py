@@ -1,0 +1,142 @@
+"""The text of a kernel, built a statement at a time."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import keyword
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+# The primitives that may give up or have an effect. A call of one is kept even if nothing uses its value.
+_MATTERS = re.compile(r"\bnk\.(?:checked_\w+|index|finite|nonzero|pop|retract|extend|broadcast|item|determinant)\(")
+_ASSIGNMENT = re.compile(r"(\w+) = (.*)")
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_TAKEN = ("np", "nk", "math", "frame", *keyword.kwlist, *vars(builtins))
+
+
+def is_pure(text: str) -> bool:
+    return not _MATTERS.search(text)
+
+
+def constant(text: str) -> int | None:
+    """The integer that `text` spells, if it spells one."""
+    return int(text.strip("()")) if re.fullmatch(r"\d+|\(-\d+\)", text) else None
+
+
+def spelt(number: int) -> str:
+    return f"({number})" if number < 0 else str(number)
+
+
+def product(*factors: str) -> str:
+    kept = [factor for factor in factors if factor != "1"]
+    return "0" if "0" in kept else f"({' * '.join(kept)})" if len(kept) > 1 else kept[0] if kept else "1"
+
+
+def total(*terms: str) -> str:
+    kept = [term for term in terms if term != "0"]
+    return f"({' + '.join(kept)})" if len(kept) > 1 else kept[0] if kept else "0"
+
+
+def packed(items: Sequence[str]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
+
+
+class Code:
+    """Each name is assigned once, except those of merged variables and running totals."""
+
+    def __init__(self) -> None:
+        self.body: list[Any] = []  # Lines, lists of more, and pairs of a header and its body.
+        self.ages: dict[str, int] = dict.fromkeys(_TAKEN, -1)
+        self._known: dict[str, str] = {}
+        self._counts: dict[str, int] = defaultdict(int)
+
+    def name(self, hint: str) -> str:
+        name = hint = hint if hint.isidentifier() else "t"
+        while name in self.ages:
+            self._counts[hint] += 1
+            name = f"{hint}_{self._counts[hint]}"
+        self.ages[name] = len(self.ages)
+        return name
+
+    def line(self, text: str) -> None:
+        self.body.append(text)
+
+    def assign(self, hint: str, text: str) -> str:
+        name = self.name(hint)
+        self.line(f"{name} = {text}")
+        return name
+
+    def let(self, hint: str, text: str) -> str:
+        """A name for an expression that reads no memory. The same text gets the same name."""
+        if text.isidentifier() or re.fullmatch(r"[\d.]+|\(-[\d.]+\)", text):
+            return text
+        if text not in self._known:
+            self._known[text] = self.assign(hint, text)
+        return self._known[text]
+
+    def once(self, line: str) -> None:
+        """Make a check, unless it has been made on the way here."""
+        if line not in self._known:
+            self._known[line] = ""
+            self.line(line)
+
+    def require(self, condition: str) -> None:
+        self.once(f"nk.require({condition})")
+
+    def move(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """Assign all at once."""
+        pending = {target: source for target, source in pairs if target != source}
+        for target, source in pending.items():
+            if pending.keys() & set(_NAME.findall(source)) - {target}:
+                pending[target] = self.assign(f"next_{target}", source)
+        for target, source in pending.items():
+            self.line(f"{target} = {source}")
+
+    def gap(self) -> list[Any]:
+        """A place for lines that are not known yet."""
+        self.body.append(lines := list[Any]())
+        return lines
+
+    @contextlib.contextmanager
+    def inside(self, lines: list[Any]) -> Iterator[None]:
+        body, known = self.body, self._known
+        self.body, self._known = lines, dict(known)
+        yield
+        self.body, self._known = body, known
+
+    def block(self, header: str) -> contextlib.AbstractContextManager[None]:
+        self.body.append((header, lines := list[Any]()))
+        return self.inside(lines)
+
+    def text(self, header: str) -> str:
+        lines = list(_flat(self.body, 1))
+        sources: dict[str, list[str]] = defaultdict(list)
+        pending = []
+        for _, line in lines:
+            if (found := _ASSIGNMENT.fullmatch(line)) and is_pure(line):
+                sources[found[1]] += _NAME.findall(found[2])
+            else:
+                pending += _NAME.findall(line)
+        while pending:
+            pending += sources.pop(pending.pop(), ())
+        kept = [(depth, line) for depth, line in lines if line.partition(" = ")[0] not in sources or not is_pure(line)]
+        printed = [header]
+        for (depth, line), (following, _) in zip(kept, [*kept[1:], (0, "")]):
+            if not (line == "else:" and following <= depth):
+                printed.append(" " * depth + line + " pass" * (line.endswith(":") and following <= depth))
+        return ast.unparse(ast.parse("\n".join(printed))) + "\n"  # Without the needless parentheses.
+
+
+def _flat(items: list[Any], depth: int) -> Iterator[tuple[int, str]]:
+    for item in items:
+        if isinstance(item, str):
+            yield depth, item
+        elif isinstance(item, list):
+            yield from _flat(item, depth)
+        else:
+            yield depth, f"{item[0]}:"
+            yield from _flat(item[1], depth + 1)

@@ -1,0 +1,234 @@
+"""Sums, extremes, products of matrices and their inverses."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.linalg import _umath_linalg as lapack
+
+from ... import runtime
+from ...ir.nodes import Op, ndim
+from .code import packed, product
+from .elementwise import mapped
+from .shapes import axis_of, lengths
+from .signals import Assumption
+from .values import DOUBLE, TAGS, Array, Deferred, Scalar, Stored, Unsupported, literal, scattered, widened
+from .writer import Writer, translates
+
+# By dtype kind: the first value, and how the next joins it.
+_SUM = {"f": (0.0, "nk.accumulate({}, {})"), "i": (0, "nk.checked_add({}, {})")}
+_FOLDS: dict[str, dict[str, tuple[Any, str]]] = {
+    "sum": _SUM,
+    "prod": {"f": (1.0, "({} * {})")},
+    "max": {"f": (-np.inf, "nk.maximum({}, {})"), "i": (1 - 2**63, "max({}, {})")},
+    "min": {"f": (np.inf, "nk.minimum({}, {})"), "i": (2**63 - 1, "min({}, {})")},
+    "any": {"b": (False, "({} | {})")},
+    "all": {"b": (True, "({} & {})")},
+}
+_NAMES = {getattr(owner, name): name for owner in (np, np.ndarray) for name in (*_FOLDS, "mean")}
+_NAMES |= {np.amax: "max", np.amin: "min"}
+REDUCTIONS = frozenset(_NAMES)
+
+
+def _reduced(w: Writer, op: Op, array: Array, axes: Collection[int], name: str = "sum", finish: str = "{}") -> Any:
+    """The reduction, without the axes that it removes."""
+    dtype = op.result.type.dtype
+    if dtype.kind not in _FOLDS[name] or dtype != widened(dtype) or len(op.result.type.kinds) > 1:
+        raise Unsupported(f"the {name} of {array.dtype}")
+    (first, fold), wide = _FOLDS[name][dtype.kind], DOUBLE if dtype.kind == "f" else dtype
+    kept = [k for k in range(len(array.shape)) if k not in axes]
+    result = w.allocate([array.shape[k] for k in kept], dtype, op.result) if kept else None
+    if result and kept != list(range(len(kept))):  # The loops keep the order of memory, and the totals are an array.
+        w.fill(result, Deferred(dtype, result.shape, lambda _: literal(first), (), True))
+        with w.over(array.shape) as indices:
+            at = [indices[k] for k in kept]
+            text = fold.format(result.element(at).cast(wide), array.element(indices).cast(wide))
+            w.store(result, at, Scalar(text, wide))
+        if finish != "{}":
+            w.fill(result, mapped(dtype, result.shape, [result], lambda x: Scalar(finish.format(x.cast(wide)), wide)))
+        return result
+    with w.over(array.shape[: len(kept)]) as outer:
+        running = w.code.assign("total", literal(first).text)
+        with w.over(array.shape[len(kept) :], array.is_dense) as inner:
+            w.code.line(f"{running} = {fold.format(running, array.element([*outer, *inner]).cast(wide))}")
+        number = Scalar(finish.format(running), wide)
+        if result:
+            w.store(result, outer, number)
+    return result or Scalar(w.code.assign(op.result.name, number.cast(dtype)), dtype, str(TAGS[dtype.type]))
+
+
+def _reshaped(w: Writer, op: Op, reduced: Any, shape: tuple[str, ...]) -> Array:
+    if isinstance(reduced, Scalar):
+        return Deferred(op.result.type.dtype, shape, lambda _: reduced, (), True)
+    return replace(reduced, shape=shape, strides=w.dense_strides(shape))
+
+
+def _along(w: Writer, op: Op, array: Array, axis: Any, keepdims: Any, name: str, finish: str = "{}") -> Any:
+    rank = len(array.shape)
+    if type(keepdims) is not bool:
+        raise Unsupported("keepdims that is not a constant")
+    axes = range(rank) if axis is None else {axis_of(k, rank) for k in (axis if type(axis) is tuple else (axis,))}
+    count = product(*[array.shape[k] for k in axes])
+    if name in ("max", "min", "mean"):
+        w.code.require(f"{count} > 0")
+    reduced = _reduced(w, op, array, axes, *(("sum", f"({{}} / {count})") if name == "mean" else (name, finish)))
+    shape = tuple("1" if k in axes else n for k, n in enumerate(array.shape))
+    return _reshaped(w, op, reduced, shape) if keepdims and rank else reduced
+
+
+@translates(*_NAMES)
+def _reduction(w: Writer, op: Op, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _along(w, op, w.array(a), axis, keepdims, _NAMES[op.target])
+
+
+@translates(np.linalg.norm)
+def _norm(w: Writer, op: Op, x: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
+    array, dtype = w.array(x), op.result.type.dtype
+    squares = mapped(dtype, array.shape, [array], lambda a: Scalar(f"nk.square({a.cast(dtype)})", dtype))
+    return _along(w, op, squares, axis, keepdims, "sum", "math.sqrt({})")
+
+
+@translates(runtime.unbroadcast)
+def _unbroadcast(w: Writer, op: Op, d: Any, shape: Any) -> Any:
+    array, target = w.array(d), lengths(w, shape)
+    extra = len(array.shape) - len(target)
+    if extra < 0:
+        raise Unsupported("a source with more axes than its target")
+    if not array.shape:
+        return w.get(d)
+    steps = [*"0" * extra, *map(w.step, target, array.shape[extra:])]
+    if Assumption.LENGTHS in w.assumed or set(steps) <= {"0", "1"}:
+        if not (axes := [k for k, step in enumerate(steps) if step == "0"]):
+            return replace(array, shape=target)
+        reduced = _reduced(w, op, array, axes)
+        return _reshaped(w, op, reduced, target) if target else reduced
+    result = w.allocate(target, op.result.type.dtype, op.result)
+    w.fill(result, Deferred(DOUBLE, target, lambda _: literal(0.0), (), True))
+    with w.over(array.shape) as indices:
+        w.store(result, list(map(product, indices, steps))[extra:], array.element(indices), "+")
+    return result
+
+
+def _real(op: Op) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = op.result.type.dtype
+    if dtype.kind != "f":
+        raise Unsupported(f"linear algebra on {dtype}")
+    return dtype
+
+
+@translates(np.vdot, runtime.sum_of_products)
+def _inner(w: Writer, op: Op, a: Any, b: Any) -> Any:
+    first, second, dtype = w.array(a), w.array(b), _real(op)
+    if len(first.shape) != len(second.shape):
+        raise Unsupported("an inner product of arrays of different ranks")
+    for own, other in zip(first.shape, second.shape):
+        w.require_equal(own, other)
+    term = "nk.times({}, {})" if op.target in (runtime.sum_of_products, runtime.matrix_product) else "({} * {})"
+    terms = mapped(
+        dtype, first.shape, [first, second], lambda x, y: Scalar(term.format(x.cast(dtype), y.cast(dtype)), dtype)
+    )
+    return _reduced(w, op, terms, range(len(first.shape)))
+
+
+@translates(np.outer)
+def _outer(w: Writer, op: Op, a: Any, b: Any) -> Deferred:
+    first, second, dtype = w.stored(a), w.stored(b), _real(op)
+    if ndim(a) != 1 or ndim(b) != 1:
+        raise Unsupported("an outer product of matrices")
+
+    def element(at: Any) -> Scalar:
+        return Scalar(f"({first.element(at[:1]).cast(dtype)} * {second.element(at[1:]).cast(dtype)})", dtype)
+
+    return Deferred(dtype, first.shape + second.shape, element, scattered(first, second), False)
+
+
+def _require_no_nan(w: Writer, array: Stored) -> None:
+    with w.over(array.shape, array.is_dense) as indices:
+        w.code.line(f"nk.require({array.place(indices)} == {array.place(indices)})")
+
+
+@translates(operator.matmul, np.matmul, np.dot, np.ndarray.dot, runtime.matrix_product)
+def _matmul(w: Writer, op: Op, a: Any, b: Any) -> Any:
+    if not {ndim(a), ndim(b)} <= {1, 2}:
+        raise Unsupported("a product of anything but vectors and matrices")
+    if not ndim(op.result):
+        return _inner(w, op, a, b)
+    dtype = _real(op)
+    left, right = (w.stored(x) if w.array(x).dtype == dtype else w.dense(x, dtype) for x in (a, b))
+    w.require_equal(left.shape[-1], right.shape[0])
+    result = w.allocate(left.shape[:-1] + right.shape[1:], dtype, op.result)
+    sizes = [*left.shape[:-1], "1"][0], right.shape[0], [*right.shape[1:], "1"][0]
+    strides = (product(left.shape[-1], left.strides[-1]), *left.strides)[-2:] + (*right.strides, "1")[:2]
+    loop, pointers = w.inner_loop(np.matmul, dtype), f"{result.pointer}, {left.pointer}, {right.pointer}"
+    w.code.line(f"nk.matmul({loop}, {dtype.itemsize}, {pointers}, {', '.join(sizes + strides)})")
+    if op.target is runtime.matrix_product:
+        _require_no_nan(w, result)
+    return result
+
+
+def _square(w: Writer, op: Op, a: Any) -> Stored:
+    if ndim(a) != 2 or _real(op) != DOUBLE:
+        raise Unsupported("linear algebra on anything but one matrix of float64")
+    matrix = w.dense(a, DOUBLE)
+    w.require_equal(*matrix.shape)
+    w.code.require(f"{matrix.shape[0]} > 0")
+    return matrix
+
+
+def _by_lapack(w: Writer, ufunc: np.ufunc, arrays: list[Stored], sizes: tuple[str, ...]) -> None:
+    """The last array is the result. LAPACK's loops mark a singular matrix by filling that with NaN."""
+    addresses = packed([f"nk.address({array.pointer})" for array in arrays])
+    strides = packed([*"0" * len(arrays), *(product(stride, "8") for array in arrays for stride in array.strides)])
+    call = f"nk.run_loop({w.inner_loop(ufunc, DOUBLE)}, {addresses}, {packed(['1', *sizes])}, {strides})"
+    w.code.line(f"nk.require({call} == 0)")
+    w.code.line(f"nk.require({arrays[-1].pointer}[0] == {arrays[-1].pointer}[0])")
+
+
+def _inverse(w: Writer, op: Op, matrix: Stored) -> Stored:
+    result = w.allocate(matrix.shape, DOUBLE, op.result)
+    _by_lapack(w, lapack.inv, [matrix, result], matrix.shape[:1])
+    return result
+
+
+def _determinant(w: Writer, matrix: Stored) -> str:
+    result = w.allocate((), DOUBLE)
+    _by_lapack(w, lapack.det, [matrix, result], matrix.shape[:1])
+    return w.code.assign("det", f"{result.pointer}[0]")
+
+
+@translates(np.linalg.inv)
+def _inv(w: Writer, op: Op, a: Any) -> Stored:
+    return _inverse(w, op, _square(w, op, a))
+
+
+@translates(np.linalg.det)
+def _det(w: Writer, op: Op, a: Any) -> Scalar:
+    return Scalar(_determinant(w, _square(w, op, a)), DOUBLE, str(TAGS[np.float64]))
+
+
+@translates(runtime.cofactors)
+def _cofactors(w: Writer, op: Op, a: Any) -> Deferred:
+    matrix = _square(w, op, a)
+    determinant, inverse = _determinant(w, matrix), _inverse(w, op, matrix)
+    w.code.require(f"{determinant} != 0")
+
+    def element(at: Any) -> Scalar:
+        return Scalar(f"({determinant} * {inverse.place(at[::-1])})", DOUBLE)
+
+    return Deferred(DOUBLE, matrix.shape, element, scattered(inverse), False)
+
+
+@translates(np.linalg.solve)
+def _solve(w: Writer, op: Op, a: Any, b: Any) -> Stored:
+    matrix, right = _square(w, op, a), w.dense(b, DOUBLE)
+    if ndim(b) > 2:
+        raise Unsupported("a batch of linear systems")
+    w.require_equal(matrix.shape[0], right.shape[0])
+    w.code.require(f"{right.shape[-1]} > 0")
+    result = w.allocate(right.shape, DOUBLE, op.result)
+    _by_lapack(w, lapack.solve if ndim(b) == 2 else lapack.solve1, [matrix, right, result], right.shape)
+    return result

@@ -1,0 +1,191 @@
+"""Making arrays, and changing their shapes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ... import nests
+from ...ir.nodes import DIM, Op, made_by, ndim, type_of
+from .code import constant, product, total
+from .elementwise import copied, spread
+from .values import INT, Array, Deferred, Indices, Scalar, Stored, Unsupported, scattered, storage
+from .writer import Writer, translates
+
+_MOST_ITEMS = 64
+
+
+def axis_of(axis: Any, rank: int) -> int:
+    if type(axis) is not int or not -rank <= axis < rank:
+        raise Unsupported("an axis that is not a constant")
+    return axis % rank
+
+
+def lengths(w: Writer, shape: Any) -> tuple[str, ...]:
+    given = shape if isinstance(shape, (tuple, list)) else (shape,)
+    found = tuple(map(w.integer, given))
+    for operand, length in zip(given, found):
+        if not made_by(operand, DIM) and (constant(length) or -1) < 0:
+            w.code.require(f"{length} >= 0")
+    return found
+
+
+def _filled(w: Writer, op: Op, shape: tuple[str, ...], fill: Any) -> Any:
+    if not shape:
+        return copied(w, op, fill)
+    source, dtype = spread(w, fill, shape), storage(op.result.type)
+    return Deferred(
+        op.result.type.dtype,
+        shape,
+        lambda at: Scalar(source.element(at).cast(dtype), dtype),
+        source.reads,
+        source.is_dense,
+    )
+
+
+@translates(np.zeros, np.ones, np.empty)
+def _constant(w: Writer, op: Op, shape: Any, dtype: Any = None) -> Any:
+    return _filled(w, op, lengths(w, shape), int(op.target is np.ones))
+
+
+@translates(np.zeros_like, np.ones_like, np.empty_like)
+def _constant_like(w: Writer, op: Op, a: Any, dtype: Any = None) -> Any:
+    return _filled(w, op, w.array(a).shape, int(op.target is np.ones_like))
+
+
+@translates(np.full)
+def _full(w: Writer, op: Op, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return _filled(w, op, lengths(w, shape), fill_value)
+
+
+@translates(np.full_like)
+def _full_like(w: Writer, op: Op, a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return _filled(w, op, w.array(a).shape, fill_value)
+
+
+@translates(np.eye, np.identity)
+def _eye(w: Writer, op: Op, n: Any, /, *, dtype: Any = None) -> Deferred:
+    kind = op.result.type
+    return Deferred(kind.dtype, lengths(w, (n, n)), lambda at: Scalar(f"np.int64({at[0]} == {at[1]})", INT), (), False)
+
+
+@translates(np.arange)
+def _arange(w: Writer, op: Op, first: Any, second: Any = None, /) -> Deferred:
+    start, stop = map(w.integer, (0, first) if second is None else (first, second))
+    length = w.code.let("length", f"max({stop} - {start}, 0)")
+    return Deferred(op.result.type.dtype, (length,), lambda at: Scalar(total(start, at[0]), INT), (), True)
+
+
+@translates(np.array, np.asarray)
+def _array(w: Writer, op: Op, nest: Any, dtype: Any = None) -> Any:
+    if not isinstance(nest, (tuple, list)):
+        is_itself = op.target is np.asarray and ndim(nest) and type_of(nest) == op.result.type
+        return w.stored(nest) if is_itself else copied(w, op, nest)
+    items = list(nests.paths(nest))
+    if not 0 < len(items) <= _MOST_ITEMS or len({(len(path), ndim(item)) for path, item in items}) > 1:
+        raise Unsupported("an array made of this nest")
+    outer = [n + 1 for n in items[-1][0]]
+    if math.prod(outer) != len(items):
+        raise Unsupported("a ragged nest")
+    arrays = [w.array(item) for _, item in items]
+    result = w.allocate((*map(str, outer), *arrays[0].shape), op.result.type.dtype, op.result)
+    for (path, _), array in zip(items, arrays):
+        for own, length in zip(array.shape, arrays[0].shape):
+            w.require_equal(own, length)
+        with w.over(array.shape) as indices:
+            w.store(result, [*map(str, path), *indices], array.element(indices))
+    return result
+
+
+@translates(np.concatenate, np.stack)
+def _join(w: Writer, op: Op, operands: Any, /, axis: Any = 0) -> Stored:
+    if not isinstance(operands, (tuple, list)) or not 0 < len(operands) <= _MOST_ITEMS:
+        raise Unsupported("a join of a list of unknown length")
+    axis, arrays, is_new = axis_of(axis, ndim(op.result)), list(map(w.array, operands)), op.target is np.stack
+    shapes = [[*x.shape[:axis], "1", *x.shape[axis:]] if is_new else list(x.shape) for x in arrays]
+    length = str(len(arrays)) if is_new else w.code.let("length", total(*[shape[axis] for shape in shapes]))
+    result = w.allocate([*shapes[0][:axis], length, *shapes[0][axis + 1 :]], op.result.type.dtype, op.result)
+    start = "0"
+    for array, shape in zip(arrays, shapes):
+        for k in set(range(len(shape))) - {axis}:
+            w.require_equal(shape[k], result.shape[k])
+        with w.over(shape) as at:
+            number = array.element([*at[:axis], *at[axis + is_new :]])
+            w.store(result, [*at[:axis], total(start, at[axis]), *at[axis + 1 :]], number)
+        start = w.code.let("at", total(start, shape[axis]))
+    return result
+
+
+@translates(np.roll)
+def _roll(w: Writer, op: Op, a: Any, shift: Any, axis: Any = None) -> Deferred:
+    array = w.stored(a)
+    axis = axis_of(0 if axis is None and ndim(a) == 1 else axis, ndim(a))
+    length = array.shape[axis]
+    turn = w.code.let("turn", f"({w.integer(shift)} % max({length}, 1))")
+
+    def element(at: Indices) -> Scalar:
+        source = f"({at[axis]} - {turn} + nk.where({at[axis]} < {turn}, {length}, 0))"
+        return array.element([*at[:axis], source, *at[axis + 1 :]])
+
+    return Deferred(array.dtype, array.shape, element, scattered(array), False)
+
+
+def permuted(array: Stored, order: Any) -> Stored:
+    shape, strides = (tuple(each[k] for k in order) for each in (array.shape, array.strides))
+    return replace(array, shape=shape, strides=strides, is_dense=array.is_dense and list(order) == sorted(order))
+
+
+@translates(np.transpose)
+def _transpose(w: Writer, op: Op, a: Any, axes: Any = None) -> Stored:
+    if axes is not None and not isinstance(axes, (tuple, list)):
+        raise Unsupported("axes that are not constants")
+    return permuted(w.stored(a), range(ndim(a))[::-1] if axes is None else [axis_of(k, ndim(a)) for k in axes])
+
+
+@translates(np.swapaxes)
+def _swapaxes(w: Writer, op: Op, a: Any, axis1: Any, axis2: Any) -> Stored:
+    order, first, second = list(range(ndim(a))), axis_of(axis1, ndim(a)), axis_of(axis2, ndim(a))
+    order[first], order[second] = second, first
+    return permuted(w.stored(a), order)
+
+
+@translates(np.expand_dims)
+def _expand_dims(w: Writer, op: Op, a: Any, axis: Any) -> Array:
+    axes = {axis_of(k, ndim(op.result)) for k in (axis if type(axis) is tuple else (axis,))}
+    if not ndim(a):
+        return _filled(w, op, ("1",) * len(axes), a)
+    array = w.stored(a)
+    own = iter(zip(array.shape, array.strides))
+    shape, strides = zip(*[("1", "1") if k in axes else next(own) for k in range(ndim(op.result))])
+    return replace(array, shape=shape, strides=strides)
+
+
+@translates(np.broadcast_to)
+def _broadcast_to(w: Writer, op: Op, array: Any, shape: Any) -> Any:
+    target = lengths(w, shape)
+    if not ndim(array) or not target:
+        return _filled(w, op, target, array)
+    source = w.stored(array)
+    steps = map(w.step, source.shape, target[len(target) - len(source.shape) :])
+    strides = [w.code.let("stride", product(step, stride)) for step, stride in zip(steps, source.strides)]
+    return replace(source, shape=target, strides=(*"0" * (len(target) - len(strides)), *strides), is_dense=False)
+
+
+@translates(np.reshape, np.ravel, np.ndarray.ravel, np.ndarray.flatten)
+def _reshape(w: Writer, op: Op, a: Any, shape: Any = -1, /) -> Stored:
+    """The analyses have seen to it that it makes no difference whether NumPy would give a view or a copy."""
+    source, given = w.stored(a), shape if isinstance(shape, (tuple, list)) else (shape,)
+    if not given:
+        raise Unsupported("a reshape to no axes")
+    if not source.is_dense or op.target is np.ndarray.flatten:
+        source = w.copy(source, op.result)
+    target = list(lengths(w, [1 if type(n) is int and n == -1 else n for n in given]))
+    size = w.size(source.shape)
+    for k in [k for k, n in enumerate(given) if type(n) is int and n == -1]:
+        others = w.size(target)
+        target[k] = size if others == "1" else w.code.let("length", f"({size} // nk.nonzero({others}))")
+    w.code.require(f"{' * '.join(f'float({n})' for n in target)} == {size}")
+    return replace(source, shape=tuple(target), strides=w.dense_strides(target))

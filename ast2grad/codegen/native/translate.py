@@ -1,0 +1,287 @@
+"""A function in SSA to the text of a kernel: its parameters, control flow and results."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from ...errors import NotStatic
+from ...ir.nodes import FOR, IF, RAISE, Block, Function, Op, Value, is_list, ndim
+from ...origin import public_name
+from . import indexing, reductions, shapes  # noqa: F401  They register their handlers.
+from .code import constant, is_pure, packed, product
+from .elementwise import as_type
+from .lists import Listed
+from .memory import Items
+from .signals import Assumption
+from .values import BOOL, INT, SMALL_BITS, Deferred, Scalar, Stored, Unsupported, classes, memory_name, storage
+from .writer import HANDLERS, Loop, Writer
+
+_LONGEST_EXPRESSION = 100
+_MOST_FUSED_READS = 12
+_signature = functools.cache(inspect.signature)
+
+
+class Layout(NamedTuple):
+    """What a kernel knows of an array argument: how many of its last strides are dense, and which lengths are 1."""
+
+    dense_axes: int
+    units: tuple[int, ...] = ()
+
+
+@dataclass
+class Translation:
+    """The kernel takes the frame, what each argument comes to, and `loops`.
+
+    A number comes to its value, and its tag if it may have several. An array comes to its address, lengths and other
+    strides. A list is on the frame. Results come back alike, an array as its slot, address, lengths and strides.
+    """
+
+    text: str
+    words: int
+    buffers: list[int]
+    stacks: dict[int, int]
+    loops: list[int]
+    written: list[int]
+    owners: list[tuple[int, int, Any]]  # A list argument, and the slot and dtype of memory that it comes to share.
+
+
+class _NotDense(Exception):
+    """A variable that a loop carries starts out dense, but does not stay so."""
+
+
+def translate(function: Function, layouts: Sequence[Layout] | None, assumed: frozenset[Assumption]) -> Translation:
+    arrays = [param for param in function.body.params if ndim(param)]
+    known = dict(zip(arrays, layouts or [Layout(ndim(param)) for param in arrays]))
+    strided: set[Value] = set()
+    while True:
+        try:
+            return _Translator(function.body, assumed, strided).function(function, known)
+        except _NotDense as error:
+            strided.update(error.args)
+
+
+def check(op: Op) -> None:
+    """Raise Unsupported unless a kernel can make this one operation."""
+    body = Block(list(dict.fromkeys(op.operands())), [op], [tuple(op.results)])
+    translator = _Translator(body, frozenset(Assumption), set())
+    for k, param in enumerate(body.params):
+        translator.parameter(k, param, Layout(ndim(param)))
+    translator.block(body)
+
+
+def raises(block: Block) -> bool:
+    return any(op.target is RAISE for op in block.ops)
+
+
+class _Translator(Writer):
+    def __init__(self, body: Block, assumed: frozenset[Assumption], strided: set[Value]) -> None:
+        super().__init__(body, assumed)
+        self.strided = strided
+        self.parameters: dict[str, str] = {self.code.name("frame_at"): "int64"}
+        self.stacks: dict[int, int] = {}
+
+    def function(self, function: Function, layouts: dict[Value, Layout]) -> Translation:
+        body = function.body
+        self.code.line("frame = nk.pointer(frame_at, np.int64)")
+        for k, param in enumerate(body.params):
+            self.parameter(k, param, layouts.get(param))
+        self.block(body)
+        results = []
+        for value in body.yields[0]:
+            if ndim(value):
+                array = self.stored(value)
+                results += [array.slot, f"nk.address({array.pointer})", *array.shape, *array.strides]
+            else:
+                results += [self.get(value).text, *[self.get(value).tag] * (len(classes(value.type)) > 1)]
+        self.code.line(f"return {packed(results)}")
+        parameters = self.parameters | dict.fromkeys(self.ufuncs.values(), "int64")
+        header = f"@nk.numba_kernel('{', '.join(parameters.values())},')\ndef {function.name}({', '.join(parameters)}):"
+        written = [k for k, param in enumerate(body.params) if param in self.written]
+        text, owners = self.code.text(header), list(self._owners(body))
+        return Translation(text, self.words, list(self.buffers), self.stacks, list(self.ufuncs), written, owners)
+
+    def _owners(self, body: Block) -> Iterator[tuple[int, int, Any]]:
+        arrays = self.buffers | {-1 - k: param for k, param in enumerate(body.params) if ndim(param)}
+        for items, group in self.shared:
+            for slot, array in arrays.items():
+                if array and self.group(array) is group:
+                    if any(op.is_loop for op in array.block.enclosing()):  # Its buffer would be used again.
+                        raise Unsupported("an array that is made on one pass of a loop and written to on the next")
+                    yield body.params.index(items), slot, array.type.dtype
+
+    def _argument(self, hint: str, kind: str = "int64") -> str:
+        self.parameters[name := self.code.name(hint)] = kind
+        return name
+
+    def parameter(self, k: int, param: Value, layout: Any) -> None:
+        hint = param.name or "x"
+        if is_list(param):
+            self.stacks[k] = self.take_words(3)
+            self.values[param] = Listed(self.code.assign(hint, str(self.stacks[k])), Items(param.type))
+            return
+        dtype, tags = storage(param.type), classes(param.type)
+        if not ndim(param):
+            name = self._argument(hint, "boolean" if dtype == BOOL else dtype.name)
+            tag = self._argument(f"{name}_tag") if len(tags) > 1 else str(*tags)
+            self.values[param] = Scalar(name, dtype, tag)
+            return
+        rank, dtype, name = ndim(param), param.type.dtype, self.code.name(hint)
+        self.code.line(f"{name} = nk.pointer({self._argument(f'{name}_at')}, {memory_name(dtype)})")
+        shape = [self._argument(f"{name}_length") for _ in range(rank)]
+        shape = ["1" if axis in layout.units else length for axis, length in enumerate(shape)]
+        loose = [self._argument(f"{name}_stride") for _ in range(rank - layout.dense_axes)]
+        strides = (*loose, *self.dense_strides(shape[len(loose) :]))
+        self.values[param] = Stored(dtype, tuple(shape), name, strides, f"({-1 - k})", self.group(param), not loose)
+
+    def block(self, block: Block) -> None:
+        for op in block.ops:
+            if op.blocks:
+                self.settle(op)
+                (self._if if op.target is IF else self._loop)(op)
+            else:
+                self._operation(op)
+            for value in op.operands():
+                if self.users[value] == [op]:
+                    self.deferred.pop(value, None)
+
+    def _operation(self, op: Op) -> None:
+        try:
+            handler = HANDLERS[op.target]
+            _signature(handler).bind(self, op, *op.args, **op.kwargs)
+        except (KeyError, TypeError):
+            raise Unsupported(getattr(op.target, "value", None) or public_name(op.target)) from None
+        if op.has_effect or op.layout is not None:
+            raise Unsupported(public_name(op.target))
+        for result in op.results:
+            classes(result.type)
+        try:
+            found = handler(self, op, *op.args, **op.kwargs)
+        except NotStatic as refusal:
+            raise Unsupported(refusal.reason) from None
+        if op.results:
+            self._define(op, op.result, found)
+
+    def _define(self, op: Op, value: Value, found: Any) -> None:
+        users = self.users[value]
+        has_one_use = len(users) == 1 and isinstance(users[0], Op) and users[0].block is op.block
+        if len(getattr(found, "shape", ())) != ndim(value):
+            raise Unsupported("a result of another rank than was inferred")
+        if isinstance(found, Scalar):
+            if found.dtype != storage(value.type):
+                found = Scalar(as_type(found, value.type), storage(value.type), found.tag)
+            is_nested = has_one_use and not value.name and is_pure(found.text) and len(found.text) < _LONGEST_EXPRESSION
+            if not is_nested and found.value is None:
+                found = replace(found, text=self.code.let(value.name, found.text))
+        elif found.dtype != value.type.dtype:
+            raise Unsupported("a result of another dtype than was inferred")
+        self.values[value] = found
+        if isinstance(found, Deferred) and users:
+            self.deferred[value] = None
+            if not has_one_use or len(found.reads) > _MOST_FUSED_READS:
+                self.stored(value)
+
+    # Merged variables
+
+    def _variable(self, value: Value, like: Stored | None = None) -> Any:
+        """New names for a value that is assigned in several places. It keeps what it can of the layout `like`."""
+        name, dtype = self.code.name(value.name), storage(value.type)
+        if not ndim(value):
+            tags = classes(value.type)
+            return Scalar(name, dtype, self.code.name(f"{name}_tag") if len(tags) > 1 else str(*tags))
+        shape = tuple(self.code.name(f"{name}_length") for _ in range(ndim(value)))
+        strides = tuple(self.code.name(f"{name}_stride") for _ in shape)
+        is_dense = value not in self.strided
+        if like and Assumption.LENGTHS in self.assumed and "0" not in like.shape:
+            shape = like.shape
+        if is_dense:
+            strides = tuple(product(*shape[k + 1 :]) for k in range(len(shape)))
+        return Stored(
+            value.type.dtype, shape, name, strides, self.code.name(f"{name}_slot"), self.group(value), is_dense
+        )
+
+    def _moves(self, values: Sequence[Value], sources: Sequence[Any], age: int) -> list[tuple[str, str]]:
+        """The assignments to merged variables, whose own names are no older than `age`."""
+        pairs = []
+        for value, source in zip(values, sources):
+            target = self.values[value]
+            if isinstance(target, Scalar):
+                number = self.get(source)
+                pairs += [(target.text, as_type(number, value.type))]
+                pairs += [(target.tag, number.tag)] * target.tag.isidentifier()
+                continue
+            array = self.stored(source)
+            if array.dtype != target.dtype:
+                raise Unsupported("an array whose dtype depends on the path taken")
+            if target.is_dense and not array.is_dense:
+                raise _NotDense(value)
+            pairs += [(target.pointer, array.pointer), (target.slot, array.slot)]
+            pairs += [] if target.is_dense else zip(target.strides, array.strides)
+            for own, length in zip(target.shape, array.shape):
+                if self.code.ages.get(own, -1) >= age:
+                    pairs.append((own, length))
+                else:
+                    self.assume_equal(own, length)
+        return pairs
+
+    def _if(self, op: Op) -> None:
+        age = len(self.code.ages)
+        test = self.scalar(op.args[0]).cast(BOOL)
+        if any(map(raises, op.blocks)):
+            if all(map(raises, op.blocks)):
+                raise Unsupported("code that always raises")
+            self.code.line(f"nk.require({'not ' * raises(op.blocks[0])}{test})")
+            arm = op.blocks[raises(op.blocks[0])]
+            self.block(arm)
+            for result, source in zip(op.results, arm.yields):
+                self._define(op, result, self.stored(source) if ndim(source) else self.scalar(source))
+            return
+        self.values.update({result: self._variable(result) for result in op.results})
+        for header, arm in zip((f"if {test}", "else"), op.blocks):
+            with self.code.block(header):
+                self.block(arm)
+                self.code.move(self._moves(op.results, arm.yields, age))
+
+    def _loop(self, op: Op) -> None:
+        body, code = op.blocks[0], self.code
+        header = list(map(self.integer, op.header)) if op.target is FOR else []
+        likes = [self.stored(init) if ndim(init) else None for init in op.inits]
+        loop = Loop(op, len(code.ages), code.gap())
+        for carried, result, like in zip(op.carried, op.results, likes):
+            self.values[carried] = self.values[result] = self._variable(carried, like)
+        loop.slots = [self.values[carried].slot for carried in op.carried if ndim(carried)]
+        code.move(self._moves(op.carried, op.inits, loop.age))
+        going = "" if header else code.assign("going", self.scalar(op.args[0]).cast(BOOL))
+        with code.block(f"while {going}") if going else self._counting(loop, *header):
+            self.loops.append(loop)
+            self.block(body)
+            test = self.scalar(body.yields[-1]).cast(BOOL)
+            stop = "" if going or test == "True" else code.assign("stop", f"not {test}")
+            code.move(self._moves(op.carried, body.yields, loop.age) + [(going, test)] * bool(going))
+            self.loops.pop()
+            if stop:
+                with code.block(f"if {stop}"):
+                    code.line("break")
+
+    def _counting(self, loop: Loop, start: str, stop: str, step: str) -> Any:
+        op, code = loop.op, self.code
+        index = op.blocks[0].params[0]
+        name = code.name(index.name or "i")
+        loop.start, loop.stop = start, stop
+        is_certain = step == "1" and op.blocks[0].yields[-1] is True
+        self.values[index] = Scalar(name, INT, bits=SMALL_BITS + 8, counter=(loop, 0) if is_certain else None)
+        if not constant(step):
+            code.require(f"{step} != 0")
+        if op.kwargs and step == "1":
+            start, stop, step = f"{stop} - 1", f"{start} - 1", "-1"
+        elif op.kwargs:
+            start, stop, step = (
+                f"{start} + (nk.count({start}, {stop}, {step}) - 1) * {step}",
+                f"{start} - {step}",
+                f"-{step}",
+            )
+        bounds = (start, stop, step) if step != "1" else (start, stop) if start != "0" else (stop,)
+        return code.block(f"for {name} in range({', '.join(bounds)})")

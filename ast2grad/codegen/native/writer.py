@@ -1,0 +1,287 @@
+"""The state of one kernel's translation, and the loops that read and write whole arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ... import runtime
+from ...analysis import effects
+from ...ir import inference
+from ...ir.nodes import DIM, Block, Op, Value, is_list, ndim, values_in
+from . import ufuncs
+from .code import Code, constant, packed, product
+from .signals import Assumption
+from .values import (
+    SHARED_SLOT,
+    SMALL_BITS,
+    Array,
+    Deferred,
+    Indices,
+    Scalar,
+    Stored,
+    Unsupported,
+    literal,
+    memory_name,
+    scattered,
+    widened,
+)
+
+Handler = Callable[..., Any]
+HANDLERS: dict[Any, Handler] = {}
+# The functions whose result may show the memory of their first argument.
+VIEWS = (np.transpose, np.swapaxes, np.expand_dims, np.reshape, np.ravel, np.ndarray.ravel, np.broadcast_to)
+SHARING = (*VIEWS, runtime.unbroadcast, np.asarray)
+
+
+def translates(*targets: Any) -> Callable[[Handler], Handler]:
+    """Register a function of the writer, the operation and the arguments that it understands."""
+
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(targets, handler))
+        return handler
+
+    return register
+
+
+def viewed(op: Op) -> Value | None:
+    """The array whose memory the result of `op` may show."""
+    if not op.results or not ndim(op.results[0]) or not op.args or not ndim(op.args[0]):
+        return None
+    is_view = op.target in SHARING or (op.target is operator.getitem and inference.is_basic(op.args[1]))
+    return op.args[0] if is_view else None
+
+
+@dataclass(eq=False)
+class Loop:
+    """A loop being translated. If it counts from `start` to `stop` without fail, checks can go `before` it."""
+
+    op: Op
+    age: int
+    before: list[Any]
+    slots: list[str] = field(default_factory=list)
+    start: str = ""
+    stop: str = ""
+
+
+class Writer:
+    def __init__(self, body: Block, assumed: frozenset[Assumption]) -> None:
+        self.code, self.assumed = Code(), assumed
+        self.values: dict[Value, Any] = {}
+        self.loops: list[Loop] = []
+        self.words = SHARED_SLOT + 1  # Of the frame.
+        self.buffers: dict[int, Value | None] = {}  # The array that each slot is for.
+        self.shared: list[tuple[Value, Value]] = []  # Lists, each with a group of arrays that it refers to.
+        self.ufuncs: dict[int, str] = {}  # The parameter that takes the address of each of NumPy's inner loops.
+        self.deferred: dict[Value, None] = {}
+        self.users: dict[Value, list[Op | Block]] = defaultdict(list)
+        self._parents: dict[Value, Value] = {}
+        for block in body.all_blocks():
+            for value in values_in(block.yields):
+                self.users[value].append(block)
+            for op in block.ops:
+                self._learn(op)
+        arrays = [value for value in body.params if ndim(value)]
+        written = {self.group(v) for op in body.walk() if (v := effects.written(op)) and not is_list(v)}
+        self.written = [value for value in arrays if self.group(value) in written]
+        if any(op.target is np.broadcast_to and self.group(op.result) in written for op in body.walk()):
+            raise Unsupported("a write to an array that is also broadcast")
+        popped = [op.result for op in body.walk() if op.target is list.pop and op.args[0].type.shares_items]
+        if popped or Assumption.SEPARATE not in assumed:
+            self._unite(arrays + popped)
+
+    def _learn(self, op: Op) -> None:
+        for value in dict.fromkeys(op.operands() if op.target is not DIM else ()):
+            self.users[value].append(op)
+        if base := viewed(op):
+            self._unite([base, op.result])
+        for own, sources in op.merges():
+            self._unite(own + values_in(sources) if ndim(own[0]) else [])
+
+    def _unite(self, values: Sequence[Value]) -> None:
+        groups = list(dict.fromkeys(map(self.group, values)))
+        self._parents.update({group: groups[0] for group in groups[1:]})
+
+    def group(self, value: Value) -> Value:
+        """Arrays of different groups share no memory."""
+        while value in self._parents:
+            value = self._parents[value]
+        return value
+
+    def take_words(self, count: int) -> int:
+        self.words += count
+        return self.words - count
+
+    def inner_loop(self, ufunc: np.ufunc, dtype: np.dtype[Any]) -> str:
+        address = ufuncs.inner_loop(ufunc, dtype)
+        if address not in self.ufuncs:
+            self.ufuncs[address] = self.code.name(f"{ufunc.__name__}_loop")
+        return self.ufuncs[address]
+
+    # Operands
+
+    def get(self, operand: Any) -> Any:
+        return self.values[operand] if type(operand) is Value else literal(operand)
+
+    def scalar(self, operand: Any) -> Scalar:
+        """A number, as text that can be repeated at no cost."""
+        found = self.get(operand)
+        if not isinstance(found, Scalar):
+            raise Unsupported("an array or list where a number is expected")
+        return found if found.value is not None else replace(found, text=self.code.let("t", found.text))
+
+    def integer(self, operand: Any) -> str:
+        """An integer so small that sums of a few cannot overflow."""
+        if not inference.is_index(operand):
+            raise Unsupported("a length or an index that is not an integer")
+        found = self.scalar(operand)
+        if found.bits > SMALL_BITS + 8:
+            self.code.require(f"nk.is_small({found.text})")
+        return found.text
+
+    def array(self, operand: Any) -> Array:
+        found = self.get(operand)
+        if isinstance(found, Scalar):
+            number = self.scalar(operand)
+            return Deferred(number.dtype, (), lambda _: number, (), True)
+        if not isinstance(found, (Stored, Deferred)):
+            raise Unsupported("a list where an array is expected")
+        return found
+
+    def stored(self, operand: Any) -> Stored:
+        array = self.array(operand)
+        if not array.shape:
+            raise Unsupported("a number where an array is expected")
+        if isinstance(array, Deferred):
+            array = self.values[operand] = self.copy(array, operand)
+            self.deferred.pop(operand, None)
+        return array
+
+    def dense(self, operand: Any, dtype: np.dtype[Any]) -> Stored:
+        """An operand in contiguous memory, to be read at once."""
+        array = self.stored(operand)
+        return array if array.is_dense and array.dtype == dtype else self.copy(array, dtype=dtype)
+
+    def settle(self, op: Op, group: Any = None) -> None:
+        """Compute the deferred arrays that are needed after `op` and read `group`, or all if none is given."""
+        for value in list(self.deferred):
+            is_last_use = self.users[value] == [op] and not op.blocks
+            if not is_last_use and (group is None or any(s.group is group for s, _ in self.values[value].reads)):
+                self.stored(value)
+
+    # Memory
+
+    def dense_strides(self, shape: Sequence[str]) -> tuple[str, ...]:
+        return tuple(self.code.let("stride", product(*shape[k + 1 :])) for k in range(len(shape)))
+
+    def size(self, shape: Sequence[str]) -> str:
+        return self.code.let("size", product(*shape))
+
+    def allocate(self, shape: Sequence[str], dtype: np.dtype[Any], value: Value | None = None) -> Stored:
+        """Each allocation in the text reuses its own buffer, or one of a few if a loop may still hold the last."""
+        held = [slot for loop in self.loops for slot in loop.slots] if value and self._is_merged(value) else []
+        first = self.take_words(2 * len(held) + 2)
+        self.buffers |= dict.fromkeys(range(first, self.words, 2), value)
+        hint = (value and value.name) or "buffer"
+        slot = self.code.assign(f"{hint}_slot", f"nk.free_slot({first}, {packed(held)})") if held else str(first)
+        if len(shape) > 1:
+            self.code.require(f"{' * '.join(f'float({n})' for n in shape)} < 1e15")
+        address = f"nk.reserve(frame, {slot}, {product(self.size(shape), str(dtype.itemsize))})"
+        pointer = self.code.assign(hint, f"nk.pointer({address}, {memory_name(dtype)})")
+        return Stored(dtype, tuple(shape), pointer, self.dense_strides(shape), slot, value and self.group(value), True)
+
+    def _is_merged(self, value: Value) -> bool:
+        return any(
+            not isinstance(user, Op) or user.blocks or (viewed(user) is value and self._is_merged(user.result))
+            for user in self.users[value]
+        )
+
+    def copy(self, array: Array, value: Value | None = None, dtype: np.dtype[Any] | None = None) -> Stored:
+        target = self.allocate(array.shape, dtype or array.dtype, value)
+        self.fill(target, array)
+        return target
+
+    # Loops
+
+    @contextlib.contextmanager
+    def over(self, shape: Sequence[str], is_dense: bool = False) -> Iterator[list[str]]:
+        """Loops that count from zero, which LLVM can vectorise. Over dense arrays one loop does for all the axes."""
+        with contextlib.ExitStack() as stack:
+            indices = []
+            for length in [*"1" * (len(shape) - 1), self.size(shape)] if is_dense and shape else shape:
+                indices.append("0" if length == "1" else self.code.name("k"))
+                if length != "1":
+                    stack.enter_context(self.code.block(f"for {indices[-1]} in range({length})"))
+            yield indices
+
+    def fill(self, target: Stored, source: Array, symbol: str = "") -> None:
+        """`target[...] = source`, or with `symbol` an update. They have one shape and no harmful overlap."""
+        with self.over(target.shape, target.is_dense and source.is_dense) as indices:
+            self.store(target, indices, source.element(indices), symbol)
+
+    def store(self, target: Stored, indices: Indices, number: Scalar, symbol: str = "") -> None:
+        place, dtype = target.place(indices), widened(target.dtype)
+        if dtype != target.dtype or (symbol and np.result_type(dtype, number.dtype).kind != dtype.kind):
+            raise Unsupported(f"this write to an array of {target.dtype}")
+        if not symbol:
+            self.code.line(f"{place} = {number.cast(dtype)}")
+        elif dtype.kind == "f":
+            self.code.line(f"{place} {symbol}= {number.cast(np.result_type(dtype, number.dtype))}")
+        elif dtype.kind == "i":
+            self.code.line(f"{place} = nk.checked_{'add' if symbol == '+' else 'sub'}({place}, {number.cast(dtype)})")
+        else:
+            raise Unsupported("arithmetic on a mask")
+
+    # Broadcasting
+
+    def assume_equal(self, a: str, b: str) -> None:
+        if a != b:
+            self.code.once(f"nk.assume_equal({min(a, b)}, {max(a, b)})")
+
+    def require_equal(self, a: str, b: str) -> None:
+        if a != b:
+            self.code.require(f"{min(a, b)} == {max(a, b)}")
+
+    def common_shape(self, arrays: Sequence[Array]) -> tuple[str, ...]:
+        shape = []
+        for axis in range(-max(len(array.shape) for array in arrays), 0):
+            lengths = [array.shape[axis] for array in arrays if len(array.shape) >= -axis]
+            lengths = sorted(dict.fromkeys(n for n in lengths if n != "1"), key=lambda n: constant(n) is None) or ["1"]
+            length = lengths[0]
+            for other in lengths[1:]:
+                if Assumption.LENGTHS in self.assumed:
+                    self.assume_equal(length, other)
+                else:
+                    length = self.code.let("length", f"nk.broadcast({length}, {other})")
+            shape.append(length)
+        return tuple(shape)
+
+    def stretched(self, array: Array, shape: Sequence[str]) -> Array:
+        """`array` broadcast to `shape`."""
+        extra = len(shape) - len(array.shape)
+        if extra < 0:
+            raise Unsupported("a source with more axes than its target")
+        steps = [self.step(own, length) for own, length in zip(array.shape, shape[extra:])]
+        if not extra and all(step == "1" for step in steps):
+            return replace(array, shape=tuple(shape))
+
+        def element(indices: Indices) -> Scalar:
+            return array.element(list(map(product, indices[extra:], steps)))
+
+        return Deferred(array.dtype, tuple(shape), element, scattered(array), not array.shape)
+
+    def step(self, own: str, length: str) -> str:
+        """How far an axis of length `own` moves for each step along the one that it is broadcast to."""
+        if own in (length, "1"):
+            return "1" if own == length else "0"
+        if Assumption.LENGTHS in self.assumed:
+            self.assume_equal(own, length)
+            return "1"
+        self.code.require(f"({own} == {length}) | ({own} == 1)")
+        return self.code.let("step", f"np.int64({own} != 1)")
