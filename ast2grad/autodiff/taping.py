@@ -125,6 +125,8 @@ class _Splitter:
         return 0.875 if not is_mutable(value) and op.target in (*_CHEAP, operator.getitem) else math.inf
 
     def _fetch(self, value: Value) -> Value:
+        if not self._is_forward(value):  # From around a stretch that is being replayed.
+            return value
         if value not in self.local:
             twin = self.local[value] = self._provide(value)
             if ndim(value) and self.aliases.is_written(value):  # Shadows made in the forward pass may share memory.
