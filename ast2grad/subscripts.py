@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 
 def is_basic(index: Any) -> bool:
@@ -24,3 +25,23 @@ def overlap(a: np.ndarray, b: np.ndarray) -> bool:
         return bool(np.may_share_memory(a, b) and np.shares_memory(a, b, max_work=10_000))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def assignment_order(target: np.ndarray, source: np.ndarray) -> np.ndarray | None:
+    """For `target[...] = source`: which element of `source` each of `target` gets, if not simply its own.
+
+    NumPy makes no temporary for a one-dimensional target, so in `a[2] = a[:, 3]` one element is overwritten before
+    it is read. The same assignment on numbered memory shows what happens.
+    """
+    is_line = target.ndim == 1 and source.size == target.size > 1 and source.dtype == target.dtype
+    if not is_line or source.strides[-1] == target.strides[0] or not overlap(target, source):
+        return None
+    lows, highs = zip(byte_bounds(target), byte_bounds(source))
+    memory = np.empty(max(highs) - min(lows), np.uint8)
+    own, other = (
+        np.ndarray(a.shape, a.dtype, memory, a.__array_interface__["data"][0] - min(lows), a.strides)
+        for a in (target, source)
+    )
+    other[...] = np.arange(target.size)
+    own[...] = other
+    return own.real.astype(np.intp)

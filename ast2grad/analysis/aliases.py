@@ -7,12 +7,14 @@ in a list. A class that is never written needs no care at all. Imprecision here 
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from ..errors import NotStatic
-from ..ir.nodes import LIST, REPEAT, TURN, Block, Op, Value, is_list, is_mutable, ndim, values_in
+from ..ir import inference
+from ..ir.nodes import ADD_TO, LIST, REPEAT, SUBTRACT_FROM, TURN, Block, Op, Value, is_list, is_mutable, ndim, values_in
 from . import effects
 
 
@@ -135,8 +137,8 @@ class Aliases:
         for view, use in self.uses_through_views(value):
             if not isinstance(use, Op) or effects.written(use) is view:
                 return False
-            # A write reads its operands before it stores, even where they overlap its target.
-            time = self.start[use] - (effects.written(use) is not None)
+            # An update reads its operand before it stores, even where that overlaps its target.
+            time = self.start[use] - (use.target in (ADD_TO, SUBTRACT_FROM))
             loops = [op for op in use.block.enclosing() if op.is_loop and self.start[op] > born]
             last = max(last, self.end[loops[-1]] if loops else time)
         return not any(born < self.start[write] <= last for write in self.writes.get(self.class_of(source), ()))
@@ -150,6 +152,32 @@ class Aliases:
             stale = any(is_mutable(item) and self.changes_after(item, op) for item in kept_by(op))
             if stale or any(is_mutable(item) and self.is_written(item) for item in taken):
                 raise NotStatic("an array is written to while a list holds it", op.position)
+            if op.target is operator.setitem and self._may_overrun(*op.args):
+                raise NotStatic("a line of an array is assigned another that may cross it", op.position)
+
+    def _may_overrun(self, array: Value, index: Any, source: Any) -> bool:
+        """Whether an assignment may overwrite an element before reading it: see `subscripts.assignment_order`."""
+        if not ndim(array) or not ndim(source) or not inference.is_basic(index):
+            return False
+        if self.class_of(array) is not self.class_of(source):
+            return False
+        own, other = _strides(array, index), _strides(source, ...)
+        return len(own) == 1 and (own[0] != other[-1] or own[0] is None)
+
+
+def _strides(array: Value, index: Any) -> list[Any]:
+    """For each axis of `array[index]`, the axis of the underlying array that it runs along and its step, or None."""
+    base, op = effects.base_of(array), array.op
+    axes: list[Any] = [(k, 1) if base is None else None for k in range(ndim(array))]
+    if base and op and effects.is_slice(array):
+        axes = _strides(base, op.args[1])
+    remaining, result = iter(axes), []
+    for part in inference.expanded(index, ndim(array)):
+        axis = None if part is None else next(remaining)
+        if part is None or type(part) is slice:
+            is_known = axis and type(part.step) is not Value
+            result.append((axis[0], axis[1] * abs(part.step or 1)) if axis and is_known else None)
+    return result
 
 
 def kept_by(op: Op) -> list[Value]:

@@ -227,7 +227,7 @@ class Shapes:
 
     def _sliced(self, array: Value, index: Any) -> list[Length]:
         lengths, result = iter(self.of(array)), []
-        for part in expanded(index, ndim(array)):
+        for part in inference.expanded(index, ndim(array)):
             if part is None:
                 result.append(_known(1))
             elif type(part) is slice:
@@ -248,14 +248,6 @@ class Shapes:
             covering = [length for length, own in zip(lengths, parts) if own == union or type(length.key) is int]
             result.append(covering[0] if covering else Length(union, None))
         return result
-
-
-def expanded(index: Any, rank: int) -> tuple[Any, ...]:
-    """A basic index with a part for each axis, and no ellipsis."""
-    parts = index if type(index) is tuple else (index,)
-    parts = parts if any(part is ... for part in parts) else (*parts, ...)
-    whole = (slice(None),) * (rank - sum(part is not None and part is not ... for part in parts))
-    return tuple(each for part in parts for each in (whole if part is ... else (part,)))
 
 
 def _nested_lengths(nest: Any, of: Callable[[Any], tuple[Length, ...]]) -> list[Length]:

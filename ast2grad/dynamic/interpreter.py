@@ -22,7 +22,7 @@ from ..frontend.operators import Operator
 from ..origin import is_library, public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
-from ..subscripts import is_basic
+from ..subscripts import assignment_order, is_basic
 from . import escapes, kinds, matrices, opaque, standard
 from .files import WrittenFiles
 from .frames import current_position, library_entry
@@ -368,6 +368,9 @@ class Interpreter(Protocols):
         if self.level is None or (array.dtype == object and not adding and not kinds.is_copied_by_element(value)):
             store(array, index, value)
         elif array.dtype.kind in "fciub" and kinds.is_operand(value := self.operand(value)):
+            if type(value) is np.ndarray and value.base is not None and not adding and is_basic(index):
+                if (order := assignment_order(np.asarray(array[index]), value)) is not None:
+                    value = self.read(value, (..., order))
             self.level.write(array, index, value, adding)
         else:
             self.opaque(store, (array, index, value), {}, f"storing {_describe(value)} in {_describe(array)}")

@@ -166,3 +166,11 @@ def is_basic(index: Any) -> bool:
 def may_repeat(index: Any) -> bool:
     parts = index if type(index) is tuple else (index,)
     return any(not is_basic((part,)) and not type_of(part).is_always("b") for part in parts)
+
+
+def expanded(index: Any, rank: int) -> tuple[Any, ...]:
+    """A basic index with a part for each axis, and no ellipsis."""
+    parts = index if type(index) is tuple else (index,)
+    parts = parts if any(part is ... for part in parts) else (*parts, ...)
+    whole = (slice(None),) * (rank - sum(part is not None and part is not ... for part in parts))
+    return tuple(each for part in parts for each in (whole if part is ... else (part,)))

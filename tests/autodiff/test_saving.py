@@ -73,3 +73,19 @@ def test_truncation_passes_no_gradient_whatever_the_variable_started_as():
 
     assert is_compiled(truncated, np.ones(2))
     assert ag.grad(truncated)(np.array([0.31, 0.42])).tolist() == [7.0, 0.0]
+
+
+def test_a_row_assigned_a_column_that_crosses_it():
+    def crossed(a):
+        a[2] = a[:, 3]  # NumPy overwrites a[2, 3] before it reads it.
+        a[0, 1:] = a[1, :-1]
+        return np.sum(np.sin(a) * np.arange(5))
+
+    def shifted(a):
+        a[0, 1:] = a[0, :-1]
+        return np.sum(np.sin(a) * np.arange(5))
+
+    a = np.random.default_rng(0).normal(size=(5, 5))
+    check(crossed, a)
+    check(shifted, a)
+    assert is_compiled(shifted, a)
