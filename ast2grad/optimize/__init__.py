@@ -12,9 +12,10 @@ from .copies import elide_copies
 from .dead import remove_dead
 from .invariants import hoist_invariants
 from .merges import remove_trivial_merges
+from .zeros import skip_zeros
 
 # These hold for a forward and backward pass that still share one body.
-SIMPLIFY = (remove_dead, remove_trivial_merges, fold_constants, simplify_algebra, share_common)
+SIMPLIFY = (remove_dead, remove_trivial_merges, fold_constants, simplify_algebra, share_common, skip_zeros)
 # These need each value to be defined around its uses.
 ARRANGE = (hoist_invariants, elide_copies)
 

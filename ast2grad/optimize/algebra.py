@@ -51,7 +51,7 @@ class _Algebra:
         self.builder = builder
         if op.target in (ADD_TO, SUBTRACT_FROM):
             return self._update(op)
-        if op.blocks or len(op.results) != 1 or op.kwargs or not isinstance(op.result.type, Numeric):
+        if op.blocks or len(op.results) != 1 or not isinstance(op.result.type, Numeric):
             return None
         if op.target is DIM:
             source = self.shapes.of(op.args[0])[op.args[1]].source
@@ -70,8 +70,8 @@ class _Algebra:
                 self.shapes.assume(new, op.result)
         return [new]
 
-    def pure(self, target: Any, *args: Any) -> Any:
-        result = self.builder.pure(target, *args)
+    def pure(self, target: Any, *args: Any, **kwargs: Any) -> Any:
+        result = self.builder.pure(target, *args, **kwargs)
         if type(result) is Value and result.op:
             self.shapes.learn(result.op)
         return result
@@ -104,6 +104,10 @@ class _Algebra:
 
     def _simpler(self, op: Op) -> Any:
         target, args = op.target, op.args
+        if target in (np.sum, np.ndarray.sum) and len(args) == 1 and (new := self._factored_sum(op)) is not None:
+            return new
+        if op.kwargs:
+            return None
         if (new := self._without_broadcast(op)) is not None:
             return new
         if target in (operator.add, operator.sub):
@@ -131,6 +135,16 @@ class _Algebra:
             return args[0]
         return None
 
+    def _factored_sum(self, op: Op) -> Any:
+        """A sign, or a factor that is the same for every term, is applied after the sum."""
+        (terms,) = op.args
+        if inner := self._made_by(terms, operator.neg):
+            return self.pure(operator.neg, self.pure(op.target, inner.args[0], **op.kwargs))
+        if op.kwargs == {"axis": 0} and (inner := self._single(terms, *_PRODUCTS)):
+            if self.shapes.same(inner.args[0], terms) and ndim(inner.args[1]) < ndim(terms):
+                return self.pure(inner.target, self.pure(op.target, inner.args[0], axis=0), inner.args[1])
+        return None
+
     def _known_sum(self, d: Value, result: Value) -> Any:
         """An `unbroadcast` whose axes are known at compile time."""
         own, wanted = self.shapes.keys(d), self.shapes.keys(result)
@@ -140,7 +154,7 @@ class _Algebra:
         kept = tuple(extra + k for k, (n, m) in enumerate(zip(wanted, own[extra:])) if n != m)
         axes = kept or tuple(range(extra))
         options = {"axis": axes if len(axes) > 1 else axes[0]} | ({"keepdims": True} if kept else {})
-        return None if kept and extra else self.builder.pure(np.ndarray.sum, d, **options)
+        return None if kept and extra else self.pure(np.ndarray.sum, d, **options)
 
     def _sum(self, target: Any, a: Any, b: Any) -> Any:
         if _is(b, 0):
@@ -171,8 +185,9 @@ class _Algebra:
             if (inner := find(factor, operator.neg)) and (ndim(factor) or not ndim(a) + ndim(b)):
                 unsigned = (inner.args[0], b) if k == 0 else (a, inner.args[0])
                 return self.pure(operator.neg, self.pure(target, *unsigned))
-        if target in _PRODUCTS and not ndim(a) and ndim(b) and (inner := self._single(b, operator.mul)):
-            if _is_ordinary(inner.args[0]):  # Two scalars multiply first, which saves a pass over the array.
+        is_smaller = ndim(b) and (not ndim(a) or (1 in self.shapes.keys(a) and 1 not in self.shapes.keys(b)))
+        if target in _PRODUCTS and is_smaller and (inner := self._single(b, operator.mul)):
+            if _is_ordinary(inner.args[0]):  # The small factors multiply first, which saves a pass over the array.
                 return self.pure(target, self.pure(operator.mul, inner.args[0], a), inner.args[1])
         return None
 

@@ -74,3 +74,17 @@ def test_results_do_not_depend_on_the_passes():
     with settings(enabled=False):
         assert len(ag.source(ag.grad(smoothed), X)) > len(optimised[0])
         np.testing.assert_allclose(ag.grad(smoothed)(X), optimised[1], rtol=1e-13)
+
+
+def test_a_branch_that_adds_nothing_costs_nothing_on_the_way_back():
+    def near_pairs(x):
+        total = 0.0
+        for i in range(3):
+            gap = np.sum(x * x[i])
+            if gap > 0:
+                total += np.sin(gap)
+        return total
+
+    lines = backward(near_pairs, X).splitlines()
+    branch = next(k for k, line in enumerate(lines) if line.lstrip().startswith("if "))
+    assert all(line.startswith(" " * 12) for line in lines[branch + 1 : -1])
