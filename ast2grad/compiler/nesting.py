@@ -79,6 +79,7 @@ class Nesting(Lowering):
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if isinstance(function, External) and isinstance(value := function.value, Nestable):
+            self.externals.require_no_rule(function)
             self.externals.require(f"{function.name}.request == {self.externals.constant(value.request)}")
             if value.request is None:
                 raise NotStatic("a transform with these options is dispatched at run time")

@@ -64,6 +64,7 @@ class Calls(Containers, abc.ABC):
         value = function.value
         if isinstance(value, types.FunctionType):
             return self.inline(function, args, kwargs)
+        self.externals.require_no_rule(function)
         if intrinsics.handler_for(value):
             self.externals.require(f"{function.name} == {self.externals.constant(value)}")
             return self.call(value, args, kwargs)
@@ -72,9 +73,9 @@ class Calls(Containers, abc.ABC):
         if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
             return self.call(self.externals.attribute(function, "py_func", value.py_func), args, kwargs)
         method = getattr(type(value), "__call__", None)  # noqa: B004
-        if not isinstance(method, types.FunctionType) or hasattr(value, "bprop") or lookup(value):
+        if not isinstance(method, types.FunctionType) or hasattr(value, "bprop"):
             raise NotStatic(f"{public_name(value)} is called")
-        self.externals.require(f"not hasattr({function.name}, 'bprop') and lookup({function.name}) is None")
+        self.externals.require(f"not hasattr({function.name}, 'bprop')")
         return self.call(self.externals.read(f"type({function.name}).__call__", method), (function, *args), kwargs)
 
     # Inlining

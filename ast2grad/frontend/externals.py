@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from .. import marks, nests
+from ..errors import NotStatic
 from ..ir import types as ir_types
 from ..ir.nodes import Block, Value
-from ..origin import is_library
+from ..origin import is_library, public_name
 from ..rules.registry import lookup
 from .values import Built, External, Partial
 
@@ -50,6 +51,13 @@ class Externals:
         if condition not in self._required:
             self._required.add(condition)
             self.lines.append(f"if not ({condition}): return None")
+
+    def require_no_rule(self, callee: External) -> None:
+        """A rule belongs to one object, so others of the same class and code may have none."""
+        has_rule = lookup(callee.value) is not None
+        self.require(f"lookup({callee.name}) is {'not ' * has_rule}None")
+        if has_rule:
+            raise NotStatic(f"{public_name(callee.value)} has a rule of its own")
 
     def assumes(self, condition: str) -> bool:
         """Require a condition on the inputs from now on, if this call meets it."""
@@ -151,9 +159,11 @@ class Externals:
             if lookup(value):
                 self.require(f"{name} == {self.constant(value)}")
                 return value
+            self.require(f"lookup({name}) is None")
             function = self.read(f"{name}.__func__", value.__func__)
             return Partial(function, (self.read(f"{name}.__self__", value.__self__, "self"),))
         elif cls is functools.partial and not lookup(value):
+            self.require(f"lookup({name}) is None")
             parts = [self.read(f"{name}.{part}", getattr(value, part), "arg") for part in ("func", "args", "keywords")]
             return Partial(*parts)
         elif cls is slice:

@@ -17,6 +17,8 @@ def rule(function: Callable[..., Any]) -> Callable[[F], F]:
     def decorate(bprop: F) -> F:
         _require_callable(bprop, "rule")
         registry.customise(function, bprop)
+        if getattr(function, "is_differentiable", False):  # Its `.grad` differentiates the function inside it.
+            registry.customise(function.function, bprop)  # type: ignore[attr-defined]
         return bprop
 
     return decorate
