@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import builtins
+import enum
 import operator
 import types
 from collections.abc import Callable
@@ -142,8 +143,10 @@ class Expressions(Calls):
             return getattr(owner, name)
         if type(owner) is Value or isinstance(owner, (tuple, list, dict, str)):
             cls = list if is_list(owner) or isinstance(owner, list) else getattr(type_of(owner), "cls", type(owner))
-            return Partial(evaluated(getattr, cls, name), (owner,))
-        if isinstance(owner, (Abstract, slice)):
+            if callable(method := evaluated(getattr, cls, name)):
+                return Partial(method, (owner,))
+        is_computed = isinstance(owner, enum.Enum) and name not in ("name", "value")
+        if is_computed or isinstance(owner, (Abstract, slice, Value, tuple, list, dict, str)):
             raise NotStatic(f"the attribute {name} of {describe(owner)} is read")
         return self.externals.library(evaluated(getattr, owner, name), name)
 

@@ -170,7 +170,7 @@ class Externals:
             return slice(
                 *[self.read(f"{name}.{part}", getattr(value, part), part) for part in ("start", "stop", "step")]
             )
-        elif cls in (list, tuple, dict) or (isinstance(value, tuple) and _is_plain_namedtuple(cls)):
+        elif cls in (list, tuple, dict) or (isinstance(value, tuple) and is_plain_namedtuple(cls)):
             return self._container(name, value, hint)
         return External(value, name)
 
@@ -216,7 +216,7 @@ def _is_trusted(thing: Any) -> bool:
     return (package in ("numpy", "scipy", "ast2grad") or package in sys.stdlib_module_names) and is_library(thing)
 
 
-def _is_plain_namedtuple(cls: type) -> bool:
+def is_plain_namedtuple(cls: type) -> bool:
     """One whose methods and properties, if any, are the standard ones."""
     members = [member for base in cls.__mro__[:-2] for member in vars(base).values()]
     functions = [getattr(member, "fget", getattr(member, "__func__", member)) for member in members]

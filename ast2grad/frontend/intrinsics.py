@@ -15,6 +15,7 @@ from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import ADD_AT, REPEAT, Value, is_list, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder, ListOf
+from .externals import is_plain_namedtuple
 from .flow import map_numbers
 from .operators import BINARY
 from .values import Abstract, Built, Closure, External, Items, Partial, Range
@@ -291,8 +292,8 @@ handles(functools.partial)(lambda low, _, function, /, *args, **kwargs: Partial(
 
 
 def make_namedtuple(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if cls.__new__.__code__.co_filename != "<string>" or len(args) + len(kwargs) != len(cls._fields):
-        raise NotStatic(f"{cls.__name__} is constructed with defaults, or by code of its own")
+    if not is_plain_namedtuple(cls) or len(args) + len(kwargs) != len(cls._fields):
+        raise NotStatic(f"{cls.__name__} is constructed with defaults, or has code of its own")
     return evaluated(cls, *args, **kwargs)
 
 
