@@ -66,8 +66,11 @@ class Program:
         optimize(self.function)
         aliases = Aliases(body)
         body.params = [
-            value for value in body.params if aliases.uses[value] or len(externals.origins.get(value, ())) == 1
+            value
+            for value in body.params
+            if aliases.uses[value] or value in externals.pinned_inputs or len(externals.origins.get(value, ())) == 1
         ]
+        self.pinned = {k for k, value in enumerate(body.params) if value in externals.pinned_inputs}
         aliases.require_supported_writes()
         self.written = [k for k, value in enumerate(body.params) if is_mutable(value) and aliases.is_written(value)]
         self.arrays = [

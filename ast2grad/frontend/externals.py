@@ -37,6 +37,7 @@ class Externals:
         self.inputs: dict[Value, tuple[str, Any]] = {}
         self.origins: dict[Value, Origin] = {}  # For an input inside a positional argument: the keys that lead to it.
         self.entangled: set[int] = set()  # Arguments that hold a method or closure, which may refer back to them.
+        self.pinned_inputs: set[Value] = set()  # Integer inputs that some use treats as constants.
         self._read: dict[str, Any] = {}
         self._required: set[str] = set()
         self._origins: dict[str, Origin] = {}
@@ -111,6 +112,7 @@ class Externals:
             return value
         name, number = self.inputs[value]
         self.require(f"{name} == {number}")
+        self.pinned_inputs.add(value)
         return number
 
     def pinned_length(self, value: Value) -> int | None:

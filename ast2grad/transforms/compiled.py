@@ -31,6 +31,8 @@ class CompiledGradient:
         origins = {k: origin for k, origin in enumerate(program.origins) if is_plain_variable(program, k, chosen)}
         origins = dict(sorted({**origins, **dict(named)}.items()))
         places = list(origins)
+        if program.pinned.intersection(places):
+            raise NotStatic("a differentiated integer is needed at compile time")
         self.outputs = request.outputs(program.function.body.yields[0])
         self.pair = Pair(program.function, places, self.outputs, backend, checkpoint=request.checkpoint)
         self.module, self.is_hasty = self.pair.running
