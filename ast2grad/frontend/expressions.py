@@ -14,10 +14,11 @@ import gast
 import numpy as np
 
 from .. import nests
+from ..analysis import effects
 from ..errors import NotStatic, Position
 from ..ir import inference
 from ..ir import types as ir_types
-from ..ir.nodes import FORMAT, Value, is_list, is_numeric, ndim, type_of, values_in
+from ..ir.nodes import FORMAT, Block, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder
 from ..rules.shapes import ATTRIBUTES
 from .calls import Calls
@@ -371,10 +372,20 @@ class Expressions(Calls):
         self.locate(node)
         return self.subscript(owner, index)
 
+    def _generated(self, node: Any, consumer: Any) -> Any:
+        """A generator's items, all at once. `sum` and its kin use each one before making the next can write to it."""
+        mark = len(self.block.ops)
+        items = self._ListComp(node)
+        arrays = items.type.element and items.type.element.ndim if is_list(items) else any(map(is_mutable, items))
+        ops = Block(ops=self.block.ops[mark:]).walk()
+        if arrays and consumer not in (tuple, list) and any(ndim(effects.written(op)) for op in ops):
+            raise NotStatic("a generator of arrays writes to an array")
+        return items
+
     def _Call(self, node: Any) -> Any:
         function = self.evaluate(node.func)
         if node.args and isinstance(node.args[0], gast.GeneratorExp) and any(function is f for f in _CONSUMERS):
-            args = [self._ListComp(node.args[0]), *self.evaluate_all(node.args[1:])]
+            args = [self._generated(node.args[0], function), *self.evaluate_all(node.args[1:])]
         else:
             args = self.evaluate_all(node.args)
         kwargs: dict[str, Any] = {}

@@ -73,6 +73,7 @@ def evaluated(function: Any, *args: Any, **kwargs: Any) -> Any:
 @handles(np.dtype, np.finfo, tuple.index, tuple.count, list.index, list.count, sorted)
 @handles(np.lib.array_utils.normalize_axis_index, np.lib.array_utils.normalize_axis_tuple)
 def _at_compile_time(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
+    args = tuple(low.listed(arg) if isinstance(arg, Items) else arg for arg in args)
     return evaluated(function, *low.fixed(args), **low.fixed(kwargs))
 
 
@@ -283,7 +284,7 @@ def _zeros_like_each(low: Calls, function: Any, items: Any) -> Any:
 
 @handles(dict.items, dict.keys, dict.values)
 def _dict_view(low: Calls, function: Any, table: Any) -> Any:
-    return tuple(function(table))
+    return Items(known=list(function(table)))
 
 
 handles(dict.get)(lambda low, _, table, key, default=None: table.get(low.fixed(key), default))
