@@ -30,7 +30,11 @@ def shares_derivative(aliases: Aliases, value: Value) -> bool:
 def _is_row_major(array: Value) -> bool:
     """Whether an array is sure to be C-contiguous, and so is all that it was reshaped from."""
     op = array.op
-    if op is None or op.blocks or any(isinstance(x, str) and x in "FKA" for x in (*op.args, *op.kwargs.values())):
+    if (
+        op is None
+        or op.blocks
+        or any(isinstance(x, str) and x.upper() in "FKA" for x in (*op.args, *op.kwargs.values()))
+    ):
         return False
     if op.target in RESHAPES or (op.target is operator.getitem and inference.is_index(op.args[1])):
         return effects.base_of(array) is not None and _is_row_major(op.args[0])

@@ -117,6 +117,7 @@ class Containers(Flow):
         if isinstance(value, (tuple, list, dict, str)):
             return len(value)
         if isinstance(value, Range):
+            value = self._in_python_ints(value)
             span = self.pure(operator.sub, value.stop, value.start)
             if value.step != 1:
                 span = self.pure(operator.neg, self.pure(operator.floordiv, self.pure(operator.neg, span), value.step))
@@ -126,6 +127,13 @@ class Containers(Flow):
         if not ndim(value):
             raise NotStatic(f"the length of {describe(value)} is taken")
         return self.dim(value, 0)
+
+    def _in_python_ints(self, over: Range) -> Range:
+        """For arithmetic on its bounds, since NumPy's integers wrap around and change the dtypes of what they meet."""
+        start, stop, step = (
+            n if type_of(n).is_python else self.pure(int, n) for n in (over.start, over.stop, over.step)
+        )
+        return Range(start, stop, step, over.reverse)
 
     # Subscripts
 
@@ -138,6 +146,8 @@ class Containers(Flow):
     def _index_part(self, part: Any) -> Any:
         if part is None or part is ... or type(part) is slice:
             return self.concrete(part)
+        if is_list(part) and self.element_type(part).is_always("iu"):
+            return self.pure(np.array, part, np.intp)  # An empty list would otherwise give floats.
         part = self.operand(part)
         kind = type_of(part)
         if not inference.is_index(part) and not (kind.ndim and (kind.is_always("iu") or kind.is_always("b"))):
@@ -210,6 +220,7 @@ class Containers(Flow):
             return Items(Range(0, len(known)), lambda i: self.subscript(known, i), lists=items.lists)
         if (over.start, over.step, over.reverse) == (0, 1, False):
             return items
+        over = self._in_python_ints(over)
         count = self.length(over)
 
         def at(i: Any) -> Any:

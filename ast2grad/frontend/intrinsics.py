@@ -138,6 +138,13 @@ def _convert(low: Calls, function: Any, a: Any = None, dtype: Any = None, *rest:
     return low.pure(np.array, array) if dtype is None else low.pure(np.array, array, dtype)
 
 
+@handles(np.bool_, np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
+def _same_if_of_dtype(low: Calls, function: Any, a: Any = None) -> Any:
+    if not ndim(a) or all(kind.dtype != function for kind in a.type.kinds):
+        return NotImplemented
+    return low.call(np.asarray, (a, function), {})
+
+
 @handles(np.real, np.ndarray.conj, np.ndarray.conjugate)
 def _same_if_real(low: Calls, function: Any, val: Any) -> Any:
     return val if is_numeric(val) and type_of(val).is_always("f") else NotImplemented
@@ -304,6 +311,11 @@ def make_namedtuple(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 @handles(pow, *[each.function for each in BINARY.values()])
 def _operator(low: Calls, function: Any, left: Any, right: Any) -> Any:
     return low.binary(operator.pow if function is pow else function, left, right)
+
+
+@handles(pow)
+def _power(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
+    return low.binary(operator.pow, *args) if len(args) == 2 and not kwargs else NotImplemented
 
 
 def _add_at(low: Calls, function: Any, array: Any, index: Any, value: Any) -> None:
