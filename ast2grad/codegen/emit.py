@@ -17,7 +17,7 @@ from ..analysis.aliases import Aliases
 from ..errors import Position
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..ir import nodes
-from ..ir.nodes import DIM, FOR, IF, SHAPE, Block, Function, Op, Value, is_mutable, made_by, ndim, values_in
+from ..ir.nodes import DIM, FOR, IF, SHAPE, Block, Function, Op, Value, is_mutable, is_numeric, made_by, ndim, values_in
 from ..ir.types import Opaque
 from .namespace import Namespace
 from .naming import Names
@@ -205,7 +205,7 @@ class _Emitter:
             return ast.Assign([self._subscript(*op.args[:2])], self.expression(op.args[2]))
         if op.target in _UPDATES:
             whole = self.expression(op.args[0])
-            is_whole = op.args[1] is ... and isinstance(whole, (ast.Name, ast.Subscript))
+            is_whole = op.args[1] is ... and (isinstance(whole, ast.Name) or effects.is_slice(op.args[0]))
             target: Any = whole if is_whole else self._subscript(*op.args[:2])
             return ast.AugAssign(target, _UPDATES[op.target](), self.expression(op.args[2]))
         if not op.results:
@@ -249,8 +249,14 @@ class _Emitter:
             return self._subscript(*op.args)
         if target is nodes.FORMAT:
             return ast.JoinedStr([self._field(part) for part in op.args])
-        args = list(map(self.expression, op.args))
-        keywords = [ast.keyword(name, self.expression(value)) for name, value in op.kwargs.items()]
+
+        def argument(item: Any) -> ast.expr:
+            # To NumPy, `np.float32` is as good as its dtype. To `print` or an exception it is not.
+            is_for_numpy = isinstance(item, np.dtype) and item.isnative and any(map(is_numeric, op.results))
+            return self.expression(item.type if is_for_numpy else item)
+
+        args = list(map(argument, op.args))
+        keywords = [ast.keyword(name, argument(value)) for name, value in op.kwargs.items()]
         if target in _SYNTAX:
             syntax = _SYNTAX[target]()
             if isinstance(syntax, ast.cmpop):

@@ -81,10 +81,10 @@ def with_users_lines(error: BaseException) -> None:
 
 
 def _frame_at(position: Position, following: types.TracebackType | None) -> types.TracebackType:
-    tree = ast.parse("raise __stand_in__")
+    tree, start = ast.parse("raise __stand_in__"), position.start or 0
     for node in ast.walk(tree.body[0]):
         node.lineno = node.end_lineno = position.line  # type: ignore[attr-defined]
-        node.col_offset, node.end_col_offset = position.start or 0, position.end or len(position.text.encode())  # type: ignore[attr-defined]
+        node.col_offset, node.end_col_offset = start, max(start, position.end or len(position.text.encode()))  # type: ignore[attr-defined]
     code = compile(tree, position.filename, "exec").replace(co_name=position.function)
     try:
         exec(code, {"__stand_in__": LookupError})

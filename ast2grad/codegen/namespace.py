@@ -54,7 +54,7 @@ class Namespace:
 
     def constant(self, value: Any) -> ast.expr:
         if isinstance(value, np.dtype) and value.isnative and value.kind in "biufc":
-            return self.constant(value.type)
+            return ast.Call(self._member("np", "dtype"), [self.constant(value.type)], [])
         if isinstance(value, np.generic) and value.dtype.kind in "biufc" and type(value.item()) is not type(value):
             return ast.Call(self.constant(type(value)), [self.constant(value.item())], [])
         if type(value) is float and not math.isfinite(value):

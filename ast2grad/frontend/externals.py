@@ -10,6 +10,7 @@ import enum
 import functools
 import sys
 import types
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,7 @@ class Externals:
         return len(sequence)
 
     def _input(self, name: str, value: Any, kind: Any, hint: str) -> Value:
+        hint = unicodedata.normalize("NFKC", hint)  # As Python does, so that two spellings cannot be one variable.
         param = self.body.add_param(kind, hint if hint.isidentifier() else "x")
         self.inputs[param] = name, value
         if type(value) is np.ndarray:
