@@ -16,9 +16,24 @@ from ..frontend.flow import map_numbers
 from ..frontend.lowering import Lowering, lower_call
 from ..frontend.values import Abstract, Built, External
 from ..ir import types
-from ..ir.nodes import Block, Function, Value, free_values, is_list, is_mutable, is_numeric, ndim, type_of, values_in
+from ..ir.nodes import (
+    LIST,
+    Block,
+    Function,
+    Value,
+    free_values,
+    is_list,
+    is_mutable,
+    is_numeric,
+    ndim,
+    type_of,
+    values_in,
+)
 from ..optimize import optimize
 from .derivatives import Pair
+
+
+_BOOKKEEPING = (np.ndarray.copy, np.zeros, LIST)
 
 
 @dataclass(frozen=True)
@@ -122,7 +137,10 @@ class Nesting(Lowering):
         optimize(inner := Function("inner", body))
         module = Pair(inner, range(len(variables)), outputs, "numpy").to_read_again()
         forward, backward = self._modules.setdefault(module.text, module).functions
+        mark = len(self.block.ops)
         result, saved = self.inline(forward, tuple(actuals), {})
+        for op in Block(ops=self.block.ops[mark:]).walk():  # It is the user's computation, and must raise as that does.
+            op.is_users = op.target not in _BOOKKEEPING
         leaves = list(nests.leaves(result))
         gradients = dict(zip(variables, self.inline(backward, (saved, *[self._one(leaves[k]) for k in outputs]), {})))
 

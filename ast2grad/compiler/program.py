@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .. import nests, trees
+from ..analysis.activity import number_type
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..codegen.module import Module
@@ -15,7 +16,7 @@ from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
 from ..frontend.lowering import lower_call
 from ..frontend.values import Restart
-from ..ir.nodes import Block, Function, is_mutable
+from ..ir.nodes import RAISE, Block, Function, is_mutable
 from ..optimize import Settings, optimize
 from ..subscripts import overlap
 from .derivatives import primal_module
@@ -78,6 +79,8 @@ class Program:
             for k, value in enumerate(body.params)
             if is_mutable(value) and not isinstance(externals.inputs[value][1], list)
         ]
+        raised = [op.args[0].op for op in body.walk() if op.target is RAISE]
+        self.raises_numbers = any(op is None or op.blocks or any(map(number_type, op.operands())) for op in raised)
         self.results = list(nests.leaves(body.yields))
 
     def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:

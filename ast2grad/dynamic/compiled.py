@@ -76,9 +76,11 @@ def _found(level: Level, function: Any, call: Arguments) -> _Call | None:
     if found is None or found[0].refusal or not found[0].has_separate_memory(found[1]):
         return None
     compiled = _Call(level, *found)
-    # A function that raises after a write leaves no record of it, so nobody must be waiting to catch the exception.
-    may_stop_halfway = any(k in compiled.active for k in compiled.program.written) and is_inside_try()
-    return compiled if compiled.is_ordinary and not may_stop_halfway else None
+    # A function that raises leaves no record of its writes, or of numbers in the exception, so nobody must catch it.
+    leaves_traces = compiled.program.raises_numbers or any(k in compiled.active for k in compiled.program.written)
+    # Generated code drops and moves operations, and their floating-point errors with them.
+    traps = "raise" in np.geterr().values()
+    return compiled if compiled.is_ordinary and not traps and not (leaves_traces and is_inside_try()) else None
 
 
 def _run(level: Level, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
