@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 import types
 from typing import Any, NamedTuple
 
@@ -11,14 +10,13 @@ from ..codetable import CodeTable
 from ..optimize import Settings
 from ..rules import registry
 from .nesting import Nestable
-from .program import Counts, Program
+from .program import Counts, Program, compiling
 
 MOST_SIGNATURES = 64
 
 _programs: CodeTable[list[Program]] = CodeTable()
 _rules_version = registry.version()
 _clears = 0
-_lock = threading.RLock()
 
 
 class CacheInfo(NamedTuple):
@@ -61,7 +59,7 @@ def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
             return program, inputs
     if programs and len(programs) >= MOST_SIGNATURES:
         return None
-    with _lock:
+    with compiling:
         program = Program(function, args, kwargs)
         # One that compiled goes first: the guard of one that did not is shorter, and may match its calls too.
         _programs[code] = [*(programs or ()), program] if program.refusal else [program, *(programs or ())]

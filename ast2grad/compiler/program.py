@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import keyword
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,6 +24,8 @@ from .derivatives import primal_module
 from .nesting import Nesting, returnable
 
 T = TypeVar("T")
+
+compiling = threading.RLock()  # Compiling swaps the warning filters, which all threads share.
 
 
 class Program:
@@ -94,7 +97,8 @@ class Program:
     def product(self, key: Any, make: Callable[[], T]) -> T | NotStatic:
         """Something generated from this program, made once."""
         if key not in self._products:
-            self._products[key] = _attempt(make)
+            with compiling:
+                self._products[key] = _attempt(make)
             Counts.compiles += not isinstance(self._products[key], NotStatic)
         product: T | NotStatic = self._products[key]
         return product

@@ -11,6 +11,7 @@ import functools
 import sys
 import types
 import unicodedata
+import weakref
 from typing import Any
 
 import numpy as np
@@ -158,7 +159,8 @@ class Externals:
             self.require(f"{name} == {self.constant(value)}")
             return value
         if cls is types.FunctionType:
-            self.require(f"{name}.__code__ is {self.constant(value.__code__)} and lookup({name}) is None")
+            code = self.constant(weakref.ref(value.__code__))  # The cache forgets a program when its code goes.
+            self.require(f"{name}.__code__ is {code}() and lookup({name}) is None")
         elif cls is types.MethodType:
             if lookup(value):
                 self.require(f"{name} == {self.constant(value)}")

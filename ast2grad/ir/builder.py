@@ -91,9 +91,9 @@ def folded(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if target in ALLOCATORS:
         return None
     try:
-        with warnings.catch_warnings(), np.errstate(all="raise"):
-            warnings.simplefilter("error")
+        with warnings.catch_warnings(record=True) as warned, np.errstate(all="raise"):
+            warnings.simplefilter("always")  # Not "error", which would raise in other threads too.
             result = target(*args, **kwargs)
     except Exception:
         return None
-    return result if types.of(result) and not isinstance(result, np.ndarray) else None
+    return result if not warned and types.of(result) and not isinstance(result, np.ndarray) else None
