@@ -15,7 +15,7 @@ import gast
 
 from ..codetable import CodeTable
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
-from ..frontend.source import nested_code, syntax_tree
+from ..frontend.source import nested_code, room_to_recurse, syntax_tree
 from .watched import watched_names
 
 RUN = "_run_"
@@ -29,7 +29,8 @@ def instrumented(function: types.FunctionType, run: types.CellType) -> types.Fun
     original = function.__code__
     code = _codes.get(original)
     if code is None:
-        code = _codes[original] = _compile(rewritten(function), original)
+        with room_to_recurse():
+            code = _codes[original] = _compile(rewritten(function), original)
     cells = dict(zip(original.co_freevars, function.__closure__ or ()))
     closure = tuple(run if name == RUN else cells[name] for name in code.co_freevars)
     result = types.FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)

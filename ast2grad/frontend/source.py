@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import copy
 import dis
 import functools
 import linecache
 import sys
+import threading
 import types
 import warnings
 from collections.abc import Iterator
@@ -22,7 +24,22 @@ from ..errors import SourceError
 _SIGNIFICANT = ("LOAD_CONST", "LOAD_SMALL_INT", "BINARY_", "COMPARE_OP", "UNARY_", "IS_OP", "CONTAINS_OP", "RETURN_")
 _NAMING = ("LOAD_", "STORE_", "DELETE_")
 
+_EXTRA_DEPTH = 20_000
+
 _trees: CodeTable[Any] = CodeTable()
+_limit_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """A sum of a thousand terms is a tree as deep, and walking a tree takes several calls for each level."""
+    with _limit_lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _EXTRA_DEPTH)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def syntax_tree(function: types.FunctionType) -> Any:
@@ -30,7 +47,8 @@ def syntax_tree(function: types.FunctionType) -> Any:
     code = function.__code__
     tree = _trees.get(code)
     if tree is None:
-        tree = _trees[code] = _find(code, function.__globals__)
+        with room_to_recurse():
+            tree = _trees[code] = _find(code, function.__globals__)
     if isinstance(tree, str):
         raise SourceError(
             f"cannot read the source of {code.co_qualname} ({code.co_filename}, line {code.co_firstlineno}): {tree}",
