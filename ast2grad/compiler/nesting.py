@@ -32,7 +32,6 @@ from ..ir.nodes import (
 from ..optimize import optimize
 from .derivatives import Pair
 
-
 _BOOKKEEPING = (np.ndarray.copy, np.zeros, LIST)
 
 

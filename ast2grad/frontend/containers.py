@@ -147,7 +147,8 @@ class Containers(Flow):
         if part is None or part is ... or type(part) is slice:
             return self.concrete(part)
         if is_list(part) and self.element_type(part).is_always("iu"):
-            return self.pure(np.array, part, np.intp)  # An empty list would otherwise give floats.
+            # An empty list gives floats, which cannot be an index.
+            return self.pure(np.ndarray.astype, self.operand(part), np.intp)
         part = self.operand(part)
         kind = type_of(part)
         if not inference.is_index(part) and not (kind.ndim and (kind.is_always("iu") or kind.is_always("b"))):

@@ -376,7 +376,7 @@ class Expressions(Calls):
         """A generator's items, all at once. `sum` and its kin use each one before making the next can write to it."""
         mark = len(self.block.ops)
         items = self._ListComp(node)
-        arrays = items.type.element and items.type.element.ndim if is_list(items) else any(map(is_mutable, items))
+        arrays = not is_list(items) and any(map(is_mutable, items))  # A real list has this checked, as any list has.
         ops = Block(ops=self.block.ops[mark:]).walk()
         if arrays and consumer not in (tuple, list) and any(ndim(effects.written(op)) for op in ops):
             raise NotStatic("a generator of arrays writes to an array")
