@@ -14,11 +14,10 @@ import gast
 import numpy as np
 
 from .. import nests
-from ..analysis import effects
 from ..errors import NotStatic, Position
 from ..ir import inference
 from ..ir import types as ir_types
-from ..ir.nodes import FORMAT, Block, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
+from ..ir.nodes import ARRAY_WRITES, FORMAT, Block, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder
 from ..rules.shapes import ATTRIBUTES
 from .calls import Calls
@@ -378,7 +377,7 @@ class Expressions(Calls):
         items = self._ListComp(node)
         arrays = not is_list(items) and any(map(is_mutable, items))  # A real list has this checked, as any list has.
         ops = Block(ops=self.block.ops[mark:]).walk()
-        if arrays and consumer not in (tuple, list) and any(ndim(effects.written(op)) for op in ops):
+        if arrays and consumer not in (tuple, list) and any(op.target in ARRAY_WRITES for op in ops):
             raise NotStatic("a generator of arrays writes to an array")
         return items
 

@@ -7,6 +7,7 @@ target is the very function to call, or one of the intrinsics below.
 from __future__ import annotations
 
 import enum
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -38,6 +39,7 @@ IF, FOR, WHILE, RAISE = Intrinsic.IF, Intrinsic.FOR, Intrinsic.WHILE, Intrinsic.
 ADD_TO, SUBTRACT_FROM, DIM, SHAPE = Intrinsic.ADD_TO, Intrinsic.SUBTRACT_FROM, Intrinsic.DIM, Intrinsic.SHAPE
 LIST, REPEAT, FORMAT, TURN = Intrinsic.LIST, Intrinsic.REPEAT, Intrinsic.FORMAT, Intrinsic.TURN
 ADD_AT = np.add.at  # One object, so that it can be compared by identity.
+ARRAY_WRITES = (operator.setitem, ADD_TO, SUBTRACT_FROM, ADD_AT)
 
 
 class Value:
