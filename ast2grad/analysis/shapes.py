@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import marks, runtime
+from ..errors import NotStatic
 from ..ir import inference
 from ..ir.nodes import DIM, LIST, Block, Op, Value, is_list, is_numeric, made_by, ndim, type_of
 from ..rules.registry import Form
@@ -81,6 +82,14 @@ class Shapes:
     def assume(self, value: Value, like: Value) -> None:
         """Have `value` compare as `like` does, whose shape it is known to have."""
         self._shapes[value] = tuple(Length(a.key, b.source) for a, b in zip(self.of(like), self.of(value)))
+
+    def require_vectors_in_space(self) -> None:
+        """The rank of a cross product depends on its operands' lengths, and was inferred for three."""
+        for op in self._body.walk():
+            if op.target is np.cross and not any(self.keys(arg)[-1:] == (3,) for arg in op.args):
+                raise NotStatic(
+                    "a cross product is taken of vectors that are not known to have three components", op.position
+                )
 
     # Equalities
 
@@ -214,6 +223,10 @@ class Shapes:
                 return [*self._broadcast(list(map(self.of, indices))), *self.of(args[0])[len(indices) :]]
         if target is np.arange and len(args) == 1 and made_by(args[0], DIM):
             return self._given(args[0])
+        if target is np.cross and len(args) == 2 and not op.kwargs:
+            for arg in args:
+                self._meet(self.of(arg), [_known(3)])
+            return [*self._broadcast([self.of(arg)[:-1] for arg in args]), _known(3)]
         if target is np.linalg.inv:
             return self.of(args[0])
         if target in _REDUCTIONS and record and (bound := record.parameters.bind(args, op.kwargs)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..errors import NotStatic
 from ..frontend.externals import Externals
 from ..frontend.flow import map_numbers
 from ..frontend.lowering import Lowering, lower_call
+from ..frontend.objects import Objects
 from ..frontend.values import Abstract, Built, External
 from ..ir import types
 from ..ir.nodes import (
@@ -85,10 +86,19 @@ class Derived(Abstract):
     request: Request
 
 
-class Nesting(Lowering):
-    def __init__(self, block: Block, externals: Externals, lists: dict[Any, Any], modules: dict[str, Module]) -> None:
-        super().__init__(block, externals, lists)
-        self._modules = modules  # What is learnt about lists is tied to syntax nodes, so a restart must meet the same.
+@dataclass
+class Lessons:
+    """What lowering has learnt before it had to start again. It is tied to syntax nodes, so those are kept too."""
+
+    lists: dict[Any, Any] = field(default_factory=dict)
+    attributes: dict[Any, set[str]] = field(default_factory=dict)
+    modules: dict[str, Module] = field(default_factory=dict)
+
+
+class Nesting(Objects):
+    def __init__(self, block: Block, externals: Externals, lessons: Lessons) -> None:
+        super().__init__(block, externals, lessons.lists, lessons.attributes)
+        self._modules = lessons.modules
         self._separate: list[tuple[list[Value], list[Value]]] = []
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -121,7 +131,7 @@ class Nesting(Lowering):
                 raise NotStatic("a gradient is taken in more than numbers and arrays")
             given[i] = map_numbers(lambda leaf: variable(leaf, leaf is args[i]), args[i])  # noqa: B023
         variables = list(body.params)
-        with self.inside(body):
+        with self.inside(body), self.keeping_attributes():
             body.yields = [returnable(self, lower_call(self, function, tuple(given), kwargs))]
         outputs = request.outputs(body.yields[0])
         captured = {value: body.add_param(value.type, value.name) for value in free_values([body])}

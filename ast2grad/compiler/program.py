@@ -21,7 +21,7 @@ from ..ir.nodes import RAISE, Block, Function, is_mutable
 from ..optimize import Settings, optimize
 from ..subscripts import overlap
 from .derivatives import primal_module
-from .nesting import Nesting, returnable
+from .nesting import Lessons, Nesting, returnable
 
 T = TypeVar("T")
 
@@ -46,15 +46,14 @@ class Program:
         self.entangled: set[int] = externals.entangled
 
     def _lower(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        lists: dict[Any, Any] = {}
-        modules: dict[str, Any] = {}
+        lessons = Lessons()
         names = _parameter_names(function, len(args))
         while True:
             externals = self._externals = Externals(body := Block())
             externals.require(
                 f"len(args) == {len(args)} and " + (f"list(kwargs) == {list(kwargs)}" if kwargs else "not kwargs")
             )
-            lowering = Nesting(body, externals, lists, modules)
+            lowering = Nesting(body, externals, lessons)
             callee = externals.read("function", function)
             given = tuple(externals.read(f"args[{i}]", arg, names[i], (i,)) for i, arg in enumerate(args))
             named = {name: externals.read(f"kwargs[{name!r}]", arg, name) for name, arg in kwargs.items()}
@@ -62,11 +61,11 @@ class Program:
                 body.yields = [returnable(lowering, lower_call(lowering, callee, given, named))]
                 break
             except Restart:
-                for kind in lists.values():
+                for kind in lessons.lists.values():
                     kind.is_read = False
         lowering.require_separate_variables(body)
         self.function = Function(_identifier(function), body)
-        Shapes(body, externals.assumes)
+        Shapes(body, externals.assumes).require_vectors_in_space()
         optimize(self.function)
         aliases = Aliases(body)
         body.params = [

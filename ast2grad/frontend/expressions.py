@@ -292,6 +292,9 @@ class Expressions(Calls):
             return self.negated(self.test(node.operand))
         value = self.evaluate(node.operand)
         self.locate(node)
+        return self.unary(node, value)
+
+    def unary(self, node: Any, value: Any) -> Any:
         if not is_numeric(value):
             raise NotStatic(f"an operator is applied to {describe(value)}")
         return self.pure(UNARY[type(node.op)].function, value)

@@ -14,11 +14,10 @@ from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import FOR, IF, RAISE, WHILE, Block, Op, Value, is_numeric, type_of
-from .values import UNSET, Abstract, Built, Frame, Maybe, Range, Unusable
+from .values import UNSET, Abstract, Built, Frame, Instance, Maybe, Range, Unusable
 
 # Not identifiers, so that they cannot clash with the user's names.
 SKIP, STOP, RETURNED, RESULT = "skip?", "stop?", "returned?", "result?"
-_HINTS = {SKIP: "skip", STOP: "stop", RETURNED: "returned", RESULT: "result"}
 
 
 class Raised(Exception):
@@ -51,6 +50,9 @@ def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
             b.block = None
             return a.merged(items)
         return nests.rebuild(a, items)
+    if isinstance(a, Instance) and isinstance(b, Instance) and a.cls.value is b.cls.value and not a.keys | b.keys:
+        b.block = None
+        return a.merged(zip_merge(a.fields, b.fields, merge))
     if types.join(type_of(a), type_of(b)) is None:
         raise Unmergeable
     return merge(a, b)
@@ -59,6 +61,8 @@ def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
 def map_numbers(function: Callable[[Any], Any], nest: Any) -> Any:
     if isinstance(nest, Built):
         return nest.merged([map_numbers(function, item) for item in nest])
+    if isinstance(nest, Instance) and not nest.keys:
+        return nest.merged(map_numbers(function, nest.fields))
     if isinstance(nest, dict):
         return {key: map_numbers(function, item) for key, item in nest.items()}
     if isinstance(nest, tuple):
@@ -77,11 +81,20 @@ def _joined(value: Any, is_set: Any) -> Any:
 
 def _is_portable(nest: Any) -> bool:
     """Whether a nest made inside a block still means something outside, once its numbers are passed out."""
-    return all(is_numeric(leaf) or not isinstance(leaf, (Value, Abstract)) for leaf in nests.leaves(nest))
+    return all(
+        not leaf.keys and _is_portable(leaf.fields)
+        if isinstance(leaf, Instance)
+        else is_numeric(leaf) or not isinstance(leaf, (Value, Abstract))
+        for leaf in nests.leaves(nest)
+    )
+
+
+def _hint(name: str) -> str:
+    return name.partition("?")[0]
 
 
 def _mismatch(name: str) -> Unusable:
-    return Unusable(f"the type of {_HINTS.get(name, name)} depends on the path taken")
+    return Unusable(f"the type of {_hint(name)} depends on the path taken")
 
 
 class Flow(Builder):
@@ -127,7 +140,7 @@ class Flow(Builder):
         return result
 
     def _merge_variable(self, op: Op, name: str, a: Any, b: Any) -> Any:
-        def merge(x: Any, y: Any, hint: str = _HINTS.get(name, name)) -> Value:
+        def merge(x: Any, y: Any, hint: str = _hint(name)) -> Value:
             result = Value(types.join(type_of(x), type_of(y)), hint)
             result.op = op
             op.results.append(result)
@@ -148,7 +161,7 @@ class Flow(Builder):
             return _mismatch(name)
         if name == RESULT:
             return value
-        return _joined(value, zip_merge(*flags, lambda x, y: merge(x, y, f"has_{name}")))  # type: ignore[call-arg]
+        return _joined(value, zip_merge(*flags, lambda x, y: merge(x, y, f"has_{_hint(name)}")))  # type: ignore[call-arg]
 
     def loop(self, site: Any, over: Range | Value | bool, assigned: Iterable[str], body: Callable[[Any], Any]) -> Op:
         """Lower a loop, widening the types of its variables until they hold for every pass.
@@ -195,10 +208,10 @@ class Flow(Builder):
     def _enter(self, op: Op, name: str, variable: Any, widths: dict[Any, Any], slots: dict[Value, Any]) -> Any:
         """What a variable holds at the top of the body."""
         if isinstance(variable, Unusable) or name in widths:
-            return Unusable(f"{name} changes its type in a loop, or is first assigned in an earlier pass")
+            return Unusable(f"{_hint(name)} changes its type in a loop, or is first assigned in an earlier pass")
         count = iter(range(1 << 30))
 
-        def carry(leaf: Any, hint: str = name) -> Value:
+        def carry(leaf: Any, hint: str = _hint(name)) -> Value:
             key = name, next(count)
             kind = types.join(type_of(leaf), widths.get(key)) or type_of(leaf)
             param = op.carry(kind, leaf, hint)
@@ -206,7 +219,7 @@ class Flow(Builder):
             return param
 
         value, is_set = _parts(variable)
-        return _joined(map_numbers(carry, value), is_set is True or carry(is_set, f"has_{name}"))
+        return _joined(map_numbers(carry, value), is_set is True or carry(is_set, f"has_{_hint(name)}"))
 
     def _close(self, op: Op, entries: dict[str, Any], widths: dict[Any, Any], slots: dict[Value, Any]) -> bool:
         """Feed each variable's last value back to the top. False if the types assumed there were too narrow."""
@@ -232,7 +245,7 @@ class Flow(Builder):
     def _pass_out(self, op: Op, name: str, first: Any, last: Any) -> Any:
         """The value after a loop of a variable that its body assigns, but never reads from an earlier pass."""
 
-        def carry(init: Any, end: Any, hint: str = _HINTS.get(name, name)) -> Value:
+        def carry(init: Any, end: Any, hint: str = _hint(name)) -> Value:
             op.carry(types.join(type_of(init), type_of(end)), init, hint)  # type: ignore[arg-type]
             op.blocks[0].yields[len(op.results) - 1] = end
             return op.results[-1]
@@ -248,7 +261,7 @@ class Flow(Builder):
             value = zip_merge(init, last, carry)
         except Unmergeable:
             return _mismatch(name)
-        return value if was_set is True or name == RESULT else Maybe(value, carry(was_set, True, f"has_{name}"))
+        return value if was_set is True or name == RESULT else Maybe(value, carry(was_set, True, f"has_{_hint(name)}"))
 
     def raise_(self, exception: Any) -> None:
         self.emit(RAISE, (exception,))

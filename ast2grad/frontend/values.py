@@ -36,6 +36,22 @@ class Built(list[Any]):
 
 
 @dataclass(eq=False)
+class Instance(Abstract):
+    """An object made inside the function. `keys` names the variables that hold those attributes not in `fields`."""
+
+    cls: External
+    fields: dict[str, Any]
+    keys: dict[str, str]
+    block: Block | None
+    site: Any
+
+    def merged(self, fields: dict[str, Any]) -> Instance:
+        """As for a list."""
+        self.block = None
+        return Instance(self.cls, fields, {}, None, self.site)
+
+
+@dataclass(eq=False)
 class Frame:
     """One call. `function` is the real function, or the one around a closure made during lowering."""
 
@@ -99,7 +115,7 @@ class Unusable(Abstract):
 
 
 class Restart(Exception):
-    """Something was learnt about a list that changes how earlier code must be lowered."""
+    """Something was learnt about a list or an object that changes how earlier code must be lowered."""
 
 
 UNSET = Unusable("it is read before it is assigned")

@@ -120,6 +120,11 @@ def _reshaped(a: Any, shape: Any, *rest: Any, **options: Any) -> Any:
     return np.zeros(_rank(shape), np.result_type(a))
 
 
+def _crossed(a: Any, b: Any) -> Any:
+    """For vectors in space; see `Shapes.require_vectors_in_space`. Two in a plane give a number."""
+    return a * b
+
+
 def _subscripted(a: Any, index: Any) -> Any:
     def tame(part: Any) -> Any:
         if isinstance(part, slice):
@@ -131,6 +136,7 @@ def _subscripted(a: Any, index: Any) -> Any:
 
 # Functions whose constant arguments fit only the real arrays.
 _SHAPE_BLIND: dict[Any, Any] = {
+    np.cross: _crossed,
     operator.getitem: _subscripted,
     np.reshape: _reshaped,
     np.broadcast_to: _reshaped,

@@ -123,3 +123,14 @@ def halves(x):
 def test_recursion_is_dispatched_at_run_time_and_the_source_says_so():
     check(halves, X)
     assert "not compiled as a whole: halves is recursive" in ag.source(ag.grad(halves), X)
+
+
+@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
+def test_a_cross_product_compiles_only_for_vectors_in_space():
+    def twisted(a, b):
+        return np.sum(np.sin(np.cross(a, a * b)))
+
+    assert is_compiled(twisted, X[:3], X[2:])
+    check(twisted, X[:3], X[2:])
+    assert not is_compiled(twisted, X[:2], X[3:])
+    check(twisted, X[:2], X[3:])

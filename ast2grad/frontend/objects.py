@@ -1,0 +1,315 @@
+"""Objects made inside the function. They exist only at compile time: each attribute is a variable.
+
+An attribute that is assigned only in the block that made its object is kept on the `Instance`, and such objects can
+be merged like tuples. One that is assigned anywhere else is merged like a local variable, and ties its object down.
+"""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import dataclasses
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import gast
+
+from ..errors import NotStatic
+from ..ir.nodes import Block, Op, Value, is_numeric, ndim
+from ..origin import is_library
+from ..rules.registry import lookup
+from .calls import Args, Kwargs
+from .externals import Externals
+from .lowering import Lowering
+from .operators import BINARY, UNARY
+from .values import UNSET, Abstract, External, Instance, Partial, Restart
+
+_INFIX = {each.function: each for each in BINARY.values()}
+_SPECIAL = {len: "__len__", abs: "__abs__"}
+# With any of these, Python or NumPy would treat an instance in ways that are not spelt out here.
+_HOOKS = (
+    "__getattr__",
+    "__getattribute__",
+    "__setattr__",
+    "__del__",
+    "__new__",
+    "__array_ufunc__",
+    "__array__",
+    "bprop",
+)
+
+
+@dataclasses.dataclass(eq=False)
+class Super(Abstract):
+    instance: Any
+    classes: tuple[type, ...]
+
+
+def _class_of(value: Any) -> Any:
+    if isinstance(value, Instance):
+        return value.cls.value
+    return type(value.value) if isinstance(value, External) and not is_library(type(value.value)) else None
+
+
+def _member(classes: Iterable[type], name: str) -> tuple[type, Any] | None:
+    return next(((cls, vars(cls)[name]) for cls in classes if name in vars(cls) and cls is not object), None)
+
+
+class Objects(Lowering):
+    def __init__(self, block: Block, externals: Externals, lists: dict[Any, Any], varying: dict[Any, set[str]]) -> None:
+        super().__init__(block, externals, lists)
+        self._varying = varying  # For each place that makes an object, the attributes found to be assigned elsewhere.
+        self._heap: dict[str, Any] = {}  # Those attributes, by keys that no local variable can have.
+        self._count = 0
+
+    # The heap rides along with the current frame's variables through branches and loops.
+
+    def _with_heap(self, action: Callable[..., Any]) -> Callable[..., Any]:
+        def carrying(*args: Any) -> Any:
+            self._take_heap()
+            result = action(*args)
+            self.variables.update(self._heap)
+            return result
+
+        return carrying
+
+    def _take_heap(self) -> None:
+        self._heap = {key: self.variables.pop(key) for key in list(self.variables) if key[-1].isdigit() and "?" in key}
+
+    def branch(self, condition: Value, *arms: Callable[[], Any]) -> Any:
+        self.variables.update(self._heap)
+        result = super().branch(condition, *map(self._with_heap, arms))
+        self._take_heap()
+        return result
+
+    def loop(self, site: Any, over: Any, assigned: Iterable[str], body: Callable[[Any], Any]) -> Op:
+        heap = dict(self._heap)
+        self.frame.variables = {**self.variables, **heap}
+        try:
+            op = super().loop(site, over, [*assigned, *heap], self._with_heap(body))
+        except NotStatic:  # The loop may yet be unrolled.
+            self._heap = heap
+            raise
+        self._take_heap()
+        return op
+
+    @contextlib.contextmanager
+    def keeping_attributes(self) -> Iterator[None]:
+        """For code that becomes a function of its own, which could not pass out what it assigns."""
+        before = dict(self._heap)
+        yield
+        if any(self._heap[key] is not value for key, value in before.items()):
+            raise NotStatic("a gradient is taken of a function that assigns attributes of an object around it")
+        self._heap = before
+
+    # Construction and calls
+
+    def call(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if isinstance(function, Instance):
+            return self.call(self._special(function, "__call__"), args, kwargs)
+        if isinstance(function, External) and isinstance(cls := function.value, type) and self._is_plain(cls):
+            return self._construct(function, args, kwargs)
+        if function is super and not args:
+            return self._super()
+        if args and isinstance(args[0], Instance) and function is isinstance:
+            classes = args[1] if type(args[1]) is tuple else args[1:]
+            return issubclass(_class_of(args[0]), self.fixed(tuple(getattr(each, "value", each) for each in classes)))
+        if len(args) == 1 and _class_of(args[0]) and isinstance(function, types.BuiltinFunctionType):
+            if function in _SPECIAL:
+                return self.call(self._special(args[0], _SPECIAL[function]), (), {})
+        return super().call(function, args, kwargs)
+
+    def _is_plain(self, cls: type) -> bool:
+        bases = [base for base in cls.__mro__ if base not in (object, abc.ABC)]
+        is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
+        hooks = [name for name in _HOOKS if _member(bases, name) and not (is_frozen and name == "__setattr__")]
+        is_ordinary = type(cls) in (type, abc.ABCMeta) and not getattr(cls, "__abstractmethods__", None)
+        return is_ordinary and not hooks and not any(map(is_library, bases)) and lookup(cls) is None
+
+    def _construct(self, cls: External, args: Args, kwargs: Kwargs) -> Instance:
+        self._count += 1
+        site = self.site, self.frame.path
+        keys = {name: f"{name}?{self._count}" for name in sorted(self._varying.get(site, ()))}
+        instance = Instance(cls, {}, keys, self.block, site)
+        self._heap.update(dict.fromkeys(keys.values(), UNSET))
+        self.externals.require(f"lookup({cls.name}) is None")
+        init = self.externals.read(f"{cls.name}.__init__", cls.value.__init__)
+        if isinstance(init, External) and dataclasses.is_dataclass(cls.value) and _is_generated(init.value):
+            self._fill_dataclass(instance, init, args, kwargs)
+        elif _member(cls.value.__mro__, "__init__") or args or kwargs:
+            self.call(init, (instance, *args), kwargs)
+        return instance
+
+    def _fill_dataclass(self, instance: Instance, init: External, args: Args, kwargs: Kwargs) -> None:
+        cls, code = instance.cls.value, init.value.__code__
+        fields = dataclasses.fields(cls)
+        names = [field.name for field in fields]
+        is_simple = list(code.co_varnames[1 : code.co_argcount]) == names and len(cls.__dataclass_fields__) == len(
+            names
+        )
+        given = dict(zip(names, args))
+        if not is_simple or len(args) > len(names) or not kwargs.keys() <= set(names[len(args) :]):
+            raise NotStatic(f"{cls.__name__} has keyword-only or computed fields, or is given the wrong ones")
+        for field in fields:
+            if field.name not in given | kwargs and field.default is dataclasses.MISSING:
+                raise NotStatic(f"the field {field.name} is missing, or is made by a factory")
+            value = (given | kwargs).get(field.name, UNSET)
+            self._set(instance, field.name, self._default(init, names, field.name) if value is UNSET else value)
+        if _member(cls.__mro__, "__post_init__"):
+            self.call(self.attribute(instance, "__post_init__"), (), {})
+
+    def _super(self) -> Super:
+        frame = self.frame
+        function = frame.function.value if isinstance(frame.function, External) else frame.function
+        if frame.parent or "__class__" not in function.__code__.co_freevars:
+            raise NotStatic("super is called outside a method")
+        owner = function.__closure__[function.__code__.co_freevars.index("__class__")].cell_contents
+        instance = frame.variables[function.__code__.co_varnames[0]]
+        classes = getattr(_class_of(instance), "__mro__", ())
+        if owner not in classes:
+            raise NotStatic("super is called for something other than an instance")
+        return Super(instance, classes[classes.index(owner) + 1 :])
+
+    # Attributes
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Super):
+            if name == "__init__" and not _member(owner.classes, name):
+                return Partial(_nothing, ())
+            return self._bound(owner.instance, owner.classes, name)
+        if not isinstance(owner, Instance):
+            return super().attribute(owner, name)
+        if name in owner.keys:
+            value = self._heap.get(owner.keys[name], UNSET)
+            if isinstance(value, Abstract) and not isinstance(value, (Instance, External, Partial)):
+                raise NotStatic(f"the attribute {name} may not have been assigned, or changes its type")
+            return value
+        if name in owner.fields:
+            return owner.fields[name]
+        return owner.cls if name == "__class__" else self._bound(owner, _class_of(owner).__mro__, name)
+
+    def _bound(self, instance: Any, classes: tuple[type, ...], name: str) -> Any:
+        """A member of the first of `classes` that has it, as an instance sees it."""
+        if (found := _member(classes, name)) is None:
+            raise NotStatic(f"a {_class_of(instance).__name__} has no attribute {name}")
+        home, member = found
+        self.externals.require(
+            f"not any({name!r} in vars(cls) for cls in {self.externals.constant(classes[: classes.index(home)])})"
+        )
+        place = f"vars({self.externals.constant(home)})[{name!r}]"
+        if type(member) is property and member.fget:
+            return self.call(self.externals.read(f"{place}.fget", member.fget), (instance,), {})
+        if type(member) in (staticmethod, classmethod):
+            self.externals.require(f"type({place}) is {type(member).__name__}")
+            cls = self.externals.read(self.externals.constant(_class_of(instance)), _class_of(instance))
+            return Partial(
+                self.externals.read(f"{place}.__func__", member.__func__), (cls,) * (type(member) is classmethod)
+            )
+        if hasattr(member, "__get__") and type(member) is not types.FunctionType:
+            raise NotStatic(f"the attribute {name} is computed, or has not been assigned")
+        value = self.externals.read(place, member, name)
+        return Partial(value, (instance,)) if type(member) is types.FunctionType else value
+
+    def _special(self, value: Any, name: str) -> Any:
+        return self._bound(value, _class_of(value).__mro__, name)
+
+    def assign(self, target: Any, value: Any) -> None:
+        if not isinstance(target, gast.Attribute):
+            return super().assign(target, value)
+        return self._assign_attribute(self.evaluate(target.value), target.attr, value)
+
+    def _assign_attribute(self, owner: Any, name: str, value: Any) -> None:
+        if not isinstance(owner, Instance) or _member(_class_of(owner).__mro__, "__setattr__"):
+            raise NotStatic("an attribute of an object from outside the function is assigned")
+        self._set(owner, name, self.storable(value))
+
+    def _set(self, instance: Instance, name: str, value: Any) -> None:
+        cls = _class_of(instance)
+        _, member = _member(cls.__mro__, name) or (None, None)
+        is_slot = isinstance(member, types.MemberDescriptorType)
+        if not is_slot and (hasattr(member, "__set__") or not cls.__dictoffset__):
+            raise NotStatic(f"the attribute {name} is assigned through a descriptor, or has no slot")
+        if type(value) is Value and not value.name:
+            value.name = name
+        if name in instance.keys:
+            self._heap[instance.keys[name]] = value
+        elif instance.block is self.block:
+            instance.fields[name] = value
+        elif name in self._varying.setdefault(instance.site, set()):
+            raise NotStatic("an attribute is assigned on one of several objects, chosen at run time")
+        else:
+            self._varying[instance.site].add(name)
+            raise Restart
+
+    def _update_attribute(self, node: Any, function: Any) -> None:
+        mark = len(self.block.ops)
+        owner, name = self.evaluate(node.target.value), node.target.attr
+        if not isinstance(owner, Instance):
+            if any(op.has_effect or op.blocks or not op.results for op in self.block.ops[mark:]):
+                raise NotStatic("an attribute of a call's result is updated")
+            return super()._update_attribute(node, function)
+        old, value = self.attribute(owner, name), self.evaluate(node.value)
+        self.locate(node)
+        new = self._augmented(old, function, value)
+        if new is not old or name not in owner.fields or _member(_class_of(owner).__mro__, "__setattr__"):
+            self._assign_attribute(owner, name, new)
+        return None
+
+    # Special methods
+
+    def _augmented(self, old: Any, function: Any, value: Any) -> Any:
+        name = _INFIX[function].method.replace("__", "__i", 1)
+        if _class_of(old) and _member(_class_of(old).__mro__, name):
+            return self._result(self.call(self._special(old, name), (value,), {}))
+        return super()._augmented(old, function, value)
+
+    def binary(self, function: Any, left: Any, right: Any) -> Any:
+        own, other, how = _class_of(left), _class_of(right), _INFIX[function]
+        if own and _member(own.__mro__, how.method) and not (other and other is not own and issubclass(other, own)):
+            return self._result(self.call(self._special(left, how.method), (right,), {}))
+        # NumPy would take a sequence apart, and hands its scalars on as Python numbers.
+        if (
+            other
+            and is_numeric(left)
+            and not ndim(left)
+            and not any(
+                hasattr(other, name) for name in ("__len__", "__array__", "__array_ufunc__", "__array_priority__")
+            )
+        ):
+            number = left if type(left) is not Value or left.type.is_python else self._as_python(left)
+            return self._result(self.call(self._special(right, how.reflected), (number,), {}))
+        return super().binary(function, left, right)
+
+    def _as_python(self, number: Value) -> Any:
+        if not number.type.is_always("f"):
+            raise NotStatic("a NumPy integer meets an object's reflected operator")
+        return self.pure(float, number)
+
+    def _result(self, value: Any) -> Any:
+        if value is NotImplemented or (isinstance(value, External) and value.value is NotImplemented):
+            raise NotStatic("an operator method returns NotImplemented")
+        return value
+
+    def unary(self, node: Any, value: Any) -> Any:
+        if _class_of(value):
+            return self.call(self._special(value, UNARY[type(node.op)].method), (), {})
+        return super().unary(node, value)
+
+    def subscript(self, owner: Any, index: Any) -> Any:
+        if _class_of(owner) and not isinstance(getattr(owner, "value", None), (list, tuple, dict)):
+            return self.call(self._special(owner, "__getitem__"), (index,), {})
+        return super().subscript(owner, index)
+
+    def truth(self, value: Any) -> Any:
+        if isinstance(value, Instance) and any(hasattr(_class_of(value), name) for name in ("__bool__", "__len__")):
+            raise NotStatic("the truth of an object is tested")
+        return super().truth(value)
+
+
+def _is_generated(init: Any) -> bool:
+    return isinstance(init, types.FunctionType) and init.__code__.co_filename == "<string>"
+
+
+def _nothing() -> None:
+    pass
