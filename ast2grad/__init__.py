@@ -11,7 +11,7 @@ from .transforms.checking import check_grad
 from .transforms.custom import primitive, rule
 from .transforms.differentiable import differentiable
 from .transforms.forward import jvp
-from .transforms.inspection import source, ssa
+from .transforms.inspection import explain, source, ssa
 from .transforms.matrices import hessian, hvp, jacobian
 from .transforms.reverse import grad, value_and_grad, vjp
 
@@ -28,6 +28,7 @@ __all__ = [
     "check_grad",
     "clear_cache",
     "differentiable",
+    "explain",
     "grad",
     "gradients",
     "hessian",

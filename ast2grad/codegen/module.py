@@ -26,6 +26,9 @@ class Module:
     `kernels` are the texts of the kernels that they call, which are shown here but compiled on their first call.
     """
 
+    native: frozenset[Position | None] = frozenset()  # The user's expressions that run as machine code.
+    obstacles: Sequence[tuple[Position, str]] = ()  # Those that keep a loop from doing so, and why.
+
     def __init__(self, functions: Sequence[Function], kernels: Sequence[str] = (), needs: Sequence[str] = ()) -> None:
         namespace = Namespace()
         definitions = [emit(function, namespace, commented=function.saved is not None) for function in functions]

@@ -60,7 +60,8 @@ class Pair:
         self.functions = split(joint, list(filter(is_mutable, joint.body.params)) if into_shadows else [])
         for each in self.functions:
             optimize(each)
-        self.backend, self.into_shadows = backend, into_shadows
+        self.inputs, self.outputs = inputs, outputs
+        self.backend, self.into_shadows, self.checkpoint = backend, into_shadows, checkpoint
         saved = self.functions[1].body.params[: self.functions[1].saved]
         self._stacks = [k for k, value in enumerate(saved) if is_list(value)]
 

@@ -1,4 +1,4 @@
-"""`source` and `ssa`. Neither runs the function."""
+"""`source`, `ssa` and `explain`. None of them runs the function."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import ast
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..codegen.module import Module
 from ..codegen.text import comment, to_text
 from ..compiler.cache import program_for
+from ..compiler.derivatives import Pair
 from ..dynamic.instrument import RUN, rewritten
 from ..errors import NotStatic, SourceError, UnsupportedError
 from ..frontend.guesses import plausible_arguments
@@ -21,13 +23,20 @@ from .compiled import compiled_gradient
 from .differentiable import Differentiable
 from .matrices import Hessian, HessianProduct, Jacobian
 from .options import Options, positional
+from .report import report
 from .reverse import Gradient
+
+
+class _Compiled(NamedTuple):
+    primal: Function
+    module: Module
+    pair: Pair | None
 
 
 def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """The Python text that runs for such arguments. With none, the text for plausible ones, for reading."""
     note, compiled = _compiled(df, args, kwargs)
-    return _dispatched(df, compiled) if isinstance(compiled, NotStatic) else note + compiled[0]
+    return _dispatched(df, compiled) if isinstance(compiled, NotStatic) else note + compiled.module.text
 
 
 def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
@@ -39,14 +48,27 @@ def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
             compiled.position,
             "Ask for the SSA of the functions that it calls, or read ast2grad.source.",
         )
-    return note + "\n".join(map(show, compiled[1]))
+    return note + "\n".join(map(show, compiled.pair.functions if compiled.pair else [compiled.primal]))
 
 
-def _compiled(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Any]:
-    """A note on the types that were assumed, and the text with its SSA, or else the reason that there is none."""
+def explain(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
+    """For each line of the user's source: whether it is differentiated, what it saves, and how it runs."""
+    note, compiled = _compiled(df, args, kwargs)
+    if not isinstance(compiled, NotStatic):
+        return note + report(*compiled)
+    place = f"{compiled.position.render()}\n" if compiled.position else ""
+    return (
+        f"{_innermost(df).__name__} is not compiled as a whole: {compiled.reason}.\n{place}"
+        "Its lines run in NumPy, and each operation on a differentiated value saves what its rule reads.\n"
+        "The functions that it calls are compiled where they can be, so move its hot loops into those.\n"
+    )
+
+
+def _compiled(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, _Compiled | NotStatic]:
+    """A note on the types that were assumed, and what was generated, or else the reason that there is none."""
     if args or kwargs:
         return "", _for_call(df, args, kwargs)
-    outcome = NotStatic("the types of its arguments are not known")
+    outcome: _Compiled | NotStatic = NotStatic("the types of its arguments are not known")
     for guess in plausible_arguments(_innermost(df), bound=_is_bound(df)):
         values = tuple(guess.values())
         outcome = _for_call(df, (values[0], *values) if isinstance(df, HessianProduct) else values, {})
@@ -56,7 +78,7 @@ def _compiled(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[s
     return "", outcome
 
 
-def _for_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _for_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Compiled | NotStatic:
     if isinstance(df, Differentiable):
         return _primal(df, args, kwargs)
     if isinstance(df, HessianProduct):
@@ -67,18 +89,18 @@ def _for_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         df = Gradient(df, 0, Options(), with_value=False)
     chosen, args, kwargs = positional(df.function, df.argnums, args, kwargs)
     found = compiled_gradient(df.function, df.wanted, chosen, df.options.backend, args, kwargs, df.params)
-    return found if isinstance(found, NotStatic) else (found[0].module.text, found[0].pair.functions)
+    return (
+        found if isinstance(found, NotStatic) else _Compiled(found[0].program.function, found[0].module, found[0].pair)
+    )
 
 
-def _primal(
-    df: Differentiable, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[str, list[Function]] | NotStatic:
+def _primal(df: Differentiable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Compiled | NotStatic:
     found, backend = program_for(df.function, args, kwargs), df.options.backend
     if found is None:
         return NotStatic("the function is not plain Python")
     program = found[0]
     module = program.primal(backend)
-    return module if isinstance(module, NotStatic) else (module.text, [program.function])
+    return module if isinstance(module, NotStatic) else _Compiled(program.function, module, None)
 
 
 def _layers(function: Any) -> list[Any]:

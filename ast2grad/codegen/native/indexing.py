@@ -6,8 +6,8 @@ import operator
 from dataclasses import replace
 from typing import Any
 
-from ...analysis.shapes import expanded
 from ...ir import inference
+from ...ir.inference import expanded
 from ...ir.nodes import ADD_AT, ADD_TO, DIM, IF, SUBTRACT_FROM, Op, is_list, is_numeric, ndim, type_of
 from . import lists
 from .code import constant, product, spelt, total

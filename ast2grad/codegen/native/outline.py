@@ -9,6 +9,7 @@ from typing import Any
 from ... import nests
 from ...analysis import effects
 from ...analysis.aliases import Aliases
+from ...errors import Position
 from ...ir.nodes import IF, LIST, REPEAT, Block, Function, Op, Value, is_list, is_mutable, made_by, ndim, values_in
 from ...optimize import Settings
 from ..module import Module
@@ -27,9 +28,12 @@ def native_module(functions: Sequence[Function]) -> Module:
     """As `Module(functions)`, with as much as possible run by kernels."""
     outliners = [_Outliner(function) for function in functions]
     texts = [kernel.usual.text for outliner in outliners for kernel in outliner.kernels]
-    notes = "".join({note: None for outliner in outliners for note in outliner.notes})
+    obstacles = [each for outliner in outliners for each in outliner.obstacles]
+    notes = "".join({f"# Line {at.line} keeps its loop in NumPy, because of {why}.\n": None for at, why in obstacles})
     module = Module([each.function for each in outliners], [notes] * bool(notes) + texts, IMPORTS if texts else ())
     module.functions = [outliner.wrapped(running) for outliner, running in zip(outliners, module.functions)]
+    module.obstacles = obstacles
+    module.native = frozenset(op.position for kernel in outliners[0].kernels for op in kernel.function.body.walk())
     return module
 
 
@@ -47,7 +51,7 @@ class _Outliner:
         body = self.function.body
         self.aliases = Aliases(body)
         self.kernels: list[Kernel] = []
-        self.notes: list[str] = []
+        self.obstacles: list[tuple[Position, str]] = []
         self.tapes: dict[Value, None] = {}
         self.needs_wrapping = False
         self._fits: dict[Op, bool] = {}
@@ -88,8 +92,7 @@ class _Outliner:
 
     def _note(self, op: Op, reason: Exception) -> None:
         if str(reason) and op.position and any(each.is_loop for each in (op, *op.block.enclosing())):
-            why = " ".join(str(reason).split())
-            self.notes.append(f"# Line {op.position.line} keeps its loop in NumPy, because of {why}.\n")
+            self.obstacles.append((op.position, " ".join(str(reason).split())))
 
     def _check(self, op: Op) -> None:
         for value in (*op.operands(), *op.results):

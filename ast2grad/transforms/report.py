@@ -1,0 +1,85 @@
+"""What the compiler made of each line of the user's source."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from .. import nests
+from ..analysis import effects
+from ..analysis.activity import Activity
+from ..analysis.aliases import Aliases
+from ..autodiff.checkpointing import obstacle
+from ..codegen.module import Module
+from ..compiler.derivatives import Pair
+from ..errors import Position
+from ..ir.nodes import Function, Op, Value, is_list, ndim, values_in
+
+Line = tuple[str, int]
+
+
+def report(primal: Function, module: Module, pair: Pair | None) -> str:
+    lines: dict[Line, list[Op]] = defaultdict(list)
+    places: dict[Line, Position] = {}
+    for op in primal.body.walk():
+        for position in op.position.chain() if op.position else ():  # A call counts for all that it does.
+            lines[_line(position)].append(op)
+            places[_line(position)] = position
+    aliases = Aliases(primal.body)
+    activity, saved = _activity(aliases, pair), _saved(pair) if pair else {}
+    obstacles = {_line(position): why for position, why in module.obstacles}
+    text, function = [], None
+    for line in sorted(lines, key=lambda line: (line[0], line[1])):
+        ops, position = lines[line], places[line]
+        if function != (function := (position.function, position.filename)):
+            text.append(f"{position.function}, in {position.filename}")
+        touched = [value for op in ops for value in (*op.results, effects.written(op))]
+        facts = ["differentiated" if any(value in activity for value in touched) else "constant"]
+        facts += saved.get(line, [])
+        facts.append(_placement(ops, module, obstacles.get(line)))
+        for op in ops if pair and pair.checkpoint else ():
+            if op.is_loop and op.position == position and not any(outer.is_loop for outer in op.block.enclosing()):
+                why = obstacle(op, aliases)
+                facts.append(f"not checkpointed, because {why}" if why else "checkpointed")
+        text += [f"{position.line:5}  {position.text.strip()}", f"{'':9}{'; '.join(facts)}"]
+    return "".join(f"{line}\n" for line in text)
+
+
+def _line(position: Position) -> Line:
+    return position.filename, position.line
+
+
+def _activity(aliases: Aliases, pair: Pair | None) -> Activity:
+    params, results = aliases.body.params, list(nests.leaves(aliases.body.yields))
+    inputs, outputs = (pair.inputs, pair.outputs) if pair else ((), ())
+    return Activity(aliases, [params[k] for k in inputs], values_in([results[k] for k in outputs]))
+
+
+def _saved(pair: Pair) -> dict[Line, list[str]]:
+    found: dict[Line, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for value, position, when in _savings(pair):
+        kind = "an array" if ndim(value) else "a number"
+        if position:
+            found[_line(position)][when].append(f"{value.name} ({kind})" if value.name else kind)
+    return {line: [f"saves {', '.join(names)} {when}" for when, names in each.items()] for line, each in found.items()}
+
+
+def _savings(pair: Pair) -> Iterator[tuple[Value, Position | None, str]]:
+    forward = pair.functions[0].body
+    for value in values_in(forward.yields[0][-1]):
+        if value.op and not is_list(value):
+            yield value, value.op.position, "once"
+    for function, when in zip(pair.functions, ("on each pass", "on each pass of one stretch")):
+        for op in function.body.walk():
+            if op.target is list.append and op.args[0].type.is_tape and type(op.args[1]) is Value:
+                owner = op.block.parent
+                in_loop = any(outer.is_loop for outer in op.block.enclosing())
+                yield op.args[1], op.position or (owner.position if owner else None), when if in_loop else "once"
+
+
+def _placement(ops: list[Op], module: Module, why: str | None) -> str:
+    native = [op.position in module.native for op in ops]
+    if all(native):
+        return "machine code"
+    where = "partly machine code" if any(native) else "NumPy"
+    return f"{where}, and keeps its loop there because of {why}" if why else where

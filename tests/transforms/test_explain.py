@@ -1,0 +1,53 @@
+import numpy as np
+
+import ast2grad as ag
+
+X = np.linspace(0.1, 1.0, 6)
+
+
+def smooth(u, k, steps):
+    scale = np.sqrt(steps)
+    for _ in range(steps):
+        wave = np.sin(u[1:])
+        u[:-1] += k * wave * wave
+    return scale * np.sum(u)
+
+
+def solving(u, steps):
+    for _ in range(steps):
+        u = np.sort(np.cos(u))
+    return np.sum(u)
+
+
+def facts(function, *args, **options):
+    lines = ag.explain(ag.grad(function, **options), *args).splitlines()[1:]
+    return {source[7:]: said.strip() for source, said in zip(lines[::2], lines[1::2])}
+
+
+def test_each_line_says_what_is_differentiated_and_saved():
+    said = facts(smooth, X, 0.1, 3)
+    assert said["scale = np.sqrt(steps)"] == "constant; saves scale (a number) once; NumPy"
+    assert said["wave = np.sin(u[1:])"] == "differentiated; saves an array, wave (an array) on each pass; NumPy"
+
+
+def test_machine_code_and_what_keeps_a_loop_from_it():
+    assert facts(smooth, X, 0.1, 3, backend="numba")["u[:-1] += k * wave * wave"].endswith("; machine code")
+    assert "keeps its loop there because of" in facts(solving, X, 3, backend="numba")["u = np.sort(np.cos(u))"]
+
+
+def test_checkpointed_loops_are_named():
+    said = facts(smooth, X, 0.1, 3, checkpoint=True)
+    assert said["for _ in range(steps):"].endswith("; checkpointed")
+    assert "on each pass of one stretch" in said["wave = np.sin(u[1:])"]
+
+
+def test_a_function_that_is_not_compiled_points_at_the_cause():
+    def guarded(x):
+        try:
+            return np.sum(x)
+        except ValueError:
+            return 0.0
+
+    text = ag.explain(ag.grad(guarded), X)
+    assert text.startswith("guarded is not compiled as a whole: a Try statement")
+    assert "    try:\n    ^^^^" in text
