@@ -120,8 +120,11 @@ class Nesting(Objects):
         body, actuals, given = Block(), [], list(args)
 
         def variable(leaf: Any, is_argument: bool) -> Any:
-            if not type_of(leaf).is_always("fciu" if is_argument else "fc"):
+            kinds = "fciu" if is_argument else "fc"
+            if not type_of(leaf).may_be(kinds):
                 return leaf
+            if not type_of(leaf).is_always(kinds):
+                raise NotStatic("whether a number has a gradient depends on the path taken")
             actuals.append(leaf)
             return body.add_param(type_of(leaf), getattr(leaf, "name", ""))
 

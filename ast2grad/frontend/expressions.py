@@ -17,7 +17,7 @@ from .. import nests
 from ..errors import NotStatic, Position
 from ..ir import inference
 from ..ir import types as ir_types
-from ..ir.nodes import ARRAY_WRITES, FORMAT, Block, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
+from ..ir.nodes import ARRAY_WRITES, FORMAT, Block, Op, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder
 from ..rules.shapes import ATTRIBUTES
 from .calls import Calls
@@ -225,7 +225,9 @@ class Expressions(Calls):
             if isinstance(part, gast.Constant):
                 parts.append(part.value)
             else:
-                value = self.concrete(self.evaluate(part.value))
+                mark, value = len(self.block.ops), self.concrete(self.evaluate(part.value))
+                if any(map(is_mutable, values_in(parts))) and _writes(self.block.ops[mark:]):
+                    raise NotStatic("an f-string writes to an array after it has shown one")
                 parts.append(
                     (value, part.conversion, self.fixed(self.evaluate(part.format_spec)) if part.format_spec else "")
                 )
@@ -379,8 +381,7 @@ class Expressions(Calls):
         mark = len(self.block.ops)
         items = self._ListComp(node)
         arrays = not is_list(items) and any(map(is_mutable, items))  # A real list has this checked, as any list has.
-        ops = Block(ops=self.block.ops[mark:]).walk()
-        if arrays and consumer not in (tuple, list) and any(op.target in ARRAY_WRITES for op in ops):
+        if arrays and consumer not in (tuple, list) and _writes(self.block.ops[mark:]):
             raise NotStatic("a generator of arrays writes to an array")
         return items
 
@@ -402,3 +403,7 @@ class Expressions(Calls):
             if not isinstance(function, Partial) or isinstance(function.function, Abstract):
                 raise NotStatic("an iterator is passed to a function")
         return self.call(function, tuple(args), kwargs)
+
+
+def _writes(ops: list[Op]) -> bool:
+    return any(op.target in ARRAY_WRITES for op in Block(ops=ops).walk())

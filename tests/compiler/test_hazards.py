@@ -205,3 +205,22 @@ def test_a_very_long_expression(compiling):
     f = define("def f(x):\n    return " + " + ".join(["x"] * 600))
     with settings(compiling=compiling):
         assert ag.grad(f)(1.0) == 600.0
+
+
+def test_an_f_string_shows_an_array_as_it_was(capsys):
+    def f(x):
+        y = x * 1.0
+        print(f"{y} {scaled(y)[0]}")
+        return y.sum()
+
+    ag.grad(f)(np.array([2.0]))
+    assert capsys.readouterr().out == "[2.] 3.0\n"
+
+
+def test_an_inner_gradient_in_what_may_be_an_integer():
+    def f(x, n):
+        first = 0 if n > 0 else x
+        gradient = ag.grad(lambda pair: pair[0] * pair[1])((first, x))
+        return x if gradient[0] is None else x * gradient[0]
+
+    assert [ag.grad(f)(3.0, n) for n in (1, -1)] == [1.0, 6.0]
