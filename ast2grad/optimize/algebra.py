@@ -122,6 +122,12 @@ class _Algebra:
             if self.shapes.same(args[0], op.result):
                 return args[0]
             return self._known_sum(args[0], op.result) if target is runtime.unbroadcast else None
+        if target is np.transpose and len(args) == 1 and (inner := self._single(args[0], runtime.matrix_product)):
+            # The gradient of `w` in `x @ w.T` then comes out in the memory order of `w`, and needs no copy.
+            is_plain = all(ndim(factor) == 2 for factor in inner.args)
+            return self.pure(inner.target, *[self.pure(target, x) for x in inner.args[::-1]]) if is_plain else None
+        if target is np.transpose and len(args) == 1 and (inner := self._made_by(args[0], target)):
+            return inner.args[0] if len(inner.args) == 1 else None
         if target is operator.floordiv and _is(args[1], 1) and inference.is_index(args[0]):
             return args[0]
         if target is np.sum and len(args) == 1 and (inner := self._single(args[0], *_PRODUCTS)):

@@ -88,3 +88,10 @@ def test_a_branch_that_adds_nothing_costs_nothing_on_the_way_back():
     lines = backward(near_pairs, X).splitlines()
     branch = next(k for k, line in enumerate(lines) if line.lstrip().startswith("if "))
     assert all(line.startswith(" " * 12) for line in lines[branch + 1 : -1])
+
+
+def test_the_gradient_of_a_transposed_factor_is_made_in_its_own_order():
+    def f(w, x):
+        return np.sum(np.sin(x @ w.T))
+
+    assert ".copy()" not in backward(f, np.outer(X[:2], X), np.outer(X, X))
