@@ -24,7 +24,7 @@ from ..ir.nodes import (
 from ..ir.types import Holder, ListOf
 from .externals import Externals
 from .flow import Flow
-from .values import Abstract, Built, Items, Range, Restart
+from .values import Abstract, Built, Items, NotFixed, Range, Restart
 
 _IN_PLACE = {operator.add: ADD_TO, operator.sub: SUBTRACT_FROM}
 
@@ -58,7 +58,7 @@ class Containers(Flow):
         """`nest` as constants. The compiled code is then specific to the integer inputs in it."""
         nest = nests.map_leaves(self.externals.pinned, self.concrete(nest))
         if values_in(nest):
-            raise NotStatic("a number that decides a type or a structure is known only at run time")
+            raise NotFixed("a number that decides a type or a structure is known only at run time")
         return nest
 
     # Lists

@@ -7,6 +7,7 @@ are evaluated away. Whatever cannot be is a `NotStatic`, and the function then r
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import importlib
 import operator
 from collections.abc import Callable, Iterator
@@ -24,7 +25,7 @@ from .flow import RESULT, RETURNED, SKIP, STOP, Raised
 from .intrinsics import evaluated
 from .operators import BINARY
 from .scopes import always_exits, assigned_names, breaks, is_generator
-from .values import UNSET, Built, External, Frame, Items
+from .values import UNSET, Built, External, Frame, Items, NotFixed
 
 _MOST_UNROLLED = 16
 
@@ -291,13 +292,24 @@ class Lowering(Expressions):
             if items.known is None and not (is_short and unroll):
                 try:
                     return self._rolled(site, items, assigned, body)
-                except NotStatic:
-                    if not is_short:
+                except NotStatic as refusal:
+                    if not is_short and not (isinstance(refusal, NotFixed) and (items := self._pinned(items)).over):
                         raise
                     self.frame, self.frame.variables, self.position = state
             self._unrolled(items, body)
         finally:
             self.iterated = outer
+
+    def _pinned(self, items: Items) -> Items:
+        """Items whose count is a small integer input, as in `range(self.depth)`, for that count alone. Else none."""
+        over = items.over
+        if over and type(over.stop) is Value and over.stop in self.externals.inputs and over.stop.type == types.INT:
+            stop = self.externals.inputs[over.stop][1]
+            fixed = dataclasses.replace(items, over=dataclasses.replace(over, stop=stop))
+            if self.positions(fixed, _MOST_UNROLLED) is not None:
+                self.externals.pinned(over.stop)
+                return fixed
+        return Items()
 
     def _rolled(self, site: Any, items: Items, assigned: list[str], body: Callable[[Any], None]) -> None:
         def one_pass(index: Value) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..errors import Position
+from ..errors import NotStatic, Position
 from ..ir.nodes import Block
 
 
@@ -112,6 +112,10 @@ class Unusable(Abstract):
     """A variable whose paths cannot be merged. That matters only if it is read."""
 
     reason: str
+
+
+class NotFixed(NotStatic):
+    """A number that has to be a constant is not. Unrolling the loop around it may make it one."""
 
 
 class Restart(Exception):

@@ -134,3 +134,23 @@ def test_a_cross_product_compiles_only_for_vectors_in_space():
     check(twisted, X[:3], X[2:])
     assert not is_compiled(twisted, X[:2], X[3:])
     check(twisted, X[:2], X[3:])
+
+
+def test_stop_gradient_and_getattr_compile():
+    def f(x, name):
+        return np.sum(x * ag.stop_gradient(getattr(x, name)))
+
+    x = np.array([[1.0, 2.0], [3.0, 4.0]])
+    assert is_compiled(f, x, "T")
+    np.testing.assert_array_equal(ag.grad(f)(x, "T"), x.T)
+
+
+def test_a_count_from_outside_is_pinned_if_the_index_must_be_constant():
+    def f(x, depth):
+        for i in range(depth):
+            x = (np.sin, np.exp, np.cos)[i](x)
+        return np.sum(x)
+
+    for depth in (2, 3, 0):
+        assert is_compiled(f, X, depth)
+        check(f, X, depth, order=1)
