@@ -46,8 +46,9 @@ class RuledCall:
         self.rule, self.name = record.bprop, public_name(function)
         self.position = current_position()
         self.arguments = self._positional(function, call)
-        self.inputs = [(path, slot) for path, leaf in trees.walk(self.arguments) if (slot := level.slot(leaf))]
-        passed = {id(leaf) for _, leaf in trees.walk(self.arguments)}
+        given = list(trees.walk(self.arguments, split=trees.variable_children))
+        self.inputs = [(path, slot) for path, leaf in given if (slot := level.slot(leaf))]
+        passed = {id(leaf) for _, leaf in given}
         things = list(reachable(function, call))
         self.unreturnable = any(id(thing) not in passed and level.slot(thing) for thing in things)
         self.is_active = bool(self.inputs) or self.unreturnable
