@@ -12,7 +12,7 @@ from ast2grad import nn, optim
 from ast2grad.nn import functional as F
 
 BATCH = 64
-EPOCHS = 20
+EPOCHS = 15
 
 
 def make_network(rng: np.random.Generator) -> nn.Sequential:
@@ -33,7 +33,7 @@ def loss(net: nn.Module, images: np.ndarray, labels: np.ndarray) -> float:
     return F.cross_entropy(net(images), labels)
 
 
-def main() -> float:
+def main() -> None:
     rng = np.random.default_rng(0)
     digits = load_digits()
     images, labels = (digits.images[:, None] / 16).astype(np.float32), digits.target
@@ -50,7 +50,7 @@ def main() -> float:
 
     accuracy = np.mean(net.eval()(images[held_out]).argmax(1) == labels[held_out])
     print(f"held-out accuracy: {accuracy:.1%} of {len(held_out)} digits")
-    return accuracy
+    assert accuracy >= 0.97
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def loss(net: Matcher, symbols: np.ndarray, lengths: np.ndarray, labels: np.ndar
     return F.cross_entropy(net(symbols, lengths), labels)
 
 
-def main() -> float:
+def main() -> None:
     rng = np.random.default_rng(0)
     net = Matcher(rng)
     optimizer = optim.Adam(net.parameters(), lr=1e-2)
@@ -53,7 +53,7 @@ def main() -> float:
     symbols, lengths, labels = draw(rng, 2000)
     accuracy = np.mean(net.eval()(symbols, lengths).argmax(1) == labels)
     print(f"accuracy on new sequences: {accuracy:.1%} (guessing gives 50%)")
-    return accuracy
+    assert accuracy >= 0.97
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from ..nn.errors import SettingError
 def non_negative(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, (int, float, np.integer, np.floating)) or not value >= 0:
         raise SettingError(f"{name} must be a number that is not negative, not {value!r}")
-    return value + 0.0
+    return float(value)
 
 
 @dataclass(frozen=True)

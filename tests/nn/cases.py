@@ -84,4 +84,4 @@ def assert_same(got, want, tolerance=1e-10):
 
 
 def is_compiled(df, *args):
-    return "not compiled" not in ag.source(df, *args)
+    return "_backward(saved" in ag.source(df, *args)

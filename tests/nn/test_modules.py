@@ -71,6 +71,20 @@ def test_second_order_in_a_module():
     ag.check_grad(loss, Net(), X)
 
 
+def test_options_of_transforms_work_on_modules():
+    net = nn.Sequential(Net(), nn.Dropout(rng=0))
+    want = ag.grad(loss)(copy.deepcopy(net), X)
+    for options in ({"backend": "numba"}, {"checkpoint": True}):
+        assert_same(ag.grad(loss, **options)(copy.deepcopy(net), X), want)
+        twin = copy.deepcopy(net)
+        assert_same(ag.grad(loss, None, params=twin.parameters(), **options)(twin, X), want)
+        assert twin[0].blocks[1]["norm"].num_batches_tracked == 1
+    twin = copy.deepcopy(net)
+    assert_same(ag.vjp(loss, twin, X, argnums=None, params=twin.parameters())[1](1.0), want)
+    along = ag.jvp(lambda net: ag.grad(loss)(net, X), (copy.deepcopy(net),), (want,))[1]
+    assert_same(ag.hvp(loss)(net, want, X), along)
+
+
 def test_tying_and_freezing_are_read_at_each_call():
     net, gradient = nn.Sequential(*[nn.Linear(2, 2, bias=False, dtype=float) for _ in range(2)]), ag.grad(loss)
     net[1].weight = net[0].weight.copy()
@@ -154,6 +168,20 @@ def test_a_modules_own_bprop(mode):
     net = nn.Sequential(nn.Linear(2, 1, dtype=float), Round())
     d = ag.grad(lambda net: net(X).sum(), mode=mode)(net)
     assert_same(d, {"0.weight": 2 * X.sum(0, keepdims=True), "0.bias": np.array([6.0])})
+
+
+def test_a_rule_gives_a_modules_gradient_by_parameter_name():
+    def evaluate(net):
+        return loss(net, X)
+
+    @ag.rule(evaluate)
+    def _(net, out, dout):
+        return ({name: dout * p for name, p in net.parameters().items()},)
+
+    net = Net().eval()
+    assert_same(ag.grad(lambda net: evaluate(net))(net), net.parameters())
+    with pytest.raises(ag.RuleError, match="cannot return"):
+        ag.grad(lambda: evaluate(net), None, params={"frozen": net.shift})()
 
 
 def test_only_the_bias_after_stop_gradient_has_a_gradient(mode):

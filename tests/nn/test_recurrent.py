@@ -91,3 +91,13 @@ def test_padding_may_hold_nan():
 def test_bad_input(call, pattern):
     with pytest.raises(nn.ShapeError, match=pattern):
         call(np.ones((4, 3, 2)))
+
+
+def test_chosen_indices_and_lengths_get_zeros(mode):
+    embedding, gru = nn.Embedding(3, 2), nn.GRU(2, 3)
+
+    def f(symbols, lengths, labels, h0):
+        return F.cross_entropy(gru(embedding(symbols), h0, lengths)[1][0], labels)
+
+    args = np.array([[0, 1], [2, 2]]), np.array([2, 1]), np.array([0, 2]), np.ones((1, 2, 3))
+    assert_same(ag.vjp(f, *args, mode=mode)[1](1.0), (*[0 * a for a in args[:3]], ag.grad(f, 3)(*args)), 1e-6)

@@ -6,6 +6,7 @@ import importlib
 import numpy as np
 import pytest
 
+import ast2grad.nn  # noqa: F401  (It has records too.)
 from ast2grad import nests, trees
 from ast2grad.origin import public_name
 from ast2grad.rules import registry

@@ -8,11 +8,6 @@ from ...marks import stop_gradient
 from ..errors import SettingError
 
 
-def relu(x: Any) -> Any:
-    """Its slope at zero is zero, where that of `np.maximum(x, 0)` is a half."""
-    return np.where(x <= 0, 0, x)
-
-
 def tanh(x: Any) -> Any:
     return np.tanh(x)
 

@@ -14,6 +14,15 @@ def require_shape(layer: str, name: str, array: Any, shape: tuple[int, ...]) -> 
         raise ShapeError(f"{layer} expects {name} of shape {shape}, not {np.shape(array)}")
 
 
+def from_sequence(values: Any) -> Any:
+    """A list or tuple as an array. `np.asarray` would not do, since eager mode refuses it for a chosen argument."""
+    return np.array(values) if isinstance(values, (list, tuple, range)) else values
+
+
+def is_integral(values: Any) -> bool:
+    return np.issubdtype(np.result_type(values), np.integer)
+
+
 def linear(x: Any, weight: Any, bias: Any = None) -> Any:
     """`x @ weight.T + bias`, over any leading axes."""
     if np.ndim(weight) != 2:
@@ -31,9 +40,9 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Any:
 
 def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Any:
     """The rows of `weight` at `indices`. The row `padding_idx` gets no gradient."""
-    indices = np.asarray(indices)
-    if not np.issubdtype(indices.dtype, np.integer):
-        raise ShapeError(f"Embedding expects integer indices, not {indices.dtype}")
+    indices = stop_gradient(from_sequence(indices))
+    if not is_integral(indices):
+        raise ShapeError(f"Embedding expects integer indices, not {np.result_type(indices)}")
     if np.any((indices < 0) | (indices >= len(weight))):
         raise ShapeError(
             f"Embedding with a weight of shape {weight.shape} expects indices from 0 to {len(weight) - 1}, "

@@ -6,8 +6,7 @@ import numpy as np
 
 from ..errors import SettingError, ShapeError
 from .dense import require_shape
-
-Pair = tuple[int, int]
+from .kernels import Margins, Pair, first_maximum, span, unfold
 
 
 def _pair(value: Any) -> Pair:
@@ -15,8 +14,7 @@ def _pair(value: Any) -> Pair:
     return first, second
 
 
-def margins(padding: Any, kernel: Pair, stride: Pair, dilation: Pair) -> tuple[Pair, Pair]:
-    """How many rows go above and below an image, and how many columns to its left and right."""
+def margins(padding: Any, kernel: Pair, stride: Pair, dilation: Pair) -> Margins:
     if min(stride[0], stride[1], dilation[0], dilation[1]) < 1:
         raise SettingError(f"stride and dilation must be positive, not {stride} and {dilation}")
     if not isinstance(padding, str):
@@ -34,26 +32,12 @@ def margins(padding: Any, kernel: Pair, stride: Pair, dilation: Pair) -> tuple[P
     return (rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)
 
 
-def _windows(layer: str, x: Any, kernel: Pair, stride: Pair, padding: Any, dilation: Pair, filler: float) -> Any:
-    """What each place in the kernel sees, of shape (C, kernel size, H_out, W_out, N).
-
-    The batch goes last, so that each copy moves long runs of memory however small the images are.
-    """
-    (top, bottom), (left, right) = margins(padding, kernel, stride, dilation)
-    batch, channels, height, width = x.shape
-    span = dilation[0] * (kernel[0] - 1) + 1, dilation[1] * (kernel[1] - 1) + 1
-    least = span[0] - top - bottom, span[1] - left - right
-    if height < least[0] or width < least[1]:
+def _checked_margins(layer: str, x: Any, kernel: Pair, stride: Pair, padding: Any, dilation: Pair) -> Margins:
+    rows, columns = margins(padding, kernel, stride, dilation)
+    least = span(kernel[0], dilation[0]) - sum(rows), span(kernel[1], dilation[1]) - sum(columns)
+    if x.shape[2] < least[0] or x.shape[3] < least[1]:
         raise ShapeError(f"{layer} expects images of shape {least} or larger, not input of shape {x.shape}")
-    padded = np.full_like(x, filler, order="C", shape=(channels, top + height + bottom, left + width + right, batch))
-    padded[:, top : top + height, left : left + width] = x.transpose(1, 2, 3, 0)
-    rows, columns = height - least[0] + 1, width - least[1] + 1
-    shape = channels, kernel[0] * kernel[1], (rows - 1) // stride[0] + 1, (columns - 1) // stride[1] + 1, batch
-    windows = np.empty_like(x, order="C", shape=shape)
-    for place in range(kernel[0] * kernel[1]):
-        i, j = place // kernel[1] * dilation[0], place % kernel[1] * dilation[1]
-        windows[:, place] = padded[:, i : i + rows : stride[0], j : j + columns : stride[1]]
-    return windows
+    return rows, columns
 
 
 def conv2d(
@@ -70,8 +54,9 @@ def conv2d(
     if x.ndim == 3:
         return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
     require_shape("Conv2d", "a bias", bias, (outputs,))
-    windows = _windows("Conv2d", x, weight.shape[2:], _pair(stride), padding, _pair(dilation), 0.0)
-    _, _, height, width, batch = windows.shape
+    kernel, stride, dilation = weight.shape[2:], _pair(stride), _pair(dilation)
+    windows = unfold(x, kernel, stride, _checked_margins("Conv2d", x, kernel, stride, padding, dilation), dilation)
+    height, width, batch = windows.shape[3:]
     terms = weight.size // outputs
     y = weight.reshape(groups, outputs // groups, terms) @ windows.reshape(groups, terms, height * width * batch)
     if bias is not None:
@@ -88,6 +73,11 @@ def max_pool2d(x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, d
     kernel, padding = _pair(kernel_size), _pair(padding)
     if 2 * padding[0] > kernel[0] or 2 * padding[1] > kernel[1]:
         raise SettingError(f"MaxPool2d's padding {padding} must be at most half its kernel {kernel}")
-    stride = kernel if stride is None else _pair(stride)
-    windows = _windows("MaxPool2d", x, kernel, stride, padding, _pair(dilation), -np.inf)
-    return np.take_along_axis(windows, np.argmax(windows, axis=1)[:, None], 1)[:, 0].transpose(3, 0, 1, 2)
+    stride, dilation = kernel if stride is None else _pair(stride), _pair(dilation)
+    around = _checked_margins("MaxPool2d", x, kernel, stride, padding, dilation)
+    windows = unfold(x, kernel, stride, around, dilation)
+    if padding != (0, 0):
+        is_inside = unfold(np.ones((1, 1) + x.shape[2:], bool), kernel, stride, around, dilation)
+        windows = np.where(is_inside, windows, -np.inf)
+    windows = windows.reshape((x.shape[1], kernel[0] * kernel[1]) + windows.shape[3:])
+    return first_maximum(windows).transpose(3, 0, 1, 2)

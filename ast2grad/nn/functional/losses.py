@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import SettingError, ShapeError
 from .activations import log_softmax
-from .dense import require_shape
+from .dense import from_sequence, is_integral, require_shape
 
 
 def _reduced(losses: Any, reduction: str, count: Any) -> Any:
@@ -32,16 +32,15 @@ def cross_entropy(logits: Any, target: Any, reduction: str = "mean", *, ignore_i
         raise ShapeError("cross_entropy expects logits of shape (N, C, ...) or (C,), not ()")
     axis = 0 if logits.ndim == 1 else 1
     classes, others = logits.shape[axis], logits.shape[:axis] + logits.shape[axis + 1 :]
-    if isinstance(target, (list, tuple, int)):
-        target = np.array(target)
+    target = from_sequence(target)
     if np.ndim(target) == logits.ndim:
         require_shape("cross_entropy", "probabilities", target, logits.shape)
         losses = -np.sum(target * log_softmax(logits, axis), axis=axis)
         return _reduced(losses, reduction, np.size(losses))
-    if np.shape(target) != others or not np.issubdtype(target.dtype, np.integer):
+    if np.shape(target) != others or not is_integral(target):
         raise ShapeError(
             f"cross_entropy expects integer class indices of shape {others} or probabilities of shape {logits.shape}, "
-            f"not {target.dtype} of shape {np.shape(target)}"
+            f"not {np.result_type(target)} of shape {np.shape(target)}"
         )
     is_counted = target != ignore_index
     if np.any(is_counted & ((target < 0) | (target >= classes))):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import SettingError, ShapeError
 from .activations import dropout
-from .dense import linear, require_shape
+from .dense import from_sequence, is_integral, linear, require_shape
 
 Cell = tuple[Any, ...]  # `weight_ih` and `weight_hh`, then `bias_ih` and `bias_hh` if there are any.
 Cells = list[list[Cell]]  # By layer and direction.
@@ -81,9 +81,9 @@ def _alive(layer: str, x: Any, lengths: Any) -> Any:
     """Which steps are within their sequence, of shape (T, N, 1). None if all are."""
     if lengths is None:
         return None
-    lengths = np.asarray(lengths)
+    lengths = from_sequence(lengths)
     require_shape(layer, "lengths", lengths, (x.shape[1],))
-    if not np.issubdtype(lengths.dtype, np.integer) or np.any((lengths < 0) | (lengths > len(x))):
+    if not is_integral(lengths) or np.any((lengths < 0) | (lengths > len(x))):
         raise ShapeError(
             f"{layer} expects integer lengths from 0 to {len(x)} for input of shape {x.shape}, not {lengths}"
         )
