@@ -72,6 +72,13 @@ def test_gradient_is_unchanged(function, steps):
         np.testing.assert_allclose(pullback(1.0)[0], ag.grad(function)(X.copy(), steps), rtol=1e-12)
 
 
+@pytest.mark.parametrize("function", [in_place, until_done, swapping])
+def test_stretches_run_as_kernels(function):
+    gradient = ag.grad(function, backend="numba", checkpoint=True)
+    assert "_backward_kernel" in ag.source(gradient, X, 11)
+    np.testing.assert_allclose(gradient(X.copy(), 11), ag.grad(function)(X.copy(), 11), rtol=1e-12)
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_memory_falls_to_about_the_square_root(function):
     def peak(checkpoint):

@@ -11,6 +11,7 @@ from ...analysis import effects
 from ...analysis.aliases import Aliases
 from ...errors import Position
 from ...ir.nodes import IF, LIST, REPEAT, Block, Function, Op, Value, is_list, is_mutable, made_by, ndim, values_in
+from ...ir.types import Numeric
 from ...optimize import Settings
 from ..module import Module
 from .elementwise import CHAINED
@@ -100,7 +101,7 @@ class _Outliner:
                 classes(value.type)
                 if is_mutable(value) and not ndim(value) and self.aliases.is_written(value):
                     raise Unsupported("an array of no axes that is written to")
-            elif op.blocks or value.type.element is None:
+            elif op.blocks or not isinstance(value.type.element, Numeric):
                 raise Unsupported("a list of unknown items")
             elif value.type.element.ndim and not value.type.shares_items:
                 self._check_list_of_arrays(op, value)
