@@ -175,8 +175,8 @@ def _strides(array: Value, index: Any) -> list[Any]:
     for part in inference.expanded(index, ndim(array)):
         axis = None if part is None else next(remaining)
         if part is None or type(part) is slice:
-            is_known = axis and type(part.step) is not Value
-            result.append((axis[0], axis[1] * abs(part.step or 1)) if axis and is_known else None)
+            step = (part.step or 1) if part else 1
+            result.append((axis[0], axis[1] * abs(step)) if axis and type(step) is not Value else None)
     return result
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 import sys
 import types
 import unicodedata
@@ -19,12 +20,13 @@ import numpy as np
 from .. import marks, nests
 from ..errors import NotStatic
 from ..ir import types as ir_types
-from ..ir.nodes import Block, Value
+from ..ir.nodes import DIM, Block, Value, made_by
 from ..origin import is_library, public_name
 from ..rules.registry import lookup
-from .values import Built, External, Partial
+from .values import Built, External, Partial, Range
 
 _MOST_ITEMS = 64
+_INTEGER_FORMS = {DIM: "{}.shape[{}]", len: "len({})", operator.add: "({} + {})", operator.sub: "({} - {})"}
 _BY_VALUE = (str, bytes, np.dtype)
 _BY_IDENTITY = (bool, type(None), type(...), enum.Enum, np.ufunc, type(np.sum), types.MethodDescriptorType)
 
@@ -71,6 +73,19 @@ class Externals:
         if is_met:
             self.require(condition)
         return is_met
+
+    def assumes_a_pass(self, over: Range) -> bool:
+        """Require that a range which counts up by one is not empty, if the inputs decide that and it is not now."""
+        start, stop = self._spelt(over.start), self._spelt(over.stop)
+        return bool(start and stop) and (over.step, over.reverse) == (1, False) and self.assumes(f"{start} < {stop}")
+
+    def _spelt(self, number: Any) -> str | None:
+        """An integer in terms of the guard function's variables."""
+        if type(number) is not Value or number in self.inputs:
+            return self.inputs[number][0] if type(number) is Value else str(int(number))
+        op = made_by(number, *_INTEGER_FORMS)
+        parts = list(map(self._spelt, op.args)) if op else [None]
+        return _INTEGER_FORMS[op.target].format(*parts) if op and None not in parts else None
 
     def holds(self, container: Any) -> bool:
         """Whether a list or dict stands for one of the caller's."""

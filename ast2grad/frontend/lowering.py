@@ -25,9 +25,13 @@ from .flow import RESULT, RETURNED, SKIP, STOP, Raised
 from .intrinsics import evaluated
 from .operators import BINARY
 from .scopes import always_exits, assigned_names, breaks, is_generator
-from .values import UNSET, Built, External, Frame, Items, NotFixed
+from .values import UNSET, Built, External, Frame, Items, NotFixed, Range
 
 _MOST_UNROLLED = 16
+
+
+class _FirstPassDiffers(NotStatic):
+    pass
 
 
 class Lowering(Expressions):
@@ -311,14 +315,33 @@ class Lowering(Expressions):
                 return fixed
         return Items()
 
-    def _rolled(self, site: Any, items: Items, assigned: list[str], body: Callable[[Any], None]) -> None:
+    def _rolled(
+        self, site: Any, items: Items, assigned: list[str], body: Callable[[Any], None], may_peel: bool = True
+    ) -> None:
+        over, state = items.over, (self.frame, self.variables, self.position)
+        assert over is not None
+        blanks = {
+            name: x for name in assigned if (x := self.variables.get(name, UNSET)) is None or type(x) in (int, float)
+        }
+
         def one_pass(index: Value) -> Any:
             body(items.at(index))
+            ends = [(first, self.variables.get(name)) for name, first in blanks.items()]
+            if any(last is not None if first is None else ndim(last) for first, last in ends):
+                if may_peel and self.externals.assumes_a_pass(over):
+                    raise _FirstPassDiffers("a variable changes its type in the first pass of a loop")
             return self.negated(self.variables[STOP])
 
-        assert items.over is not None
-        op = self.loop(site, items.over, assigned, one_pass)
-        if items.over.reverse and op.blocks[0].yields[-1] is not True:
+        try:
+            op = self.loop(site, over, assigned, one_pass)
+        except _FirstPassDiffers:  # As in `total = 0` or `previous = None`, before a loop over arrays.
+            self.frame, self.frame.variables, self.position = state
+            self.widths.pop((site, self.frame.path), None)
+            self._unrolled(Items(known=[items.at(over.start)]), body)
+            rest = dataclasses.replace(items, over=Range(self.pure(operator.add, over.start, 1), over.stop))
+            self.unless(STOP, lambda: self._rolled(site, rest, assigned, body, may_peel=False))
+            return
+        if over.reverse and op.blocks[0].yields[-1] is not True:
             self.block.ops.pop()
             raise NotStatic("a reversed loop is left early")
 

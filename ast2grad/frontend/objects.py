@@ -26,7 +26,7 @@ from .operators import BINARY, UNARY
 from .values import UNSET, Abstract, External, Instance, Partial, Restart
 
 _INFIX = {each.function: each for each in BINARY.values()}
-_SPECIAL = {len: "__len__", abs: "__abs__"}
+_SPECIAL: dict[Any, str] = {len: "__len__", abs: "__abs__"}
 # With any of these, Python or NumPy would treat an instance in ways that are not spelt out here.
 _HOOKS = (
     "__getattr__",

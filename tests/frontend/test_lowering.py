@@ -154,3 +154,22 @@ def test_a_count_from_outside_is_pinned_if_the_index_must_be_constant():
     for depth in (2, 3, 0):
         assert is_compiled(f, X, depth)
         check(f, X, depth, order=1)
+
+
+def starts_from_nothing(x, steps):
+    total, previous = 0, None
+    for i in range(1, steps + 1):
+        current = np.sin(i * x)
+        total += current * x
+        if previous is not None:
+            total -= current * previous
+        previous = current
+        if total[0] > 1.2:
+            break
+    return np.sum(total * total) + x[0]
+
+
+def test_a_loop_whose_first_pass_gives_its_variables_their_types():
+    assert is_compiled(starts_from_nothing, X, 40)
+    for steps in (40, 1, 0, 25):
+        check(starts_from_nothing, X, steps)
