@@ -41,6 +41,7 @@ def optimize(function: Function) -> None:
     simplify(function)
     if Settings.enabled and _run(ARRANGE, function):
         _run((share_common, remove_dead), function)
+    verify(function)  # Malformed SSA could print as code that runs, and reads a stale variable.
 
 
 def _run(passes: tuple[Callable[[Block], bool], ...], function: Function) -> bool:

@@ -26,8 +26,9 @@ _ZERO_IF_EITHER = (runtime.times, runtime.matrix_product, runtime.sum_of_product
 
 
 def skip_zeros(body: Block) -> bool:
-    changed = False
-    for block in body.all_blocks()[1:]:
+    changed, blocks = False, body.all_blocks()
+    read_from_afar = {block.mirror for block in blocks}  # Their values must stay where the backward pass finds them.
+    for block in [block for block in blocks[1:] if block not in read_from_afar]:
         place = max((k for k, op in enumerate(block.ops) if op.blocks), default=len(block.ops))
         if place + 1 < len(block.ops) and block.ops[place].target is IF:
             changed |= any(_sink(block, place, idle) for idle in (0, 1))
