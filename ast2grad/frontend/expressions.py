@@ -380,9 +380,11 @@ class Expressions(Calls):
         """A generator's items, all at once. `sum` and its kin use each one before making the next can write to it."""
         mark = len(self.block.ops)
         items = self._ListComp(node)
-        arrays = not is_list(items) and any(map(is_mutable, items))  # A real list has this checked, as any list has.
-        if arrays and consumer not in (tuple, list) and _writes(self.block.ops[mark:]):
-            raise NotStatic("a generator of arrays writes to an array")
+        if is_list(items) or consumer in (tuple, list):  # Any real list is checked for writes to its items.
+            return items
+        objects = [id(item) for item in items if isinstance(item, (Abstract, list))]
+        if len(set(objects)) < len(objects) or (any(map(is_mutable, items)) and _writes(self.block.ops[mark:])):
+            raise NotStatic("a generator may change what it has already given")
         return items
 
     def _Call(self, node: Any) -> Any:

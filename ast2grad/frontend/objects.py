@@ -84,15 +84,18 @@ class Objects(Lowering):
         return result
 
     def loop(self, site: Any, over: Any, assigned: Iterable[str], body: Callable[[Any], Any]) -> Op:
+        self.frame.variables = {**self.variables, **self._heap}
+        op = super().loop(site, over, [*assigned, *self._heap], self._with_heap(body))
+        self._take_heap()
+        return op
+
+    def _rolled(self, *args: Any, **kwargs: Any) -> None:
         heap = dict(self._heap)
-        self.frame.variables = {**self.variables, **heap}
         try:
-            op = super().loop(site, over, [*assigned, *heap], self._with_heap(body))
+            super()._rolled(*args, **kwargs)
         except NotStatic:  # The loop may yet be unrolled.
             self._heap = heap
             raise
-        self._take_heap()
-        return op
 
     @contextlib.contextmanager
     def keeping_attributes(self) -> Iterator[None]:
@@ -156,7 +159,7 @@ class Objects(Lowering):
                 raise NotStatic(f"the field {field.name} is missing, or is made by a factory")
             value = (given | kwargs).get(field.name, UNSET)
             self._set(instance, field.name, self._default(init, names, field.name) if value is UNSET else value)
-        if _member(cls.__mro__, "__post_init__"):
+        if "__post_init__" in code.co_names:
             self.call(self.attribute(instance, "__post_init__"), (), {})
 
     def _super(self) -> Super:
