@@ -27,6 +27,18 @@ def overlap(a: np.ndarray, b: np.ndarray) -> bool:
         return True
 
 
+def overlaps_itself(array: np.ndarray) -> bool:
+    """Whether one element may show in several places, as after `broadcast_to` or `as_strided`."""
+    if array.flags.forc:
+        return False
+    reach = array.itemsize
+    for stride, length in sorted((abs(s), n) for s, n in zip(array.strides, array.shape) if n > 1):
+        if stride < reach:
+            return True
+        reach += stride * (length - 1)
+    return False
+
+
 def assignment_order(target: np.ndarray, source: np.ndarray) -> np.ndarray | None:
     """For `target[...] = source`: which element of `source` each of `target` gets, if not simply its own.
 

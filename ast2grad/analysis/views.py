@@ -27,6 +27,12 @@ def shares_derivative(aliases: Aliases, value: Value) -> bool:
     raise NotStatic("an array is written to while something that may be a view of it is in use", op.position)
 
 
+def is_broadcast(value: Value) -> bool:
+    """Whether an array is a view that may show one element in several places."""
+    base = effects.base_of(value)
+    return bool(base and value.op and (effects.aliasing(value.op) is Aliasing.OVERLAPPING or is_broadcast(base)))
+
+
 def _is_row_major(array: Value) -> bool:
     """Whether an array is sure to be C-contiguous, and so is all that it was reshaped from."""
     op = array.op

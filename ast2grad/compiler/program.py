@@ -12,14 +12,15 @@ from .. import nests, trees
 from ..analysis.activity import number_type
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
+from ..analysis.views import is_broadcast
 from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
 from ..frontend.lowering import lower_call
 from ..frontend.values import Restart
-from ..ir.nodes import RAISE, Block, Function, is_mutable
+from ..ir.nodes import RAISE, Block, Function, is_mutable, values_in
 from ..optimize import Settings, optimize
-from ..subscripts import overlap
+from ..subscripts import overlap, overlaps_itself
 from .derivatives import primal_module
 from .nesting import Lessons, Nesting, returnable
 
@@ -84,10 +85,15 @@ class Program:
         raised = [op.args[0].op for op in body.walk() if op.target is RAISE]
         self.raises_numbers = any(op is None or op.blocks or any(map(number_type, op.operands())) for op in raised)
         self.results = list(nests.leaves(body.yields))
+        self.returns_a_broadcast = any(map(is_broadcast, values_in(self.results)))
 
     def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:
-        """Whether the arrays that are written to overlap no other input, as the compiler assumed."""
-        return not any(overlap(inputs[k], inputs[other]) for k in self.written for other in self.arrays if other != k)
+        """Whether the arrays that are written to overlap nothing, not even themselves, as the compiler assumed."""
+        return not any(
+            overlaps_itself(inputs[k]) if other == k else overlap(inputs[k], inputs[other])
+            for k in self.written
+            for other in self.arrays
+        )
 
     def primal(self, backend: str) -> Module | NotStatic:
         """The function itself, without any derivative."""

@@ -18,9 +18,10 @@ from ..errors import NotStatic
 from ..frontend.externals import is_fixed
 from ..ir.nodes import is_numeric, type_of
 from ..runtime import adjoint_dtype
+from ..subscripts import overlaps_itself
 from .cotangents import finished, zeros_for
 from .frames import is_inside_try
-from .memory import Slot, Window, overlaps_itself, root_of
+from .memory import Slot, Window, root_of
 
 if TYPE_CHECKING:
     from .level import Arguments, Level
@@ -74,6 +75,8 @@ def _found(level: Level, function: Any, call: Arguments) -> _Call | None:
         return None
     found = program_for(function, *call)
     if found is None or found[0].refusal or not found[0].has_separate_memory(found[1]):
+        return None
+    if found[0].returns_a_broadcast:  # It would have to be copied, and would then miss writes to its base.
         return None
     compiled = _Call(level, *found)
     # A function that raises leaves no record of its writes, or of numbers in the exception, so nobody must catch it.

@@ -16,9 +16,9 @@ from .. import nests, trees
 from ..errors import Ast2GradError, UnsupportedError
 from ..rules.registry import Custom, Primitive
 from ..runtime import adjoint_dtype, unbroadcast
-from ..subscripts import overlap
+from ..subscripts import overlap, overlaps_itself
 from .frames import current_position, refuse
-from .memory import Buffer, Cell, Slot, Whole, Window, foreign_owner, overlaps_itself, root_of, stand_in
+from .memory import Buffer, Cell, Slot, Whole, Window, foreign_owner, root_of, stand_in
 from .reach import Unreachable, reachable
 
 if TYPE_CHECKING:

@@ -16,6 +16,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from ..errors import UnsupportedError
 from ..runtime import adjoint_dtype
+from ..subscripts import overlaps_itself
 
 Call = Callable[..., Any]
 
@@ -166,18 +167,6 @@ class Window:
 
 
 Slot = Cell | Buffer | Window
-
-
-def overlaps_itself(array: np.ndarray) -> bool:
-    """Whether one element may show in several places, as after `broadcast_to` or `as_strided`."""
-    if array.flags.forc:
-        return False
-    reach = array.itemsize
-    for stride, length in sorted((abs(s), n) for s, n in zip(array.strides, array.shape) if n > 1):
-        if stride < reach:
-            return True
-        reach += stride * (length - 1)
-    return False
 
 
 def scatter_add(call: Call, shadow: np.ndarray, index: Any, d: Any) -> None:

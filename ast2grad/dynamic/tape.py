@@ -17,12 +17,12 @@ from .. import nests, trees
 from ..errors import Ast2GradError, combined
 from ..rules.registry import Custom, Primitive, reads
 from ..runtime import stored
-from ..subscripts import is_basic, may_repeat
+from ..subscripts import is_basic, may_repeat, overlaps_itself
 from . import compiled, scalars
 from .cotangents import zeros_for
 from .custom import Hooked, RuledCall, hook_rule
 from .level import Arguments, Level
-from .memory import Buffer, Cell, Slot, Window, foreign_owner, overlaps_itself, root_of, scatter_add
+from .memory import Buffer, Cell, Slot, Window, foreign_owner, root_of, scatter_add
 
 
 class Step:
