@@ -94,6 +94,16 @@ def test_one_function_follows_changes_in_broadcasting():
         check(f, x, y, order=1)
 
 
+def test_a_write_to_an_array_that_overlaps_itself_shows_everywhere():
+    def f(x, a):
+        a[0, 0] = x
+        return np.sum(a * a)
+
+    df = ag.grad(f)
+    assert df(3.0, np.ones((2, 2))) == 6.0
+    assert df(3.0, np.lib.stride_tricks.as_strided(np.ones(2), (2, 2), (0, 8))) == 12.0
+
+
 def test_the_cache_keeps_neither_code_nor_arguments_alive():
     f, x = define("def f(x):\n    return np.sum(x * x)"), np.ones(3)
     assert is_compiled(f, x)

@@ -1,5 +1,6 @@
 """Corners of Python and NumPy in which compiled code could differ from the function it was made from."""
 
+import dataclasses
 import linecache
 from typing import NamedTuple
 
@@ -105,7 +106,70 @@ def catches_a_result(x):
         return finished.args[0] * x
 
 
+def ends_a_pass_with_a_zero(x):
+    s = x[0]
+    for i in range(len(x)):
+        terms = [x[j] * s for j in range(i + 1)]
+        s = terms[-1] * terms[0] if x[i] > -5 else 0.0
+    return s
+
+
+class Total:
+    def __init__(self, value):
+        self.value = value
+
+    def __add__(self, other):
+        return Total(self.value + other.value)
+
+    def doubled(self):
+        self.value = self.value * 2
+        return self
+
+
+def leaves_a_reversed_loop(x):
+    total = Total(x[0])
+    for i in reversed(range(3)):
+        total.value = total.value * x[i]
+        if x[i] < 0:
+            break
+    return total.value
+
+
+def sums_one_object_lazily(x):
+    total = Total(x)
+    return sum((total.doubled() for _ in range(2)), Total(0.0)).value
+
+
+@dataclasses.dataclass
+class Plain:
+    a: float
+
+
+class NeverFinished(Plain):
+    def __post_init__(self):
+        self.a = 0.0
+
+
+def makes_an_undecorated_subclass(x):
+    return NeverFinished(x).a * x
+
+
+def with_broadcast(x):
+    y = x * x
+    return np.broadcast_to(y, (2, 3)), y
+
+
+def writes_under_a_broadcast(x):
+    with np.errstate(over="ignore"):  # Keeps the caller out of the compiler.
+        rows, y = with_broadcast(x)
+    y[0] = x[1]
+    return np.sum(rows * rows)
+
+
 COMPILED = [
+    (ends_a_pass_with_a_zero, X),
+    (leaves_a_reversed_loop, X),
+    (makes_an_undecorated_subclass, 2.0),
     (selected_by_a_list, X, 0),
     (selected_by_a_list, X, 9),
     (updates_a_copy, X),
@@ -120,6 +184,8 @@ IN_EITHER_TIER = [
     (reads_a_class_constant, Flagged(1.0, 2.0)),
     (reads_a_property, -1.0),
     (catches_a_result, 2.0),
+    (sums_one_object_lazily, 2.0),
+    (writes_under_a_broadcast, X),
 ]
 
 
