@@ -12,7 +12,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 # The primitives that may give up or have an effect. A call of one is kept even if nothing uses its value.
-_MATTERS = re.compile(r"\bnk\.(?:checked_\w+|index|finite|nonzero|pop|retract|extend|broadcast|item|determinant)\(")
+_MATTERS = re.compile(r"\bnk\.(?:checked_\w+|index|finite|nonzero|pop|retract|push_array|broadcast|item|invert)\(")
+_TOUCHES = re.compile(r"\[|\bnk\.(?:run_loop|matmul|invert)\(")
 _ASSIGNMENT = re.compile(r"(\w+) = (.*)")
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _TAKEN = ("np", "nk", "math", "frame", *keyword.kwlist, *vars(builtins))
@@ -86,6 +87,27 @@ class Code:
 
     def require(self, condition: str) -> None:
         self.once(f"nk.require({condition})")
+
+    def _representative(self, name: str) -> str:
+        while f"=={name}" in self._known:
+            name = self._known[f"=={name}"]
+        return name
+
+    def are_equal(self, a: str, b: str) -> bool:
+        return self._representative(a) == self._representative(b)
+
+    def equate(self, a: str, b: str) -> None:
+        """Note that two lengths, not known to be equal before, are so from here to the end of the block."""
+        self._known[f"=={self._representative(a)}"] = self._representative(b)
+
+    def can_postpone(self, lines: list[Any], results: Sequence[str]) -> bool:
+        """Whether `lines` could come last: nothing since has touched an array's elements or used their `results`."""
+        for item in reversed(self.body):
+            if item is lines:
+                return True
+            if not isinstance(item, str) or _TOUCHES.search(item) or set(results) & set(_NAME.findall(item)):
+                return False
+        return False
 
     def move(self, pairs: Sequence[tuple[str, str]]) -> None:
         """Assign all at once."""

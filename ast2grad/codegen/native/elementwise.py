@@ -252,7 +252,7 @@ def _by_numpy(w: Writer, op: Op, shape: tuple[str, ...], arrays: list[Array]) ->
     sources = [
         x if isinstance(x, Stored) and x.is_dense and x.dtype == dtype else w.copy(x, dtype=dtype) for x in arrays
     ]
-    result = w.allocate(shape, dtype, op.result)
+    result = w.home(op.result, shape)
     addresses = packed([f"nk.address({array.pointer})" for array in (*sources, result)])
     strides = packed([str(dtype.itemsize)] * (len(sources) + 1))
     loop = w.inner_loop(_VECTOR[op.target], dtype)

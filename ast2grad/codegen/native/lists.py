@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ...ir.nodes import Op, is_list, ndim
-from .code import product
 from .elementwise import as_type
 from .memory import Items
-from .values import INT, SHARED_SLOT, SMALL_BITS, STACK_SLOT, Scalar, Stored, Unsupported, memory_name
+from .values import INT, SHARED_SLOT, SMALL_BITS, STACK_SLOT, Scalar, Stored, Unsupported, memory_name, storage
 from .writer import Writer, translates
 
 
@@ -17,14 +16,10 @@ class Listed(NamedTuple):
     items: Items
 
 
-def _padded(w: Writer, shape: Any, items: Items) -> str:
-    size = product(w.size(shape), str(items.dtype.itemsize))
-    return size if items.dtype.itemsize == 8 else f"(({size} + 7) // 8 * 8)"
-
-
 def _fields(w: Writer, owner: Any, operand: Any) -> list[str]:
     number, items = w.scalar(operand), w.get(owner).items
-    return [as_type(number, owner.type.element), *[Scalar(number.tag, INT).cast(items.dtype)] * items.is_tagged]
+    value = Scalar(as_type(number, owner.type.element), storage(owner.type.element))
+    return [field.cast(items.dtype) for field in (value, Scalar(number.tag, INT))[: 1 + items.is_tagged]]
 
 
 def _number(w: Writer, op: Op, items: Items, text: str, tag: str) -> Scalar:
@@ -44,13 +39,9 @@ def _append(w: Writer, op: Op, owner: Any, operand: Any) -> None:
         w.shared.append((owner, shared.group))
         fields = [f"nk.address({shared.pointer})", *shared.shape]
     else:
-        array = w.array(operand)
-        address = f"nk.extend(frame, {name}, {_padded(w, array.shape, items)})"
-        pointer = w.code.assign("top", f"nk.pointer({address}, {memory_name(items.dtype)})")
-        w.fill(
-            Stored(items.dtype, array.shape, pointer, w.dense_strides(array.shape), str(STACK_SLOT), None, True), array
-        )
-        fields = list(array.shape)
+        array, fields = w.array(operand), []
+        if op not in w.placed:
+            w.fill(w.on_stack(owner, array.shape, items.dtype), array)
     for field in fields:
         w.code.line(f"nk.push(frame, {name}, {field})")
 
@@ -62,7 +53,7 @@ def _pop(w: Writer, op: Op, owner: Any) -> Any:
         text = f"nk.pop(frame, {name}, np.{items.dtype.type.__name__.replace('bool', 'bool_')})"
         return _number(w, op, items, text, text)
     shape = [w.code.assign("length", f"nk.pop(frame, {name}, np.int64)") for _ in range(items.ndim)][::-1]
-    address = f"nk.retract(frame, {name}, {_padded(w, shape, items)})"
+    address = f"nk.retract(frame, {name}, {w.padded_size(shape, items.dtype)})"
     address, slot = (f"nk.pop(frame, {name}, np.int64)", SHARED_SLOT) if items.is_shared else (address, STACK_SLOT)
     pointer = w.code.assign(op.result.name, f"nk.pointer({address}, {memory_name(items.dtype)})")
     return Stored(items.dtype, tuple(shape), pointer, w.dense_strides(shape), str(slot), w.group(op.result), True)

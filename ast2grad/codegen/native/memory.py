@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.types import ListOf
-from .values import FLOATING, TAGS, classes, storage
+from .values import FLOATING, INT, TAGS, classes, storage
 
 # Python's raw allocator needs no GIL, and tracemalloc sees it.
 free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
@@ -58,6 +58,8 @@ class Items:
         self.is_shared = kind.shares_items
         self.is_tagged = len(self.classes) > 1
         self.dtype = element.dtype if self.ndim else storage(element)
+        if self.is_tagged and self.dtype.kind == "b":
+            self.dtype = INT  # Which can hold the tag as well.
         self.size = self.dtype.itemsize * (1 + self.is_tagged)
 
     def encoded(self, items: list[Any]) -> bytes | None:

@@ -302,6 +302,15 @@ def retract(frame: Any, stack: Any, size: Any) -> Any:
     return frame[stack] + top
 
 
+@_inlined
+def push_array(frame: Any, stack: Any, size: Any, shape: Any) -> Any:
+    """Push `size` bytes and then a shape. The address of the bytes holds until the next push."""
+    start = extend(frame, stack, size + 8 * len(shape))
+    for axis in range(len(shape)):
+        pointer(start + size, np.int64)[axis] = shape[axis]
+    return start
+
+
 def _size_of(context: Any, kind: Any) -> Any:
     return _WORD(context.get_abi_sizeof(context.get_data_type(kind)))
 
@@ -363,9 +372,43 @@ def matmul(
         steps = (0, 0, 0, a_row * size, a_column * size, b_row * size, b_column * size, m * size, size)
         require(run_loop(loop, (address(a), address(b), address(out)), (1, n, inner, m), steps) == 0)
         return
+    # A product runs twice as fast when its innermost loop has a length that the compiler knows.
+    lengths, strides = (n, m), (a_row, a_column, b_row, b_column)
+    if inner == 2:
+        _looped_product(out, a, b, 2, lengths, strides)
+    elif inner == 3:
+        _looped_product(out, a, b, 3, lengths, strides)
+    elif inner == 4:
+        _looped_product(out, a, b, 4, lengths, strides)
+    else:
+        _looped_product(out, a, b, inner, lengths, strides)
+
+
+@_inlined
+def _looped_product(out: Any, a: Any, b: Any, inner: int, lengths: Any, strides: Any) -> None:
+    (n, m), (a_row, a_column, b_row, b_column) = lengths, strides
     for i in range(n):
         for j in range(m):
             total = 0.0
             for k in range(inner):
                 total += a[i * a_row + k * a_column] * b[k * b_row + j * b_column]
             out[i * m + j] = total
+
+
+@_called
+def invert(inverse_loop: int, determinant_loop: int, out: Any, a: Any, n: int) -> Any:
+    """Put the inverse of the dense matrix `a` in `out`, and return its determinant. A loop of 0 is not wanted."""
+    if n == 2:  # Cramer's rule is as accurate as elimination at this size, unless a product leaves the range.
+        determinant = a[0] * a[3] - a[1] * a[2]
+        if 1e-200 < abs(determinant) < 1e200 and abs(determinant) > 1e-4 * abs(a[0] * a[3]):
+            out[0], out[1] = a[3] / determinant, -a[1] / determinant
+            out[2], out[3] = -a[2] / determinant, a[0] / determinant
+            return determinant
+    determinant, addresses = 0.0, (address(a), address(out))
+    if determinant_loop:
+        require(run_loop(determinant_loop, addresses, (1, n), (0, 0, 8 * n, 8)) == 0)
+        determinant = out[0]
+    if inverse_loop:  # LAPACK's loops mark a singular matrix by filling the result with NaN.
+        require(run_loop(inverse_loop, addresses, (1, n), (0, 0, 8 * n, 8, 8 * n, 8)) == 0)
+        require(out[0] == out[0])
+    return determinant

@@ -16,7 +16,8 @@ from .code import packed, product
 from .elementwise import mapped
 from .shapes import axis_of, lengths
 from .signals import Assumption
-from .values import DOUBLE, TAGS, Array, Deferred, Scalar, Stored, Unsupported, literal, scattered, widened
+from .sweeps import Sweep
+from .values import DOUBLE, TAGS, Array, Deferred, Indices, Scalar, Stored, Unsupported, literal, scattered, widened
 from .writer import Writer, translates
 
 # By dtype kind: the first value, and how the next joins it.
@@ -53,8 +54,12 @@ def _reduced(w: Writer, op: Op, array: Array, axes: Collection[int], name: str =
         return result
     with w.over(array.shape[: len(kept)]) as outer:
         running = w.code.assign("total", literal(first).text)
-        with w.over(array.shape[len(kept) :], array.is_dense) as inner:
+
+        def statement(inner: Indices) -> None:
             w.code.line(f"{running} = {fold.format(running, array.element([*outer, *inner]).cast(wide))}")
+
+        reads = scattered(array) if kept else array.reads
+        w.sweep(Sweep(array.shape[len(kept) :], array.is_dense, [statement], reads, (), (running,)))
         number = Scalar(finish.format(running), wide)
         if result:
             w.store(result, outer, number)
@@ -160,7 +165,7 @@ def _matmul(w: Writer, op: Op, a: Any, b: Any) -> Any:
     dtype = _real(op)
     left, right = (w.stored(x) if w.array(x).dtype == dtype else w.dense(x, dtype) for x in (a, b))
     w.require_equal(left.shape[-1], right.shape[0])
-    result = w.allocate(left.shape[:-1] + right.shape[1:], dtype, op.result)
+    result = w.home(op.result, left.shape[:-1] + right.shape[1:])
     sizes = [*left.shape[:-1], "1"][0], right.shape[0], [*right.shape[1:], "1"][0]
     strides = (product(left.shape[-1], left.strides[-1]), *left.strides)[-2:] + (*right.strides, "1")[:2]
     loop, pointers = w.inner_loop(np.matmul, dtype), f"{result.pointer}, {left.pointer}, {right.pointer}"
@@ -179,47 +184,33 @@ def _square(w: Writer, op: Op, a: Any) -> Stored:
     return matrix
 
 
-def _by_lapack(w: Writer, ufunc: np.ufunc, arrays: list[Stored], sizes: tuple[str, ...]) -> None:
-    """The last array is the result. LAPACK's loops mark a singular matrix by filling that with NaN."""
-    addresses = packed([f"nk.address({array.pointer})" for array in arrays])
-    strides = packed([*"0" * len(arrays), *(product(stride, "8") for array in arrays for stride in array.strides)])
-    call = f"nk.run_loop({w.inner_loop(ufunc, DOUBLE)}, {addresses}, {packed(['1', *sizes])}, {strides})"
-    w.code.line(f"nk.require({call} == 0)")
-    w.code.line(f"nk.require({arrays[-1].pointer}[0] == {arrays[-1].pointer}[0])")
-
-
-def _inverse(w: Writer, op: Op, matrix: Stored) -> Stored:
-    result = w.allocate(matrix.shape, DOUBLE, op.result)
-    _by_lapack(w, lapack.inv, [matrix, result], matrix.shape[:1])
-    return result
-
-
-def _determinant(w: Writer, matrix: Stored) -> str:
-    result = w.allocate((), DOUBLE)
-    _by_lapack(w, lapack.det, [matrix, result], matrix.shape[:1])
-    return w.code.assign("det", f"{result.pointer}[0]")
+def _inverted(w: Writer, op: Op, a: Any, *wanted: np.ufunc) -> tuple[Stored, str]:
+    """The inverse and the determinant, of which only those wanted mean anything."""
+    matrix = _square(w, op, a)
+    inverse = w.allocate(matrix.shape, DOUBLE, op.result if ndim(op.result) else None)
+    loops = ", ".join(w.inner_loop(ufunc, DOUBLE) if ufunc in wanted else "0" for ufunc in (lapack.inv, lapack.det))
+    return inverse, w.code.assign("det", f"nk.invert({loops}, {inverse.pointer}, {matrix.pointer}, {matrix.shape[0]})")
 
 
 @translates(np.linalg.inv)
 def _inv(w: Writer, op: Op, a: Any) -> Stored:
-    return _inverse(w, op, _square(w, op, a))
+    return _inverted(w, op, a, lapack.inv)[0]
 
 
 @translates(np.linalg.det)
 def _det(w: Writer, op: Op, a: Any) -> Scalar:
-    return Scalar(_determinant(w, _square(w, op, a)), DOUBLE, str(TAGS[np.float64]))
+    return Scalar(_inverted(w, op, a, lapack.det)[1], DOUBLE, str(TAGS[np.float64]))
 
 
 @translates(runtime.cofactors)
 def _cofactors(w: Writer, op: Op, a: Any) -> Deferred:
-    matrix = _square(w, op, a)
-    determinant, inverse = _determinant(w, matrix), _inverse(w, op, matrix)
+    inverse, determinant = _inverted(w, op, a, lapack.inv, lapack.det)
     w.code.require(f"{determinant} != 0")
 
     def element(at: Any) -> Scalar:
         return Scalar(f"({determinant} * {inverse.place(at[::-1])})", DOUBLE)
 
-    return Deferred(DOUBLE, matrix.shape, element, scattered(inverse), False)
+    return Deferred(DOUBLE, inverse.shape, element, scattered(inverse), False)
 
 
 @translates(np.linalg.solve)
@@ -230,5 +221,9 @@ def _solve(w: Writer, op: Op, a: Any, b: Any) -> Stored:
     w.require_equal(matrix.shape[0], right.shape[0])
     w.code.require(f"{right.shape[-1]} > 0")
     result = w.allocate(right.shape, DOUBLE, op.result)
-    _by_lapack(w, lapack.solve if ndim(b) == 2 else lapack.solve1, [matrix, right, result], right.shape)
+    loop, arrays = w.inner_loop(lapack.solve if ndim(b) == 2 else lapack.solve1, DOUBLE), (matrix, right, result)
+    addresses = packed([f"nk.address({array.pointer})" for array in arrays])
+    strides = packed([*"000", *(product(stride, "8") for array in arrays for stride in array.strides)])
+    w.code.line(f"nk.require(nk.run_loop({loop}, {addresses}, {packed(['1', *right.shape])}, {strides}) == 0)")
+    _require_no_nan(w, result)  # That is how a singular matrix is marked.
     return result

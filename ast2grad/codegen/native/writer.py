@@ -18,9 +18,11 @@ from ...ir.nodes import DIM, Block, Op, Value, is_list, ndim, values_in
 from . import ufuncs
 from .code import Code, constant, packed, product
 from .signals import Assumption
+from .sweeps import Sweep
 from .values import (
     SHARED_SLOT,
     SMALL_BITS,
+    STACK_SLOT,
     Array,
     Deferred,
     Indices,
@@ -79,6 +81,8 @@ class Writer:
         self.buffers: dict[int, Value | None] = {}  # The array that each slot is for.
         self.shared: list[tuple[Value, Value]] = []  # Lists, each with a group of arrays that it refers to.
         self.ufuncs: dict[int, str] = {}  # The parameter that takes the address of each of NumPy's inner loops.
+        self.placed: set[Op] = set()  # The appends whose arrays are on their stacks already.
+        self._last: tuple[Sweep, list[Any]] | None = None
         self.deferred: dict[Value, None] = {}
         self.users: dict[Value, list[Op | Block]] = defaultdict(list)
         self._parents: dict[Value, Value] = {}
@@ -159,7 +163,8 @@ class Writer:
         if not array.shape:
             raise Unsupported("a number where an array is expected")
         if isinstance(array, Deferred):
-            array = self.values[operand] = self.copy(array, operand)
+            self.fill(home := self.home(operand, array.shape), array)
+            self.values[operand] = array = home
             self.deferred.pop(operand, None)
         return array
 
@@ -190,11 +195,39 @@ class Writer:
         self.buffers |= dict.fromkeys(range(first, self.words, 2), value)
         hint = (value and value.name) or "buffer"
         slot = self.code.assign(f"{hint}_slot", f"nk.free_slot({first}, {packed(held)})") if held else str(first)
-        if len(shape) > 1:
-            self.code.require(f"{' * '.join(f'float({n})' for n in shape)} < 1e15")
+        self._require_possible(shape)
         address = f"nk.reserve(frame, {slot}, {product(self.size(shape), str(dtype.itemsize))})"
         pointer = self.code.assign(hint, f"nk.pointer({address}, {memory_name(dtype)})")
-        return Stored(dtype, tuple(shape), pointer, self.dense_strides(shape), slot, value and self.group(value), True)
+        group = self.group(value) if value else pointer
+        return Stored(dtype, tuple(shape), pointer, self.dense_strides(shape), slot, group, True)
+
+    def padded_size(self, shape: Sequence[str], dtype: np.dtype[Any]) -> str:
+        size = product(self.size(shape), str(dtype.itemsize))
+        return size if dtype.itemsize == 8 else f"(({size} + 7) // 8 * 8)"
+
+    def on_stack(self, items: Value, shape: Sequence[str], dtype: np.dtype[Any], value: Value | None = None) -> Stored:
+        if not items.type.is_tape:  # An earlier item may be waiting to be filled in, and the stack may move.
+            self._last = None
+        address = f"nk.push_array(frame, {self.get(items).name}, {self.padded_size(shape, dtype)}, {packed(shape)})"
+        pointer = self.code.assign((value and value.name) or "top", f"nk.pointer({address}, {memory_name(dtype)})")
+        strides, group = self.dense_strides(shape), self.group(value) if value else pointer
+        return Stored(dtype, tuple(shape), pointer, strides, str(STACK_SLOT), group, True)
+
+    def home(self, value: Value, shape: Sequence[str]) -> Stored:
+        """The memory for an array. One that is only saved and read on this pass is made in place on its tape."""
+        for user in self.users[value] if not self._is_merged(value) else ():
+            if isinstance(user, Op) and user.target is list.append and user.block is value.block:
+                tape = user.args[0].type
+                if tape.is_tape and not tape.shares_items:
+                    self.placed.add(user)
+                    self._require_possible(shape)
+                    return self.on_stack(user.args[0], shape, value.type.dtype, value)
+        return self.allocate(shape, value.type.dtype, value)
+
+    def _require_possible(self, shape: Sequence[str]) -> None:
+        """The size of a new array must not overflow."""
+        if len(shape) > 1:
+            self.code.require(f"{' * '.join(f'float({n})' for n in shape)} < 2.0**48")
 
     def _is_merged(self, value: Value) -> bool:
         return any(
@@ -222,8 +255,23 @@ class Writer:
 
     def fill(self, target: Stored, source: Array, symbol: str = "") -> None:
         """`target[...] = source`, or with `symbol` an update. They have one shape and no harmful overlap."""
-        with self.over(target.shape, target.is_dense and source.is_dense) as indices:
+
+        def statement(indices: Indices) -> None:
             self.store(target, indices, source.element(indices), symbol)
+
+        self.sweep(Sweep(target.shape, target.is_dense and source.is_dense, [statement], source.reads, (target,)))
+
+    def sweep(self, sweep: Sweep) -> None:
+        """Write a loop, as one with the loop before it if that makes no difference."""
+        if self._last and (joined := self._last[0].joined(sweep, self.code.are_equal)):
+            earlier, lines = self._last
+            if self.code.can_postpone(lines, earlier.totals):
+                lines.clear()
+                sweep = joined
+        with self.code.inside(lines := self.code.gap()), self.over(sweep.shape, sweep.is_dense) as indices:
+            for statement in sweep.statements:
+                statement(indices)
+        self._last = sweep, lines
 
     def store(self, target: Stored, indices: Indices, number: Scalar, symbol: str = "") -> None:
         place, dtype = target.place(indices), widened(target.dtype)
@@ -241,12 +289,14 @@ class Writer:
     # Broadcasting
 
     def assume_equal(self, a: str, b: str) -> None:
-        if a != b:
-            self.code.once(f"nk.assume_equal({min(a, b)}, {max(a, b)})")
+        if not self.code.are_equal(a, b):
+            self.code.line(f"nk.assume_equal({a}, {b})")
+            self.code.equate(a, b)
 
     def require_equal(self, a: str, b: str) -> None:
-        if a != b:
-            self.code.require(f"{min(a, b)} == {max(a, b)}")
+        if not self.code.are_equal(a, b):
+            self.code.require(f"{a} == {b}")
+            self.code.equate(a, b)
 
     def common_shape(self, arrays: Sequence[Array]) -> tuple[str, ...]:
         shape = []
