@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import runtime
-from ...ir import inference
+from ...ir import inference, types
 from ...ir.nodes import Op, Value, is_numeric, ndim, type_of
 from ...ir.types import Holder, Kind, Numeric
 from .code import packed
@@ -200,7 +200,10 @@ def _elementwise(w: Writer, op: Op, *operands: Any) -> Any:
         if op.target in _VECTOR and formula is _FORMULAS[op.target] and dtype.kind == "f":
             return _by_numpy(w, op, shape, arrays)
         return mapped(op.result.type.dtype, shape, arrays, lambda *numbers: Scalar(apply(numbers), dtype))
-    numbers, tag = [w.get(operand) for operand in operands], _tag(w, op)
+    numbers = [w.get(operand) for operand in operands]
+    if op.target in (operator.pow, pow) and dtype == DOUBLE and all(type_of(x) == types.INT for x in operands):
+        return _integer_power(w, op)
+    tag = _tag(w, op)
     if op.target in _EXACT and dtypes == {INT} and (exact := _without_overflow(op, *numbers)):
         return replace(exact, tag=tag)
     if SINGLE in dtypes and len(dtypes) > 1:
@@ -214,6 +217,14 @@ def _elementwise(w: Writer, op: Op, *operands: Any) -> Any:
 
 
 HANDLERS.update(dict.fromkeys(_FORMULAS, _elementwise))
+
+
+def _integer_power(w: Writer, op: Op) -> Scalar:
+    """A power of Python's integers is a float if the exponent is negative."""
+    base, exponent = map(w.scalar, op.args)
+    tag = w.code.let("tag", f"np.int64({exponent.text} < 0)")
+    power = f"nk.finite(math.pow({base.cast(DOUBLE)}, {exponent.cast(DOUBLE)}))"
+    return Scalar(f"nk.checked_exact({power}, {tag})", DOUBLE, tag)
 
 
 def _without_overflow(op: Op, a: Scalar, b: Scalar) -> Scalar | None:

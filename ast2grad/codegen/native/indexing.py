@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from ... import runtime
 from ...ir import inference
 from ...ir.inference import expanded
-from ...ir.nodes import ADD_AT, ADD_TO, DIM, IF, SUBTRACT_FROM, Op, is_list, is_numeric, ndim, type_of
+from ...ir.nodes import ADD_AT, ADD_TO, DIM, IF, SUBTRACT_FROM, Op, Value, is_list, is_numeric, ndim, type_of
 from . import lists
 from .code import constant, product, spelt, total
-from .elementwise import broadcast, mapped, spread
+from .elementwise import mapped, spread
+from .shapes import lengths
 from .signals import Assumption
 from .values import (
+    BOOL,
     INT,
     SINGLE,
     SMALL_BITS,
@@ -105,22 +109,82 @@ def _view(w: Writer, op: Op, array: Stored, index: Any) -> tuple[Stored, list[st
     return view, starts
 
 
-def _gathered(w: Writer, array: Stored, index: Any) -> tuple[tuple[str, ...], list[Array], Any]:
-    """For integer arrays on the leading axes: the shape selected, those arrays, and the indices each element has."""
-    parts = list(index if type(index) is tuple else (index,))
-    while parts and (parts[-1] is ... or (type(parts[-1]) is slice and parts[-1] == slice(None))):
-        parts.pop()
-    if not all(is_numeric(part) and type_of(part).is_always("iu") for part in parts) or not any(map(ndim, parts)):
+def _nonzero(w: Writer, mask: Array, shape: Sequence[str]) -> list[Array]:
+    """The subscripts at which a mask is true, an array for each of its axes."""
+    for own, length in zip(mask.shape, shape):
+        w.require_equal(own, length)
+    places, count = [w.allocate([w.size(mask.shape)], INT) for _ in mask.shape], w.code.assign("count", "0")
+    with w.over(mask.shape) as indices, w.code.block(f"if {mask.element(indices).text}"):
+        for place, at in zip(places, indices):
+            w.store(place, [count], Scalar(at, INT))
+        w.code.line(f"{count} += 1")
+    length = w.code.assign("length", count)
+    return [replace(place, shape=(length,)) for place in places]
+
+
+class _Selection(NamedTuple):
+    """What a subscript with arrays in it selects: the element at `indices` is `view`'s at `source(indices)`."""
+
+    view: Stored
+    shape: tuple[str, ...]
+    places: list[Array]
+    source: Callable[[Indices], list[str]]
+
+
+def _selection(w: Writer, op: Op, array: Stored, index: Any) -> _Selection:
+    parts = index if type(index) is tuple else (index,)
+    chosen = [k for k, part in enumerate(parts) if not (part is None or part is ... or type(part) is slice)]
+    widths = {k: ndim(parts[k]) if is_numeric(parts[k]) and type_of(parts[k]).may_be("b") else 1 for k in chosen}
+    if not all(widths.values()) or not all(is_numeric(parts[k]) and type_of(parts[k]).is_always("biu") for k in chosen):
         raise Unsupported("this kind of subscript")
-    shape, places = broadcast(w, parts)
-    rest = array.shape[len(parts) :]
-    w.code.require(f"{product(*shape, *rest)} > 0")  # Subscripts that select nothing would go unchecked.
+    basic = [each for k, part in enumerate(parts) for each in ([slice(None)] * widths[k] if k in widths else [part])]
+    view, _ = _view(w, op, array, tuple(basic))
+    axes, places, axis = [], [], 0
+    for k, part in enumerate(parts):
+        if k in widths:
+            axes += range(axis, axis + widths[k])
+            given = w.stored(part) if ndim(part) else w.array(part)
+            places += _nonzero(w, given, view.shape[axis:]) if given.dtype == BOOL else [given]
+            if not given.shape:
+                w.code.let("at", f"nk.index({given.element(()).text}, {view.shape[axis]})")
+        axis += len(view.shape) - len(basic) + 1 if part is ... else widths.get(k, 1)
+    common, others = w.common_shape(places), [k for k in range(len(view.shape)) if k not in axes]
+    places, rest = [w.stretched(place, common) for place in places], [view.shape[k] for k in others]
+    w.code.require(f"{product(*rest)} > 0")  # Otherwise the subscripts would go unchecked.
+    start = axes[0] if chosen[-1] - chosen[0] < len(chosen) else 0  # NumPy puts separated ones first.
 
-    def indices_of(indices: Indices) -> list[str]:
-        leading = [f"nk.index({x.element(indices[: len(shape)]).text}, {n})" for x, n in zip(places, array.shape)]
-        return [*leading, *indices[len(shape) :]]
+    def source(indices: Indices) -> list[str]:
+        own = indices[start : start + len(common)]
+        found = dict(zip(others, [*indices[:start], *indices[start + len(common) :]]))
+        found |= {k: f"nk.index({place.element(own).text}, {view.shape[k]})" for k, place in zip(axes, places)}
+        return [found[k] for k in range(len(view.shape))]
 
-    return (*shape, *rest), places, indices_of
+    return _Selection(view, (*rest[:start], *common, *rest[start:]), places, source)
+
+
+def _gather(w: Writer, selection: _Selection, value: Value | None) -> Stored:
+    """At once, so that every subscript is checked."""
+    view, shape, places, source = selection
+    if not shape:
+        raise Unsupported("a subscript that is an array of no axes")
+    gathered = Deferred(view.dtype, shape, lambda at: view.element(source(at)), scattered(view, *places), False)
+    return w.copy(gathered, value)
+
+
+def _scatter(w: Writer, selection: _Selection, values: Array, symbol: str = "") -> None:
+    with w.over(selection.shape) as indices:
+        at = [w.code.assign("at", each) for each in selection.source(indices)]
+        w.store(selection.view, at, values.element(indices), symbol)
+
+
+@translates(runtime.stored)
+def _survivors(w: Writer, op: Op, shape: Any, index: Any) -> Deferred:
+    selection = _selection(w, op, w.allocate(lengths(w, shape), INT), index)
+    strides = w.dense_strides(selection.shape)
+    order = Deferred(INT, selection.shape, lambda at: Scalar(total(*map(product, at, strides)), INT), (), False)
+    _scatter(w, selection, order)
+    last = _gather(w, selection, None)
+    return mapped(BOOL, order.shape, [last, order], lambda a, b: Scalar(f"({a.text} == {b.text})", BOOL))
 
 
 @translates(operator.getitem)
@@ -131,11 +195,7 @@ def _getitem(w: Writer, op: Op, owner: Any, index: Any) -> Any:
         return w.get(owner)
     array = w.stored(owner)
     if not inference.is_basic(index):
-        shape, places, indices_of = _gathered(w, array, index)
-        gather = Deferred(
-            array.dtype, shape, lambda at: array.element(indices_of(at)), scattered(array, *places), False
-        )
-        return w.copy(gather, op.result)  # At once, so that every subscript is checked.
+        return _gather(w, _selection(w, op, array, index), op.result)
     view, starts = _view(w, op, array, index)
     if view.shape:
         return view
@@ -161,13 +221,10 @@ def _write(w: Writer, op: Op, owner: Any, index: Any, operand: Any) -> None:
         return source
 
     if not inference.is_basic(index):
-        shape, places, indices_of = _gathered(w, array, index)
-        if op.target in (ADD_TO, SUBTRACT_FROM) or any(s.group is array.group for s, _ in scattered(*places)):
-            raise Unsupported("this write through an array of subscripts")
-        source = prepared(spread(w, operand, shape), None)
-        with w.over(shape) as indices:
-            w.store(array, [w.code.assign("at", at) for at in indices_of(indices)], source.element(indices), symbol)
-        return None
+        selection = _selection(w, op, array, index)
+        if any(s.group is array.group for s, _ in scattered(*selection.places)):
+            raise Unsupported("a write to an array that is its own subscript")
+        return _scatter(w, selection, prepared(spread(w, operand, selection.shape), None), symbol)
     view, starts = _view(w, op, array, index)
     if view.shape:
         w.fill(view, prepared(spread(w, operand, view.shape), view), symbol)

@@ -19,7 +19,7 @@ from .loading import load
 from .memory import Buffer, Items, Stack, free, window
 from .signals import Assumption, GiveUp, Retry
 from .translate import Layout, Translation, translate
-from .values import FLOATING, SHARED_SLOT, STACK_SLOT, TAGS, Unsupported, classes, storage
+from .values import FLOATING, SHARED_SLOT, STACK_SLOT, TAGS, Unsupported, classes, known_units, storage
 
 
 class Counts:
@@ -70,8 +70,9 @@ class Kernel:
     def __init__(self, function: Function) -> None:
         self.function, self.__name__ = function, function.name
         self.assumed = frozenset(Assumption)
-        self.usual = translate(function, None, self.assumed)
         params = function.body.params
+        self._usual_layouts = tuple(Layout(ndim(param), known_units(param)) for param in params if ndim(param))
+        self.usual = translate(function, self._usual_layouts, self.assumed)
         self._variants: dict[Any, tuple[Translation, Any] | None] = {}
         self._arrays = [k for k, param in enumerate(params) if ndim(param)]
         self._lists = {k: Items(param.type) for k, param in enumerate(params) if is_list(param)}
@@ -93,7 +94,7 @@ class Kernel:
         if (layouts, assumed) not in self._variants:
             variant = None
             try:
-                is_usual = assumed == frozenset(Assumption) and layouts == self._dense_layouts
+                is_usual = assumed == frozenset(Assumption) and layouts == self._usual_layouts
                 translation = self.usual if is_usual else translate(self.function, layouts, assumed)
                 variant = translation, load(self.__name__, translation.text)
             except Exception as error:
@@ -103,10 +104,6 @@ class Kernel:
         if (variant := self._variants[layouts, assumed]) is None:
             raise GiveUp
         return variant
-
-    @property
-    def _dense_layouts(self) -> tuple[Layout, ...]:
-        return tuple(Layout(ndim(self.function.body.params[k])) for k in self._arrays)
 
     def __call__(self, *args: Any) -> tuple[Any, ...]:
         flat: list[Any] = []
@@ -127,8 +124,9 @@ class Kernel:
             roots: dict[int, Any] = {}
             results = tuple([build(outcome, args, frame, roots) for build in self._builders])
             for k, slot, dtype in translation.owners:
-                owner = args[-1 - slot] if slot < 0 else _adopted(frame, slot, dtype, roots)[0]
-                stacks[k].owners[id(owner)] = owner
+                if slot < 0 or frame[slot + 1]:
+                    owner = args[-1 - slot] if slot < 0 else _adopted(frame, slot, dtype, roots)[0]
+                    stacks[k].owners[id(owner)] = owner
         except Retry as signal:
             self.assumed -= {signal.assumption}
             raise

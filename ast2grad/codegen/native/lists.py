@@ -7,7 +7,18 @@ from typing import Any, NamedTuple
 from ...ir.nodes import Op, is_list, ndim
 from .elementwise import as_type
 from .memory import Items
-from .values import INT, SHARED_SLOT, SMALL_BITS, STACK_SLOT, Scalar, Stored, Unsupported, memory_name, storage
+from .values import (
+    INT,
+    SHARED_SLOT,
+    SMALL_BITS,
+    STACK_SLOT,
+    Scalar,
+    Stored,
+    Unsupported,
+    known_units,
+    memory_name,
+    storage,
+)
 from .writer import Writer, translates
 
 
@@ -36,7 +47,6 @@ def _append(w: Writer, op: Op, owner: Any, operand: Any) -> None:
         shared = w.stored(operand)
         if not shared.is_dense:
             raise Unsupported("a strided array that is written to after it is saved")
-        w.shared.append((owner, shared.group))
         fields = [f"nk.address({shared.pointer})", *shared.shape]
     else:
         array, fields = w.array(operand), []
@@ -53,6 +63,9 @@ def _pop(w: Writer, op: Op, owner: Any) -> Any:
         text = f"nk.pop(frame, {name}, np.{items.dtype.type.__name__.replace('bool', 'bool_')})"
         return _number(w, op, items, text, text)
     shape = [w.code.assign("length", f"nk.pop(frame, {name}, np.int64)") for _ in range(items.ndim)][::-1]
+    for axis in known_units(op.result):
+        w.require_equal(shape[axis], "1")
+        shape[axis] = "1"
     address = f"nk.retract(frame, {name}, {w.padded_size(shape, items.dtype)})"
     address, slot = (f"nk.pop(frame, {name}, np.int64)", SHARED_SLOT) if items.is_shared else (address, STACK_SLOT)
     pointer = w.code.assign(op.result.name, f"nk.pointer({address}, {memory_name(items.dtype)})")

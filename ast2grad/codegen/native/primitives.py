@@ -276,6 +276,19 @@ def reserve(frame: Any, slot: Any, size: Any) -> Any:
     return frame[slot]
 
 
+@_called
+def keep(frame: Any, arena: Any, size: Any) -> Any:
+    """The address of bytes that never move. An arena is its current slot, how much of that is used, then its slots."""
+    slot = frame[arena]
+    if slot == 0 or frame[arena + 1] + size > frame[slot + 1]:
+        capacity = size + (2 * frame[slot + 1] if slot else 1024)
+        slot = frame[arena] = (slot or arena) + 2
+        _grow(frame, slot, capacity)
+        frame[arena + 1] = 0
+    frame[arena + 1] += size
+    return frame[slot] + frame[arena + 1] - size
+
+
 @_inlined
 def free_slot(slot: Any, held: Any) -> Any:
     while slot in held:

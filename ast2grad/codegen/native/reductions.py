@@ -12,12 +12,26 @@ from numpy.linalg import _umath_linalg as lapack
 
 from ... import runtime
 from ...ir.nodes import Op, ndim
-from .code import packed, product
+from .code import packed, product, total
 from .elementwise import mapped
-from .shapes import axis_of, lengths
+from .shapes import axes_of, axis_of, lengths
 from .signals import Assumption
 from .sweeps import Sweep
-from .values import DOUBLE, TAGS, Array, Deferred, Indices, Scalar, Stored, Unsupported, literal, scattered, widened
+from .values import (
+    DOUBLE,
+    INT,
+    SMALL_BITS,
+    TAGS,
+    Array,
+    Deferred,
+    Indices,
+    Scalar,
+    Stored,
+    Unsupported,
+    literal,
+    scattered,
+    widened,
+)
 from .writer import Writer, translates
 
 # By dtype kind: the first value, and how the next joins it.
@@ -76,7 +90,7 @@ def _along(w: Writer, op: Op, array: Array, axis: Any, keepdims: Any, name: str,
     rank = len(array.shape)
     if type(keepdims) is not bool:
         raise Unsupported("keepdims that is not a constant")
-    axes = range(rank) if axis is None else {axis_of(k, rank) for k in (axis if type(axis) is tuple else (axis,))}
+    axes = axes_of(axis, rank)
     count = product(*[array.shape[k] for k in axes])
     if name in ("max", "min", "mean"):
         w.code.require(f"{count} > 0")
@@ -118,10 +132,64 @@ def _unbroadcast(w: Writer, op: Op, d: Any, shape: Any) -> Any:
     return result
 
 
+@translates(np.argmax, np.argmin, np.ndarray.argmax, np.ndarray.argmin)
+def _place_of_extreme(w: Writer, op: Op, a: Any) -> Scalar:
+    """The first of equals wins, and so does the first NaN."""
+    array = w.dense(a, w.array(a).dtype)
+    w.code.require(f"{w.size(array.shape)} > 0")
+    place, symbol = w.code.assign("place", "0"), "<=" if "max" in op.target.__name__ else ">="
+    with w.over(array.shape, True) as at:
+        best = w.code.assign("best", array.element([*at[:-1], place]).text)
+        w.code.line(
+            f"{place} = nk.where(({array.element(at).text} {symbol} {best}) | ({best} != {best}), {place}, {at[-1]})"
+        )
+    return Scalar(w.code.assign(op.result.name, place), INT, str(TAGS[np.int64]), SMALL_BITS)
+
+
+def _moved(indices: Indices, axis: int, step: str) -> list[str]:
+    return [total(at, step) if k == axis else at for k, at in enumerate(indices)]
+
+
+@translates(np.cumsum, np.ndarray.cumsum)
+def _cumsum(w: Writer, op: Op, a: Any, axis: Any = None) -> Stored:
+    axis = axis_of(0 if axis is None and ndim(a) == 1 else axis, ndim(a))
+    result = w.copy(w.array(a), op.result, op.result.type.dtype)
+    with w.over([f"({n} - 1)" if k == axis else n for k, n in enumerate(result.shape)]) as at:
+        w.store(result, _moved(at, axis, "1"), result.element(at), "+")
+    return result
+
+
+@translates(np.diff)
+def _diff(w: Writer, op: Op, a: Any, n: Any = 1, axis: Any = -1) -> Deferred:
+    array, axis, dtype = w.stored(a), axis_of(axis, ndim(a)), _real(op)
+    if n != 1:
+        raise Unsupported("a difference of higher order")
+    shape = tuple(w.code.let("length", f"max({x} - 1, 0)") if k == axis else x for k, x in enumerate(array.shape))
+
+    def element(at: Indices) -> Scalar:
+        return Scalar(f"({array.place(_moved(at, axis, '1'))} - {array.place(at)})", dtype)
+
+    return Deferred(dtype, shape, element, scattered(array), False)
+
+
+@translates(np.cross, runtime.cross_product)
+def _cross(w: Writer, op: Op, a: Any, b: Any) -> Stored:
+    dtype = _real(op)
+    if (ndim(a), ndim(b)) != (1, 1):
+        raise Unsupported("a cross product of arrays of vectors")
+    first, second = w.stored(a), w.stored(b)
+    w.code.require(f"({first.shape[0]} == 3) & ({second.shape[0]} == 3)")
+    result, term = w.allocate(["3"], dtype, op.result), "{} * {}" if op.target is np.cross else "nk.times({}, {})"
+    for i, j, k in ("012", "120", "201"):
+        terms = [term.format(first.element(p).cast(dtype), second.element(q).cast(dtype)) for p, q in (j + k, k + j)]
+        w.store(result, i, Scalar(f"({' - '.join(terms)})", dtype))
+    return result
+
+
 def _real(op: Op) -> np.dtype[Any]:
     dtype: np.dtype[Any] = op.result.type.dtype
     if dtype.kind != "f":
-        raise Unsupported(f"linear algebra on {dtype}")
+        raise Unsupported(f"this function of {dtype}")
     return dtype
 
 

@@ -24,6 +24,10 @@ def axis_of(axis: Any, rank: int) -> int:
     return axis % rank
 
 
+def axes_of(axis: Any, rank: int) -> list[int]:
+    return [axis_of(k, rank) for k in (range(rank) if axis is None else axis if type(axis) is tuple else (axis,))]
+
+
 def lengths(w: Writer, shape: Any) -> tuple[str, ...]:
     given = shape if isinstance(shape, (tuple, list)) else (shape,)
     found = tuple(map(w.integer, given))
@@ -67,9 +71,11 @@ def _full_like(w: Writer, op: Op, a: Any, fill_value: Any, dtype: Any = None) ->
 
 
 @translates(np.eye, np.identity)
-def _eye(w: Writer, op: Op, n: Any, /, *, dtype: Any = None) -> Deferred:
-    kind = op.result.type
-    return Deferred(kind.dtype, lengths(w, (n, n)), lambda at: Scalar(f"np.int64({at[0]} == {at[1]})", INT), (), False)
+def _eye(w: Writer, op: Op, n: Any, m: Any = None, k: Any = 0, /, dtype: Any = None) -> Deferred:
+    shape, offset = lengths(w, (n, n if m is None else m)), w.integer(k)
+    return Deferred(
+        op.result.type.dtype, shape, lambda at: Scalar(f"np.int64({total(at[0], offset)} == {at[1]})", INT), (), False
+    )
 
 
 @translates(np.arange)
@@ -101,7 +107,7 @@ def _array(w: Writer, op: Op, nest: Any, dtype: Any = None) -> Any:
 
 
 @translates(np.concatenate, np.stack)
-def _join(w: Writer, op: Op, operands: Any, /, axis: Any = 0) -> Stored:
+def _join(w: Writer, op: Op, operands: Any, /, axis: Any = 0, *, dtype: Any = None) -> Stored:
     if not isinstance(operands, (tuple, list)) or not 0 < len(operands) <= _MOST_ITEMS:
         raise Unsupported("a join of a list of unknown length")
     axis, arrays, is_new = axis_of(axis, ndim(op.result)), list(map(w.array, operands)), op.target is np.stack
@@ -133,6 +139,16 @@ def _roll(w: Writer, op: Op, a: Any, shift: Any, axis: Any = None) -> Deferred:
     return Deferred(array.dtype, array.shape, element, scattered(array), False)
 
 
+@translates(np.flip)
+def _flip(w: Writer, op: Op, m: Any, axis: Any = None) -> Stored:
+    array = w.stored(m)
+    axes = axes_of(axis, ndim(m))
+    offset = total(*[product(f"({array.shape[k]} - 1)", array.strides[k]) for k in axes])
+    pointer = w.code.let(op.result.name, f"nk.shift({array.pointer}, {offset})")
+    strides = tuple(w.code.let("stride", f"(-{x})") if k in axes else x for k, x in enumerate(array.strides))
+    return replace(array, pointer=pointer, strides=strides, is_dense=False)
+
+
 def permuted(array: Stored, order: Any) -> Stored:
     shape, strides = (tuple(each[k] for k in order) for each in (array.shape, array.strides))
     return replace(array, shape=shape, strides=strides, is_dense=array.is_dense and list(order) == sorted(order))
@@ -154,7 +170,7 @@ def _swapaxes(w: Writer, op: Op, a: Any, axis1: Any, axis2: Any) -> Stored:
 
 @translates(np.expand_dims)
 def _expand_dims(w: Writer, op: Op, a: Any, axis: Any) -> Array:
-    axes = {axis_of(k, ndim(op.result)) for k in (axis if type(axis) is tuple else (axis,))}
+    axes = axes_of(axis, ndim(op.result))
     if not ndim(a):
         return _filled(w, op, ("1",) * len(axes), a)
     array = w.stored(a)

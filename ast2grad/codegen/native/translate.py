@@ -8,14 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from ...analysis import effects
 from ...errors import NotStatic
 from ...ir.nodes import FOR, IF, RAISE, Block, Function, Op, Value, is_list, ndim
 from ...origin import public_name
-from . import indexing, reductions, shapes  # noqa: F401  They register their handlers.
+from . import indexing  # noqa: F401  It registers its handlers.
 from .code import constant, is_pure, packed, product
-from .elementwise import as_type
+from .elementwise import CHAINED, as_type
 from .lists import Listed
 from .memory import Items
+from .reductions import REDUCTIONS
 from .signals import Assumption
 from .values import BOOL, INT, SMALL_BITS, Deferred, Scalar, Stored, Unsupported, classes, memory_name, storage
 from .writer import HANDLERS, Loop, Writer
@@ -53,9 +55,9 @@ class _NotDense(Exception):
     """A variable that a loop carries starts out dense, but does not stay so."""
 
 
-def translate(function: Function, layouts: Sequence[Layout] | None, assumed: frozenset[Assumption]) -> Translation:
+def translate(function: Function, layouts: Sequence[Layout], assumed: frozenset[Assumption]) -> Translation:
     arrays = [param for param in function.body.params if ndim(param)]
-    known = dict(zip(arrays, layouts or [Layout(ndim(param)) for param in arrays]))
+    known = dict(zip(arrays, layouts))
     strided: set[Value] = set()
     while True:
         try:
@@ -75,6 +77,16 @@ def check(op: Op) -> None:
 
 def raises(block: Block) -> bool:
     return any(op.target is RAISE for op in block.ops)
+
+
+def _is_cheap(array: Deferred, users: Sequence[Any]) -> bool:
+    """Whether an array that is used several times is quicker to compute each time than to store and load."""
+    text = array.element(["k"] * len(array.shape)).text
+    is_fused = all(user.target in CHAINED or user.target in REDUCTIONS or effects.written(user) for user in users)
+    is_light = "/" not in text and "nk." not in text and "math." not in text and len(text) < _LONGEST_EXPRESSION * 2
+    is_kept = any(is_list(user.args[0]) for user in users)
+    whole_reads = sum(is_aligned for _, is_aligned in array.reads)
+    return is_fused and is_light and not is_kept and whole_reads <= 1 and len(array.reads) <= 2
 
 
 class _Translator(Writer):
@@ -106,11 +118,9 @@ class _Translator(Writer):
 
     def _owners(self, body: Block) -> Iterator[tuple[int, int, Any]]:
         arrays = self.buffers | {-1 - k: param for k, param in enumerate(body.params) if ndim(param)}
-        for items, group in self.shared:
+        for items, group in self.shared.items():
             for slot, array in arrays.items():
                 if array and self.group(array) is group:
-                    if any(op.is_loop for op in array.block.enclosing()):  # Its buffer would be used again.
-                        raise Unsupported("an array that is made on one pass of a loop and written to on the next")
                     yield body.params.index(items), slot, array.type.dtype
 
     def _argument(self, hint: str, kind: str = "int64") -> str:
@@ -145,7 +155,7 @@ class _Translator(Writer):
             else:
                 self._operation(op)
             for value in op.operands():
-                if self.users[value] == [op]:
+                if self.users[value][-1:] == [op]:
                     self.deferred.pop(value, None)
 
     def _operation(self, op: Op) -> None:
@@ -181,7 +191,8 @@ class _Translator(Writer):
         self.values[value] = found
         if isinstance(found, Deferred) and users:
             self.deferred[value] = None
-            if not has_one_use or len(found.reads) > _MOST_FUSED_READS:
+            is_local = all(isinstance(user, Op) and user.block is op.block for user in users)
+            if not ((has_one_use and len(found.reads) <= _MOST_FUSED_READS) or (is_local and _is_cheap(found, users))):
                 self.stored(value)
 
     # Merged variables

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.nodes import Value
 from ...ir.types import Holder, Kind, Numeric
 from .code import product, spelt, total
 
@@ -59,6 +60,11 @@ def storage(kind: Any) -> np.dtype[Any]:
     """A dtype that holds each of the values of a type."""
     dtypes = {widened(np.dtype(cls)) for cls in classes(kind).values()}
     return dtypes.pop() if len(dtypes) == 1 else DOUBLE
+
+
+def known_units(array: Value) -> tuple[int, ...]:
+    """The axes of an array from another function that are known to have length 1."""
+    return tuple(axis for axis, key in enumerate(array.known or ()) if type(key) is int and key == 1)
 
 
 def memory_name(dtype: np.dtype[Any]) -> str:

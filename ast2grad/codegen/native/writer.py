@@ -35,10 +35,12 @@ from .values import (
     widened,
 )
 
+_MOST_BLOCKS = 40  # In an arena. Each is twice the size of the last, so memory runs out first.
+
 Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
 # The functions whose result may show the memory of their first argument.
-VIEWS = (np.transpose, np.swapaxes, np.expand_dims, np.reshape, np.ravel, np.ndarray.ravel, np.broadcast_to)
+VIEWS = (np.transpose, np.swapaxes, np.flip, np.expand_dims, np.reshape, np.ravel, np.ndarray.ravel, np.broadcast_to)
 SHARING = (*VIEWS, runtime.unbroadcast, np.asarray)
 
 
@@ -79,7 +81,6 @@ class Writer:
         self.loops: list[Loop] = []
         self.words = SHARED_SLOT + 1  # Of the frame.
         self.buffers: dict[int, Value | None] = {}  # The array that each slot is for.
-        self.shared: list[tuple[Value, Value]] = []  # Lists, each with a group of arrays that it refers to.
         self.ufuncs: dict[int, str] = {}  # The parameter that takes the address of each of NumPy's inner loops.
         self.placed: set[Op] = set()  # The appends whose arrays are on their stacks already.
         self._last: tuple[Sweep, list[Any]] | None = None
@@ -99,6 +100,8 @@ class Writer:
         popped = [op.result for op in body.walk() if op.target is list.pop and op.args[0].type.shares_items]
         if popped or Assumption.SEPARATE not in assumed:
             self._unite(arrays + popped)
+        appends = [op for op in body.walk() if op.target is list.append and op.args[0].type.shares_items]
+        self.shared = {op.args[0]: self.group(op.args[1]) for op in appends}  # The group that each tape refers to.
 
     def _learn(self, op: Op) -> None:
         for value in dict.fromkeys(op.operands() if op.target is not DIM else ()):
@@ -176,7 +179,7 @@ class Writer:
     def settle(self, op: Op, group: Any = None) -> None:
         """Compute the deferred arrays that are needed after `op` and read `group`, or all if none is given."""
         for value in list(self.deferred):
-            is_last_use = self.users[value] == [op] and not op.blocks
+            is_last_use = self.users[value][-1] is op and not op.blocks
             if not is_last_use and (group is None or any(s.group is group for s, _ in self.values[value].reads)):
                 self.stored(value)
 
@@ -190,16 +193,21 @@ class Writer:
 
     def allocate(self, shape: Sequence[str], dtype: np.dtype[Any], value: Value | None = None) -> Stored:
         """Each allocation in the text reuses its own buffer, or one of a few if a loop may still hold the last."""
-        held = [slot for loop in self.loops for slot in loop.slots] if value and self._is_merged(value) else []
-        first = self.take_words(2 * len(held) + 2)
-        self.buffers |= dict.fromkeys(range(first, self.words, 2), value)
-        hint = (value and value.name) or "buffer"
-        slot = self.code.assign(f"{hint}_slot", f"nk.free_slot({first}, {packed(held)})") if held else str(first)
+        hint, group = (value and value.name) or "buffer", value and self.group(value)
         self._require_possible(shape)
-        address = f"nk.reserve(frame, {slot}, {product(self.size(shape), str(dtype.itemsize))})"
+        if self.loops and group in self.shared.values():  # A tape refers to it, so it is never reused.
+            arena = self.take_words(2 + 2 * _MOST_BLOCKS)
+            self.buffers |= dict.fromkeys(range(arena + 2, self.words, 2), value)
+            address = self.code.assign("address", f"nk.keep(frame, {arena}, {self.padded_size(shape, dtype)})")
+            slot = self.code.assign(f"{hint}_slot", f"frame[{arena}]")
+        else:
+            held = [slot for loop in self.loops for slot in loop.slots] if value and self._is_merged(value) else []
+            first = self.take_words(2 * len(held) + 2)
+            self.buffers |= dict.fromkeys(range(first, self.words, 2), value)
+            slot = self.code.assign(f"{hint}_slot", f"nk.free_slot({first}, {packed(held)})") if held else str(first)
+            address = f"nk.reserve(frame, {slot}, {product(self.size(shape), str(dtype.itemsize))})"
         pointer = self.code.assign(hint, f"nk.pointer({address}, {memory_name(dtype)})")
-        group = self.group(value) if value else pointer
-        return Stored(dtype, tuple(shape), pointer, self.dense_strides(shape), slot, group, True)
+        return Stored(dtype, tuple(shape), pointer, self.dense_strides(shape), slot, group or pointer, True)
 
     def padded_size(self, shape: Sequence[str], dtype: np.dtype[Any]) -> str:
         size = product(self.size(shape), str(dtype.itemsize))

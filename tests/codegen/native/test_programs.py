@@ -102,7 +102,45 @@ def partly_numpy(a, b):
     return np.sum(a)
 
 
+def pinned(u, a):
+    u = u.copy()
+    for _ in range(40):
+        u[0] = a
+        u = u + 0.1 * np.roll(u, 1) * np.cos(u)
+    return np.sum(u)
+
+
+def masked(x, m):
+    for i in range(3):
+        x = x * m[i]
+        x[x < -0.2] = 0.1
+        x[x > 0.5 + 9 * (i == 1)] *= 0.5
+        m = m + np.sum(m[m > x] ** 2) * np.cumsum(x) * 0.01
+    return np.sum(x * np.flip(m, 1))
+
+
+def picked(cube, x, places):
+    total = 0.0
+    for i in range(2):
+        x[places] = cube[places, i, 0] * x[np.argmax(x)]
+        total += np.sum(cube[places, 1:, places] * x[1:]) + np.sum(cube[..., places[:2], i] ** 2 * x[:2])
+        total += (-1) ** i * np.cross(x, cube[i, 1])[0] * np.diff(x)[1] * 2 ** (i - 1)
+    return total
+
+
+def flags(x, a):
+    total = 0
+    for i in range(len(x)):
+        is_on = x[i] * a > 0 if i % 2 else a > i
+        total = total * a + (x[i] if is_on else i)
+    return total
+
+
 PROGRAMS = [
+    (pinned, normal(7), 0.3),
+    (masked, normal(3), normal(3, 3)),
+    (picked, normal(3, 3, 3), normal(3), np.array([2, 0, 2, -2])),
+    (flags, normal(6), 2.5),
     (wave, normal(12), 0.4),
     (cholesky, np.eye(4) + 0.1 * normal(4, 4), 2.0),
     (newton, 7.0, 1.0),
