@@ -19,11 +19,12 @@ from ..errors import NotStatic
 from ..ir.nodes import Block, Op, Value, is_numeric, ndim
 from ..origin import is_library
 from ..rules.registry import lookup
+from ..trees import names_its_variables
 from .calls import Args, Kwargs
 from .externals import Externals
 from .lowering import Lowering
 from .operators import BINARY, UNARY
-from .values import UNSET, Abstract, External, Instance, Partial, Restart
+from .values import UNSET, Abstract, External, Instance, Items, Partial, Restart
 
 _INFIX = {each.function: each for each in BINARY.values()}
 _SPECIAL: dict[Any, str] = {len: "__len__", abs: "__abs__"}
@@ -49,7 +50,9 @@ class Super(Abstract):
 def _class_of(value: Any) -> Any:
     if isinstance(value, Instance):
         return value.cls.value
-    return type(value.value) if isinstance(value, External) and not is_library(type(value.value)) else None
+    if isinstance(value, External) and (not is_library(type(value.value)) or names_its_variables(value.value)):
+        return type(value.value)
+    return None
 
 
 def _member(classes: Iterable[type], name: str) -> tuple[type, Any] | None:
@@ -113,6 +116,11 @@ class Objects(Lowering):
             return self.call(self._special(function, "__call__"), args, kwargs)
         if isinstance(function, External) and isinstance(cls := function.value, type) and self._is_plain(cls):
             return self._construct(function, args, kwargs)
+        is_iter = function is iter and len(args) == 1 and not self.is_users
+        if is_iter and self.externals.holds(args[0]):
+            return self.items(args[0])
+        if any(function is own for own in (len, reversed)) and len(args) == 1 and _class_of(args[0]):
+            return self.call(self._special(args[0], f"__{function.__name__}__"), (), {})
         if function is super and not args:
             return self._super()
         if args and isinstance(args[0], Instance) and function is isinstance:
@@ -303,6 +311,13 @@ class Objects(Lowering):
         if _class_of(owner) and not isinstance(getattr(owner, "value", None), (list, tuple, dict)):
             return self.call(self._special(owner, "__getitem__"), (index,), {})
         return super().subscript(owner, index)
+
+    def items(self, source: Any) -> Items:
+        if _class_of(source) and not isinstance(getattr(source, "value", None), (list, tuple, dict)):
+            source = self.call(self._special(source, "__iter__"), (), {})
+            if not isinstance(source, Items):
+                raise NotStatic("an object's own iterator is dispatched at run time")
+        return super().items(source)
 
     def truth(self, value: Any) -> Any:
         if isinstance(value, Instance) and any(hasattr(_class_of(value), name) for name in ("__bool__", "__len__")):

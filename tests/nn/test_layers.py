@@ -114,6 +114,26 @@ def test_nested_containers_compile():
     assert is_compiled(ag.grad(loss), net, np.ones(2))
 
 
+def test_the_usual_ways_to_walk_layers_compile():
+    class Residual(nn.Linear):
+        def forward(self, x):
+            return x + super().forward(x)
+
+    class Walker(nn.Module):
+        def __init__(self):
+            self.depth, self.body = 2, nn.Sequential(Residual(2, 2, dtype=float, rng=0), nn.Tanh())
+
+        def forward(self, x):
+            for i, layer in enumerate(self.body):
+                x = layer(x) + i
+            for i in range(self.depth):
+                x = self.body[i](x)
+            return self.body[-1](x / len(self.body))
+
+    assert is_compiled(ag.grad(loss), Walker(), np.ones(2))
+    check(loss, Walker(), np.ones(2), order=1)
+
+
 def test_a_seed_decides_the_weights():
     assert_same(nn.Conv2d(2, 3, 2, rng=5).parameters(), nn.Conv2d(2, 3, 2, rng=np.random.default_rng(5)).parameters())
     assert 0.09 < np.abs(nn.Linear(100, 50).weight).max() <= 0.1
