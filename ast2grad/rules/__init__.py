@@ -35,5 +35,4 @@ defer("numpy.polynomial", f"{__name__}.polynomial_series")
 for _name in "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats".split():  # noqa: SIM905
     defer(f"scipy.{_name}", f"{__name__}.scipy.{_name}")
 defer("scipy.sparse.linalg", f"{__name__}.scipy.sparse_solves")
-defer("scipy.spatial.transform._rotation_xp", f"{__name__}.scipy.rotations")
 defer("statistics", f"{__name__}.stdlib")

@@ -1,14 +1,14 @@
-"""Quadrature, `odeint`, eigenpairs, trees and rotations: compiled solvers whose derivatives are worked out apart."""
+"""Quadrature, minimisers, eigenpairs, trees and rotations: compiled solvers whose derivatives are worked out apart."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, linalg, sparse, spatial, stats
-from scipy.sparse.linalg import eigsh
+from scipy import integrate, linalg, optimize, sparse, spatial, stats
+from scipy.sparse.linalg import aslinearoperator, cg, eigsh, gmres
 from scipy.spatial.transform import Rotation, Slerp
 
 import ast2grad as ag
-from tests.harness import check
+from tests.harness import check, slope
 
 P = np.array([0.7, 1.3, 0.4])
 CLOUD = np.random.default_rng(0).uniform(size=(6, 2))
@@ -127,3 +127,99 @@ def test_kernel_density():
         return np.sum(kde(x) + kde.logpdf(data.T))
 
     check(density, CLOUD, np.linspace(1, 2, 6), np.array([0.3, 0.5]))
+
+
+def bowl(x, p):
+    return (x[0] - p[0]) ** 2 + p[1] * (x[1] - x[0] ** 2) ** 2 + np.exp(p[2] * x[1])
+
+
+def exact_minimum(p):
+    return optimize.fsolve(lambda x: ag.grad(bowl)(x, p), [0.5, 0.0], xtol=1e-13)
+
+
+@pytest.mark.parametrize("method", ["Nelder-Mead", "BFGS", "L-BFGS-B", "Powell"])
+def test_minimum(method):
+    def weighed(p):
+        result = optimize.minimize(bowl, [0.5, 0.0], (p,), method, tol=1e-9)
+        return result.x @ [1, 2] + result.fun
+
+    want = slope(lambda p: exact_minimum(p) @ [1, 2] + bowl(exact_minimum(p), p), (P,), (0,), (np.ones(3),))
+    assert_allclose(np.sum(ag.grad(weighed)(P)), want, atol=1e-4)
+
+
+def test_constrained_minimum():
+    """The nearest point to (2, 2, 2) with its last coordinate capped, on a sphere."""
+
+    def nearest(p):
+        sphere = {"type": "eq", "fun": lambda x, r: x @ x - r * r, "args": (p[1],)}
+        slack = optimize.LinearConstraint([1, 1, 1], -5, 5 * p[0])
+        bounds = [(0, None), (None, None), (0, p[2])]
+        return optimize.minimize(
+            lambda x: np.sum((x - 2) ** 2), [0.1] * 3, bounds=bounds, constraints=[sphere, slack], tol=1e-13
+        ).x[0]
+
+    def exact(p):
+        return np.sqrt((p[1] ** 2 - p[2] ** 2) / 2)
+
+    assert_allclose(ag.grad(nearest)(P), ag.grad(exact)(P), atol=1e-6)
+    assert_allclose(ag.hessian(nearest)(P), ag.hessian(exact)(P), atol=1e-5)
+
+
+def test_minimum_on_a_bound_of_an_interval():
+    assert_allclose(ag.grad(lambda b: optimize.minimize_scalar(np.exp, bounds=(b, 2)).fun)(0.5), np.exp(0.5), 1e-4)
+
+
+def test_minimum_at_a_kink_is_refused():
+    with pytest.raises(ag.NoRuleError, match="kink"):
+        ag.grad(lambda p: optimize.fmin(lambda x: np.abs(x - p).sum(), [0.0], disp=False)[0])(P)
+
+
+def test_minimum_that_is_not_unique():
+    def fit(p):
+        return optimize.minimize(lambda x: (x[0] + x[1] - p) ** 2 + p * p, [0.0, 0.0])
+
+    assert_allclose(ag.grad(lambda p: fit(p).fun)(0.7), 1.4, atol=1e-6)
+    assert np.isnan(ag.grad(lambda p: fit(p).x[0])(0.7))
+
+
+@pytest.mark.parametrize("options", [{}, {"bounds": (-9, 9)}, {"sigma": np.full(6, 2.0)}])
+def test_curve_fit(options):
+    def fit(data):
+        return optimize.curve_fit(lambda t, a, b: a * t + b, *data.T, **options)
+
+    assert_allclose(ag.grad(lambda d: fit(d)[0][0])(CLOUD), ag.grad(lambda d: np.polyfit(*d.T, 1)[0])(CLOUD), atol=1e-5)
+    with pytest.raises(ag.NoRuleError, match="estimate"):
+        ag.grad(lambda d: fit(d)[1][0, 0])(CLOUD)
+
+
+def test_linear_programme():
+    def plan(p):
+        result = optimize.linprog(
+            [-p[0], -1, 1], [[1, p[1], 0], [2, p[2], 0]], [2, 2 * p[1]], bounds=(0.1 * p[0], None)
+        )
+        return result.fun + np.sum(result.x**2)
+
+    check(plan, P)
+
+
+def test_iterative_solve_of_a_zero_right_side():
+    gradient = ag.grad(lambda b: cg(chain(P), b)[0][0])(np.zeros(6))
+    assert_allclose(gradient, np.linalg.inv(chain(P).toarray())[0])
+
+
+def test_gmres_with_an_operator():
+    check(lambda p: gmres(aslinearoperator(chain(p)), np.arange(6.0), rtol=1e-13)[0][2], P, order=1)
+
+
+def test_lsoda_with_an_event():
+    def fallen(p):
+        def ground(t, y):
+            return y[0] - p[2]
+
+        ground.terminal = True
+        result = integrate.solve_ivp(
+            lambda t, y: -p[0] * y, (0, 9), p[1:2], "LSODA", events=ground, rtol=1e-10, atol=1e-10
+        )
+        return result.t[-1] + result.t_events[0][0] + result.y[0, -1]
+
+    assert_allclose(ag.grad(fallen)(P), ag.grad(lambda p: 2 * np.log(p[1] / p[2]) / p[0] + p[2])(P), rtol=1e-6)

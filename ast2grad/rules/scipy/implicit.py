@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ... import trees
 from ...marks import gradients, stop_gradient
 from ...runtime import times
-from ..registry import Form, constant, define
+from ..registry import Form, constant, define, unsupported
 from ..samples import at, positive
 
 _ORDER = 3  # Each correction makes one more order of derivatives exact.
@@ -26,6 +27,12 @@ def flat(x: Any, order: int) -> Any:
     return np.full(np.shape(x), 0.0 if order >= 0 else np.nan)[()]
 
 
+def estimate(value: Any, answer: Any) -> Any:
+    """A copy of what a solver reports on the side, which moves with its answer in a way that is not known."""
+    return trees.map_numbers(trees.copy_number, value)
+
+
+unsupported(estimate, reason="it is a solver's own estimate, not its answer")
 constant(search, static=False)
 define(
     flat,

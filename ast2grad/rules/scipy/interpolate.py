@@ -4,9 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import BSpline, _ppoly, _rgi_cython
+from scipy import interpolate
+from scipy.interpolate import BSpline, LinearNDInterpolator, _ppoly, _rgi_cython
 
+from ...marks import stop_gradient
 from ..registry import Composite, register
+from . import fitpack  # noqa: F401
+from .implicit import moving_like, search
+from .solves import as_it_is
+from .twins import follow_twins
 
 
 def _pieces(c: Any, breaks: Any, x: Any, order: Any) -> Any:
@@ -87,9 +93,49 @@ def _bilinear(values: Any, indices: Any, norm_distances: Any, grid: Any, out: An
     return out
 
 
+class _OnTriangles:
+    """Stands for a `LinearNDInterpolator`. A real one, of plain numbers, gives the values and finds the triangles."""
+
+    def __init__(self, points: Any, values: Any, fill_value: Any = np.nan, rescale: Any = False) -> None:
+        mesh = points if hasattr(points, "simplices") else stop_gradient(points)
+        self._plain = search(LinearNDInterpolator, mesh, *stop_gradient((values, fill_value)), rescale)
+        self.points = _as_points(getattr(points, "points", points))
+        self.values, self.fill_value = np.asarray(values), fill_value
+
+    def __call__(self, *args: Any) -> Any:
+        return _on_triangles(self._plain, self.points, self.values, self.fill_value, args)
+
+
+def _as_points(given: Any) -> Any:
+    if isinstance(given, tuple):
+        return _as_points(given[0]) if len(given) == 1 else np.stack(np.broadcast_arrays(*given), axis=-1) * 1.0
+    return np.asarray(given, float)
+
+
+def _on_triangles(plain: Any, points: Any, values: Any, fill_value: Any, args: Any) -> Any:
+    found, x = search(plain, *args), np.reshape(_as_points(args), (-1, points.shape[1]))
+    cells = search(lambda x: plain.tri.find_simplex(plain._scale_x(x)), stop_gradient(x))
+    corners = plain.tri.simplices[cells[cells >= 0]]
+    origins = points[corners[:, :1]]
+    shares = np.linalg.solve((points[corners[:, 1:]] - origins).mT, (x[cells >= 0, None] - origins).mT)
+    heights = np.reshape(values, (len(points), -1))[corners]
+    model = np.zeros((len(x), heights.shape[2]), found.dtype) + (fill_value if np.isfinite(fill_value) else 0.0)
+    model[cells >= 0] = heights[:, 0] + np.sum(shares * (heights[:, 1:] - heights[:, :1]), axis=1)
+    return moving_like(found, np.reshape(model, found.shape))
+
+
+def _on_constant_triangles(self: Any, *args: Any) -> Any:
+    if type(self) is not LinearNDInterpolator or self.scale is not None:
+        return as_it_is(self, *args)
+    return _on_triangles(self, self.points, self.values, self.fill_value, args)
+
+
+register(LinearNDInterpolator, Composite(lambda *args, **options: _OnTriangles(*args, **options), internal=True))
+register(LinearNDInterpolator.__call__, Composite(_on_constant_triangles, internal=True))
 register(_rgi_cython.find_indices, Composite(_find_indices, internal=True))
 register(_rgi_cython.evaluate_linear_2d, Composite(_bilinear, writes=True, internal=True))
 register(BSpline.__call__, Composite(_spline, internal=True))
 register(_ppoly.evaluate, Composite(_evaluate, writes=True, internal=True))
 register(_ppoly.fix_continuity, Composite(_fix_continuity, writes=True, internal=True))
 register(_ppoly.integrate, Composite(_integrate, writes=True, internal=True))
+follow_twins(interpolate, "_rbfinterp_np", "_rbfinterp_xp")

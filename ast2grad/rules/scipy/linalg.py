@@ -150,6 +150,15 @@ def _band_driver(driver: Any) -> None:
 _band_driver(linalg.lapack.dgbsv)
 _band_driver(linalg.lapack.zgbsv)
 
+
+def _givens(f: Any, g: Any) -> Any:
+    """The rotation with which `gmres` keeps its least-squares problem triangular."""
+    r = np.copysign(np.hypot(f, g), f)
+    return (float(f / r), float(g / r), float(r)) if r else as_it_is(linalg.lapack.dlartg, f, g)
+
+
+register(linalg.lapack.dlartg, Composite(_givens, internal=True))
+
 # Cholesky and LU
 
 

@@ -1,4 +1,4 @@
-"""The linear filters of `scipy.ndimage`. The Gaussian, uniform and derivative filters are followed down to these."""
+"""The filters of `scipy.ndimage`. The Gaussian, uniform and derivative filters are followed down to these."""
 
 from typing import Any
 
@@ -6,9 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from ..matrices import conjugated
-from ..registry import composite
+from ..registry import Composite, composite, register
 from ..samples import at, complex_, real
+from . import resampling  # noqa: F401
 from .convolutions import convolved
+from .implicit import search
+from .solves import as_it_is
 
 _PADDINGS: dict[str, Any] = {"reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "reflect", "nearest": "edge"}
 _PADDINGS |= {"wrap": "wrap", "grid-wrap": "wrap"}
@@ -81,3 +84,28 @@ def _uniform_filter1d(
     input: Any, size: Any, axis: Any = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, origin: Any = 0
 ) -> Any:
     return ndimage.correlate1d(input, np.full(size, 1.0 / size), axis, output, mode, cval, origin)
+
+
+def _selects(kernel: Any, output: int, cval: int, offsets: int | None = None) -> None:
+    """A kernel that picks one element of each window is run on the elements' ranks, to see which."""
+
+    def select(*args: Any) -> None:
+        if offsets is not None and args[offsets] is not None:
+            as_it_is(kernel, *args)
+            return
+        values = np.append(args[0], args[cval])
+        order = np.argsort(values, kind="stable")
+        ranks, ranked = np.argsort(order).astype(float), list(args)
+        ranked[0], ranked[cval] = ranks[:-1].reshape(args[0].shape), ranks[-1]
+        ranked[output] = np.zeros(args[output].shape)
+        search(kernel, *ranked)
+        args[output][...] = values[order[ranked[output].astype(int)]]
+
+    register(kernel, Composite(select, writes=True, internal=True))
+
+
+_selects(ndimage._nd_image.rank_filter, 3, 5)
+_selects(ndimage._nd_image.min_or_max_filter1d, 3, 5)
+_selects(ndimage._nd_image.min_or_max_filter, 3, 5, offsets=2)
+if hasattr(ndimage, "_rank_filter_1d"):
+    _selects(ndimage._rank_filter_1d.rank_filter, 3, 5)

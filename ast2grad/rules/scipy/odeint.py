@@ -1,4 +1,4 @@
-"""`odeint`. LSODA gives the values, and a Runge-Kutta method that is followed gives the derivatives."""
+"""`odeint`, and `solve_ivp` with LSODA. It gives the values, and a Runge-Kutta method gives the derivatives."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import integrate
 
 from ...marks import stop_gradient
-from ..registry import composite, unsupported
+from ..registry import Composite, composite, register, unsupported, without_record
 from ..samples import at, positive, real
 from .implicit import flat, moving_like, on_constants, search, settled, slope_of
 
@@ -124,3 +124,32 @@ def _odeint(
     for name in ("hu", "tcur", "tolsf", "tsw") if full_output else ():
         report[name] = report[name] + np.sum(flat(values, 0))
     return (values, report) if full_output else values
+
+
+_followed = without_record(integrate.solve_ivp)
+
+
+def _solve_ivp(
+    fun: Any, t_span: Any, y0: Any, method: Any = "RK45", t_eval: Any = None, *rest: Any, **options: Any
+) -> Any:
+    result = _followed(fun, t_span, y0, method, t_eval, *rest, **options)
+    if method not in ("LSODA", integrate.LSODA) or not result.success or rest:
+        return result
+    options = {name: item for name, item in options.items() if name not in ("lband", "uband", "min_step", "jac")}
+    model = _followed(fun, t_span, y0, "Radau" if result.njev else "DOP853", **options | {"dense_output": True})
+    if not model.success or [len(t) for t in model.t_events or ()] != [len(t) for t in result.t_events or ()]:
+        return result
+    times = stop_gradient(result.t)
+    if t_eval is None:
+        times[[0, -1]] = moving_like(times[[0, -1]], model.t[[0, -1]])
+    result.t = times if t_eval is None else np.asarray(t_eval)[: len(times)]
+    if len(times):
+        result.y = moving_like(stop_gradient(result.y), model.sol(result.t))
+    if dense := result.sol:
+        result.sol = lambda t: moving_like(search(dense, t), model.sol(t))
+    for name in ("t_events", "y_events") if result.t_events else ():
+        result[name] = [moving_like(stop_gradient(x), y) for x, y in zip(result[name], model[name])]
+    return result
+
+
+register(integrate.solve_ivp, Composite(_solve_ivp, internal=True))

@@ -8,14 +8,13 @@ from scipy import optimize
 from ...marks import stop_gradient
 from ..registry import Composite, composite, register
 from ..samples import at, positive
-from .implicit import as_root, as_tuple, flat, on_constants, search
+from . import minima  # noqa: F401
+from .implicit import as_root, as_tuple, estimate, on_constants, search
 
 
 def _mark_estimates(report: Any, root: Any) -> None:
-    """A solver's own estimates of the Jacobian move with the root, in a way that is not known."""
     for name in report.keys() & {"fjac", "r", "qtf", "cov_x"}:
-        if report[name] is not None:
-            report[name] = report[name] + np.sum(flat(root, 0))
+        report[name] = estimate(report[name], root)
 
 
 def _cubic(x: Any, p: Any, q: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Direct solves and eigenpairs from `scipy.sparse.linalg`. A solve's backward pass uses the same factors."""
+"""Solves and eigenpairs from `scipy.sparse.linalg`. A solve's backward pass uses the same factors."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from scipy.sparse import linalg
 from ...marks import stop_gradient
 from ...runtime import times
 from ..matrices import conjugated
-from ..registry import Composite, Parameters, Primitive, constant, register
-from .implicit import search, settled
+from ..registry import Composite, Parameters, Primitive, constant, register, without_record
+from .implicit import moving_like, search, settled
 from .solves import as_it_is
 
 
@@ -111,3 +111,31 @@ def _eigsh(A: Any, k: Any = 6, M: Any = None, *args: Any, return_eigenvectors: A
 
 
 register(linalg.eigsh, Composite(_eigsh, internal=True))
+
+
+def _iterative(solver: Any) -> None:
+    """The iterations stop when the solution is good, however poor its derivatives. So these come from factors."""
+    iterate = without_record(solver)
+
+    def solve(A: Any, b: Any, *args: Any, **options: Any) -> Any:
+        is_matrix = sparse.issparse(A) or isinstance(A, np.ndarray)
+        if is_matrix and options.get("callback") is None and not options.get("shift"):
+            found, status = search(solver, A, stop_gradient(b), *args, **options)
+            if status == 0 and (direct := _if_regular(A, np.ravel(b))) is not None:
+                return moving_like(found, direct), status
+        return iterate(A, b, *args, **options)
+
+    register(solver, Composite(solve, internal=True))
+
+
+def _if_regular(a: Any, b: Any) -> Any:
+    try:
+        factors = _Factors(a.astype(np.result_type(a.dtype, b, np.float32)))
+    except RuntimeError:
+        return None
+    pivots = np.abs(factors._factors.U.diagonal())
+    return factors.solve(b) if np.min(pivots) > 1e-11 * np.max(pivots) else None
+
+
+for _solver in (linalg.cg, linalg.bicg, linalg.bicgstab, linalg.cgs, linalg.gmres, linalg.lgmres, linalg.minres):
+    _iterative(_solver)

@@ -1,9 +1,9 @@
-"""Pairwise distances and nearest neighbours. The distances between two vectors are Python, and are followed."""
+"""Distances, nearest neighbours and rotations. The distances between two vectors are Python, and are followed."""
 
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree, cKDTree, distance
+from scipy.spatial import KDTree, cKDTree, distance, transform
 
 from ...marks import stop_gradient
 from ...runtime import over, times
@@ -11,6 +11,7 @@ from ..matrices import regular
 from ..registry import Composite, composite, define, register, unsupported, without_record
 from ..samples import at, positive, real
 from .implicit import search
+from .twins import follow_twins
 
 
 def _euclidean(a: Any, b: Any, squared: bool) -> Any:
@@ -149,3 +150,4 @@ unsupported(_plant, reason="of a tree's results, only the distances from query h
 register(cKDTree, Composite(lambda data, *args, **options: _plant(_converted(data), *args, **options), internal=True))
 register(KDTree.__init__, Composite(_initialise_tree, internal=True))
 register(cKDTree.query, Composite(_query, internal=True))
+follow_twins(transform, "_rotation_cy", "_rotation_xp")

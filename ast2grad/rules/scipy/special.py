@@ -10,6 +10,7 @@ from ...runtime import over, over_pole, times, unbroadcast
 from ..reductions import with_axes
 from ..registry import composite, constant, define, elementwise
 from ..samples import at, complex_, positive, real, unit
+from . import harmonics  # noqa: F401
 from .distributions import in_terms, partly
 
 _REAL = [at(real()), at(real(3))]

@@ -13,6 +13,7 @@ from ..decompositions import eig_rule, eigh_rule, svd_rule
 from ..matrices import SQUARES, adjoint, hermitian_from, regular
 from ..registry import composite, constant, define
 from ..samples import at, complex_, real
+from .implicit import flat, moving_like, search
 from .solves import (
     ONE_MATRIX,
     as_it_is,
@@ -56,7 +57,17 @@ def _svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return np.linalg.svdvals(checked(a, check_finite))
 
 
-@composite(linalg.eig, samples=[*ONE_MATRIX, at(regular(3, 3), right=False)], writes=True)
+@composite(
+    linalg.eig,
+    samples=[
+        *ONE_MATRIX,
+        at(regular(3, 3), right=False),
+        at(real(3, 3), left=True),
+        at(real(3, 3), regular(3, 3), right=False),
+        at(regular(2, 2), np.diag([1.0, 0.3]), True),
+    ],
+    writes=True,
+)
 def _eig(
     a: Any,
     b: Any = None,
@@ -67,10 +78,37 @@ def _eig(
     check_finite: Any = True,
     homogeneous_eigvals: Any = False,
 ) -> Any:
-    if b is not None or left or homogeneous_eigvals:
+    if b is None and not left and not homogeneous_eigvals:
+        both = _plain_eig(checked(a, check_finite))
+        return both if right else both[0]
+    if homogeneous_eigvals or np.ndim(a) > 2 or (b is not None and np.linalg.matrix_rank(b) < len(b)):
         return as_it_is(linalg.eig, a, b, left, right, False, False, check_finite, homogeneous_eigvals)
-    both = _plain_eig(checked(a, check_finite))
-    return both if right else both[0]
+    found = search(linalg.eig, a, b, left, right, check_finite=check_finite)
+    values, vectors = _plain_eig(np.asarray(a) if b is None else np.linalg.solve(b, a))
+    order = _matching(found[0] if left or right else found, values)
+    if not left and not right:
+        return moving_like(found, values[order])
+    sides = [adjoint(np.linalg.inv(vectors if b is None else b @ vectors))] if left else []
+    sides += [vectors] if right else []
+    return moving_like(found[0], values[order]), *[_scaled_like(x, y[:, order]) for x, y in zip(found[1:], sides)]
+
+
+def _matching(wanted: Any, values: Any) -> Any:
+    gaps, order = np.abs(wanted[:, None] - values), np.zeros(len(values), int)
+    for k, row in enumerate(gaps):
+        order[k] = np.argmin(row)
+        gaps[:, order[k]] = np.inf
+    return order
+
+
+def _scaled_like(found: Any, vectors: Any) -> Any:
+    """Unit columns that keep an entry real where LAPACK made one so. Any other choice of phase has no derivative."""
+    pivots = np.argmax(np.abs(found) * (found.imag == 0), axis=0), np.arange(len(found))
+    is_fixed = (found[pivots].imag == 0) & (found[pivots] != 0)
+    turned = vectors * np.where(is_fixed, found[pivots] / np.where(is_fixed, vectors[pivots], 1), 1)
+    unit = turned / np.linalg.norm(turned, axis=0)
+    unit = np.where(is_fixed, unit, unit + flat(np.real(unit), 0))
+    return moving_like(found, unit if np.iscomplexobj(found) else np.real(unit))
 
 
 def _signs(vectors: Any, wanted: Any) -> Any:
@@ -78,6 +116,7 @@ def _signs(vectors: Any, wanted: Any) -> Any:
 
 
 constant(_signs)
+constant(_matching, static=False)
 
 
 @composite(
