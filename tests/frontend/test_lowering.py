@@ -133,7 +133,8 @@ def test_a_cross_product_compiles_only_for_vectors_in_space():
     assert is_compiled(twisted, X[:3], X[2:])
     check(twisted, X[:3], X[2:])
     assert not is_compiled(twisted, X[:2], X[3:])
-    check(twisted, X[:2], X[3:])
+    if np.lib.NumpyVersion(np.__version__) < "2.5.0":  # Later ones take no others.
+        check(twisted, X[:2], X[3:])
 
 
 def test_stop_gradient_and_getattr_compile():
