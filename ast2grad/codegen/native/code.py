@@ -12,7 +12,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 # The primitives that may give up or have an effect. A call of one is kept even if nothing uses its value.
-_MATTERS = re.compile(r"\bnk\.(?:checked_\w+|index|finite|nonzero|pop|retract|push_array|broadcast|item|invert)\(")
+_MATTERS = re.compile(
+    r"\bnk\.(?:checked_\w+|index|finite|nonzero|pop|retract|extend|push_array|broadcast|item|invert)\("
+)
 _TOUCHES = re.compile(r"\[|\bnk\.(?:run_loop|matmul|invert)\(")
 _ASSIGNMENT = re.compile(r"(\w+) = (.*)")
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
@@ -40,6 +42,12 @@ def product(*factors: str) -> str:
 def total(*terms: str) -> str:
     kept = [term for term in terms if term != "0"]
     return f"({' + '.join(kept)})" if len(kept) > 1 else kept[0] if kept else "0"
+
+
+def moved(text: str, offset: int) -> str:
+    if (known := constant(text)) is not None:
+        return spelt(known + offset)
+    return f"({text} {'+-'[offset < 0]} {abs(offset)})" if offset else text
 
 
 def packed(items: Sequence[str]) -> str:

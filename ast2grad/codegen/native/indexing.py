@@ -12,7 +12,7 @@ from ...ir import inference
 from ...ir.inference import expanded
 from ...ir.nodes import ADD_AT, ADD_TO, DIM, IF, SUBTRACT_FROM, Op, Value, is_list, is_numeric, ndim, type_of
 from . import lists
-from .code import constant, product, spelt, total
+from .code import constant, moved, product, total
 from .elementwise import mapped, spread
 from .shapes import lengths
 from .signals import Assumption
@@ -52,8 +52,8 @@ def _position(w: Writer, op: Op, operand: Any, length: str) -> str:
         is_certain = all(each.target is not IF for each in around[: around.index(loop.op)])
         first = constant(loop.start)
         if is_certain and w.code.ages.get(length, -1) < loop.age and (first is None or first + offset >= 0):
-            fits = f"{total(loop.stop, spelt(offset))} <= {length}"
-            fits = f"({fits}) & ({total(loop.start, spelt(offset))} >= 0)" if first is None else fits
+            fits = f"{moved(loop.stop, offset)} <= {length}"
+            fits = f"({fits}) & ({moved(loop.start, offset)} >= 0)" if first is None else fits
             if (check := f"nk.assume_in_range(({loop.start} >= {loop.stop}) | ({fits}))") not in loop.before:
                 loop.before.append(check)
             return number.text
@@ -139,7 +139,7 @@ def _selection(w: Writer, op: Op, array: Stored, index: Any) -> _Selection:
         raise Unsupported("this kind of subscript")
     basic = [each for k, part in enumerate(parts) for each in ([slice(None)] * widths[k] if k in widths else [part])]
     view, _ = _view(w, op, array, tuple(basic))
-    axes, places, axis = [], [], 0
+    axes, places, axis = list[int](), list[Array](), 0
     for k, part in enumerate(parts):
         if k in widths:
             axes += range(axis, axis + widths[k])
@@ -209,6 +209,9 @@ def _write(w: Writer, op: Op, owner: Any, index: Any, operand: Any) -> None:
     if is_list(owner):
         return lists.setitem(w, op, owner, index, operand, _SYMBOLS[op.target])
     array, symbol = w.stored(owner), _SYMBOLS[op.target]
+    if not is_numeric(operand):
+        raise Unsupported("a sequence stored in an array")
+    gives_way = array.dtype == SINGLE and type_of(operand).is_python  # As Python's numbers do in promotion.
     w.settle(op, array.group)
 
     def prepared(source: Array, target: Stored | None) -> Array:
@@ -216,7 +219,7 @@ def _write(w: Writer, op: Op, owner: Any, index: Any, operand: Any) -> None:
         own = target and (target.pointer, target.strides, True)
         if any(s.group is array.group and (s.pointer, s.strides, is_aligned) != own for s, is_aligned in source.reads):
             return w.copy(source)
-        if array.dtype == SINGLE and type_of(operand).is_python:  # Python's numbers give way.
+        if gives_way:
             return mapped(SINGLE, source.shape, [source], lambda x: Scalar(x.cast(SINGLE), SINGLE))
         return source
 
@@ -231,5 +234,6 @@ def _write(w: Writer, op: Op, owner: Any, index: Any, operand: Any) -> None:
     elif ndim(operand):
         raise Unsupported("an array stored as an element")
     else:
-        w.store(array, starts, prepared(w.array(operand), None).element(()), symbol)
+        number = w.get(operand)
+        w.store(array, starts, Scalar(number.cast(SINGLE), SINGLE) if gives_way else number, symbol)
     return None

@@ -74,6 +74,7 @@ class Kernel:
         self._usual_layouts = tuple(Layout(ndim(param), known_units(param)) for param in params if ndim(param))
         self.usual = translate(function, self._usual_layouts, self.assumed)
         self._variants: dict[Any, tuple[Translation, Any] | None] = {}
+        self._last_call: tuple[Any, list[tuple[int, int]]] = None, []
         self._arrays = [k for k, param in enumerate(params) if ndim(param)]
         self._lists = {k: Items(param.type) for k, param in enumerate(params) if is_list(param)}
         self._readers = [None if is_list(param) else _reader(param.type) for param in params]
@@ -117,6 +118,11 @@ class Kernel:
         translation, machine_code = self._variant(layouts, assumed)
         frame: Any = (ctypes.c_int64 * translation.words)()
         stacks = {k: self._stack(k, args[k]) for k in self._lists}
+        sizes = [arg.shape if type(arg) is np.ndarray else type(arg) is int and arg for arg in args] if stacks else None
+        last_sizes, last_tops = self._last_call
+        for k, top in last_tops if sizes == last_sizes else ():  # Growing a stack means copying it.
+            if top and not stacks[k].buffer.capacity:
+                stacks[k].buffer.resize(top)
         for k, word in translation.stacks.items():
             frame[word : word + 3] = stacks[k].buffer.address, stacks[k].buffer.capacity, stacks[k].top
         try:
@@ -139,6 +145,7 @@ class Kernel:
             stacks[k].top = frame[translation.stacks[k] + 2]
             if stacks[k] is not args[k]:
                 args[k][len(args[k]) if k in self._appended else 0 :] = stacks[k].tolist()
+        self._last_call = sizes, [(k, stacks[k].top) for k in self._appended]
         Counts.finished += 1
         return results
 

@@ -38,9 +38,25 @@ def _number(w: Writer, op: Op, items: Items, text: str, tag: str) -> Scalar:
     return Scalar(w.code.assign(op.results[0].name, text), items.dtype, tag)
 
 
+def _reserved(w: Writer, op: Op, owner: Any) -> str | None:
+    """Where this pass's number goes, if the loop can take the room for all its passes beforehand."""
+    (name, items), loop = w.get(owner), w.loops[-1] if w.loops else None
+    if not (loop and loop.index and op.block.parent is loop.op and owner.type.is_tape) or items.ndim or items.is_tagged:
+        return None
+    move, room = "extend" if op.target is list.append else "retract", w.code.name(f"{name}_part")
+    size = f"max({loop.stop} - {loop.start}, 0) * {items.size}"
+    loop.before.append(f"{room} = nk.pointer(nk.{move}(frame, {name}, {size}), {memory_name(items.dtype)})")
+    if loop.is_descending == (op.target is list.append):
+        return f"{room}[{loop.stop} - 1 - {loop.index}]"
+    return f"{room}[{loop.index}]" if loop.start == "0" else f"{room}[{loop.index} - {loop.start}]"
+
+
 @translates(list.append)
 def _append(w: Writer, op: Op, owner: Any, operand: Any) -> None:
     name, items = w.get(owner)
+    if place := _reserved(w, op, owner):
+        w.code.line(f"{place} = {_fields(w, owner, operand)[0]}")
+        return
     if not items.ndim:
         fields = _fields(w, owner, operand)
     elif items.is_shared:
@@ -59,6 +75,8 @@ def _append(w: Writer, op: Op, owner: Any, operand: Any) -> None:
 @translates(list.pop)
 def _pop(w: Writer, op: Op, owner: Any) -> Any:
     name, items = w.get(owner)
+    if place := _reserved(w, op, owner):
+        return _number(w, op, items, f"({place} != 0)" if items.dtype.kind == "b" else place, "")
     if not items.ndim:
         text = f"nk.pop(frame, {name}, np.{items.dtype.type.__name__.replace('bool', 'bool_')})"
         return _number(w, op, items, text, text)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.types import ListOf
+from ...ir.types import ListOf, Numeric
 from .values import FLOATING, INT, TAGS, classes, storage
 
 # Python's raw allocator needs no GIL, and tracemalloc sees it.
@@ -24,6 +24,11 @@ class Buffer:
     """Owns a block of memory."""
 
     def __init__(self, address: int = 0, capacity: int = 0) -> None:
+        self.address, self.capacity = address, capacity
+
+    def resize(self, capacity: int) -> None:
+        if not (address := _reallocate(self.address, capacity)):
+            raise MemoryError
         self.address, self.capacity = address, capacity
 
     def __del__(self, free: Any = free) -> None:
@@ -136,12 +141,10 @@ class Stack:
         if data is None:
             self.overflow += items
             return
-        if (size := self.top + len(data)) > buffer.capacity:
-            if not (address := _reallocate(buffer.address, size + self.top)):
-                raise MemoryError
-            buffer.address, buffer.capacity = address, size + self.top
+        if self.top + len(data) > buffer.capacity:
+            buffer.resize(2 * self.top + len(data))
         ctypes.memmove(buffer.address + self.top, data, len(data))
-        self.top = size
+        self.top += len(data)
         if self.items.is_shared:
             self.owners.update({id(item): item for item in items})
 
@@ -159,7 +162,10 @@ class Stack:
         return window(self.buffer, self.buffer.address, np.dtype(np.uint8), (self.top,))
 
 
-def stacking(items: Items) -> Callable[..., Stack]:
+@functools.cache
+def stacking(element: Numeric, shares_items: bool) -> Callable[..., Stack]:
+    items = Items(ListOf(element, is_tape=True, shares_items=shares_items))
+
     def stack(source: Any = ()) -> Stack:
         """A stack of a list's items, or of none."""
         if isinstance(source, Stack):

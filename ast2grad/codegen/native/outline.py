@@ -17,7 +17,7 @@ from ..module import Module
 from .elementwise import CHAINED
 from .kernel import Chain, Kernel, Restartable, numpy_version
 from .loading import IMPORTS
-from .memory import Items, as_list, stacking
+from .memory import as_list, stacking
 from .reductions import REDUCTIONS
 from .translate import check, raises
 from .values import Unsupported, classes
@@ -103,6 +103,8 @@ class _Outliner:
                     raise Unsupported("an array of no axes that is written to")
             elif op.blocks or not isinstance(value.type.element, Numeric):
                 raise Unsupported("a list of unknown items")
+            elif value.type.is_tape and sum(isinstance(use, Op) for use in self.aliases.uses[value]) > 1:
+                raise Unsupported("a tape that is used in several places")
             elif value.type.element.ndim and not value.type.shares_items:
                 self._check_list_of_arrays(op, value)
         if op.target is LIST or op.target is REPEAT:
@@ -204,9 +206,11 @@ class _Outliner:
         body = self.function.body
         for tape in self.tapes:
             if op := made_by(tape, LIST):
-                op.target = stacking(Items(tape.type))
+                op.target = stacking(tape.type.element, tape.type.shares_items)
         twins = {tape: Value(tape.type, tape.name) for tape in body.params if is_list(tape) and tape.type.is_tape}
         body.substitute(dict(twins))
-        makers = [stacking(Items(tape.type)) if tape in self.tapes else as_list for tape in twins]
+        makers = [
+            stacking(tape.type.element, tape.type.shares_items) if tape in self.tapes else as_list for tape in twins
+        ]
         ops = [Op(make, (tape,), results=[twins[tape]], has_effect=True) for make, tape in zip(makers, twins)]
         body.set_ops(ops + body.ops)

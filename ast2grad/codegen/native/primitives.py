@@ -27,6 +27,8 @@ _MOST_LOOPED_TERMS = 256  # Beyond this BLAS is quicker than a loop.
 
 def numba_kernel(signature: str) -> Callable[[Any], Any]:
     def compile_now(function: Any) -> Any:
+        if numba.config.DISABLE_JIT:
+            raise RuntimeError("Numba is switched off")
         is_in_file = not function.__code__.co_filename.startswith("<")
         return numba.njit(signature, nogil=True, cache=is_in_file, **_OPTIONS)(function)
 

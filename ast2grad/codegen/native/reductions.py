@@ -140,9 +140,8 @@ def _place_of_extreme(w: Writer, op: Op, a: Any) -> Scalar:
     place, symbol = w.code.assign("place", "0"), "<=" if "max" in op.target.__name__ else ">="
     with w.over(array.shape, True) as at:
         best = w.code.assign("best", array.element([*at[:-1], place]).text)
-        w.code.line(
-            f"{place} = nk.where(({array.element(at).text} {symbol} {best}) | ({best} != {best}), {place}, {at[-1]})"
-        )
+        stays = f"({array.element(at).text} {symbol} {best}) | ({best} != {best})"
+        w.code.line(f"{place} = nk.where({stays}, {place}, {at[-1]})")
     return Scalar(w.code.assign(op.result.name, place), INT, str(TAGS[np.int64]), SMALL_BITS)
 
 
@@ -180,9 +179,10 @@ def _cross(w: Writer, op: Op, a: Any, b: Any) -> Stored:
     first, second = w.stored(a), w.stored(b)
     w.code.require(f"({first.shape[0]} == 3) & ({second.shape[0]} == 3)")
     result, term = w.allocate(["3"], dtype, op.result), "{} * {}" if op.target is np.cross else "nk.times({}, {})"
-    for i, j, k in ("012", "120", "201"):
-        terms = [term.format(first.element(p).cast(dtype), second.element(q).cast(dtype)) for p, q in (j + k, k + j)]
-        w.store(result, i, Scalar(f"({' - '.join(terms)})", dtype))
+    for i, j, k in map(tuple, ("012", "120", "201")):
+        pairs = [(first.element([p]), second.element([q])) for p, q in ((j, k), (k, j))]
+        terms = [term.format(x.cast(dtype), y.cast(dtype)) for x, y in pairs]
+        w.store(result, [i], Scalar(f"({' - '.join(terms)})", dtype))
     return result
 
 

@@ -13,7 +13,7 @@ from ...errors import NotStatic
 from ...ir.nodes import FOR, IF, RAISE, Block, Function, Op, Value, is_list, ndim
 from ...origin import public_name
 from . import indexing  # noqa: F401  It registers its handlers.
-from .code import constant, is_pure, packed, product
+from .code import constant, is_pure, moved, packed, product
 from .elementwise import CHAINED, as_type
 from .lists import Listed
 from .memory import Items
@@ -84,7 +84,7 @@ def _is_cheap(array: Deferred, users: Sequence[Any]) -> bool:
     text = array.element(["k"] * len(array.shape)).text
     is_fused = all(user.target in CHAINED or user.target in REDUCTIONS or effects.written(user) for user in users)
     is_light = "/" not in text and "nk." not in text and "math." not in text and len(text) < _LONGEST_EXPRESSION * 2
-    is_kept = any(is_list(user.args[0]) for user in users)
+    is_kept = any(is_list(operand) for user in users for operand in user.operands())
     whole_reads = sum(is_aligned for _, is_aligned in array.reads)
     return is_fused and is_light and not is_kept and whole_reads <= 1 and len(array.reads) <= 2
 
@@ -281,18 +281,17 @@ class _Translator(Writer):
         op, code = loop.op, self.code
         index = op.blocks[0].params[0]
         name = code.name(index.name or "i")
-        loop.start, loop.stop = start, stop
-        is_certain = step == "1" and op.blocks[0].yields[-1] is True
+        is_certain = constant(step) in (1, -1) and op.blocks[0].yields[-1] is True
         self.values[index] = Scalar(name, INT, bits=SMALL_BITS + 8, counter=(loop, 0) if is_certain else None)
-        if not constant(step):
+        if constant(step) in (1, -1):
+            low, high = (start, stop) if step == "1" else (moved(stop, 1), moved(start, 1))
+            loop.start, loop.stop, loop.is_descending = low, high, (step == "1") == bool(op.kwargs)
+            loop.index = name if is_certain else ""
+            start, stop, step = (moved(high, -1), moved(low, -1), "-1") if loop.is_descending else (low, high, "1")
+        else:
             code.require(f"{step} != 0")
-        if op.kwargs and step == "1":
-            start, stop, step = f"{stop} - 1", f"{start} - 1", "-1"
-        elif op.kwargs:
-            start, stop, step = (
-                f"{start} + (nk.count({start}, {stop}, {step}) - 1) * {step}",
-                f"{start} - {step}",
-                f"-{step}",
-            )
+            if op.kwargs:
+                last = f"{start} + (nk.count({start}, {stop}, {step}) - 1) * {step}"
+                start, stop, step = last, f"{start} - {step}", f"-{step}"
         bounds = (start, stop, step) if step != "1" else (start, stop) if start != "0" else (stop,)
         return code.block(f"for {name} in range({', '.join(bounds)})")

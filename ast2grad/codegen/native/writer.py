@@ -64,7 +64,7 @@ def viewed(op: Op) -> Value | None:
 
 @dataclass(eq=False)
 class Loop:
-    """A loop being translated. If it counts from `start` to `stop` without fail, checks can go `before` it."""
+    """A loop being translated. If its `index` is sure to cover `range(start, stop)`, work can be done `before` it."""
 
     op: Op
     age: int
@@ -72,6 +72,8 @@ class Loop:
     slots: list[str] = field(default_factory=list)
     start: str = ""
     stop: str = ""
+    index: str = ""
+    is_descending: bool = False
 
 
 class Writer:

@@ -23,7 +23,7 @@ def test_subscripts_in_and_out_of_bounds():
     compare(shifted, normal(6), np.ones(6), 0, 6, raises=IndexError)
     compare(shifted, normal(6), np.ones(6), -7, 0, raises=IndexError)
     compare(shifted, normal(6), np.ones(6), 2**64, 2**64 + 1, raises=IndexError)
-    compare(shifted, make=lambda: (normal(6), np.broadcast_to(1.0, 6), 0, 5), raises=ValueError)
+    compare(shifted, make=lambda: (normal(6), np.frombuffer(bytes(48)), 0, 5), raises=ValueError)
 
 
 def test_a_traceback_ends_at_the_users_line():
