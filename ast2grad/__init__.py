@@ -5,7 +5,16 @@ from types import ModuleType as _ModuleType
 
 from . import rules as _rules  # noqa: F401
 from .compiler.cache import cache_info, clear_cache
-from .errors import Ast2GradError, GradientMismatch, NoRuleError, RuleError, SourceError, UnsupportedError
+from .dynamic.nonfinite import detect_nan
+from .errors import (
+    Ast2GradError,
+    GradientMismatch,
+    NonFiniteGradient,
+    NoRuleError,
+    RuleError,
+    SourceError,
+    UnsupportedError,
+)
 from .marks import gradients, on_grad, stop_gradient
 from .transforms.checking import check_grad
 from .transforms.custom import primitive, rule
@@ -21,12 +30,14 @@ __all__ = [
     "Ast2GradError",
     "GradientMismatch",
     "NoRuleError",
+    "NonFiniteGradient",
     "RuleError",
     "SourceError",
     "UnsupportedError",
     "cache_info",
     "check_grad",
     "clear_cache",
+    "detect_nan",
     "differentiable",
     "explain",
     "grad",
@@ -48,6 +59,6 @@ __all__ = [
 
 def __getattr__(name: str) -> _ModuleType:
     """Subpackages that most programs do without are imported on first use."""
-    if name in ("nn", "optim"):
+    if name in ("nn", "optim", "parallel"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

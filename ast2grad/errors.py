@@ -79,6 +79,10 @@ class GradientMismatch(Ast2GradError, AssertionError):
     """`check_grad` found a gradient that disagrees with finite differences."""
 
 
+class NonFiniteGradient(Ast2GradError, FloatingPointError):
+    """Under `detect_nan`, the backward pass made a NaN or an infinity."""
+
+
 class NotStatic(Exception):
     """Internal: a function cannot be compiled ahead of its run, so its operations are dispatched as they happen."""
 

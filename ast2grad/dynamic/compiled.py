@@ -22,6 +22,7 @@ from ..subscripts import overlaps_itself
 from .cotangents import finished, zeros_for
 from .frames import is_inside_try
 from .memory import Slot, Window, root_of
+from .nonfinite import is_detecting
 
 if TYPE_CHECKING:
     from .level import Arguments, Level
@@ -71,7 +72,7 @@ class _Call:
 def _found(level: Level, function: Any, call: Arguments) -> _Call | None:
     # An enclosing level, or a tape that follows its own sweeps, must see each operation.
     is_rule = type(function) is types.FunctionType and is_fixed(function) and "ast2grad.nn" not in function.__module__
-    if level.outer is not None or level.derive is not level.below or is_rule:
+    if level.outer is not None or level.derive is not level.below or is_rule or is_detecting():
         return None
     found = program_for(function, *call)
     if found is None or found[0].refusal or not found[0].has_separate_memory(found[1]):

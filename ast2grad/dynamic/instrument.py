@@ -16,21 +16,25 @@ import gast
 from ..codetable import CodeTable
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..frontend.source import nested_code, room_to_recurse, syntax_tree
+from .passes import count_passes, counting
 from .watched import watched_names
 
 RUN = "_run_"
 _NEED_THE_FRAME = ("super", "locals", "globals", "vars", "dir")
 
 _codes: CodeTable[types.CodeType] = CodeTable()
+_counting_codes: CodeTable[types.CodeType] = CodeTable()
 
 
 def instrumented(function: types.FunctionType, run: types.CellType) -> types.FunctionType:
     """The rewritten function. It shares the original's globals, cells and defaults."""
     original = function.__code__
-    code = _codes.get(original)
+    codes = _counting_codes if counting.get() else _codes
+    code = codes.get(original)
     if code is None:
         with room_to_recurse():
-            code = _codes[original] = _compile(rewritten(function), original)
+            definition = rewritten(function)
+            code = codes[original] = _compile(count_passes(definition) if counting.get() else definition, original)
     cells = dict(zip(original.co_freevars, function.__closure__ or ()))
     closure = tuple(run if name == RUN else cells[name] for name in code.co_freevars)
     result = types.FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,13 @@ from .cotangents import zeros_for
 from .custom import Hooked, RuledCall, hook_rule
 from .level import Arguments, Level
 from .memory import Buffer, Cell, Slot, Window, foreign_owner, root_of, scatter_add
+from .nonfinite import SitedSteps, is_detecting, undo_with_checks
 
 
 class Step:
     """`reverse(tape, saved, *rest)` undoes one operation. Only `saved` may hold the user's arrays."""
 
-    __slots__ = ("rest", "reverse", "saved")
+    __slots__ = ("rest", "reverse", "saved", "site")
 
     def __init__(self, reverse: Callable[..., None], saved: Any, rest: tuple[Any, ...]) -> None:
         self.reverse, self.saved, self.rest = reverse, saved, rest
@@ -38,7 +39,7 @@ class Tape(Level):
     def __init__(self, run: Any, backend: str = "numpy", checkpoint: bool = False) -> None:
         super().__init__(run, backend)
         self.checkpoint = checkpoint
-        self.steps: list[Step] = []
+        self.steps: list[Step] = SitedSteps() if is_detecting() else []
         self._borrowers: dict[int, list[Step]] = {}
         self._refusals: list[Ast2GradError] = []
         self.has_custom_steps = False
@@ -74,7 +75,7 @@ class Tape(Level):
         for step in dict.fromkeys(self._borrowers.pop(root, ())):
             step.saved = nests.map_leaves(owned, step.saved)
 
-    def sweep(self, seeds: Iterable[tuple[Any, Any]], wanted: Iterable[Slot], start: int = 0) -> list[Any]:
+    def sweep(self, seeds: Iterable[tuple[Any, Any]], wanted: Sequence[Slot], start: int = 0) -> list[Any]:
         """The cotangent of each wanted slot, or None, given pairs of a value and its cotangent."""
         call = self.derive
         try:
@@ -82,8 +83,11 @@ class Tape(Level):
                 for value, d in seeds:
                     if slot := self.slot(value):
                         slot.add(call, self.fit(d, value) if trees.is_number(value) else d)
-                for step in reversed(self.steps[start:]):
-                    step.reverse(self, step.saved, *step.rest)
+                if is_detecting():
+                    undo_with_checks(self, self.steps, start, wanted)
+                else:
+                    for step in reversed(self.steps[start:]):
+                        step.reverse(self, step.saved, *step.rest)
             if self._refusals:
                 raise combined(self._refusals[::-1])
             return [slot.read(call) for slot in wanted]

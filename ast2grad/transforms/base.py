@@ -6,11 +6,14 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from ..compiler.nesting import Nestable
 from ..errors import Ast2GradError, Position
 from .options import Options
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Transformed(Nestable):

@@ -15,6 +15,7 @@ from ..compiler.derivatives import Pair
 from ..compiler.nesting import Request
 from ..compiler.program import Counts, Program
 from ..dynamic.cotangents import zeros_for
+from ..dynamic.nonfinite import is_detecting
 from ..dynamic.variables import is_variable
 from ..errors import NotStatic
 from ..ir import types
@@ -53,7 +54,8 @@ class CompiledGradient:
 
     def fits(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
         """The inputs for another call, if this serves for that too."""
-        inputs = self.program.guard(function, args, kwargs) if self.epoch == current_epoch() else None
+        is_current = self.epoch == current_epoch() and not is_detecting()
+        inputs = self.program.guard(function, args, kwargs) if is_current else None
         if inputs is None or (self.program.written and not self.program.has_separate_memory(inputs)):
             return None
         Counts.hits += 1

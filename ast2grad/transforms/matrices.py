@@ -12,6 +12,7 @@ from .. import trees
 from ..compiler.cache import program_for
 from ..dynamic import cotangents
 from ..dynamic.interpreter import Interpreter, ambient
+from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError, UnsupportedError
 from ..interception import intercepted
 from ..runtime import adjoint_dtype
@@ -137,7 +138,7 @@ class HessianProduct(Transformed):
         gradient = Gradient(self.function, 0, self.options, with_value=False)
         function = functools.partial(gradient, **kwargs) if kwargs else gradient
         # The Hessian is symmetric, so either direction will do. Forward is quicker, but only reverse passes hooks.
-        if (found := program_for(gradient, (x, *rest), kwargs)) and not found[0].refusal:
+        if not is_detecting() and (found := program_for(gradient, (x, *rest), kwargs)) and not found[0].refusal:
             return jvp(function, (x, *rest), (v, *[None] * len(rest)), **vars(self.options))[1]
         return vjp(function, x, *rest, argnums=0, **vars(self.options))[1](v)[0]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from .. import trees
 from ..compiler.nesting import Derived, Request
 from ..dynamic import cotangents
 from ..dynamic.interpreter import ambient
+from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError, NotStatic
 from ..frontend import intrinsics
 from ..interception import intercepted
-from .base import Transformed, definition_of
+from .base import P, R, Transformed, definition_of
 from .compiled import CompiledGradient, compiled_gradient
 from .named import Params
 from .options import Argnums, Options, arranged, positional
@@ -55,7 +56,7 @@ class Gradient(Transformed):
     def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         count = len(args)
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
-        if self.request or (self.params is not None and self.options.mode == "source"):
+        if (self.request or (self.params is not None and self.options.mode == "source")) and not is_detecting():
             run = ambient()
             if run is None or run.level is None:
                 found = compiled_gradient(
@@ -96,6 +97,26 @@ def require_scalar(function: Callable[..., Any], value: Any) -> None:
         )
 
 
+@overload
+def grad(
+    f: Callable[P, Any],
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    sum_outputs: bool = False,
+    params: Params = None,
+    **options: Any,
+) -> Callable[P, Any]: ...
+@overload
+def grad(
+    f: None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    sum_outputs: bool = False,
+    params: Params = None,
+    **options: Any,
+) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
 def grad(
     f: Callable[..., Any] | None = None,
     argnums: Argnums = 0,
@@ -112,6 +133,26 @@ def grad(
     return Gradient(f, argnums, Options.of(f, options), with_value=False, **settings)
 
 
+@overload
+def value_and_grad(
+    f: Callable[P, R],
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    sum_outputs: bool = False,
+    params: Params = None,
+    **options: Any,
+) -> Callable[P, tuple[R, Any]]: ...
+@overload
+def value_and_grad(
+    f: None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    sum_outputs: bool = False,
+    params: Params = None,
+    **options: Any,
+) -> Callable[[Callable[P, R]], Callable[P, tuple[R, Any]]]: ...
 def value_and_grad(
     f: Callable[..., Any] | None = None,
     argnums: Argnums = 0,
