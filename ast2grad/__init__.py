@@ -15,6 +15,7 @@ from .errors import (
     SourceError,
     UnsupportedError,
 )
+from .flattening import flatten
 from .marks import gradients, on_grad, stop_gradient
 from .transforms.checking import check_grad
 from .transforms.custom import primitive, rule
@@ -40,6 +41,7 @@ __all__ = [
     "detect_nan",
     "differentiable",
     "explain",
+    "flatten",
     "grad",
     "gradients",
     "hessian",

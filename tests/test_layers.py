@@ -9,8 +9,9 @@ import ast2grad
 PACKAGE = Path(ast2grad.__file__).parent
 # A module may import from its own layer and those before it. The modules at the top of the package come first.
 LAYERS = (
-    "runtime rules ir frontend analysis optimize autodiff codegen compiler dynamic eager transforms nn optim".split()
-)
+    "runtime rules ir frontend analysis optimize autodiff codegen display compiler "
+    "dynamic eager transforms nn optim exporting cli"
+).split()
 
 
 def rank(module):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ class Tape(Level):
         for step in dict.fromkeys(self._borrowers.pop(root, ())):
             step.saved = nests.map_leaves(owned, step.saved)
 
-    def sweep(self, seeds: Iterable[tuple[Any, Any]], wanted: Sequence[Slot], start: int = 0) -> list[Any]:
+    def sweep(self, seeds: Iterable[tuple[Any, Any]], wanted: Collection[Slot], start: int = 0) -> list[Any]:
         """The cotangent of each wanted slot, or None, given pairs of a value and its cotangent."""
         call = self.derive
         try:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..atomic import write_whole
 from .errors import StateError
 
 FORMAT_VERSION = 1
@@ -55,19 +55,9 @@ def _safetensors() -> Any:
 
 
 def write(path: FilePath, arrays: Mapping[str, np.ndarray]) -> None:
-    """The file appears complete or not at all, and an older one lasts until then."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     data = _safetensors().numpy.save(contiguous, {_VERSION_KEY: str(FORMAT_VERSION)})
-    target = Path(path).resolve()
-    partial = target.with_name(f".{target.name}.{os.urandom(6).hex()}.partial")
-    try:
-        with open(partial, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, data)
 
 
 def read(path: FilePath) -> Arrays:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
+import pickle
+import pkgutil
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
+from .. import trees
 from ..compiler.nesting import Nestable
 from ..errors import Ast2GradError, Position
 from .options import Options
@@ -15,17 +19,27 @@ from .options import Options
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_USUAL = {"argnums": 0, "has_aux": False, "sum_outputs": False, "stack": False}
+
 
 class Transformed(Nestable):
-    """Takes the signature and doc of `function`, and binds like a method."""
+    """Takes the signature and doc of `function`, and binds, copies and pickles as a function does.
+
+    Attributes whose names start with a single underscore are caches, and need a default in the class.
+    """
+
+    __name__: str
+    __qualname__: str
+    __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any], options: Options, suffix: str = "") -> None:
         if not callable(function):
             raise Ast2GradError(f"a transform needs a callable, not a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self.function, self.options = function, options
+        self.function, self.options, self.transform = function, options, suffix or "differentiable"
         name = getattr(function, "__name__", type(function).__name__)
         self.__name__ = f"{name.strip('<>')}_{suffix}" if suffix else name
+        self.__qualname__ = getattr(function, "__qualname__", name)  # Where a decorator puts it.
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
@@ -37,11 +51,105 @@ class Transformed(Nestable):
         vars(bound).update(vars(self))
         bind = getattr(self.function, "__get__", None)
         bound.function = bind(instance, owner) if bind else types.MethodType(self.function, instance)
-        bound.__wrapped__ = bound.function  # type: ignore[attr-defined]
+        bound.__wrapped__ = bound.function
         return bound
 
     def __repr__(self) -> str:
-        return f"<ast2grad function {self.__name__}>"
+        return f"<ast2grad.{self._spelt()}>"
+
+    def _spelt(self) -> str:
+        """The call that made this."""
+        function, settings = self.function, {**vars(getattr(self, "wanted", self)), **vars(self), **vars(self.options)}
+        parts = [function._spelt() if isinstance(function, Transformed) else self.__qualname__]
+        usual = {**_USUAL, **vars(Options())}
+        parts += [f"{key}={settings[key]!r}" for key in usual if settings.get(key, usual[key]) != usual[key]]
+        parts += ["params=..."] * (settings.get("params") is not None)
+        return f"{self.transform}({', '.join(parts)})"
+
+    def __copy__(self) -> Transformed:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Transformed:
+        if all(isinstance(layer, (Transformed, types.FunctionType)) for layer in layers(self)):
+            return self
+        twin = memo[id(self)] = object.__new__(type(self))
+        self._require_portable_params()
+        twin.__setstate__(copy.deepcopy(self._state(), memo))
+        return twin
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if _named(self) is self:
+            return self.__qualname__
+        self._require_portable_params()
+        return object.__new__, (type(self),), {**self._state(), "function": _portable(self.function)}
+
+    def _state(self) -> dict[str, Any]:
+        kept = ("__name__", "__qualname__", "__module__", "__doc__", "__signature__")
+        return {key: value for key, value in vars(self).items() if key[0] != "_" or key in kept}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, __wrapped__=state["function"])
+
+    def _require_portable_params(self) -> None:
+        """Parameters are found by identity, so a copy of one that the function does not carry would get zeros."""
+        if params := getattr(self, "params", None):
+            held = [
+                (getattr(layer, "__self__", layer), getattr(layer, "args", ()), getattr(layer, "keywords", ()))
+                for layer in layers(self)
+                if not isinstance(layer, Transformed)
+            ]
+            if not set(map(id, params.values())) <= {id(leaf) for _, leaf in trees.walk(held)}:
+                raise pickle.PicklingError(
+                    f"{self!r} cannot be copied, because its function does not carry the arrays in params=. "
+                    "Differentiate a method or a partial that holds them, or pass them as an argument."
+                )
+
+
+def layers(function: Any) -> Iterator[Any]:
+    """`function`, and each callable that it wraps: by a transform, as a method or partial, or as `__call__`."""
+    while True:
+        yield function
+        if isinstance(function, Transformed):
+            function = function.function
+        elif isinstance(function, (types.MethodType, functools.partial)):
+            function = function.func if isinstance(function, functools.partial) else function.__func__
+        elif isinstance(method := type(function).__call__, (types.FunctionType, Transformed)):
+            function = types.MethodType(method, function)
+        else:
+            return
+
+
+def _named(function: Any) -> Any:
+    """What the name of `function` refers to now."""
+    try:
+        return pkgutil.resolve_name(f"{function.__module__}:{function.__qualname__}")
+    except (AttributeError, ImportError, ValueError):
+        return None
+
+
+class _Call:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self.reduced = function, args
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.reduced
+
+
+def _portable(function: Any) -> Any:
+    """A decorator has taken the name by which pickle would find `function`, so it is found inside the decorated."""
+    plain = function.__func__ if isinstance(function, types.MethodType) else function
+    reference = named = _named(plain)
+    while isinstance(named, Transformed) and named is not plain:
+        reference, named = _Call(getattr, reference, "function"), named.function
+    if named is not plain or not isinstance(reference, _Call):
+        return function
+    return reference if plain is function else _Call(_bound, reference, function.__self__)
+
+
+def _bound(function: Any, instance: Any) -> types.MethodType:
+    return types.MethodType(function, instance)
 
 
 def definition_of(function: Callable[..., Any]) -> Position | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Concatenate, Generic, ParamSpec, Self, overload
 
 from ..codegen.module import with_users_lines
 from ..compiler.cache import program_for
@@ -16,32 +16,45 @@ from ..dynamic.watched import uses_gradients
 from ..errors import NotStatic
 from ..interception import intercepted
 from ..origin import is_library
-from .base import Transformed
+from .base import P, R, Transformed
 from .options import Argnums, Options
 from .reverse import Gradient
 
+Rest = ParamSpec("Rest")
 
-class Differentiable(Transformed):
+
+class Differentiable(Transformed, Generic[P, R]):
     """A function with its `grad` and `value_and_grad`."""
 
     is_differentiable = True
+    grad: Callable[P, Any]
+    value_and_grad: Callable[P, tuple[R, Any]]
 
-    def __init__(self, function: Callable[..., Any], argnums: Argnums, options: Options) -> None:
+    def __init__(self, function: Callable[P, R], argnums: Argnums, options: Options) -> None:
         super().__init__(function, options)
-        self.request = Request()
+        self.request, self.argnums = Request(), argnums
         self.grad = Gradient(function, argnums, options, with_value=False)
         self.value_and_grad = Gradient(function, argnums, options, with_value=True)
-        self._needs_recording: dict[tuple[type, ...], bool] = {}
+        self.needs_recording: dict[tuple[type, ...], bool] = {}
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Differentiable[Concatenate[Any, Rest], R], instance: object, owner: type | None = None
+    ) -> Differentiable[Rest, R]: ...
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         bound = super().__get__(instance, owner)
         if bound is not self:
-            bound.grad = self.grad.__get__(instance, owner)
-            bound.value_and_grad = self.value_and_grad.__get__(instance, owner)
+            bound.grad = bound.grad.__get__(instance, owner)
+            bound.value_and_grad = bound.value_and_grad.__get__(instance, owner)
         return bound
 
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "needs_recording": {}}
+
     @intercepted
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         run = ambient()
         if run is not None and run.level is not None:
             return run.call(self.function, *args, **kwargs)
@@ -55,10 +68,10 @@ class Differentiable(Transformed):
 
     def _calls_gradients(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         key = tuple(map(type, (*args, *kwargs.values())))
-        if key not in self._needs_recording:
+        if key not in self.needs_recording:
             functions = (x for x in reachable(self.function, args, kwargs) if type(x) is types.FunctionType)
-            self._needs_recording[key] = any(not is_library(each) and uses_gradients(each) for each in functions)
-        return self._needs_recording[key]
+            self.needs_recording[key] = any(not is_library(each) and uses_gradients(each) for each in functions)
+        return self.needs_recording[key]
 
     def _natively(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         found, backend = program_for(self.function, args, kwargs), self.options.backend
@@ -74,6 +87,12 @@ class Differentiable(Transformed):
         return self.function(*args, **kwargs)
 
 
+@overload
+def differentiable(f: Callable[P, R], argnums: Argnums = 0, **options: Any) -> Differentiable[P, R]: ...
+@overload
+def differentiable(
+    f: None = None, argnums: Argnums = 0, **options: Any
+) -> Callable[[Callable[P, R]], Differentiable[P, R]]: ...
 def differentiable(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:
     """`f`, with its name, doc and signature, and with `.grad` and `.value_and_grad` in the arguments `argnums`."""
     if f is None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import inspect
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -16,7 +19,7 @@ from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError, UnsupportedError
 from ..interception import intercepted
 from ..runtime import adjoint_dtype
-from .base import Transformed, definition_of
+from .base import P, Transformed, definition_of
 from .forward import jvp
 from .options import Argnums, Options, positional
 from .recorded import Recorded
@@ -30,9 +33,11 @@ Blocks = list[list[Any]]  # For each number or array of the output, one block fo
 class Jacobian(Transformed):
     """For each leaf of the output, a gradient whose leaves have the shape `out.shape + x.shape`."""
 
-    def __init__(self, function: Callable[..., Any], argnums: Argnums, options: Options, suffix: str) -> None:
+    def __init__(
+        self, function: Callable[..., Any], argnums: Argnums, options: Options, suffix: str, stack: bool = False
+    ) -> None:
         super().__init__(function, options, suffix)
-        self.argnums = argnums
+        self.argnums, self.stack = argnums, stack
 
     def differentiated(self) -> Callable[..., Any]:
         return self.function
@@ -48,6 +53,8 @@ class Jacobian(Transformed):
             def block_row(_: trees.Path, leaf: Any) -> Any:
                 if not trees.is_number(leaf):
                     return None
+                if self.stack:
+                    return _side_by_side(next(blocks), leaf)
                 by_argument = recorded.by_argument(next(blocks))
                 return by_argument[0] if isinstance(self.argnums, int) else by_argument
 
@@ -96,6 +103,12 @@ def _block(slices: list[Any], axis: int, output: Any, variable: Any) -> Any:
     return _call(np.asarray, _call(np.reshape, _call(np.stack, slices, axis), shape), dtype)
 
 
+def _side_by_side(blocks: list[Any], output: Any) -> Any:
+    shape = np.shape(output)
+    flat = [_call(np.reshape, block, (*shape, math.prod(np.shape(block)[len(shape) :]))) for block in blocks]
+    return _call(np.concatenate, flat, -1) if flat else np.zeros((*shape, 0))
+
+
 def _by_rows(recorded: Recorded, output: Any) -> list[Any]:
     def blocks(one: complex) -> list[Any]:
         rows = [recorded.pull_variables([(output, unit)]) for unit in _units(output, one)]
@@ -127,10 +140,23 @@ def _by_columns(recorded: Recorded, outputs: list[Any]) -> Blocks:
 class HessianProduct(Transformed):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         super().__init__(function, options, "hvp")
-        del self.__wrapped__  # type: ignore[attr-defined]  # It does not have the function's signature.
+        self._sign()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        bound = super().__get__(instance, owner)
+        bound._sign()
+        return bound
+
+    def _sign(self) -> None:
+        """The function's signature, with `v` after its first parameter."""
+        self.__signature__ = inspect.signature(self.__call__)
+        with contextlib.suppress(TypeError, ValueError):
+            first, *others = inspect.signature(self.function).parameters.values()
+            x = first.replace(kind=first.POSITIONAL_ONLY, default=first.empty)
+            self.__signature__ = inspect.Signature([x, x.replace(name="v"), *others])
 
     @intercepted
-    def __call__(self, /, x: Any, v: Any, *rest: Any, **kwargs: Any) -> Any:
+    def __call__(self, x: Any, v: Any, /, *rest: Any, **kwargs: Any) -> Any:
         if v is None:
             raise Ast2GradError("hvp needs a vector v of the same shape as x, not None")
         cotangents.paired(x, v, "v")
@@ -143,13 +169,26 @@ class HessianProduct(Transformed):
         return vjp(function, x, *rest, argnums=0, **vars(self.options))[1](v)[0]
 
 
-def jacobian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:
-    """A function that gives the Jacobian of `f`, of shape `out.shape + x.shape`."""
+@overload
+def jacobian(f: Callable[P, Any], argnums: Argnums = 0, *, stack: bool = False, **options: Any) -> Callable[P, Any]: ...
+@overload
+def jacobian(
+    f: None = None, argnums: Argnums = 0, *, stack: bool = False, **options: Any
+) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
+def jacobian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, *, stack: bool = False, **options: Any) -> Any:
+    """A function that gives the Jacobian of `f`, of shape `out.shape + x.shape`.
+
+    With `stack`, the entries of all the chosen arguments share one last axis, as SciPy's `curve_fit` wants.
+    """
     if f is None:
-        return functools.partial(jacobian, argnums=argnums, **options)
-    return Jacobian(f, argnums, Options.of(f, options), "jacobian")
+        return functools.partial(jacobian, argnums=argnums, stack=stack, **options)
+    return Jacobian(f, argnums, Options.of(f, options), "jacobian", stack)
 
 
+@overload
+def hessian(f: Callable[P, Any], argnums: Argnums = 0, **options: Any) -> Callable[P, Any]: ...
+@overload
+def hessian(f: None = None, argnums: Argnums = 0, **options: Any) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
 def hessian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:
     """A function that gives the Hessian of the scalar function `f`, of shape `x.shape + x.shape`."""
     if f is None:
@@ -157,6 +196,10 @@ def hessian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options
     return Hessian(f, argnums, Options.of(f, options), "hessian")
 
 
+@overload
+def hvp(f: Callable[..., Any], **options: Any) -> Callable[..., Any]: ...
+@overload
+def hvp(f: None = None, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
 def hvp(f: Callable[..., Any] | None = None, **options: Any) -> Any:
     """A function `(x, v, *rest)` that gives the Hessian of `f` in its first argument, times `v`."""
     if f is None:
