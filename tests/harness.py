@@ -69,7 +69,8 @@ def random_like(tree, rng):
 
 
 def moved(args, argnums, direction, step):
-    args, steps = list(copy.deepcopy(args)), iter(floats(direction))
+    """The arguments a step further on. Their arrays move in place."""
+    args, steps = list(args), iter(floats(direction))
 
     def move(leaf):
         if not trees.is_floating(leaf):
@@ -88,7 +89,7 @@ def moved(args, argnums, direction, step):
 
 
 def slope(function, args, argnums, direction):
-    a, b, c, d = (flat(function(*moved(args, argnums, direction, k * STEP))) for k in (-2, -1, 1, 2))
+    a, b, c, d = (flat(function(*moved(copy.deepcopy(args), argnums, direction, k * STEP))) for k in (-2, -1, 1, 2))
     return (a - d + 8 * (c - b)) / (12 * STEP)
 
 

@@ -7,6 +7,7 @@ in a list. A class that is never written needs no care at all. Imprecision here 
 
 from __future__ import annotations
 
+import bisect
 import operator
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,23 +26,26 @@ class Aliases:
         self.end: dict[Op | Block, int] = {}
         self.uses: dict[Value, list[Op | Block]] = defaultdict(list)  # A block uses what it yields.
         self._parents: dict[Value, Value] = {}
+        self._escapes: dict[Value, bool] = {}
         self._number(body, 0)
-        ops = list(self.start)
-        self._values = [v for block in body.all_blocks() for v in block.params if is_mutable(v)]
-        self._values += [result for op in ops for result in op.results if is_mutable(result)]
+        nesting = [op for op in self.start if op.blocks]
+        blocks = [body, *(block for op in nesting for block in op.blocks)]
+        self._values = [v for block in blocks for v in block.params if is_mutable(v)]
+        self._values += [result for op in self.start for result in op.results if is_mutable(result)]
+        writes = [op for op in self.start if op.target in effects.WRITES]
         sharing: dict[Any, Value] = {}
         for value in self._values:
             if base := effects.base_of(value) or (value.shares and sharing.setdefault(value.shares, value)):
                 self._unite(value, base)
-        merges = [(op, own, sources) for op in ops for own, sources in op.merges() if is_mutable(own[0])]
+        merges = [(op, own, sources) for op in nesting for own, sources in op.merges() if is_mutable(own[0])]
         self.merged: set[Value] = set()
-        self._summarise(ops)
+        self._summarise(writes)
         while joining := [merge for merge in merges if merge[1][0] not in self.merged and self._must_join(*merge)]:
             for _, own, sources in joining:
                 self.merged.update(own)
                 for value in own + values_in(sources):
                     self._unite(value, own[0])
-            self._summarise(ops)
+            self._summarise(writes)
 
     def _number(self, block: Block, time: int) -> int:
         for op in block.ops:
@@ -68,15 +72,15 @@ class Aliases:
         if (first := self.class_of(a)) is not (second := self.class_of(b)):
             self._parents[first] = second
 
-    def _summarise(self, ops: list[Op]) -> None:
+    def _summarise(self, writes: list[Op]) -> None:
         self.writes: dict[Value, list[Op]] = defaultdict(list)
         self.members: dict[Value, list[Value]] = defaultdict(list)
         self._loops: dict[Value, set[Op]] = {}
+        self._merged_classes = set(map(self.class_of, self.merged))
         for value in self._values:
             self.members[self.class_of(value)].append(value)
-        for op in ops:
-            if target := effects.written(op):
-                self.writes[self.class_of(target)].append(op)
+        for op in writes:
+            self.writes[self.class_of(op.args[0])].append(op)
 
     def _must_join(self, op: Op, own: list[Value], sources: list[Any]) -> bool:
         places: list[Op | Block] = [op, *op.blocks] if op.is_loop else [*op.blocks]
@@ -88,7 +92,7 @@ class Aliases:
 
     def is_merged(self, value: Value) -> bool:
         """Whether which buffer a value of this class shows can depend on the path taken."""
-        return self.is_written(value) and not self.merged.isdisjoint(self.members[self.class_of(value)])
+        return self.is_written(value) and self.class_of(value) in self._merged_classes
 
     def changes_after(self, value: Value, place: Op | Block) -> bool:
         """Whether the contents of `value` may change during or after an operation, or after the end of a block."""
@@ -103,11 +107,9 @@ class Aliases:
         if group not in self._loops:
             loops = {loop for write in self.writes[group] for loop in write.block.enclosing() if loop.is_loop}
             members = self.members[group]
-            self._loops[group] = {
-                loop
-                for loop in loops
-                if any(v.owner is loop.blocks[0] or loop not in v.block.enclosing() for v in members)
-            }
+            carrying = {v.owner.parent for v in members if v.owner}
+            around_all = loops.intersection(*(block.enclosing() for block in {v.block for v in members}))
+            self._loops[group] = loops - (around_all - carrying)
         return self._loops[group]
 
     def uses_through_views(self, value: Value) -> Iterator[tuple[Value, Op | Block]]:
@@ -120,10 +122,12 @@ class Aliases:
 
     def escapes(self, value: Value) -> bool:
         """Whether `value`, or a view of it, goes on under another name: merged, returned, or kept in a list."""
-        return any(
-            not isinstance(use, Op) or use.blocks or view in kept_by(use)
-            for view, use in self.uses_through_views(value)
-        )
+        if value not in self._escapes:
+            self._escapes[value] = any(
+                not isinstance(use, Op) or use.blocks or view in kept_by(use)
+                for view, use in self.uses_through_views(value)
+            )
+        return self._escapes[value]
 
     def is_transient(self, value: Value, source: Value) -> bool:
         """Whether `value` is only read, and is dead before anything writes to `source`.
@@ -141,7 +145,9 @@ class Aliases:
             time = self.start[use] - (use.target in (ADD_TO, SUBTRACT_FROM))
             loops = [op for op in use.block.enclosing() if op.is_loop and self.start[op] > born]
             last = max(last, self.end[loops[-1]] if loops else time)
-        return not any(born < self.start[write] <= last for write in self.writes.get(self.class_of(source), ()))
+        writes = self.writes.get(self.class_of(source), [])
+        following = bisect.bisect(writes, born, key=self.start.__getitem__)
+        return following == len(writes) or self.start[writes[following]] > last
 
     def require_supported_writes(self) -> None:
         """An array in a list is treated as a copy, and one of no dimensions as a number. So neither may change."""

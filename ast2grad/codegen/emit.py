@@ -6,7 +6,7 @@ import ast
 import bisect
 import operator
 import types
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -156,10 +156,12 @@ class _Emitter:
             if type(source) is not Value or source.op in self.inlined or self.names[source] != self.names[target]
         }
         reads = {name: {self.names[value] for value in self._reads(source)} for name, source in moves.items()}
+        readers = Counter(read for name in moves for read in reads[name] - {name})
         body = []
-        while ready := [name for name in moves if not any(name in reads[other] for other in moves if other != name)]:
+        while ready := [name for name in moves if not readers[name]]:
             for name in ready:
                 source = moves.pop(name)
+                readers.subtract(reads[name] - {name})
                 place = source.op.position if type(source) is Value and source.op in self.inlined else position
                 body.append(self._assign(ast.Name(name), self.expression(source), place, source))
         if moves:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import keyword
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..ir.nodes import FOR, IF, WHILE, Block, Op, Value, values_in
 
 Reads = Callable[[Any], list[Value]]
+
+_CROWD = 24  # With more values of one name alive than this, each gets its own, and no pairs are listed.
 
 
 class Names:
@@ -27,6 +30,9 @@ class Names:
         self.conditions: dict[Op, Value] = {}
         self._clashes: dict[Value, set[Value]] = defaultdict(set)
         self._collect(body)
+        self._sharing: dict[str, set[Value]] = defaultdict(set)  # By hint, the values that may yet share a name.
+        for value, hint in self._hints.items():
+            self._sharing[hint].add(value)
         live = self._block(body, set(self._variables(body.yields)))
         self._define(body.params, live | set(body.params))
         self._names = self._assign(set(reserved))
@@ -59,17 +65,22 @@ class Names:
     def _variables(self, nest: Any) -> list[Value]:
         return [self._same.get(value, value) for value in self._reads(nest)]
 
-    def _define(self, values: Iterable[Value], live: set[Value], sources: Any = None) -> None:
+    def _define(self, values: list[Value], live: set[Value], sources: Any = None) -> None:
         """Assigning `values` must not destroy another that is still alive, unless that is what is being assigned."""
-        values = list(values)
+        together = set(values)
         for k, value in enumerate(values):
+            if value not in (sharing := self._sharing[self._hints[value]]):
+                continue
             copied = sources and type(sources[k]) is Value and self._same.get(sources[k], sources[k])
-            for other in (*live, *values):
-                if other is not value and self._hints[other] == self._hints[value]:
-                    if other is not copied or other in values:
-                        self._clashes[value].add(other)
-                        self._clashes[other].add(value)
-        live.difference_update(values)
+            others = ((sharing & live) - {copied} | (sharing & together)) - {value}
+            if len(others) > _CROWD:
+                sharing -= others
+                live -= others
+                continue
+            for other in others:
+                self._clashes[value].add(other)
+                self._clashes[other].add(value)
+        live -= together
 
     def _assignment(self, targets: list[Value], sources: Any, live: set[Value]) -> set[Value]:
         """The variables alive before `targets = sources`."""
@@ -115,13 +126,16 @@ class Names:
         taken = reserved | set(self._hints.values())
         names: dict[Value, str] = {}
         spellings: dict[str, list[str]] = {}
+        numbers: dict[str, Iterator[int]] = {}
         for value, hint in self._hints.items():
             options = spellings.setdefault(hint, [] if hint in reserved or keyword.iskeyword(hint) else [hint])
             blocked = {names.get(other) for other in self._clashes[value]}
-            name = next((option for option in options if option not in blocked), None)
+            may_share = value in self._sharing[hint]
+            name = next((option for option in options if option not in blocked), None) if may_share else None
             if name is None:
-                name = next(new for n in range(len(options) or 1, 1 << 30) if (new := f"{hint}_{n}") not in taken)
+                suffixes = numbers.setdefault(hint, itertools.count(1))
+                name = next(new for n in suffixes if (new := f"{hint}_{n}") not in taken)
                 taken.add(name)
-                options.append(name)
+                options += [name] * may_share
             names[value] = name
         return names

@@ -47,6 +47,9 @@ class Calls(Containers, abc.ABC):
             return self._call_external(function, args, kwargs)
         if not callable(function):
             raise NotStatic(f"{describe(function)} is called")
+        if (owner := getattr(function, "__objclass__", None)) in (list, tuple, dict):
+            if not args or not (isinstance(args[0], owner) or (owner is list and is_list(args[0]))):
+                raise NotStatic(f"a method of {owner.__name__} is called on something else")
         if (handler := intrinsics.handler_for(function)) is not None:
             try:
                 intrinsics.signature(handler).bind(self, function, *args, **kwargs)

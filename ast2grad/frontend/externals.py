@@ -168,6 +168,8 @@ class Externals:
             self.require(f"{name}.ndim == {value.ndim} and {name}.dtype == {self.constant(value.dtype)}")
         if kind := ir_types.of(value):
             return self._input(name, value, kind, hint)
+        if hasattr(cls, "__stand_in__"):  # An array that is not at hand, such as a sharded one.
+            return self.read(f"{name}.__stand_in__()", value.__stand_in__(), hint, self._origins.get(name))
         if cls is np.random.Generator:
             return self._input(name, value, ir_types.Opaque(cls), hint)
         if isinstance(value, _BY_VALUE) or (cls is types.BuiltinMethodType and lookup(value)):

@@ -177,7 +177,7 @@ def _reversed(low: Calls, function: Any, source: Any) -> Items:
     if isinstance(source, Items):
         raise NotStatic("an iterator is reversed")
     if items.over is None:
-        return Items(known=low.listed(items)[::-1])
+        return Items(known=low.listed(items)[::-1], lists=items.lists)
     return Items(Range(items.over.start, items.over.stop, items.over.step, True), items.at, lists=items.lists)
 
 

@@ -160,7 +160,7 @@ def agreed(function: Any, *args: Any, **kwargs: Any) -> Any:
 def is_index(operand: Any) -> bool:
     """Whether `operand` is a single integer."""
     kind = type_of(operand)
-    return isinstance(kind, Numeric) and kind.is_always("iu") and not kind.held_by(Holder.ARRAY)
+    return type(kind) is Numeric and kind.is_index
 
 
 def is_basic(index: Any) -> bool:

@@ -90,6 +90,8 @@ class Op:
     block: Block = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
+        self._scanned: Any = None  # `args` is replaced and never changed, so its identity says if `_operands` holds.
+        self._operands: list[Value] = []
         for result in self.results:
             result.op = self
         for block in self.blocks:
@@ -108,7 +110,10 @@ class Op:
         return self.results[0] if self.results else None
 
     def operands(self) -> list[Value]:
-        return values_in((self.args, self.kwargs) if self.kwargs else self.args)
+        """The values among the arguments. The list is shared, so callers must not change it."""
+        if self._scanned is not self.args:
+            self._scanned, self._operands = self.args, values_in(self.args)
+        return self._operands + values_in(self.kwargs) if self.kwargs else self._operands
 
     @property
     def is_loop(self) -> bool:
@@ -165,10 +170,15 @@ class Block:
 
     def walk(self) -> Iterator[Op]:
         """Every operation, in program order, each before those it contains."""
-        for op in self.ops:
-            yield op
-            for block in op.blocks:
-                yield from block.walk()
+        pending = [iter(self.ops)]
+        while pending:
+            for op in pending[-1]:
+                yield op
+                if op.blocks:
+                    pending += [iter(block.ops) for block in reversed(op.blocks)]
+                    break
+            else:
+                pending.pop()
 
     def all_blocks(self) -> list[Block]:
         return [self, *(block for op in self.walk() for block in op.blocks)]
@@ -207,7 +217,8 @@ class Block:
         for block in self.all_blocks() if replacements else ():
             block.yields = nests.map_leaves(replaced, block.yields)
             for op in block.ops:
-                op.args, op.kwargs = nests.map_leaves(replaced, (op.args, op.kwargs))
+                if not replacements.keys().isdisjoint(op.operands()):
+                    op.args, op.kwargs = nests.map_leaves(replaced, (op.args, op.kwargs))
 
 
 @dataclass(eq=False)
@@ -262,8 +273,8 @@ def type_of(operand: Any) -> Any:
 
 
 def ndim(operand: Any) -> int:
-    kind = type_of(operand)
-    return kind.ndim if isinstance(kind, Numeric) else 0
+    kind = operand.type if type(operand) is Value else types.of(operand)
+    return kind.ndim if type(kind) is Numeric else 0
 
 
 def is_list(operand: Any) -> bool:
@@ -275,8 +286,10 @@ def is_numeric(operand: Any) -> bool:
 
 
 def is_mutable(operand: Any) -> bool:
-    kind = operand.type if type(operand) is Value else None
-    return isinstance(kind, ListOf) or (isinstance(kind, Numeric) and kind.held_by(types.Holder.ARRAY))
+    if type(operand) is not Value:
+        return False
+    kind = operand.type
+    return kind.is_mutable if type(kind) is Numeric else type(kind) is ListOf
 
 
 def made_by(operand: Any, *targets: Any) -> Op | None:

@@ -27,10 +27,30 @@ class Kind(NamedTuple):
         return name.rstrip("0123456789") if self.holder is Holder.PYTHON else f"np.{name}"
 
 
-@dataclass(frozen=True)
+_numerics: dict[tuple[int, frozenset[Kind]], Numeric] = {}
+
+
 class Numeric:
+    """Equal types are one object, which answers the passes' many questions from what it has worked out once."""
+
     ndim: int
     kinds: frozenset[Kind]
+    is_python: bool
+    is_mutable: bool  # It may be an array.
+    is_index: bool  # It is sure to be a single integer.
+    _letters: frozenset[str]
+    _holders: frozenset[Holder]
+
+    def __new__(cls, ndim: int, kinds: frozenset[Kind]) -> Numeric:
+        if (known := _numerics.get((ndim, kinds))) is not None:
+            return known
+        self = super().__new__(cls)
+        self.ndim, self.kinds = ndim, kinds
+        self._letters = frozenset(kind.dtype.kind for kind in kinds)
+        self._holders = frozenset(kind.holder for kind in kinds)
+        self.is_python, self.is_mutable = self._holders <= {Holder.PYTHON}, Holder.ARRAY in self._holders
+        self.is_index = self.is_always("iu") and not self.is_mutable
+        return _numerics.setdefault((ndim, kinds), self)
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -38,19 +58,15 @@ class Numeric:
         return np.result_type(*[k.dtype.type(0).item() if k.holder is Holder.PYTHON else k.dtype for k in self.kinds])
 
     def may_be(self, dtype_kinds: str) -> bool:
-        return any(kind.dtype.kind in dtype_kinds for kind in self.kinds)
+        return not self._letters.isdisjoint(dtype_kinds)
 
     def is_always(self, dtype_kinds: str) -> bool:
-        return all(kind.dtype.kind in dtype_kinds for kind in self.kinds)
+        return self._letters.issubset(dtype_kinds)
 
     def held_by(self, holder: Holder) -> bool:
-        return any(kind.holder is holder for kind in self.kinds)
+        return holder in self._holders
 
-    @property
-    def is_python(self) -> bool:
-        return all(kind.holder is Holder.PYTHON for kind in self.kinds)
-
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         names = " | ".join(sorted(map(str, self.kinds)))
         return f"{names}[{', '.join(':' * self.ndim)}]" if self.held_by(Holder.ARRAY) else names
 
@@ -106,10 +122,11 @@ def of(value: Any) -> Numeric | None:
 def join(a: Type | None, b: Type | None) -> Type | None:
     """A type that covers both, if there is one. Lists are never merged, so each has one known identity."""
     if isinstance(a, Numeric) and isinstance(b, Numeric) and a.ndim == b.ndim:
-        return Numeric(a.ndim, a.kinds | b.kinds)
+        return a if a is b else Numeric(a.ndim, a.kinds | b.kinds)
     return a if isinstance(a, Opaque) and a == b else None
 
 
+@functools.cache
 def adjoint(primal: Numeric) -> Numeric:
     """The type of a value's derivative. Python floats are quicker than NumPy's, so either may stand for a float64."""
     dtype = primal.dtype if primal.may_be("fc") else np.dtype(float)

@@ -1,158 +1,213 @@
-"""Random programs full of control flow, views, aliases and writes, as text. Equal seeds give equal programs.
+"""A Hypothesis strategy for whole programs, and the arguments to call them with."""
 
-Every value stays bounded and every function smooth, so finite differences can judge them. Branches test either
-integers or floats; a float that lands within a step of its threshold is rare enough to have never come up.
-"""
-
-import random
+import ast
+import functools
+import math
+import re
+from dataclasses import dataclass
 
 import numpy as np
+from hypothesis import strategies as st
 
-N = 5
-HELPERS = """
-def bump(target, amount):
-    target += amount
-    return target
+from tests.fuzz.grammar import CALLS, CORE, FEATURES
+from tests.harness import define
 
-def scale_then_add(out, source):
-    out *= 0.5
-    out += np.sin(source)
-
-def first_above(v, limit):
-    for k in range(len(v)):
-        if v[k] > limit:
-            return v[k] * v[0]
-    return limit
-
-def filled(v, s):
-    out = np.empty(len(v))
-    for k, item in enumerate(v):
-        out[k] = np.cos(item * s)
-    return out
-
-def pair(a, b=0.5):
-    return np.tanh(a * b), a + b
-"""
+PARAMETERS = ("x", "c", "s", "n", "m", "e", "g")
+LAYOUTS = ("plain", "reversed", "strided", "shared")
+CONSTANTS = {"A": np.array([0.9, -0.4, 0.6, 1.3]), "B": np.array([-0.7, 1.1, 0.3, 0.8]), "K": np.array([3, 0, 0, 2])}
+_LEAVES = {"s": "l", "v": "V", "m": "M"}
+_GIVEN_LINES = {
+    line.strip()
+    for each in (CORE, *FEATURES.values())
+    for line in (*each.setup.values(), *each.definitions.split("\n"))
+}
+_DEEPEST_BLOCK, _DEEPEST_EXPRESSION = 3, 5
 
 
-def arguments(seed):
-    rng = np.random.default_rng(seed)
-    layouts = [rng.normal(size=(N, N)), np.asfortranarray(rng.normal(size=(N, N)))]
-    return rng.normal(size=N), rng.normal(size=N), layouts[seed % 2], float(rng.normal()), 2 + seed % 2
+@dataclass(frozen=True)
+class Program:
+    """The text defines `generated`, whose parameters are some of `PARAMETERS`. `chosen` names the variables."""
+
+    text: str
+    chosen: str = "xs"
+    layout: str = "plain"
+
+    def __repr__(self):
+        return f'Program("""\n{self.text}""", {self.chosen!r}, {self.layout!r})'
+
+    @functools.cached_property
+    def function(self):
+        return define(self.text, math=math, functools=functools, **CONSTANTS)
+
+    @functools.cached_property
+    def parameters(self):
+        return self.function.__code__.co_varnames[: self.function.__code__.co_argcount]
+
+    @functools.cached_property
+    def drawn_lines(self):
+        """The lines that the grammar does not give whole."""
+        lines = {line.strip() for line in self.text.splitlines()} - _GIVEN_LINES
+        return {line for line in lines if not line.startswith("def ")}
+
+    @property
+    def argnums(self):
+        return tuple(k for k, name in enumerate(self.parameters) if name in self.chosen)
+
+    @property
+    def is_single(self):
+        return "single" in self.text
+
+    def start(self, trial, is_reference=False):
+        """Fresh arguments, with the globals reset. Trials differ in their values, paths and layouts, not their types.
+
+        The reference, which finite differences move, has no single precision and its variables share no memory.
+        """
+        x, c, m, e, u, held, (s, t) = _numbers(trial)
+        single = np.float64 if is_reference else np.float32
+        self.function.__globals__.update(G=held.copy(), LOG=[], single=single)
+        if "RANDOM" in self.text:
+            self.function.__globals__["RANDOM"] = np.random.default_rng(trial)
+        layout = "plain" if trial == 1 else self.layout
+        x, c, m = (_laid_out(array, layout) for array in (x, c.astype(single if self.is_single else float), m))
+        if layout == "shared" and not self.is_single:
+            c = x.copy() if is_reference and {"x", "c"} & set(self.chosen) else x[:]
+        values = {"x": x, "c": c, "s": float(s), "n": (3, 2, 0, 1)[trial], "m": m, "e": e.copy()}
+        values["g"] = {"u": u.copy(), "t": float(t)}
+        return [values[name] for name in self.parameters]
 
 
-def program(seed):
-    return HELPERS + _Writer(random.Random(seed)).function()
+@functools.cache
+def _numbers(trial):
+    rng = np.random.default_rng(trial)
+    shapes = [4, 4, (4, 4), 1 if trial % 2 else 4, 4, 4, 2]
+    return [rng.uniform(-1, 1, shape).astype(np.float32).astype(float) for shape in shapes]
+
+
+def _laid_out(array, layout):
+    if layout == "reversed":
+        return array[::-1].copy()[::-1] if array.ndim == 1 else np.array(array, order="F")
+    return np.repeat(array, 2, axis=-1)[..., ::2] if layout == "strided" else array.copy()
+
+
+@st.composite
+def programs(draw, looping=False, features=tuple(FEATURES)):
+    """With `looping`, every program has a loop."""
+    writer = _Writer(draw, features)
+    text = writer.program(looping)
+    return Program(text, writer.pick(["xcsmeg", "xs", "xm", "cse", "sg"]), writer.pick(("plain", *LAYOUTS)))
+
+
+@functools.cache
+def _templates(text):
+    return [template.strip() for template in text.split(";")]
+
+
+@functools.cache
+def _below(count):
+    return st.integers(0, count - 1)
+
+
+def _indented(lines):
+    return [f"    {line}" for line in lines]
+
+
+def _words(lines):
+    return set(re.findall(r"(?<![.'\w])\w+", "\n".join(lines)))
 
 
 class _Writer:
-    SCALARS, VECTORS, MATRICES = ("s", "t", "p"), ("x", "u", "v", "c"), ("m", "w")
+    """The first option of each choice is the simplest, which is the way that Hypothesis shrinks."""
 
-    def __init__(self, rng):
-        self.rng, self.indices, self.depth = rng, [], 0
+    def __init__(self, draw, features):
+        self.draw, self.indices = draw, []
+        names = dict.fromkeys(self.pick([None, *features]) for _ in range(2))
+        self.features = [CORE, *(FEATURES[name] for name in names if name)]
+        self.tables = [feature.pieces for feature in self.features]
 
-    def pick(self, *options):
-        """One option, with its fields filled: {s} a number, {v} a vector, {m} a matrix; capitals can be written to."""
-        text = self.rng.choice(options)
-        fields = {"s": self.scalar, "v": self.vector, "m": self.matrix, "i": self.index, "b": self.condition}
-        fields |= {"S": lambda: self.rng.choice(self.SCALARS), "V": self.vector_place, "M": self.matrix_place}
-        fields |= {"U": lambda: self.rng.choice(self.VECTORS), "W": lambda: self.rng.choice(self.MATRICES)}
-        self.depth += 1
-        head, *parts = text.split("{")
-        text = head + "".join(fields[part[0]]() + part[2:] for part in parts)
-        self.depth -= 1
-        return text
+    def pick(self, options):
+        return options[self.draw(_below(len(options)))] if len(options) > 1 else options[0]
 
-    def is_leaf(self):
-        return self.rng.random() < 0.3 * (self.depth - 0.5)
+    def piece(self, kind, depth=0):
+        if kind in _LEAVES and self.pick(range(4)) <= depth:
+            kind = _LEAVES[kind]
+        if kind == "i" and self.indices and self.pick([False, True, True]):
+            return self.pick(["{}", "({} - 1)", "({} + 2) % 4"]).format(self.pick(self.indices))
+        tables = [table for table in self.tables if kind in table]
+        if depth > _DEEPEST_EXPRESSION:
+            return self.filled(_templates(tables[0][kind])[0], depth)
+        return self.filled(self.pick(_templates(self.pick(tables)[kind])), depth)
 
-    def index(self):
-        looped = [form.format(i) for i in self.indices for form in ("{}", "{} - 1", "({} + 2) % 5")]
-        return self.rng.choice([*looped, *looped, "0", "2", "-1", "n"])
+    def filled(self, template, depth=0):
+        return re.sub(r"\$(\w)", lambda field: self.piece(field[1], depth + 1), template)
 
-    def vector_place(self):
-        return self.pick("{U}", "{U}", "{U}", "{W}[{i}]", "{W}[:, {i}]", "{U}[::-1]", "{W}.T[{i}]")
-
-    def matrix_place(self):
-        return self.pick("{W}", "{W}", "{W}.T", "{W}[::-1]")
-
-    def scalar(self):
-        if self.is_leaf():
-            return self.pick("{S}", "{S}", "{V}[{i}]", "{M}[{i}, {i}]", "0.7", "h[-1]", "h[0]")
-        return self.pick(
-            *("({s} + {s})", "({s} - {s})", "np.tanh({s} * {s})", "math.sin({s})", "({s} / (2 + {s} ** 2))"),
-            *("np.mean({v})", "np.sin({v} @ {v})", "({s} if {b} else {s})", "max({s}, {s} + 0.0123)", "float({s})"),
-            *("first_above({V}, 0.31)", "pair({s}, {s})[0]", "np.cos(np.sum({m}))", "({v})[{i}]", "np.sin(sum(h))"),
-        )
-
-    def vector(self):
-        if self.is_leaf():
-            return self.vector_place()
-        return self.pick(
-            *("({v} + {v})", "({v} - {s})", "np.sin({v} * {v})", "np.cos({s} * {v})", "np.tanh({m} @ {v})"),
-            *("({v})[[0, 2, 2, -1, 1]]", "np.where({v} > 0.21, {v}, {s})", "np.mean({m}, axis=0)", "({v}).copy()"),
-            *("np.concatenate([({v})[:2], ({v})[2:]])", "np.array([{s}, {s}, 1.0, {S}, {S}])", "filled({V}, {s})"),
-            *("({V} if {b} else {V})", "np.asarray({V})", "np.zeros(5)", "({m}).reshape(-1)[3:8]", "({v} * ({v})[:1])"),
-        )
-
-    def matrix(self):
-        if self.is_leaf():
-            return self.matrix_place()
-        return self.pick("np.sin({m} * {v})", "np.tanh({m} @ {m})", "np.outer({v}, np.sin({v}))", "({m} + {s})")
-
-    def condition(self):
-        return self.pick("{s} > 0.11", "{i} % 2 == 0", "{S} < 0.23 or n > 2", "not {V}[{i}] > -0.17")
-
-    def simple(self):
-        return self.pick(
-            *("{S} = {s}", "{S} += {s}", "{S} *= np.cos({s})", "s, t = t, s", "{S}, {S} = pair({s})"),
-            *("{U} = {v}", "{U} = {v}", "{U} = {V}", "u, v = v, u", "{W} = {m}", "{U} = bump({V}, {s})"),
-            *("{V}[{i}] = {s}", "{V}[{i}] += {s}", "{M}[{i}, {i}] *= np.cos({s})", "{V}[{i}] -= {s}"),
-            *("{V} += {v}", "{V} *= np.cos({v})", "{V}[1:] = ({v})[:-1]", "{V}[:2] -= {s}", "{M}[{i}] = {v}"),
-            *("{V}[[1, 3, 1]] = ({v})[:3]", "{V}[[0, 0, 2]] += {s}", "{U}[{v} > 0.13] = {s}", "{W} += {v}"),
-            *("np.add.at({V}, [0, 2, 0], ({v})[:3])", "np.sin({v}, out={V})", "scale_then_add({V}, {V})"),
-            *("h.append({s})", "h[0] = {s}", "h[-1] += {s}", "{V}.fill({s})"),
-        )
-
-    def block(self, level, count):
-        lines = []
-        for _ in range(count):
-            kind = self.rng.random() if level < 3 else 1.0
-            if kind < 0.12:
-                lines += [f"if {self.condition()}:", *self.nested(level)]
-                lines += ["else:", *self.nested(level)] if self.rng.random() < 0.5 else []
-            elif kind < 0.3:
-                lines += self.loop(level)
-            elif kind < 0.38 and level:
-                exits = ["break", "continue"] * 2 * bool(self.indices) + [f"return {self.outcome()}"]
-                lines += [f"if {self.condition()}:", f"    {self.rng.choice(exits)}"]
-            else:
-                lines.append(self.simple())
+    def block(self, level, result, most=2):
+        lines = self.statement(level, result)
+        for _ in range(most - 1):
+            lines += self.statement(level, result) if self.pick([False, True]) else []
         return lines
 
-    def nested(self, level):
-        return [f"    {line}" for line in self.block(level + 1, self.rng.randint(1, 3))]
+    def statement(self, level, result):
+        """`result` is the kind of piece that a `return` gives."""
+        kinds = ["simple"] * (5 + 3 * level) + ["if", "loop", "loop"] * (level < _DEEPEST_BLOCK)
+        kind = self.pick(kinds + ["exit"] * (3 if self.indices else 1))
+        if kind == "simple":
+            return [self.piece("_", -1)]
+        if kind == "loop":
+            return self.loop(level, result)
+        lines = [f"if {self.piece('b')}:"]
+        if kind == "exit":
+            lines += _indented([self.piece("_")] if self.pick([False, False, True]) else [])
+            way_out = self.pick([f"return ${result}"] + ["break", "continue"] * 2 * bool(self.indices))
+            return lines + _indented([self.filled(way_out)])
+        lines += _indented(self.block(level + 1, result))
+        return lines + (["else:", *_indented(self.block(level + 1, result))] if self.pick([False, True]) else [])
 
-    def loop(self, level):
+    def loop(self, level, result):
         i = f"i{level}"
-        heads = [
-            [f"for {i} in {over}:"] for over in ("range(n)", "range(1, n)", "reversed(range(n))", "range(4, 0, -2)")
-        ]
-        heads += [
-            [f"{i} = 0", f"while {i} < n:", f"    {i} += 1"],
-            [f"for {i}, p in enumerate({self.vector_place()}[:2]):"],
-        ]
-        head = self.rng.choice(heads)
+        test = self.pick([None, None, None, f"{i} < n", f"{i} < 3 and ($b)"])
+        if test:
+            head = [f"{i} = 0", self.filled(f"while {test}:"), f"    {i} += 1"]
+        else:
+            head = [self.piece("r").replace("I", i, 1) + ":"]
         self.indices.append(i)
-        body = self.nested(level)
+        body = self.block(level + 1, result)
         self.indices.pop()
-        return head + body + (["else:", f"    {self.simple()}"] if self.rng.random() < 0.1 else [])
+        return head + _indented(body) + (["else:", f"    {self.piece('_')}"] if self.pick(range(8)) == 7 else [])
 
-    def outcome(self):
-        terms = ["np.sin(s)", "np.sin(t + p)", "np.sum(np.sin(u) * np.cos(x))", "np.sum(np.sin(v + c))", "np.sin(h[0])"]
-        return " + ".join(self.rng.sample([*terms, "np.sum(np.cos(m))", "np.sin(w[1, 2])"], 4))
+    def function(self, name, parameters, body):
+        """The definition, which starts by assigning the names that it mentions."""
+        setup = {name: line for feature in self.features for name, line in feature.setup.items()}
+        for own, line in reversed(setup.items()):
+            body = [line, *body] if own in _words(body) and own not in parameters else body
+        kept = [each for each in parameters if each in "xcsn" or each in _words(body)]
+        return [f"def {name}({', '.join(kept)}):", *_indented(body), ""]
 
-    def function(self):
-        start = ["t, p, h = 0.3, s * x[0], [s, 0.2]", "u, v, w = np.sin(x), np.ones(5), np.cos(m)"]
-        lines = [*start, *self.block(0, self.rng.randint(3, 7)), f"return {self.outcome()}"]
-        return "\ndef generated(x, c, m, s, n):\n" + "".join(f"    {line}\n" for line in lines)
+    def closure(self):
+        body = [*self.block(1, "s"), self.filled("return $s")]
+        nodes = ast.walk(ast.parse("\n".join(["def inner():", *_indented(body)])))
+        stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        shared = sorted(stored - {"t", "item", "i1", "i2"})
+        return ["def inner(t):", *_indented([f"nonlocal {', '.join(shared)}"] * bool(shared) + body)]
+
+    def outcome(self, body):
+        """Most of the terms about what the body mentions. One left out makes values inactive."""
+        words = _words(body) & {*"xcs", *(name for feature in self.features for name in feature.setup), "G"}
+        terms = [term for table in self.tables if "o" in table for term in _templates(table["o"])]
+        return " + ".join([term for term in terms if _words([term]) & words and self.pick(range(5))] or ["B @ x * s"])
+
+    def program(self, looping):
+        lines, body = [], []
+        callee = self.pick([None] * 5 + list(CALLS))
+        if callee == "inner":
+            body = self.closure()
+        elif callee:
+            result = "s" if callee == "helper" else "v"
+            lines = self.function(callee, "xcsn", [*self.block(1, result), self.filled(f"return ${result}")])
+        self.tables += [CALLS[callee]] if callee else []
+        body += self.block(0, "s", most=3)
+        body += [self.filled(self.pick(_templates(CALLS[callee]["_"])))] if callee else []
+        body += self.loop(0, "s") if looping else self.statement(0, "s")
+        lines += self.function("generated", PARAMETERS, [*body, f"return {self.outcome(body)}"])
+        words = _words(lines)
+        definitions = [f.definitions for f in self.features if words & set(re.findall(r"\n\w+ (\w+)", f.definitions))]
+        return "".join(f"{text.strip()}\n\n" for text in definitions) + "\n".join(lines)

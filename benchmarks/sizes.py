@@ -1,0 +1,43 @@
+"""Compile time against the size of the function: `python -m benchmarks.sizes [SHAPE ...]`.
+
+Each shape of function is compiled at a quarter of its size and at its whole size. Linear growth gives a ratio of 4.
+"""
+
+import argparse
+import sys
+import time
+
+import numpy as np
+
+import ast2grad as ag
+from tests.harness import define, is_compiled
+from tests.sizes import SHAPES
+
+MOST_RATIO = 6.0
+
+
+def compile_time(text: str) -> float:
+    function, x = define(text), np.linspace(0.1, 0.9, 8)
+    start = time.process_time()
+    ag.grad(function)(x.copy())
+    elapsed = time.process_time() - start
+    if not is_compiled(function, x):
+        raise SystemExit("the function was interpreted, not compiled")
+    return elapsed
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=f"any of {', '.join(SHAPES)}")
+    ratios = []
+    print(f"{'shape':14} {'size':>5} {'quarter':>9} {'whole':>9} {'ratio':>6}")
+    for name in parser.parse_args().shapes or SHAPES:
+        write, size = SHAPES[name]
+        _, quarter, whole = (compile_time(write(n)) for n in (8, size // 4, size))
+        ratios.append(whole / quarter)
+        print(f"{name:14} {size:5} {quarter:8.2f}s {whole:8.2f}s {ratios[-1]:6.1f}", flush=True)
+    return max(ratios) > MOST_RATIO
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,226 @@
+"""Every way of running a program, held to plain Python, to finite differences and to each other.
+
+A comparison returns True if it was made and agreed, False if it does not apply, and raises if it finds a fault.
+"""
+
+import contextlib
+import functools
+import io
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import ast2grad as ag
+from ast2grad import nests
+from ast2grad.compiler.cache import program_for
+from tests.harness import STEP, flat, inner, moved, random_like, settings
+
+TRIALS = range(4)
+_LARGEST = 1e4  # Beyond this, a value's rounding swamps its finite differences.
+
+
+class Outcome(NamedTuple):
+    result: Any
+    error: Exception | None
+    effects: list
+
+
+class Judge:
+    """What is known about one program from plain Python, and the comparisons with that."""
+
+    def __init__(self, program):
+        self.program, self.function, self.argnums = program, program.function, program.argnums
+        self.rounding = 1e-4 if program.is_single else 1e-10
+        self.plain = [self.run(self.function, trial) for trial in TRIALS]
+        # Overflow and NaN are left to the rules' own tests.
+        self.trials = [k for k, plain in enumerate(self.plain) if np.all(np.abs(flat(plain)) < _LARGEST)]
+        self.trials = [k for k in self.trials if not isinstance(self.plain[k].result, (bool, np.bool_))]
+        self.gradients = {}
+        self.is_compiled = False
+
+    def run(self, function, trial):
+        args, text, space = self.program.start(trial), io.StringIO(), self.function.__globals__
+        result = error = None
+        with contextlib.redirect_stdout(text):
+            try:
+                result = function(*args)
+            except Exception as raised:
+                error = raised
+        draw = space["RANDOM"].random() if "RANDOM" in space else None
+        return Outcome(result, error, [args, space["G"], space["LOG"], text.getvalue(), draw])
+
+    def faithful(self, function, trial, rounding=1e-13, may_refuse=False):
+        """The derivative from a function that returns `(value, derivative)`, if it acts as the plain one does."""
+        got, want = self.run(function, trial), self.plain[trial]
+        is_shared = self.program.layout == "shared" and "shar" in str(got.error)
+        if isinstance(got.error, ag.Ast2GradError) and (may_refuse or is_shared):
+            return None
+        if type(got.error) is not type(want.error):
+            raise AssertionError(f"plain Python raises {want.error!r}, trial {trial}") from got.error
+        value, derivative = got.result or (None, None)
+        own, plain = (list(nests.leaves(each)) for each in ([value, got.effects], [want.result, want.effects]))
+        for a, b in zip(own, plain, strict=True):
+            assert (type(a), getattr(a, "dtype", None)) == (type(b), getattr(b, "dtype", None)), (a, b, trial)
+            if isinstance(b, (float, np.floating, np.ndarray)):
+                _agree(a, b, rounding, f"value or side effect, trial {trial}")
+            else:
+                assert a == b, (a, b, trial)
+        return derivative
+
+    def same_gradient(self, function, is_exact=True, may_refuse=False):
+        compared = False
+        for trial in self.trials:
+            got = self.faithful(function, trial, 1e-13 if is_exact else self.rounding, may_refuse)
+            if got is not None and trial in self.gradients:
+                want = self.gradients[trial]
+                assert _form(got) == _form(want), (got, want)
+                _agree(flat(got), flat(want), self.rounding, f"gradient, trial {trial}")
+                compared = True
+        return compared
+
+    def value_and_grad(self, **options):
+        return ag.value_and_grad(self.function, self.argnums, **options)
+
+    def direction(self, trial):
+        args = self.program.start(trial)
+        return random_like(tuple(args[i] for i in self.argnums), np.random.default_rng(trial))
+
+    def tangents(self, trial):
+        by_place = dict(zip(self.argnums, self.direction(trial)))
+        return tuple(map(by_place.get, range(len(self.program.parameters))))
+
+    def slope(self, function, trial):
+        """By finite differences. None at a kink or a jump, where those of different steps and sides disagree."""
+        if self.program.is_single and "copy=False" in self.program.text:  # The reference would alias differently.
+            return None
+        direction, values = self.direction(trial), []
+        for k in (-2, -1, 0, 1, 2):
+            args = moved(self.program.start(trial, is_reference=True), self.argnums, direction, k * STEP)
+            with contextlib.redirect_stdout(io.StringIO()):
+                try:
+                    values.append(flat(function(*args)))
+                except (AssertionError, IndexError):
+                    return None
+        a, b, middle, c, d = values
+        slope = (a - d + 8 * (c - b)) / (12 * STEP)
+        bends = np.abs([(d - a) / 4 - (c - b) / 2, a + d - 4 * (b + c) + 6 * middle]) / STEP
+        return slope if np.all(bends < 1e-6 * (1 + np.abs(slope).max())) else None
+
+    # The comparisons
+
+    def plain_python(self):
+        function = self.value_and_grad()
+        for trial in self.trials:
+            if (gradient := self.faithful(function, trial)) is not None:
+                args = self.program.start(trial)
+                assert _form(gradient) == _form([args[i] for i in self.argnums]), gradient
+                self.gradients[trial] = gradient
+        found = program_for(self.function, tuple(self.program.start(1)), {})
+        self.is_compiled = bool(found) and any(hasattr(each, "pair") for each in found[0]._products.values())
+        return bool(self.trials)
+
+    def finite_differences(self):
+        compared = False
+        for trial, gradient in self.gradients.items():
+            if (want := self.slope(lambda *args: float(self.function(*args)), trial)) is not None:
+                got, scale = inner(gradient, self.direction(trial)), np.abs(flat(gradient)).sum()
+                _agree(got, want[0], max(1e-6, self.rounding), f"slope, trial {trial}", scale)
+                compared = True
+        return compared
+
+    def eager(self):
+        return self.same_gradient(self.value_and_grad(mode="eager"), may_refuse=True)
+
+    def forward(self):
+        compared = False
+        for trial in self.trials:
+            got = self.faithful(lambda *args: ag.jvp(self.function, args, self.tangents(trial)), trial)
+            if got is not None and trial in self.gradients:
+                gradient = self.gradients[trial]
+                want, scale = inner(gradient, self.direction(trial)), np.abs(flat(gradient)).sum()
+                _agree(got, want, self.rounding, f"tangent, trial {trial}", scale)
+                compared = True
+        return compared
+
+    def interpreted(self):
+        with settings(compiling=False):
+            return self.same_gradient(self.value_and_grad()) and self.is_compiled
+
+    def interpreted_forward(self):
+        with settings(compiling=False):
+            return self.forward()
+
+    def unoptimised(self):
+        with settings(enabled=False):
+            return self.is_compiled and self.same_gradient(self.value_and_grad())
+
+    def checkpointed(self):
+        return self.is_compiled and self.same_gradient(self.value_and_grad(checkpoint=True))
+
+    def numba(self):
+        return self.is_compiled and self.same_gradient(self.value_and_grad(backend="numba"), is_exact=False)
+
+    def pullback(self):
+        """A pullback is one step of a tape, owns what it reads, and can be repeated."""
+
+        def second_pull(*args):
+            value, pullback = ag.vjp(self.function, *args, argnums=self.argnums)
+            arrays = [leaf for leaf in nests.leaves(args) if isinstance(leaf, np.ndarray)]
+            kept = [array.copy() for array in arrays]
+            for array in arrays:
+                array.fill(np.nan)
+            pullback(0.5)
+            gradient = pullback(1.0)
+            for array, contents in zip(arrays, kept):
+                array[...] = contents
+            return value, gradient
+
+        return self.same_gradient(second_pull)
+
+    def second_order(self):
+        """Reverse over reverse against finite differences of the gradient, and forward over reverse against that."""
+        first, compared = ag.grad(self.function, self.argnums), False
+        for trial in list(self.gradients)[:2]:
+            direction = self.direction(trial)
+            over_reverse = functools.partial(_pulled, first, self.argnums, direction)
+            got, tangent = (
+                self.run(each, trial) for each in (over_reverse, lambda *a: ag.jvp(first, a, self.tangents(trial))[1])
+            )
+            if error := got.error or tangent.error:
+                raise error
+            _agree(flat(tangent.result), flat(got.result), 10 * self.rounding, f"second tangent, trial {trial}")
+            if (want := self.slope(first, trial)) is not None:
+                _agree(flat(got.result), want, max(1e-5, 10 * self.rounding), f"second slope, trial {trial}")
+                compared = True
+        return compared
+
+    def interpreted_second_order(self):
+        with settings(compiling=False):
+            return self.second_order()
+
+
+CHEAP = ("plain_python", "finite_differences", "eager", "interpreted", "interpreted_forward")
+NEED_A_LOOP = ("checkpointed", "numba")
+
+
+def compare(program, costly=None):
+    """Make the cheap comparisons and a costly one. Returns the names of those that applied, and "compiled"."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        judge = Judge(program)
+        made = [name for name in (*CHEAP[:3], costly, *CHEAP[3:]) if name and getattr(judge, name)()]
+    return made + ["compiled"] * judge.is_compiled
+
+
+def _pulled(function, argnums, cotangent, *args):
+    return ag.vjp(function, *args, argnums=argnums)[1](cotangent)
+
+
+def _form(tree):
+    return [(np.shape(leaf), np.result_type(leaf)) for leaf in nests.leaves(tree)]
+
+
+def _agree(got, want, tolerance, what, scale=0.0):
+    scale = 1 + max(scale, np.abs(want).max(initial=0))
+    assert np.shape(got) == np.shape(want) and np.all(np.abs(got - want) <= tolerance * scale), (what, got, want)

@@ -1,0 +1,108 @@
+"""The search for wrong gradients: `python -m tests.fuzz.search --help`."""
+
+import argparse
+import collections
+import hashlib
+import itertools
+import pathlib
+import sys
+import time
+import traceback
+
+import hypothesis
+
+from ast2grad.optimize import Settings
+from tests.fuzz.comparisons import NEED_A_LOOP, compare
+from tests.fuzz.programs import programs
+
+# A seed makes one batch, whose programs get the cheap comparisons and at most one costly one. Seeds take these in
+# turn. About a third of the draws are new enough to be run.
+BATCHES = [
+    ("forward", 400),
+    ("interpreted_second_order", 500),
+    ("unoptimised", 300),
+    ("second_order", 120),
+    ("pullback", 300),
+    ("checkpointed", 120),
+    ("numba", 40),
+    (None, 600),
+]
+
+
+def search(visit, strategy, seed, draws, shrink=True):
+    """Call `visit` on programs. If it raises, that is raised for the smallest program that Hypothesis finds.
+
+    Hypothesis follows each program with variants of it. Those that keep most of its lines are passed over.
+    """
+    last_lines, has_failed = set(), False
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=draws,
+        phases=[hypothesis.Phase.generate] + [hypothesis.Phase.shrink] * shrink,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def each(program):
+        nonlocal last_lines, has_failed
+        if has_failed or 2 * len(program.drawn_lines & last_lines) < len(program.drawn_lines):
+            last_lines = program.drawn_lines
+            try:
+                visit(program)
+            except Exception:
+                has_failed = True
+                raise
+
+    each()
+
+
+class Tally:
+    """Counts by comparison. `log` has a line for each distinct text, so that a later run goes on from this one."""
+
+    def __init__(self, log=None, goes_on=False):
+        self.log, self.goes_on = log, goes_on
+        lines = log.read_text().splitlines() if log and log.exists() else []
+        self.made = {digest: names for digest, *names in map(str.split, lines)}
+
+    def batch(self, costly, seed, draws):
+        search(lambda program: self._visit(program, costly), programs(looping=costly in NEED_A_LOOP), seed, draws)
+
+    def _visit(self, program, costly):
+        digest = hashlib.sha256(program.text.encode()).hexdigest()[:16]
+        try:
+            made = compare(program, costly)
+        except Exception:
+            if not self.goes_on:
+                raise
+            made = ["failed"]
+            print(f"FAILED: compare({program!r}, {costly!r})\n{traceback.format_exc(limit=-4)}", flush=True)
+        if self.made.setdefault(digest, made) is made and self.log:
+            with self.log.open("a") as file:
+                print(digest, *made, file=file)
+
+    def counts(self):
+        return collections.Counter(itertools.chain(["programs"] * len(self.made), *self.made.values()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Compare the derivatives of generated programs.")
+    parser.add_argument("programs", type=int, help="stop after the batch that reaches this many distinct programs")
+    parser.add_argument("--seed", type=int, default=0, help="of the first batch")
+    parser.add_argument("--go-on", action="store_true", help="print each failure, instead of shrinking the first")
+    parser.add_argument("--log", type=pathlib.Path, help="a file that keeps the counts from run to run")
+    options = parser.parse_args()
+    Settings.verifying, tally = True, Tally(options.log, options.go_on)
+    for seed in itertools.count(options.seed):
+        costly, draws = BATCHES[seed % len(BATCHES)]
+        tally.batch(costly, seed, draws)
+        print(f"seed {seed}, {time.process_time():.0f} s: {dict(tally.counts())}", flush=True)
+        if len(tally.made) >= options.programs:
+            return bool(tally.counts()["failed"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

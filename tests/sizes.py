@@ -1,0 +1,53 @@
+"""Large functions of a vector `x` of eight elements, as text. Each shape strains a different part of the compiler."""
+
+
+def _function(lines, result):
+    return "def large(x):\n" + "".join(f"    {line}\n" for line in [*lines, f"return {result}"])
+
+
+def numbers(size):
+    """A new name in each statement."""
+    lines = [f"t{k + 1} = np.sin(t{k}) + 0.5 * x[{k % 8}]" for k in range(size)]
+    return _function(["t0 = x[0]", *lines], f"t{size}")
+
+
+def arrays(size):
+    """One name, bound again and again."""
+    return _function(["u = x", *(f"u = np.sin(u) + {k % 7 / 8} * x" for k in range(size))], "np.sum(u)")
+
+
+def writes(size):
+    """One array, read and written throughout."""
+    forms = ["u[{a}] = np.sin(u[{b}]) + x[{a}]", "u[1:] += 0.01 * np.cos(u[:-1])", "u *= 0.9 + 0.01 * x"]
+    lines = [forms[k % 3].format(a=k % 8, b=k % 5) for k in range(size)]
+    return _function(["u = x * 1.0", *lines], "np.sum(u * u)")
+
+
+def branches(size):
+    lines = [f"if x[{k % 8}] > 0.5: t{k // 8} = np.sin(t{k // 8}) + x[{k % 5}]" for k in range(size // 2)]
+    lines = [
+        f"t{k // 8} = t{k // 8 - 1} * 0.5\n    {line}" if k and k % 8 == 0 else line for k, line in enumerate(lines)
+    ]
+    return _function(["t0 = x[0]", *lines], f"t{(size // 2 - 1) // 8}")
+
+
+def loops(size):
+    lines = [f"for i in range(1, len(x)): u[i] = np.sin(u[i - 1]) + {k % 7 / 8} * x[i]" for k in range(size // 2)]
+    return _function(["u = x * 1.0", *lines], "np.sum(u * u)")
+
+
+def loop_body(size):
+    lines = [f"    t = np.sin(t) + x[i] * x[{k % 8}]" for k in range(size)]
+    return _function(["t = x[0]", "for i in range(len(x)):", *lines], "t")
+
+
+def terms(size):
+    return _function([], " + ".join(f"{1 + k / size} * x[{k % 8}] * x[{k % 5}]" for k in range(size)))
+
+
+def array_terms(size):
+    return _function([], "np.sum(" + " + ".join(f"np.sin({1 + k / size} * x)" for k in range(size)) + ")")
+
+
+SHAPES = {each.__name__: (each, 2000) for each in (numbers, arrays, writes, branches, loops, loop_body)}
+SHAPES |= {each.__name__: (each, 500) for each in (terms, array_terms)}
