@@ -93,6 +93,9 @@ class _Algebra:
     def _update(self, op: Op) -> list[Any] | None:
         array, index, value = op.args
         target = op.target
+        if index is ... and not ndim(array) and not op.is_users and effects.is_slice(array):  # It is one element.
+            self.builder.emit(target, (*array.op.args, value))
+            return []
         if inner := self._made_by(value, operator.neg):
             target = _OPPOSITE[target]
         elif not (inner := self._made_by(value, np.broadcast_to)):

@@ -33,3 +33,12 @@ def erase_guards(body: Block) -> bool:
         return [builder.pure(_UNGUARDED[op.target], *op.args)] if op.target in _UNGUARDED else None
 
     return rewrite(body, visit)
+
+
+def holds_nan(gradients: Any) -> bool:
+    """Whether the erased guards may have mattered."""
+    for d in gradients:
+        total = d if isinstance(d, float) else np.vdot(d, d)
+        if total != total:
+            return True
+    return False

@@ -75,7 +75,8 @@ def test_gradient_is_unchanged(function, steps):
 @pytest.mark.parametrize("function", [in_place, until_done, swapping])
 def test_stretches_run_as_kernels(function):
     gradient = ag.grad(function, backend="numba", checkpoint=True)
-    assert "_backward_kernel" in ag.source(gradient, X, 11)
+    running = ag.source(gradient, X, 11).rpartition("_kernel(frame_at")[2].partition("\n\n")[2]
+    assert "_kernel" in running and running.count("  for ") <= 2  # The loops over stretches.
     np.testing.assert_allclose(gradient(X.copy(), 11), ag.grad(function)(X.copy(), 11), rtol=1e-12)
 
 

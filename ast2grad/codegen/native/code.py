@@ -6,18 +6,18 @@ import ast
 import builtins
 import contextlib
 import keyword
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 # The primitives that may give up or have an effect. A call of one is kept even if nothing uses its value.
-_MATTERS = re.compile(
-    r"\bnk\.(?:checked_\w+|index|finite|nonzero|pop|retract|extend|push_array|broadcast|item|invert)\("
-)
-_TOUCHES = re.compile(r"\[|\bnk\.(?:run_loop|matmul|invert)\(")
+_MATTERS = re.compile(r"\bnk\.(?:checked_\w+|index|finite|nonzero|retract|extend|push_array|broadcast|item|invert)\(")
+_TOUCHES = re.compile(r"\[|\bnk\.(?:run_loop|matmul|small_product|invert)\(")
 _ASSIGNMENT = re.compile(r"(\w+) = (.*)")
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_ARITHMETIC = re.compile(r"[\w\s(),+*-]+")
 _TAKEN = ("np", "nk", "math", "frame", *keyword.kwlist, *vars(builtins))
 
 
@@ -35,13 +35,20 @@ def spelt(number: int) -> str:
 
 
 def product(*factors: str) -> str:
-    kept = [factor for factor in factors if factor != "1"]
-    return "0" if "0" in kept else f"({' * '.join(kept)})" if len(kept) > 1 else kept[0] if kept else "1"
+    return "0" if "0" in factors else _folded(factors, " * ", math.prod)
 
 
 def total(*terms: str) -> str:
-    kept = [term for term in terms if term != "0"]
-    return f"({' + '.join(kept)})" if len(kept) > 1 else kept[0] if kept else "0"
+    return _folded(terms, " + ", sum)
+
+
+def _folded(parts: Sequence[str], symbol: str, fold: Callable[[list[int]], int]) -> str:
+    kept = [part for part in parts if constant(part) is None]
+    known = fold([number for number in map(constant, parts) if number is not None])
+    if abs(known) >= 2**63:
+        return f"({symbol.join(parts)})"
+    kept += [spelt(known)] * (known != fold([]) or not kept)
+    return f"({symbol.join(kept)})" if len(kept) > 1 else kept[0]
 
 
 def moved(text: str, offset: int) -> str:
@@ -62,6 +69,8 @@ class Code:
         self.ages: dict[str, int] = dict.fromkeys(_TAKEN, -1)
         self._known: dict[str, str] = {}
         self._counts: dict[str, int] = defaultdict(int)
+        self.fixed = {"max", "min"}  # The names that hold from the start of the kernel to its end.
+        self._opening, self._opened = self.gap(), dict[str, str]()
 
     def name(self, hint: str) -> str:
         name = hint = hint if hint.isidentifier() else "t"
@@ -83,9 +92,20 @@ class Code:
         """A name for an expression that reads no memory. The same text gets the same name."""
         if text.isidentifier() or re.fullmatch(r"[\d.]+|\(-[\d.]+\)", text):
             return text
+        if self.is_fixed(text):
+            if text not in self._opened:
+                name = self._opened[text] = self.name(hint)
+                self._opening.append(f"{name} = {text}")
+                self.fixed.add(name)
+                self.ages[name] = 0
+            return self._opened[text]
         if text not in self._known:
             self._known[text] = self.assign(hint, text)
         return self._known[text]
+
+    def is_fixed(self, text: str) -> bool:
+        """Whether an expression can be worked out from the kernel's arguments alone, and cannot fail."""
+        return bool(_ARITHMETIC.fullmatch(text)) and self.fixed.issuperset(_NAME.findall(text))
 
     def once(self, line: str) -> None:
         """Make a check, unless it has been made on the way here."""

@@ -31,6 +31,7 @@ from .values import (
     Unsupported,
     class_of,
     classes,
+    literal,
     storage,
     widened,
 )
@@ -76,8 +77,8 @@ _FORMULAS: dict[Any, Formula] = {
         ((abs, operator.abs, np.absolute, np.fabs, math.fabs), Formula("abs({0})", "max({0}, nk.checked_sub(0, {0}))")),
         ((np.square,), Formula("nk.square({0})", "nk.checked_power({0}, 2)")),
         ((np.reciprocal,), Formula("({one} / {0})")),
-        ((np.maximum,), _same("nk.maximum({0}, {1})")),
-        ((np.minimum,), _same("nk.minimum({0}, {1})")),
+        ((np.maximum,), Formula("nk.maximum({0}, {1})", "max({0}, {1})", "({0} | {1})")),
+        ((np.minimum,), Formula("nk.minimum({0}, {1})", "min({0}, {1})", "({0} & {1})")),
         ((np.sign,), Formula("np.sign({0})", "np.sign({0})")),
         ((np.copysign, math.copysign), Formula("math.copysign({0}, {1})")),
         ((operator.and_, np.bitwise_and), Formula("", "({0} & {1})", "({0} & {1})")),
@@ -125,13 +126,17 @@ for _name in f"{_VECTOR_MATH.replace('arc', 'a').replace(' exp2', '')} atanh sqr
 
 _POWERS = {1: "{0}", 2: "nk.square({0})", 3: "nk.cube({0})", 4: "nk.square(nk.square({0}))", -1: "({one} / {0})"}
 _EXACT = {operator.add: "+", operator.sub: "-", operator.mul: "*"}
-CHAINED = frozenset(_FORMULAS.keys() - _VECTOR.keys() | {np.where, operator.pow})
+_FUSED_MATH = (np.exp, np.tanh)  # These have forms that vectorise inside a loop.
+CHAINED = frozenset(_FORMULAS.keys() - _VECTOR.keys() | {np.where, operator.pow, *_FUSED_MATH})
 
 
 def _formula(op: Op) -> Formula:
     formula, last = _FORMULAS[op.target], op.args[-1]
     if _VECTOR.get(op.target) is np.power and type(last) in (int, float) and last in _POWERS:
-        return formula._replace(real=_POWERS[last], python=f"nk.finite({_POWERS[last]})")
+        integer = "nk.checked_mul({0}, {0})" if last == 2 else formula.integer
+        return formula._replace(real=_POWERS[last], integer=integer, python=f"nk.finite({_POWERS[last]})")
+    if op.target in _FUSED_MATH and ndim(op.result) and op.result.type.dtype == DOUBLE:
+        return Formula(f"nk.{op.target.__name__}({{0}})")
     if op.target in (operator.truediv, runtime.over) and type(last) is not Value and last != 0:
         return formula._replace(python="")
     return formula
@@ -231,6 +236,8 @@ def _without_overflow(op: Op, a: Scalar, b: Scalar) -> Scalar | None:
     bits = a.bits + b.bits if op.target is operator.mul else max(a.bits, b.bits) + 1
     if bits > 62:
         return None
+    if a.value is not None and b.value is not None:
+        return literal(op.target(int(a.value), int(b.value)))
     counter, (first, second) = None, (b, a) if op.target is operator.add and b.counter else (a, b)
     if first.counter and second.value is not None and op.target is not operator.mul:
         counter = first.counter[0], op.target(first.counter[1], int(second.value))
@@ -312,9 +319,8 @@ def _where(w: Writer, op: Op, condition: Any, x: Any, y: Any) -> Any:
 @translates(np.clip, np.ndarray.clip)
 def _clip(w: Writer, op: Op, a: Any, low: Any, high: Any, /) -> Any:
     dtype = storage(op.result.type)
-    return _pointwise(
-        w, op, op.args, lambda x, lo, hi: f"nk.minimum(nk.maximum({x.cast(dtype)}, {lo.cast(dtype)}), {hi.cast(dtype)})"
-    )
+    template = "nk.minimum(nk.maximum({}, {}), {})" if dtype.kind == "f" else "min(max({}, {}), {})"
+    return _pointwise(w, op, op.args, lambda *numbers: template.format(*[x.cast(dtype) for x in numbers]))
 
 
 @translates(np.copy, np.ndarray.copy)

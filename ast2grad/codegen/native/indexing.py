@@ -20,7 +20,6 @@ from .values import (
     BOOL,
     INT,
     SINGLE,
-    SMALL_BITS,
     TAGS,
     Array,
     Deferred,
@@ -28,6 +27,7 @@ from .values import (
     Scalar,
     Stored,
     Unsupported,
+    length_of,
     scattered,
 )
 from .writer import Writer, translates
@@ -37,8 +37,7 @@ _SYMBOLS = {operator.setitem: "", ADD_TO: "+", SUBTRACT_FROM: "-", ADD_AT: "+"}
 
 @translates(DIM)
 def _dim(w: Writer, op: Op, array: Any, axis: int) -> Scalar:
-    length = w.array(array).shape[axis]
-    return Scalar(length, INT, bits=SMALL_BITS, value=constant(length))
+    return length_of(w.array(array), axis)
 
 
 def _position(w: Writer, op: Op, operand: Any, length: str) -> str:

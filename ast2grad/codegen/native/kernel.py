@@ -5,21 +5,23 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...analysis import effects
+from ...ir import inference
 from ...ir.nodes import Function, is_list, ndim
 from ...ir.types import Holder
 from ...optimize import Settings
 from ..module import Module
 from .loading import load
-from .memory import Buffer, Items, Stack, free, window
-from .signals import Assumption, GiveUp, Retry
-from .translate import Layout, Translation, translate
-from .values import FLOATING, SHARED_SLOT, STACK_SLOT, TAGS, Unsupported, classes, known_units, storage
+from .memory import Buffer, Items, Stack, address_of, free, reallocate, window
+from .signals import Assumption, GiveUp, Retry, signal_for
+from .translate import Layout, Translation, translate, usual_layout
+from .values import FLOATING, SHARED_SLOT, STACK_SLOT, TAGS, Unsupported, classes, storage
 
 
 class Counts:
@@ -64,6 +66,41 @@ class Restartable:
                 return self.plain()(*args)
 
 
+class _Lengths:
+    """Short lengths are compiled in as constants. Those that then change are left out, and after that all of them."""
+
+    longest = 32
+
+    def __init__(self) -> None:
+        self._fixed: list[list[int | None]] | None = None
+        self._has_changed = False
+
+    def known(self, shapes: Sequence[tuple[int, ...]]) -> list[tuple[int | None, ...]]:
+        fixed = self._fixed or [[n if 1 < n <= self.longest else None for n in shape] for shape in shapes]
+        kept = [[n if n == m else None for n, m in zip(own, shape)] for own, shape in zip(fixed, shapes)]
+        if kept != fixed:
+            kept = [[None] * len(shape) for shape in shapes] if self._has_changed else kept
+            self._has_changed = True
+        self._fixed = kept
+        return [tuple(1 if m == 1 else n for n, m in zip(own, shape)) for own, shape in zip(kept, shapes)]
+
+
+class _Variant:
+    """One translation as machine code. Its results follow its frame, and then comes a word for Numba's exceptions."""
+
+    def __init__(self, name: str, translation: Translation) -> None:
+        self.translation, self.machine_code = translation, load(name, translation.text, translation.kinds)
+        self.new_frame = ctypes.c_int64 * (translation.words + len(translation.results) + 1)
+        self.results = struct.Struct(translation.results)
+
+    def __call__(self, frame: Any, flat: list[Any]) -> tuple[Any, ...]:
+        start, offset = ctypes.addressof(frame), 8 * self.translation.words
+        results = start + offset
+        if status := self.machine_code(results, results + self.results.size, start, *flat, *self.translation.loops):
+            raise signal_for(status)
+        return self.results.unpack_from(frame, offset)
+
+
 class Kernel:
     """A function in SSA that runs as machine code, translated for each layout of its arrays that it meets."""
 
@@ -71,13 +108,16 @@ class Kernel:
         self.function, self.__name__ = function, function.name
         self.assumed = frozenset(Assumption)
         params = function.body.params
-        self._usual_layouts = tuple(Layout(ndim(param), known_units(param)) for param in params if ndim(param))
+        self._usual_layouts = tuple(usual_layout(param) for param in params if ndim(param))
         self.usual = translate(function, self._usual_layouts, self.assumed)
-        self._variants: dict[Any, tuple[Translation, Any] | None] = {}
-        self._last_call: tuple[Any, list[tuple[int, int]]] = None, []
+        self._lengths = _Lengths()
+        self._variants: dict[Any, _Variant | None] = {}
+        self._last_choice: tuple[Any, Any] = None, None
+        self._last_call: tuple[Any, list[tuple[int, int]]] = None, []  # What it was like, and its stacks' sizes.
         self._arrays = [k for k, param in enumerate(params) if ndim(param)]
+        self._integers = [k for k, param in enumerate(params) if inference.is_index(param)]
         self._lists = {k: Items(param.type) for k, param in enumerate(params) if is_list(param)}
-        self._readers = [None if is_list(param) else _reader(param.type) for param in params]
+        self._readers = [(k, _reader(param.type)) for k, param in enumerate(params) if not is_list(param)]
         self._builders = [_builder(value.type) for value in function.body.yields[0]]
         ops = list(function.body.walk())
         self._appended = [
@@ -91,61 +131,71 @@ class Kernel:
         shared = {key: owner for stack in popped for key, owner in stack.owners.items()}
         return [*(args[k] for k in self.usual.written), *shared.values()]
 
-    def _variant(self, layouts: tuple[Layout, ...], assumed: frozenset[Assumption]) -> tuple[Translation, Any]:
+    def _variant(self, arrays: list[Any], assumed: frozenset[Assumption]) -> _Variant | None:
+        lengths = self._lengths.known([shape for _, shape in arrays])
+        layouts = tuple(Layout(dense_axes, known) for (dense_axes, _), known in zip(arrays, lengths))
         if (layouts, assumed) not in self._variants:
             variant = None
             try:
                 is_usual = assumed == frozenset(Assumption) and layouts == self._usual_layouts
-                translation = self.usual if is_usual else translate(self.function, layouts, assumed)
-                variant = translation, load(self.__name__, translation.text)
+                variant = _Variant(
+                    self.__name__, self.usual if is_usual else translate(self.function, layouts, assumed)
+                )
             except Exception as error:
                 if Settings.verifying and not isinstance(error, (Unsupported, SyntaxError)):
                     raise
             self._variants[layouts, assumed] = variant
-        if (variant := self._variants[layouts, assumed]) is None:
-            raise GiveUp
-        return variant
+        return self._variants[layouts, assumed]
 
-    def __call__(self, *args: Any) -> tuple[Any, ...]:
-        flat: list[Any] = []
-        layouts = tuple(filter(None, [read and read(arg, flat) for read, arg in zip(self._readers, args)]))
+    def _assumed_for(self, args: Sequence[Any]) -> frozenset[Assumption]:
         assumed = self.assumed
         for k in self.usual.written:
             if not args[k].flags.writeable or (0 in args[k].strides and args[k].size and not args[k].flags.forc):
                 raise GiveUp
             if any(np.may_share_memory(args[k], args[other]) for other in self._arrays if other != k):
                 assumed -= {Assumption.SEPARATE}
-        translation, machine_code = self._variant(layouts, assumed)
-        frame: Any = (ctypes.c_int64 * translation.words)()
-        stacks = {k: self._stack(k, args[k]) for k in self._lists}
-        sizes = [arg.shape if type(arg) is np.ndarray else type(arg) is int and arg for arg in args] if stacks else None
-        last_sizes, last_tops = self._last_call
-        for k, top in last_tops if sizes == last_sizes else ():  # Growing a stack means copying it.
-            if top and not stacks[k].buffer.capacity:
-                stacks[k].buffer.resize(top)
-        for k, word in translation.stacks.items():
-            frame[word : word + 3] = stacks[k].buffer.address, stacks[k].buffer.capacity, stacks[k].top
+        return assumed
+
+    def __call__(self, *args: Any) -> tuple[Any, ...]:
+        flat: list[Any] = []
+        situation = [found for k, read in self._readers if (found := read(args[k], flat))], self._assumed_for(args)
+        last_situation, variant = self._last_choice
+        if situation != last_situation:
+            self._last_choice = _, variant = situation, self._variant(*situation)
+        if variant is None:
+            raise GiveUp
+        translation, frame = variant.translation, variant.new_frame()
+        stacks = {translation.stacks[k]: self._stack(k, args[k]) for k in self._lists}
+        for word, stack in stacks.items():
+            frame[word : word + 3] = stack.buffer.address, stack.buffer.capacity, stack.top
+        call, (last_call, sizes) = (situation, variant, [int(args[k]) for k in self._integers]), self._last_call
         try:
-            outcome = iter(machine_code(ctypes.addressof(frame), *flat, *translation.loops))
+            for word, size in sizes if call == last_call else ():  # Growing a stack means copying it.
+                if size and not frame[word + 1] and (address := reallocate(0, size)):
+                    frame[word : word + 2] = address, size
+            outcome = iter(variant(frame, flat))
             roots: dict[int, Any] = {}
             results = tuple([build(outcome, args, frame, roots) for build in self._builders])
             for k, slot, dtype in translation.owners:
                 if slot < 0 or frame[slot + 1]:
                     owner = args[-1 - slot] if slot < 0 else _adopted(frame, slot, dtype, roots)[0]
-                    stacks[k].owners[id(owner)] = owner
+                    stacks[translation.stacks[k]].owners[id(owner)] = owner
         except Retry as signal:
             self.assumed -= {signal.assumption}
             raise
         finally:
-            for k, word in translation.stacks.items():
-                stacks[k].buffer.address, stacks[k].buffer.capacity = frame[word : word + 2]
+            for word, stack in stacks.items():
+                stack.buffer.address, stack.buffer.capacity = frame[word : word + 2]
             for address in filter(None, map(frame.__getitem__, translation.buffers)):
                 free(address)
+        sizes = [(word, frame[word + 1]) for word in translation.local_stacks]
         for k in self._changed:
-            stacks[k].top = frame[translation.stacks[k] + 2]
-            if stacks[k] is not args[k]:
-                args[k][len(args[k]) if k in self._appended else 0 :] = stacks[k].tolist()
-        self._last_call = sizes, [(k, stacks[k].top) for k in self._appended]
+            stack = stacks[word := translation.stacks[k]]
+            stack.top = frame[word + 2]
+            sizes += [(word, stack.top)] * (k in self._appended)
+            if stack is not args[k]:
+                args[k][len(args[k]) if k in self._appended else 0 :] = stack.tolist()
+        self._last_call = call, sizes
         Counts.finished += 1
         return results
 
@@ -168,16 +218,20 @@ class Chain:
         self.native = Restartable(kernel, self.plain, kernel.written)
 
     def __call__(self, *args: Any) -> Any:
-        for arg in args:
-            if type(arg) is np.ndarray and arg.size >= self.smallest:
-                return self.native(*args)
-        return self.plain()(*args)
+        return (self.native if self.pays(args) else self.plain())(*args)
+
+    @classmethod
+    def pays(cls, args: Sequence[Any]) -> bool:
+        return any(type(arg) is np.ndarray and arg.size >= cls.smallest for arg in args)
 
 
-def _reader(kind: Any) -> Callable[[Any, list[Any]], Layout | None]:
-    """What adds an argument to the kernel's flat ones. It trusts no inferred type, since kernels use bare pointers."""
+def _reader(kind: Any) -> Callable[[Any, list[Any]], Any]:
+    """What adds an argument to the kernel's flat ones, and gives an array's number of dense axes and its shape.
+
+    It trusts no inferred type, since kernels use bare pointers.
+    """
     tags, rank, dtype = {cls: tag for tag, cls in classes(kind).items()}, kind.ndim, kind.dtype
-    convert, dense = type(storage(kind).type(0).item()), Layout(rank)
+    convert = type(storage(kind).type(0).item())
     limit = 2**63 if convert is int else 2**53
 
     def number(x: Any, flat: list[Any]) -> None:
@@ -186,15 +240,15 @@ def _reader(kind: Any) -> Callable[[Any, list[Any]], Layout | None]:
             raise GiveUp
         flat += (convert(x), tags[type(x)]) if len(tags) > 1 else (convert(x),)
 
-    def array(x: Any, flat: list[Any]) -> Layout:
+    def array(x: Any, flat: list[Any]) -> tuple[int, tuple[int, ...]]:
         if type(x) is not np.ndarray or x.ndim != rank or x.dtype != dtype or not (flags := x.flags).aligned:
             raise GiveUp
-        flat += (x.ctypes.data, *x.shape)
-        layout = dense
-        if not flags.c_contiguous:
-            layout = Layout(int(x.strides[-1] == x.itemsize))
-            flat += [stride // x.itemsize for stride in x.strides[: rank - layout.dense_axes]]
-        return layout._replace(units=tuple(k for k, n in enumerate(x.shape) if n == 1)) if 1 in x.shape else layout
+        flat += (address_of(x), *x.shape)
+        if flags.c_contiguous:
+            return rank, x.shape
+        dense_axes = int(x.strides[-1] == x.itemsize)
+        flat += [stride // x.itemsize for stride in x.strides[: rank - dense_axes]]
+        return dense_axes, x.shape
 
     return array if rank else number
 
@@ -228,7 +282,7 @@ def _builder(kind: Any) -> Callable[[Iterator[Any], Any, Any, dict[int, Any]], A
             return window(None, address, dtype, shape, strides).copy()
         if slot < 0:
             base = args[-1 - slot]
-            if (base.shape, base.strides, base.ctypes.data) == (shape, strides, address):
+            if (base.shape, base.strides, address_of(base)) == (shape, strides, address):
                 return base
             return window(base, address, dtype, shape, strides, not base.flags.writeable or 0 in strides)
         root, start = _adopted(frame, slot, dtype, roots)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ...ir.nodes import Op, is_list, ndim
+import numpy as np
+
+from ...ir.nodes import LIST, Op, is_list, ndim
 from .elementwise import as_type
 from .memory import Items
 from .values import (
@@ -13,10 +15,9 @@ from .values import (
     SMALL_BITS,
     STACK_SLOT,
     Scalar,
-    Stored,
     Unsupported,
     known_units,
-    memory_name,
+    length_of,
     storage,
 )
 from .writer import Writer, translates
@@ -38,56 +39,58 @@ def _number(w: Writer, op: Op, items: Items, text: str, tag: str) -> Scalar:
     return Scalar(w.code.assign(op.results[0].name, text), items.dtype, tag)
 
 
-def _reserved(w: Writer, op: Op, owner: Any) -> str | None:
-    """Where this pass's number goes, if the loop can take the room for all its passes beforehand."""
-    (name, items), loop = w.get(owner), w.loops[-1] if w.loops else None
-    if not (loop and loop.index and op.block.parent is loop.op and owner.type.is_tape) or items.ndim or items.is_tagged:
-        return None
-    move, room = "extend" if op.target is list.append else "retract", w.code.name(f"{name}_part")
-    size = f"max({loop.stop} - {loop.start}, 0) * {items.size}"
-    loop.before.append(f"{room} = nk.pointer(nk.{move}(frame, {name}, {size}), {memory_name(items.dtype)})")
-    if loop.is_descending == (op.target is list.append):
-        return f"{room}[{loop.stop} - 1 - {loop.index}]"
-    return f"{room}[{loop.index}]" if loop.start == "0" else f"{room}[{loop.index} - {loop.start}]"
+def _top_field(w: Writer, op: Op, dtype: np.dtype[Any]) -> str:
+    return f"{w.on_top(op, str(dtype.itemsize), dtype)}[0]"
+
+
+def _top_number(w: Writer, op: Op, items: Items) -> str:
+    place = not items.is_tagged and w.reserved(op, "1", items.dtype)
+    return "{}[{}]".format(*place) if place else _top_field(w, op, items.dtype)
+
+
+@translates(LIST)
+def _new_tape(w: Writer, op: Op) -> Listed:
+    w.local_stacks.append(word := w.take_words(3))
+    w.buffers[word] = None
+    if w.loops:
+        w.code.line(f"frame[{word + 2}] = 0")
+    return Listed(w.code.assign(op.result.name, str(word)), Items(op.result.type))
 
 
 @translates(list.append)
 def _append(w: Writer, op: Op, owner: Any, operand: Any) -> None:
-    name, items = w.get(owner)
-    if place := _reserved(w, op, owner):
-        w.code.line(f"{place} = {_fields(w, owner, operand)[0]}")
-        return
+    items = w.get(owner).items
     if not items.ndim:
-        fields = _fields(w, owner, operand)
+        for field in _fields(w, owner, operand):
+            w.code.line(f"{_top_number(w, op, items)} = {field}")
     elif items.is_shared:
         shared = w.stored(operand)
         if not shared.is_dense:
             raise Unsupported("a strided array that is written to after it is saved")
-        fields = [f"nk.address({shared.pointer})", *shared.shape]
-    else:
-        array, fields = w.array(operand), []
-        if op not in w.placed:
-            w.fill(w.on_stack(owner, array.shape, items.dtype), array)
-    for field in fields:
-        w.code.line(f"nk.push(frame, {name}, {field})")
+        for field in (f"nk.address({shared.pointer})", *shared.shape):
+            w.code.line(f"{_top_field(w, op, INT)} = {field}")
+    elif op not in w.placed:
+        array = w.array(operand)
+        w.fill(w.on_stack(op, array.shape, items.dtype), array)
 
 
 @translates(list.pop)
 def _pop(w: Writer, op: Op, owner: Any) -> Any:
-    name, items = w.get(owner)
-    if place := _reserved(w, op, owner):
-        return _number(w, op, items, f"({place} != 0)" if items.dtype.kind == "b" else place, "")
+    items, group = w.get(owner).items, w.group(op.result)
     if not items.ndim:
-        text = f"nk.pop(frame, {name}, np.{items.dtype.type.__name__.replace('bool', 'bool_')})"
-        return _number(w, op, items, text, text)
-    shape = [w.code.assign("length", f"nk.pop(frame, {name}, np.int64)") for _ in range(items.ndim)][::-1]
+        text = _top_number(w, op, items)
+        return _number(w, op, items, f"({text} != 0)" if items.dtype.kind == "b" else text, text)
+    if fixed := w.tapes.get(owner):
+        pointer = w.code.assign(op.result.name, w.in_fixed_place(op, fixed, items.dtype))
+        return w.dense_array(pointer, fixed, items.dtype, STACK_SLOT, group)
+    shape = [w.code.assign("length", _top_field(w, op, INT)) for _ in range(items.ndim)][::-1]
     for axis in known_units(op.result):
         w.require_equal(shape[axis], "1")
         shape[axis] = "1"
-    address = f"nk.retract(frame, {name}, {w.padded_size(shape, items.dtype)})"
-    address, slot = (f"nk.pop(frame, {name}, np.int64)", SHARED_SLOT) if items.is_shared else (address, STACK_SLOT)
-    pointer = w.code.assign(op.result.name, f"nk.pointer({address}, {memory_name(items.dtype)})")
-    return Stored(items.dtype, tuple(shape), pointer, w.dense_strides(shape), str(slot), w.group(op.result), True)
+    address = f"nk.retract(frame, {w.get(owner).name}, {w.padded_size(shape, items.dtype)})"
+    address, slot = (_top_field(w, op, INT), SHARED_SLOT) if items.is_shared else (address, STACK_SLOT)
+    pointer = w.code.assign(op.result.name, w.pointer(address, items.dtype, group))
+    return w.dense_array(pointer, shape, items.dtype, slot, group)
 
 
 def _numbers(w: Writer, owner: Any) -> Listed:
@@ -100,13 +103,13 @@ def _numbers(w: Writer, owner: Any) -> Listed:
 def _item(w: Writer, owner: Any, index: Any) -> str:
     name, items = _numbers(w, owner)
     address = f"nk.item(frame, {name}, {w.integer(index)}, {items.size})"
-    return w.code.assign("item", f"nk.pointer({address}, {memory_name(items.dtype)})")
+    return w.code.assign("item", w.pointer(address, items.dtype, w.group(owner)))
 
 
 @translates(len)
 def _len(w: Writer, op: Op, owner: Any) -> Scalar:
     if ndim(owner):
-        return Scalar(w.array(owner).shape[0], INT, bits=SMALL_BITS)
+        return length_of(w.array(owner), 0)
     name, items = _numbers(w, owner)
     return Scalar(w.code.assign("length", f"frame[{name} + 2] // {items.size}"), INT, bits=SMALL_BITS)
 

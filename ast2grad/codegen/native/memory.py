@@ -15,9 +15,14 @@ from .values import FLOATING, INT, TAGS, classes, storage
 
 # Python's raw allocator needs no GIL, and tracemalloc sees it.
 free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
-_reallocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
+reallocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
     ("PyMem_RawRealloc", ctypes.pythonapi)
 )
+
+
+def address_of(array: Any) -> int:
+    """As `array.ctypes.data`, but several times quicker. It is the first field after an object's header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 class Buffer:
@@ -27,7 +32,7 @@ class Buffer:
         self.address, self.capacity = address, capacity
 
     def resize(self, capacity: int) -> None:
-        if not (address := _reallocate(self.address, capacity)):
+        if not (address := reallocate(self.address, capacity)):
             raise MemoryError
         self.address, self.capacity = address, capacity
 

@@ -12,7 +12,7 @@ from numpy.linalg import _umath_linalg as lapack
 
 from ... import runtime
 from ...ir.nodes import Op, ndim
-from .code import packed, product, total
+from .code import constant, packed, product, total
 from .elementwise import mapped
 from .shapes import axes_of, axis_of, lengths
 from .signals import Assumption
@@ -20,6 +20,7 @@ from .sweeps import Sweep
 from .values import (
     DOUBLE,
     INT,
+    MOST_LOOPED_TERMS,
     SMALL_BITS,
     TAGS,
     Array,
@@ -29,6 +30,7 @@ from .values import (
     Stored,
     Unsupported,
     literal,
+    memory_name,
     scattered,
     widened,
 )
@@ -236,8 +238,13 @@ def _matmul(w: Writer, op: Op, a: Any, b: Any) -> Any:
     result = w.home(op.result, left.shape[:-1] + right.shape[1:])
     sizes = [*left.shape[:-1], "1"][0], right.shape[0], [*right.shape[1:], "1"][0]
     strides = (product(left.shape[-1], left.strides[-1]), *left.strides)[-2:] + (*right.strides, "1")[:2]
-    loop, pointers = w.inner_loop(np.matmul, dtype), f"{result.pointer}, {left.pointer}, {right.pointer}"
-    w.code.line(f"nk.matmul({loop}, {dtype.itemsize}, {pointers}, {', '.join(sizes + strides)})")
+    arrays, terms = (result, left, right), constant(product(*sizes))
+    if terms and terms <= MOST_LOOPED_TERMS:
+        w.code.line(f"nk.small_product({', '.join([*(x.pointer for x in arrays), *sizes, packed(strides)])})")
+    else:
+        addresses = [f"nk.address({array.pointer})" for array in arrays]
+        arguments = [w.inner_loop(np.matmul, dtype), memory_name(dtype), str(dtype.itemsize), *addresses]
+        w.code.line(f"nk.matmul({', '.join([*arguments, *sizes, *strides])})")
     if op.target is runtime.matrix_product:
         _require_no_nan(w, result)
     return result
@@ -257,7 +264,8 @@ def _inverted(w: Writer, op: Op, a: Any, *wanted: np.ufunc) -> tuple[Stored, str
     matrix = _square(w, op, a)
     inverse = w.allocate(matrix.shape, DOUBLE, op.result if ndim(op.result) else None)
     loops = ", ".join(w.inner_loop(ufunc, DOUBLE) if ufunc in wanted else "0" for ufunc in (lapack.inv, lapack.det))
-    return inverse, w.code.assign("det", f"nk.invert({loops}, {inverse.pointer}, {matrix.pointer}, {matrix.shape[0]})")
+    addresses = f"nk.address({inverse.pointer}), nk.address({matrix.pointer})"
+    return inverse, w.code.assign("det", f"nk.invert({loops}, {addresses}, {matrix.shape[0]})")
 
 
 @translates(np.linalg.inv)

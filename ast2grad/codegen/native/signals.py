@@ -14,6 +14,8 @@ class Assumption(enum.Enum):
 class GiveUp(Exception):
     """Python would raise here, or do something that the kernel cannot."""
 
+    status = 1  # What the kernel returns. Numba gives the same for any exception.
+
 
 class Retry(GiveUp):
     """An assumption was wrong."""
@@ -23,7 +25,13 @@ class Retry(GiveUp):
 
 class UnequalLengths(Retry):
     assumption = Assumption.LENGTHS
+    status = 2
 
 
 class OutOfRange(Retry):
     assumption = Assumption.RANGES
+    status = 3
+
+
+def signal_for(status: int) -> type[GiveUp]:
+    return next((signal for signal in Retry.__subclasses__() if signal.status == status), GiveUp)

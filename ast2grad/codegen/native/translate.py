@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...analysis import effects
 from ...errors import NotStatic
-from ...ir.nodes import FOR, IF, RAISE, Block, Function, Op, Value, is_list, ndim
+from ...ir.nodes import FOR, IF, LIST, RAISE, Block, Function, Op, Value, is_list, ndim
 from ...origin import public_name
 from . import indexing  # noqa: F401  It registers its handlers.
 from .code import constant, is_pure, moved, packed, product
@@ -19,7 +19,19 @@ from .lists import Listed
 from .memory import Items
 from .reductions import REDUCTIONS
 from .signals import Assumption
-from .values import BOOL, INT, SMALL_BITS, Deferred, Scalar, Stored, Unsupported, classes, memory_name, storage
+from .values import (
+    BOOL,
+    FRAME_REGION,
+    INT,
+    SMALL_BITS,
+    Deferred,
+    Scalar,
+    Stored,
+    Unsupported,
+    classes,
+    known_units,
+    storage,
+)
 from .writer import HANDLERS, Loop, Writer
 
 _LONGEST_EXPRESSION = 100
@@ -28,10 +40,14 @@ _signature = functools.cache(inspect.signature)
 
 
 class Layout(NamedTuple):
-    """What a kernel knows of an array argument: how many of its last strides are dense, and which lengths are 1."""
+    """What a kernel knows of an array argument: how many of its last strides are dense, and some of its lengths."""
 
     dense_axes: int
-    units: tuple[int, ...] = ()
+    lengths: tuple[int | None, ...]
+
+
+def usual_layout(array: Value) -> Layout:
+    return Layout(ndim(array), tuple(1 if axis in known_units(array) else None for axis in range(ndim(array))))
 
 
 @dataclass
@@ -43,9 +59,12 @@ class Translation:
     """
 
     text: str
+    kinds: tuple[str, ...]  # Of its parameters.
+    results: str  # Their format, for `struct`.
     words: int
     buffers: list[int]
     stacks: dict[int, int]
+    local_stacks: list[int]
     loops: list[int]
     written: list[int]
     owners: list[tuple[int, int, Any]]  # A list argument, and the slot and dtype of memory that it comes to share.
@@ -71,7 +90,7 @@ def check(op: Op) -> None:
     body = Block(list(dict.fromkeys(op.operands())), [op], [tuple(op.results)])
     translator = _Translator(body, frozenset(Assumption), set())
     for k, param in enumerate(body.params):
-        translator.parameter(k, param, Layout(ndim(param)))
+        translator.parameter(k, param, Layout(ndim(param), (None,) * ndim(param)))
     translator.block(body)
 
 
@@ -98,33 +117,40 @@ class _Translator(Writer):
 
     def function(self, function: Function, layouts: dict[Value, Layout]) -> Translation:
         body = function.body
-        self.code.line("frame = nk.pointer(frame_at, np.int64)")
+        self.code.line(f"frame = nk.pointer(frame_at, np.int64, {FRAME_REGION})")
         for k, param in enumerate(body.params):
             self.parameter(k, param, layouts.get(param))
         self.block(body)
-        results = []
+        results: list[str] = []
+        formats = ""
         for value in body.yields[0]:
             if ndim(value):
                 array = self.stored(value)
                 results += [array.slot, f"nk.address({array.pointer})", *array.shape, *array.strides]
             else:
-                results += [self.get(value).text, *[self.get(value).tag] * (len(classes(value.type)) > 1)]
+                number, is_real = self.get(value), storage(value.type).kind == "f"
+                formats += "d" * is_real
+                results += [f"np.{'float' if is_real else 'int'}64({number.text})"]
+                results += [number.tag] * (len(classes(value.type)) > 1)
+            formats = formats.ljust(len(results), "q")
         self.code.line(f"return {packed(results)}")
         parameters = self.parameters | dict.fromkeys(self.ufuncs.values(), "int64")
         header = f"@nk.numba_kernel('{', '.join(parameters.values())},')\ndef {function.name}({', '.join(parameters)}):"
         written = [k for k, param in enumerate(body.params) if param in self.written]
         text, owners = self.code.text(header), list(self._owners(body))
-        return Translation(text, self.words, list(self.buffers), self.stacks, list(self.ufuncs), written, owners)
+        memory = self.words, list(self.buffers), self.stacks, self.local_stacks
+        return Translation(text, tuple(parameters.values()), formats, *memory, list(self.ufuncs), written, owners)
 
     def _owners(self, body: Block) -> Iterator[tuple[int, int, Any]]:
         arrays = self.buffers | {-1 - k: param for k, param in enumerate(body.params) if ndim(param)}
         for items, group in self.shared.items():
-            for slot, array in arrays.items():
+            for slot, array in arrays.items() if items not in self.tapes else ():
                 if array and self.group(array) is group:
                     yield body.params.index(items), slot, array.type.dtype
 
     def _argument(self, hint: str, kind: str = "int64") -> str:
         self.parameters[name := self.code.name(hint)] = kind
+        self.code.fixed.add(name)
         return name
 
     def parameter(self, k: int, param: Value, layout: Any) -> None:
@@ -140,9 +166,9 @@ class _Translator(Writer):
             self.values[param] = Scalar(name, dtype, tag)
             return
         rank, dtype, name = ndim(param), param.type.dtype, self.code.name(hint)
-        self.code.line(f"{name} = nk.pointer({self._argument(f'{name}_at')}, {memory_name(dtype)})")
+        self.code.line(f"{name} = {self.pointer(self._argument(f'{name}_at'), dtype, self.group(param))}")
         shape = [self._argument(f"{name}_length") for _ in range(rank)]
-        shape = ["1" if axis in layout.units else length for axis, length in enumerate(shape)]
+        shape = [str(known or length) for known, length in zip(layout.lengths, shape)]
         loose = [self._argument(f"{name}_stride") for _ in range(rank - layout.dense_axes)]
         strides = (*loose, *self.dense_strides(shape[len(loose) :]))
         self.values[param] = Stored(dtype, tuple(shape), name, strides, f"({-1 - k})", self.group(param), not loose)
@@ -166,13 +192,15 @@ class _Translator(Writer):
             raise Unsupported(getattr(op.target, "value", None) or public_name(op.target)) from None
         if op.has_effect or op.layout is not None:
             raise Unsupported(public_name(op.target))
-        for result in op.results:
+        for result in op.results if op.target is not LIST else ():
             classes(result.type)
         try:
             found = handler(self, op, *op.args, **op.kwargs)
         except NotStatic as refusal:
             raise Unsupported(refusal.reason) from None
-        if op.results:
+        if op.target is LIST:
+            self.values[op.result] = found
+        elif op.results:
             self._define(op, op.result, found)
 
     def _define(self, op: Op, value: Value, found: Any) -> None:
@@ -263,7 +291,7 @@ class _Translator(Writer):
         loop = Loop(op, len(code.ages), code.gap())
         for carried, result, like in zip(op.carried, op.results, likes):
             self.values[carried] = self.values[result] = self._variable(carried, like)
-        loop.slots = [self.values[carried].slot for carried in op.carried if ndim(carried)]
+        loop.arrays = [self.values[carried] for carried in op.carried if ndim(carried)]
         code.move(self._moves(op.carried, op.inits, loop.age))
         going = "" if header else code.assign("going", self.scalar(op.args[0]).cast(BOOL))
         with code.block(f"while {going}") if going else self._counting(loop, *header):

@@ -11,13 +11,15 @@ import numpy as np
 
 from ...ir.nodes import Value
 from ...ir.types import Holder, Kind, Numeric
-from .code import product, spelt, total
+from .code import constant, product, spelt, total
 
 BOOL, INT, SINGLE, DOUBLE = map(np.dtype, (bool, np.int64, np.float32, np.float64))
 SMALL_BITS = 48  # No length is larger, and so no useful index.
 
 # An array's slot is its buffer's place in the frame, `-1 - k` for memory of the kth argument, or one of these.
 STACK_SLOT, SHARED_SLOT = 0, 1
+FRAME_REGION = 0
+MOST_LOOPED_TERMS = 256  # In a product of matrices. Beyond this BLAS is quicker than a loop.
 
 # Where a number may be of several kinds, a tag says which. The bits are chosen so that promotion is their union.
 FLOATING, NUMPY, WIDE, NARROW = 1, 2, 4, 8
@@ -155,6 +157,10 @@ class Deferred:
 
 
 Array = Stored | Deferred
+
+
+def length_of(array: Array, axis: int) -> Scalar:
+    return Scalar(array.shape[axis], INT, bits=SMALL_BITS, value=constant(array.shape[axis]))
 
 
 def scattered(*arrays: Array) -> tuple[tuple[Stored, bool], ...]:

@@ -14,12 +14,13 @@ import numpy as np
 from ... import runtime
 from ...analysis import effects
 from ...ir import inference
-from ...ir.nodes import DIM, Block, Op, Value, is_list, ndim, values_in
+from ...ir.nodes import DIM, LIST, Block, Op, Value, is_list, ndim, values_in
 from . import ufuncs
 from .code import Code, constant, packed, product
 from .signals import Assumption
 from .sweeps import Sweep
 from .values import (
+    FRAME_REGION,
     SHARED_SLOT,
     SMALL_BITS,
     STACK_SLOT,
@@ -36,6 +37,7 @@ from .values import (
 )
 
 _MOST_BLOCKS = 40  # In an arena. Each is twice the size of the last, so memory runs out first.
+_MOST_LOCAL_ELEMENTS = 64
 
 Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
@@ -69,7 +71,7 @@ class Loop:
     op: Op
     age: int
     before: list[Any]
-    slots: list[str] = field(default_factory=list)
+    arrays: list[Stored] = field(default_factory=list)
     start: str = ""
     stop: str = ""
     index: str = ""
@@ -84,11 +86,16 @@ class Writer:
         self.words = SHARED_SLOT + 1  # Of the frame.
         self.buffers: dict[int, Value | None] = {}  # The array that each slot is for.
         self.ufuncs: dict[int, str] = {}  # The parameter that takes the address of each of NumPy's inner loops.
+        self.tapes: dict[
+            Value, tuple[str, ...] | None
+        ] = {}  # Those made here, and the shape of every item if it is fixed.
+        self.local_stacks: list[int] = []  # Their places in the frame.
         self.placed: set[Op] = set()  # The appends whose arrays are on their stacks already.
         self._last: tuple[Sweep, list[Any]] | None = None
         self.deferred: dict[Value, None] = {}
         self.users: dict[Value, list[Op | Block]] = defaultdict(list)
         self._parents: dict[Value, Value] = {}
+        self._regions: dict[Any, int] = {}
         for block in body.all_blocks():
             for value in values_in(block.yields):
                 self.users[value].append(block)
@@ -99,17 +106,23 @@ class Writer:
         self.written = [value for value in arrays if self.group(value) in written]
         if any(op.target is np.broadcast_to and self.group(op.result) in written for op in body.walk()):
             raise Unsupported("a write to an array that is also broadcast")
-        popped = [op.result for op in body.walk() if op.target is list.pop and op.args[0].type.shares_items]
+        pops = [op for op in body.walk() if op.target is list.pop and op.args[0] not in self.tapes]
+        popped = [op.result for op in pops if op.args[0].type.shares_items]
         if popped or Assumption.SEPARATE not in assumed:
             self._unite(arrays + popped)
         appends = [op for op in body.walk() if op.target is list.append and op.args[0].type.shares_items]
         self.shared = {op.args[0]: self.group(op.args[1]) for op in appends}  # The group that each tape refers to.
+        self._returned = set(map(self.group, values_in(body.yields)))
 
     def _learn(self, op: Op) -> None:
         for value in dict.fromkeys(op.operands() if op.target is not DIM else ()):
             self.users[value].append(op)
         if base := viewed(op):
             self._unite([base, op.result])
+        if op.target is LIST:
+            self.tapes[op.result] = None
+        elif op.target in (list.append, list.pop) and op.args[0].type.is_tape and op.args[0].type.element.ndim:
+            self._unite([*op.args, *op.results])
         for own, sources in op.merges():
             self._unite(own + values_in(sources) if ndim(own[0]) else [])
 
@@ -122,6 +135,12 @@ class Writer:
         while value in self._parents:
             value = self._parents[value]
         return value
+
+    def region(self, group: Any) -> int:
+        return self._regions.setdefault(group, FRAME_REGION + 1 + len(self._regions))
+
+    def pointer(self, address: str, dtype: np.dtype[Any], group: Any) -> str:
+        return f"nk.pointer({address}, {memory_name(dtype)}, {self.region(group)})"
 
     def take_words(self, count: int) -> int:
         self.words += count
@@ -193,35 +212,77 @@ class Writer:
     def size(self, shape: Sequence[str]) -> str:
         return self.code.let("size", product(*shape))
 
+    def dense_array(self, pointer: str, shape: Sequence[str], dtype: np.dtype[Any], slot: Any, group: Any) -> Stored:
+        return Stored(dtype, tuple(shape), pointer, self.dense_strides(shape), str(slot), group, True)
+
     def allocate(self, shape: Sequence[str], dtype: np.dtype[Any], value: Value | None = None) -> Stored:
         """Each allocation in the text reuses its own buffer, or one of a few if a loop may still hold the last."""
-        hint, group = (value and value.name) or "buffer", value and self.group(value)
-        self._require_possible(shape)
+        pointer = self.code.name((value and value.name) or "buffer")
+        group, size = self.group(value) if value else pointer, self.size(shape)
+        self.require_possible(shape)
+        is_merged = value is not None and self._is_merged(value)
+        held = [each.slot for loop in self.loops for each in loop.arrays if is_merged and each.group is group]
         if self.loops and group in self.shared.values():  # A tape refers to it, so it is never reused.
             arena = self.take_words(2 + 2 * _MOST_BLOCKS)
             self.buffers |= dict.fromkeys(range(arena + 2, self.words, 2), value)
             address = self.code.assign("address", f"nk.keep(frame, {arena}, {self.padded_size(shape, dtype)})")
-            slot = self.code.assign(f"{hint}_slot", f"frame[{arena}]")
+            slot = self.code.assign(f"{pointer}_slot", f"frame[{arena}]")
+        elif 0 < (constant(size) or 0) <= _MOST_LOCAL_ELEMENTS and not (held or self._outlives_kernel(value)):
+            self.code.line(f"{pointer} = nk.local({size}, {memory_name(dtype)}, {self.region(group)})")
+            return self.dense_array(pointer, shape, dtype, STACK_SLOT, group)
         else:
-            held = [slot for loop in self.loops for slot in loop.slots] if value and self._is_merged(value) else []
             first = self.take_words(2 * len(held) + 2)
             self.buffers |= dict.fromkeys(range(first, self.words, 2), value)
-            slot = self.code.assign(f"{hint}_slot", f"nk.free_slot({first}, {packed(held)})") if held else str(first)
-            address = f"nk.reserve(frame, {slot}, {product(self.size(shape), str(dtype.itemsize))})"
-        pointer = self.code.assign(hint, f"nk.pointer({address}, {memory_name(dtype)})")
-        return Stored(dtype, tuple(shape), pointer, self.dense_strides(shape), slot, group or pointer, True)
+            slot = self.code.assign(f"{pointer}_slot", f"nk.free_slot({first}, {packed(held)})") if held else str(first)
+            address = f"nk.reserve(frame, {slot}, {product(size, str(dtype.itemsize))})"
+        self.code.line(f"{pointer} = {self.pointer(address, dtype, group)}")
+        return self.dense_array(pointer, shape, dtype, slot, group)
+
+    def _outlives_kernel(self, value: Value | None) -> bool:
+        return value is not None and self.group(value) in {*self._returned, *self.shared.values()}
 
     def padded_size(self, shape: Sequence[str], dtype: np.dtype[Any]) -> str:
         size = product(self.size(shape), str(dtype.itemsize))
         return size if dtype.itemsize == 8 else f"(({size} + 7) // 8 * 8)"
 
-    def on_stack(self, items: Value, shape: Sequence[str], dtype: np.dtype[Any], value: Value | None = None) -> Stored:
+    def on_top(self, op: Op, size: str, dtype: np.dtype[Any]) -> str:
+        """A pointer to `size` bytes that an append adds to its list, or that a pop takes off."""
+        move = "extend" if op.target is list.append else "retract"
+        return self.pointer(f"nk.{move}(frame, {self.get(op.args[0]).name}, {size})", dtype, self.group(op.args[0]))
+
+    def reserved(self, op: Op, count: str, dtype: np.dtype[Any]) -> tuple[str, str] | None:
+        """A pointer to all that a loop appends or pops, `count` elements a pass, and where this pass's start."""
+        loop = self.loops[-1] if self.loops else None
+        if not (loop and loop.index and op.block.parent is loop.op and op.args[0].type.is_tape):
+            return None
+        passes = f"max({loop.stop} - {loop.start}, 0)"
+        room, size = self.code.name(f"{op.args[0].name}_part"), product(count, str(dtype.itemsize))
+        size = f"{passes} * {size}" if count == "1" else f"nk.checked_mul({passes}, {size})"
+        loop.before.append(f"{room} = {self.on_top(op, size, dtype)}")
+        if loop.is_descending == (op.target is list.append):
+            return room, product(f"({loop.stop} - 1 - {loop.index})", count)
+        return room, product(loop.index if loop.start == "0" else f"({loop.index} - {loop.start})", count)
+
+    def in_fixed_place(self, op: Op, shape: Sequence[str], dtype: np.dtype[Any]) -> str:
+        """A pointer to what is appended or popped, on a tape whose items all have this shape."""
+        if place := self.reserved(op, self.size(shape), dtype):
+            return f"nk.shift({', '.join(place)})"
+        return self.on_top(op, product(self.size(shape), str(dtype.itemsize)), dtype)
+
+    def on_stack(self, op: Op, shape: Sequence[str], dtype: np.dtype[Any], value: Value | None = None) -> Stored:
+        """The room for the array that `op` appends."""
+        items, hint = op.args[0], (value and value.name) or "top"
+        self.require_possible(shape)
         if not items.type.is_tape:  # An earlier item may be waiting to be filled in, and the stack may move.
             self._last = None
-        address = f"nk.push_array(frame, {self.get(items).name}, {self.padded_size(shape, dtype)}, {packed(shape)})"
-        pointer = self.code.assign((value and value.name) or "top", f"nk.pointer({address}, {memory_name(dtype)})")
-        strides, group = self.dense_strides(shape), self.group(value) if value else pointer
-        return Stored(dtype, tuple(shape), pointer, strides, str(STACK_SLOT), group, True)
+        if items in self.tapes and all(map(self.code.is_fixed, shape)):
+            self.tapes[items] = tuple(shape)
+            pointer = self.code.assign(hint, self.in_fixed_place(op, shape, dtype))
+        else:
+            size, name = self.padded_size(shape, dtype), self.get(items).name
+            start = self.code.assign("address", f"nk.push_array(frame, {name}, {size}, {packed(shape)})")
+            pointer = self.code.assign(hint, self.pointer(start, dtype, self.group(value or items)))
+        return self.dense_array(pointer, shape, dtype, STACK_SLOT, self.group(value or items))
 
     def home(self, value: Value, shape: Sequence[str]) -> Stored:
         """The memory for an array. One that is only saved and read on this pass is made in place on its tape."""
@@ -230,14 +291,14 @@ class Writer:
                 tape = user.args[0].type
                 if tape.is_tape and not tape.shares_items:
                     self.placed.add(user)
-                    self._require_possible(shape)
-                    return self.on_stack(user.args[0], shape, value.type.dtype, value)
+                    return self.on_stack(user, shape, value.type.dtype, value)
         return self.allocate(shape, value.type.dtype, value)
 
-    def _require_possible(self, shape: Sequence[str]) -> None:
+    def require_possible(self, shape: Sequence[str]) -> None:
         """The size of a new array must not overflow."""
-        if len(shape) > 1:
-            self.code.require(f"{' * '.join(f'float({n})' for n in shape)} < 2.0**48")
+        lengths = [length for length in shape if length != "1"]
+        if len(lengths) > 1 and (constant(product(*lengths)) or 2**SMALL_BITS) >= 2**SMALL_BITS:
+            self.code.require(f"{' * '.join(f'float({n})' for n in lengths)} < 2.0**{SMALL_BITS}")
 
     def _is_merged(self, value: Value) -> bool:
         return any(

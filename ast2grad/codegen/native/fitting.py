@@ -1,0 +1,103 @@
+"""Which operations can be in a kernel, and why the others cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ... import nests
+from ...analysis.aliases import Aliases
+from ...errors import Position
+from ...ir.nodes import IF, LIST, REPEAT, Block, Op, Value, is_list, is_mutable, made_by, ndim
+from ...ir.types import Numeric
+from .translate import check, raises
+from .values import Unsupported, classes
+
+
+def inside(ops: Sequence[Op]) -> list[Op]:
+    return list(Block(ops=list(ops)).walk())
+
+
+def has_loop(ops: Sequence[Op]) -> bool:
+    return any(op.is_loop for op in inside(ops))
+
+
+class Fitting:
+    def __init__(self, body: Block) -> None:
+        self.aliases = Aliases(body)
+        self.obstacles: list[tuple[Position, str]] = []
+        self._fits: dict[Op, bool] = {}
+        # Kernels lay new arrays out in C's order, which need not be NumPy's choice.
+        options = [x for op in body.walk() for x in nests.leaves((op.args, op.kwargs)) if type(x) is str]
+        self.depends_on_layout = "K" in options or "A" in options
+
+    def fits(self, op: Op) -> bool:
+        if op not in self._fits:
+            try:
+                self._check(op)
+                self._fits[op] = True
+            except Unsupported as reason:
+                self._fits[op] = False
+                self.note(op, reason)
+        return self._fits[op]
+
+    def note(self, op: Op, reason: Exception) -> None:
+        if str(reason) and op.position and any(each.is_loop for each in (op, *op.block.enclosing())):
+            self.obstacles.append((op.position, " ".join(str(reason).split())))
+
+    def _check(self, op: Op) -> None:
+        for value in (*op.operands(), *op.results):
+            if not is_list(value):
+                classes(value.type)
+                if is_mutable(value) and not ndim(value) and self.aliases.is_written(value):
+                    raise Unsupported("an array of no axes that is written to")
+            elif op.blocks or not isinstance(value.type.element, Numeric):
+                raise Unsupported("a list of unknown items")
+            elif value.type.is_tape and self._is_used_twice(value):
+                raise Unsupported("a tape that is used in several places")
+            elif value.type.element.ndim and not value.type.shares_items and op.target is not LIST:
+                self._check_list_of_arrays(op, value)
+        if op.target is REPEAT or (op.target is LIST and not self._stays_in_one_run(op)):
+            raise Unsupported("a new list")
+        if not op.blocks:
+            return check(op)
+        arms = [block for block in op.blocks if not (op.target is IF and raises(block))]
+        if not arms or not all([self.fits(inner) for block in arms for inner in block.ops]):
+            raise Unsupported("")
+        return None
+
+    def _stays_here(self, items: Value) -> bool:
+        """Whether a list is a tape that this function makes, and does not return."""
+        made = made_by(items, LIST)
+        return bool(made and items.type.is_tape) and all(isinstance(use, Op) for use in self.aliases.uses[items])
+
+    def _stays_in_one_run(self, made: Op) -> bool:
+        if made.args or not self._stays_here(made.result):
+            return False
+        last: Any = [made, *self.aliases.uses[made.result]][-1]
+        last = next(op for op in (last, *last.block.enclosing()) if op.block is made.block)
+        ops = made.block.ops[made.block.ops.index(made) : made.block.ops.index(last) + 1]
+        return all(self.can_join(op) for op in ops if not (op.target is LIST and self._stays_here(op.result)))
+
+    def _is_used_twice(self, tape: Value) -> bool:
+        targets = [use.target for use in self.aliases.uses[tape] if isinstance(use, Op)]
+        return len(set(targets)) < len(targets) or not set(targets) <= {list.append, list.pop}
+
+    def _check_list_of_arrays(self, op: Op, items: Value) -> None:
+        """A stack holds copies, and what is popped stays where it is."""
+        if op.target is list.append:
+            is_safe = not self.aliases.changes_after(op.args[1], op)
+        else:
+            is_safe = op.target is list.pop and items.type.is_tape and not self.aliases.is_written(op.result)
+        if not is_safe:
+            raise Unsupported("this use of a list of arrays")
+
+    def can_join(self, op: Op) -> bool:
+        """Whether `op` can be part of a run. Outside loops, Python's own lists are quicker than conversions."""
+        if not self.fits(op):
+            return False
+        lists = [(each, value) for each in inside([op]) for value in each.operands() if is_list(value)]
+        converted = [value for each, value in lists if not value.type.is_tape and each.target is not list.append]
+        if converted and any(outer.is_loop for outer in op.block.enclosing()):  # That would happen on each pass.
+            return False
+        return all(self._stays_here(value) for _, value in lists) or has_loop([op])

@@ -1,0 +1,36 @@
+"""A forward and a backward function as one kernel, so that nothing they share passes through Python."""
+
+from __future__ import annotations
+
+from ...ir.nodes import Function
+from ..module import Module
+from .fitting import Fitting, has_loop
+from .loading import IMPORTS
+from .outline import is_long_chain, lifted
+
+
+def _joined(forward: Function, backward: Function) -> Function:
+    """It takes the parameters and then the cotangents, and gives the result and the gradients."""
+    body, rest = forward.body.clone({}), backward.body.clone({})
+    result, saved = body.yields[0]
+    rest.substitute(dict(zip(rest.params, saved)))
+    for cotangent in rest.params[len(saved) :]:
+        cotangent.owner = body
+        body.params.append(cotangent)
+    body.set_ops(body.ops + rest.ops)
+    body.yields = [(result, *rest.yields)]
+    return Function(f"{forward.name.removesuffix('_forward')}_gradient", body)
+
+
+def whole_module(forward: Function, backward: Function) -> Module | None:
+    """None unless all of both fits in a kernel, and is worth one. The function raises `GiveUp` where that does."""
+    function = _joined(forward, backward)
+    ops, fitting = function.body.ops, Fitting(function.body)
+    if fitting.depends_on_layout or not (has_loop(ops) or is_long_chain(ops)) or not all(map(fitting.can_join, ops)):
+        return None
+    if not (plan := lifted(ops, f"{function.name}_kernel", fitting)):
+        return None
+    plan.replace_by(plan.kernel)
+    module = Module([function], [plan.kernel.usual.text], IMPORTS)
+    module.native = frozenset(op.position for op in forward.body.walk())
+    return module
