@@ -55,4 +55,4 @@ def _generated(pair: Pair, guarded: bool) -> tuple[Module | None, bool]:
 
 def whole_gradient(pair: Pair, seeds: Sequence[Any]) -> WholeGradient | None:
     module, is_hasty = _generated(pair, guarded=False)
-    return module and WholeGradient(pair, seeds, module, is_hasty)
+    return WholeGradient(pair, seeds, module, is_hasty) if module else None

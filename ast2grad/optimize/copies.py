@@ -46,11 +46,13 @@ def _is_only_use_of_fresh(copy: Op, aliases: Aliases) -> bool:
     maker = source.op
     if maker is None or maker.blocks or maker.block is not copy.block or not effects.allocates(maker):
         return False
+    if aliases.uses[source][-1] is not copy:  # The usual case, and it spares a walk over all the uses.
+        return False
     is_reshaped = any(
         isinstance(use, Op) and effects.aliasing(use) is Aliasing.MAYBE
         for _, use in aliases.uses_through_views(copy.result)
     )
     if is_reshaped or aliases.escapes(source):  # Whether a reshape is a view depends on the copy's layout.
         return False
-    uses = [use for _, use in aliases.uses_through_views(source) if use is not copy]
+    uses = (use for _, use in aliases.uses_through_views(source) if use is not copy)
     return all(isinstance(use, Op) and aliases.end[use] < aliases.start[copy] for use in uses)

@@ -16,9 +16,9 @@ from typing import Any
 _MATTERS = re.compile(r"\bnk\.(?:checked_\w+|index|finite|nonzero|retract|extend|push_array|broadcast|item|invert)\(")
 _TOUCHES = re.compile(r"\[|\bnk\.(?:run_loop|matmul|small_product|invert)\(")
 _ASSIGNMENT = re.compile(r"(\w+) = (.*)")
-_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
-_ARITHMETIC = re.compile(r"[\w\s(),+*-]+")
+_ARITHMETIC = re.compile(r"(?:nk\.bound|[\w\s(),+*-])+")
 _TAKEN = ("np", "nk", "math", "frame", *keyword.kwlist, *vars(builtins))
+names_in = re.compile(r"(?<![\w.])[^\W\d]\w*").findall
 
 
 def is_pure(text: str) -> bool:
@@ -69,7 +69,7 @@ class Code:
         self.ages: dict[str, int] = dict.fromkeys(_TAKEN, -1)
         self._known: dict[str, str] = {}
         self._counts: dict[str, int] = defaultdict(int)
-        self.fixed = {"max", "min"}  # The names that hold from the start of the kernel to its end.
+        self.fixed = {"max", "min", "nk"}  # The names that hold from the start of the kernel to its end.
         self._opening, self._opened = self.gap(), dict[str, str]()
 
     def name(self, hint: str) -> str:
@@ -105,7 +105,7 @@ class Code:
 
     def is_fixed(self, text: str) -> bool:
         """Whether an expression can be worked out from the kernel's arguments alone, and cannot fail."""
-        return bool(_ARITHMETIC.fullmatch(text)) and self.fixed.issuperset(_NAME.findall(text))
+        return bool(_ARITHMETIC.fullmatch(text)) and self.fixed.issuperset(names_in(text))
 
     def once(self, line: str) -> None:
         """Make a check, unless it has been made on the way here."""
@@ -133,7 +133,7 @@ class Code:
         for item in reversed(self.body):
             if item is lines:
                 return True
-            if not isinstance(item, str) or _TOUCHES.search(item) or set(results) & set(_NAME.findall(item)):
+            if not isinstance(item, str) or _TOUCHES.search(item) or set(results) & set(names_in(item)):
                 return False
         return False
 
@@ -141,7 +141,7 @@ class Code:
         """Assign all at once."""
         pending = {target: source for target, source in pairs if target != source}
         for target, source in pending.items():
-            if pending.keys() & set(_NAME.findall(source)) - {target}:
+            if pending.keys() & set(names_in(source)) - {target}:
                 pending[target] = self.assign(f"next_{target}", source)
         for target, source in pending.items():
             self.line(f"{target} = {source}")
@@ -163,14 +163,14 @@ class Code:
         return self.inside(lines)
 
     def text(self, header: str) -> str:
-        lines = list(_flat(self.body, 1))
+        lines = list(flat(self.body, 1))
         sources: dict[str, list[str]] = defaultdict(list)
         pending = []
         for _, line in lines:
             if (found := _ASSIGNMENT.fullmatch(line)) and is_pure(line):
-                sources[found[1]] += _NAME.findall(found[2])
+                sources[found[1]] += names_in(found[2])
             else:
-                pending += _NAME.findall(line)
+                pending += names_in(line)
         while pending:
             pending += sources.pop(pending.pop(), ())
         kept = [(depth, line) for depth, line in lines if line.partition(" = ")[0] not in sources or not is_pure(line)]
@@ -181,12 +181,12 @@ class Code:
         return ast.unparse(ast.parse("\n".join(printed))) + "\n"  # Without the needless parentheses.
 
 
-def _flat(items: list[Any], depth: int) -> Iterator[tuple[int, str]]:
+def flat(items: list[Any], depth: int = 0) -> Iterator[tuple[int, str]]:
     for item in items:
         if isinstance(item, str):
             yield depth, item
         elif isinstance(item, list):
-            yield from _flat(item, depth)
+            yield from flat(item, depth)
         else:
             yield depth, f"{item[0]}:"
-            yield from _flat(item[1], depth + 1)
+            yield from flat(item[1], depth + 1)

@@ -16,6 +16,7 @@ from .code import constant, moved, product, total
 from .elementwise import mapped, spread
 from .shapes import lengths
 from .signals import Assumption
+from .sweeps import margins_of
 from .values import (
     BOOL,
     INT,
@@ -105,6 +106,9 @@ def _view(w: Writer, op: Op, array: Stored, index: Any) -> tuple[Stored, list[st
     if shape and (offset := total(*map(product, starts, array.strides))) != "0":
         hint = (op.results and op.result.name) or f"{array.pointer}_part"
         view = replace(view, pointer=w.code.let(hint, f"nk.shift({array.pointer}, {offset})"))
+    if (margins := margins_of(expanded(index, len(array.shape)))) and view != array:
+        whole, outer = w.inset(array)
+        w.insets[view] = whole, tuple((a + c, b + d) for (a, b), (c, d) in zip(outer, margins))
     return view, starts
 
 

@@ -20,6 +20,7 @@ from ..module import Module
 from .loading import load
 from .memory import Buffer, Items, Stack, address_of, free, reallocate, window
 from .signals import Assumption, GiveUp, Retry, signal_for
+from .threads import SMALLEST_SHARE, thread_count
 from .translate import Layout, Translation, translate, usual_layout
 from .values import FLOATING, SHARED_SLOT, STACK_SLOT, TAGS, Unsupported, classes, storage
 
@@ -76,7 +77,8 @@ class _Lengths:
         self._has_changed = False
 
     def known(self, shapes: Sequence[tuple[int, ...]]) -> list[tuple[int | None, ...]]:
-        fixed = self._fixed or [[n if 1 < n <= self.longest else None for n in shape] for shape in shapes]
+        longest = self.longest if Settings.enabled else 1
+        fixed = self._fixed or [[n if 1 < n <= longest else None for n in shape] for shape in shapes]
         kept = [[n if n == m else None for n, m in zip(own, shape)] for own, shape in zip(fixed, shapes)]
         if kept != fixed:
             kept = [[None] * len(shape) for shape in shapes] if self._has_changed else kept
@@ -131,21 +133,19 @@ class Kernel:
         shared = {key: owner for stack in popped for key, owner in stack.owners.items()}
         return [*(args[k] for k in self.usual.written), *shared.values()]
 
-    def _variant(self, arrays: list[Any], assumed: frozenset[Assumption]) -> _Variant | None:
+    def _variant(self, arrays: list[Any], assumed: frozenset[Assumption], is_threaded: bool) -> _Variant | None:
         lengths = self._lengths.known([shape for _, shape in arrays])
         layouts = tuple(Layout(dense_axes, known) for (dense_axes, _), known in zip(arrays, lengths))
-        if (layouts, assumed) not in self._variants:
+        if (key := (layouts, assumed, is_threaded)) not in self._variants:
             variant = None
             try:
-                is_usual = assumed == frozenset(Assumption) and layouts == self._usual_layouts
-                variant = _Variant(
-                    self.__name__, self.usual if is_usual else translate(self.function, layouts, assumed)
-                )
+                is_usual = key == (self._usual_layouts, frozenset(Assumption), False)
+                variant = _Variant(self.__name__, self.usual if is_usual else translate(self.function, *key))
             except Exception as error:
                 if Settings.verifying and not isinstance(error, (Unsupported, SyntaxError)):
                     raise
-            self._variants[layouts, assumed] = variant
-        return self._variants[layouts, assumed]
+            self._variants[key] = variant
+        return self._variants[key]
 
     def _assumed_for(self, args: Sequence[Any]) -> frozenset[Assumption]:
         assumed = self.assumed
@@ -158,7 +158,10 @@ class Kernel:
 
     def __call__(self, *args: Any) -> tuple[Any, ...]:
         flat: list[Any] = []
-        situation = [found for k, read in self._readers if (found := read(args[k], flat))], self._assumed_for(args)
+        arrays = [found for k, read in self._readers if (found := read(args[k], flat))]
+        threads = thread_count() if any(args[k].size >= SMALLEST_SHARE for k in self._arrays) else 1
+        flat += [threads] * (threads > 1)
+        situation = arrays, self._assumed_for(args), threads > 1
         last_situation, variant = self._last_choice
         if situation != last_situation:
             self._last_choice = _, variant = situation, self._variant(*situation)

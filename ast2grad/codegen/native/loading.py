@@ -19,7 +19,12 @@ import numpy as np
 from . import store
 
 IMPORTS = ("import math", "import numpy as np", "from ast2grad.codegen.native import primitives as nk")
-_C_TYPES = {"int64": ctypes.c_int64, "float64": ctypes.c_double, "float32": ctypes.c_float, "boolean": ctypes.c_bool}
+_C_TYPES: dict[str, Any] = {
+    "int64": ctypes.c_int64,
+    "float64": ctypes.c_double,
+    "float32": ctypes.c_float,
+    "boolean": ctypes.c_bool,
+}
 _loading = threading.Lock()
 
 
@@ -90,4 +95,4 @@ def load(name: str, text: str, kinds: tuple[str, ...]) -> Callable[..., int]:
     signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.c_int64, *map(_C_TYPES.__getitem__, kinds))
     function: Any = signature(found[0])
     function.owner = found[1]
-    return function  # type: ignore[no-any-return]
+    return function

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Collection
 from dataclasses import replace
@@ -18,6 +19,7 @@ from .shapes import axes_of, axis_of, lengths
 from .signals import Assumption
 from .sweeps import Sweep
 from .values import (
+    BOOL,
     DOUBLE,
     INT,
     MOST_LOOPED_TERMS,
@@ -48,7 +50,7 @@ _FOLDS: dict[str, dict[str, tuple[Any, str]]] = {
 }
 _NAMES = {getattr(owner, name): name for owner in (np, np.ndarray) for name in (*_FOLDS, "mean")}
 _NAMES |= {np.amax: "max", np.amin: "min"}
-REDUCTIONS = frozenset(_NAMES)
+REDUCTIONS = frozenset({*_NAMES, np.vdot, runtime.sum_of_products, runtime.unbroadcast})
 
 
 def _reduced(w: Writer, op: Op, array: Array, axes: Collection[int], name: str = "sum", finish: str = "{}") -> Any:
@@ -57,6 +59,8 @@ def _reduced(w: Writer, op: Op, array: Array, axes: Collection[int], name: str =
     if dtype.kind not in _FOLDS[name] or dtype != widened(dtype) or len(op.result.type.kinds) > 1:
         raise Unsupported(f"the {name} of {array.dtype}")
     (first, fold), wide = _FOLDS[name][dtype.kind], DOUBLE if dtype.kind == "f" else dtype
+    if name == "sum" and array.dtype == BOOL and dtype.kind == "i":  # A count cannot overflow.
+        fold = "({} + {})"
     kept = [k for k in range(len(array.shape)) if k not in axes]
     result = w.allocate([array.shape[k] for k in kept], dtype, op.result) if kept else None
     if result and kept != list(range(len(kept))):  # The loops keep the order of memory, and the totals are an array.
@@ -68,7 +72,11 @@ def _reduced(w: Writer, op: Op, array: Array, axes: Collection[int], name: str =
         if finish != "{}":
             w.fill(result, mapped(dtype, result.shape, [result], lambda x: Scalar(finish.format(x.cast(wide)), wide)))
         return result
-    with w.over(array.shape[: len(kept)]) as outer:
+    is_shared = constant(product(*array.shape[: len(kept)])) != 1  # Otherwise the only loop is the inner one.
+    with (
+        w.in_any_order(array.shape) if is_shared else contextlib.nullcontext(),
+        w.over(array.shape[: len(kept)]) as outer,
+    ):
         running = w.code.assign("total", literal(first).text)
 
         def statement(inner: Indices) -> None:

@@ -173,6 +173,12 @@ def _expand_dims(w: Writer, op: Op, a: Any, axis: Any) -> Array:
     axes = axes_of(axis, ndim(op.result))
     if not ndim(a):
         return _filled(w, op, ("1",) * len(axes), a)
+    if isinstance(source := w.array(a), Deferred) and w.group(a) not in w.changing:
+        kept = [k for k in range(ndim(op.result)) if k not in axes]
+        lengths = tuple(source.shape[kept.index(k)] if k in kept else "1" for k in range(ndim(op.result)))
+        return Deferred(
+            source.dtype, lengths, lambda at: source.element([at[k] for k in kept]), scattered(source), False
+        )
     array = w.stored(a)
     own = iter(zip(array.shape, array.strides))
     shape, strides = zip(*[("1", "1") if k in axes else next(own) for k in range(ndim(op.result))])

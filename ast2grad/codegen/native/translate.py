@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from ...analysis import effects
 from ...errors import NotStatic
 from ...ir.nodes import FOR, IF, LIST, RAISE, Block, Function, Op, Value, is_list, ndim
+from ...optimize import Settings
 from ...origin import public_name
 from . import indexing  # noqa: F401  It registers its handlers.
 from .code import constant, is_pure, moved, packed, product
@@ -36,6 +38,9 @@ from .writer import HANDLERS, Loop, Writer
 
 _LONGEST_EXPRESSION = 100
 _MOST_FUSED_READS = 12
+_MOST_REPEATED_STEPS = {0: 6, 1: 3}  # By the number of arrays read that are as large as the result.
+_COSTLY = re.compile(r"/|%|math\.|np\.(?!float)|nk\.(?!square)")
+_STEP, _SUBSCRIPT = re.compile(r" [-+*&|<>=!]+ |square"), re.compile(r"\[[^\]]*\]")
 _signature = functools.cache(inspect.signature)
 
 
@@ -52,7 +57,7 @@ def usual_layout(array: Value) -> Layout:
 
 @dataclass
 class Translation:
-    """The kernel takes the frame, what each argument comes to, and `loops`.
+    """The kernel takes the frame, what each argument comes to, the number of threads if it uses them, and `loops`.
 
     A number comes to its value, and its tag if it may have several. An array comes to its address, lengths and other
     strides. A list is on the frame. Results come back alike, an array as its slot, address, lengths and strides.
@@ -74,13 +79,15 @@ class _NotDense(Exception):
     """A variable that a loop carries starts out dense, but does not stay so."""
 
 
-def translate(function: Function, layouts: Sequence[Layout], assumed: frozenset[Assumption]) -> Translation:
+def translate(
+    function: Function, layouts: Sequence[Layout], assumed: frozenset[Assumption], is_threaded: bool = False
+) -> Translation:
     arrays = [param for param in function.body.params if ndim(param)]
     known = dict(zip(arrays, layouts))
     strided: set[Value] = set()
     while True:
         try:
-            return _Translator(function.body, assumed, strided).function(function, known)
+            return _Translator(function.body, assumed, strided).function(function, known, is_threaded)
         except _NotDense as error:
             strided.update(error.args)
 
@@ -102,10 +109,11 @@ def _is_cheap(array: Deferred, users: Sequence[Any]) -> bool:
     """Whether an array that is used several times is quicker to compute each time than to store and load."""
     text = array.element(["k"] * len(array.shape)).text
     is_fused = all(user.target in CHAINED or user.target in REDUCTIONS or effects.written(user) for user in users)
-    is_light = "/" not in text and "nk." not in text and "math." not in text and len(text) < _LONGEST_EXPRESSION * 2
     is_kept = any(is_list(operand) for user in users for operand in user.operands())
-    whole_reads = sum(is_aligned for _, is_aligned in array.reads)
-    return is_fused and is_light and not is_kept and whole_reads <= 1 and len(array.reads) <= 2
+    streams = len({stored.group for stored, is_aligned in array.reads if is_aligned})
+    steps = len(_STEP.findall(_SUBSCRIPT.sub("", text)))
+    is_light = not _COSTLY.search(text) and steps <= _MOST_REPEATED_STEPS.get(streams, -1)
+    return Settings.enabled and is_fused and is_light and not is_kept
 
 
 class _Translator(Writer):
@@ -115,7 +123,7 @@ class _Translator(Writer):
         self.parameters: dict[str, str] = {self.code.name("frame_at"): "int64"}
         self.stacks: dict[int, int] = {}
 
-    def function(self, function: Function, layouts: dict[Value, Layout]) -> Translation:
+    def function(self, function: Function, layouts: dict[Value, Layout], is_threaded: bool) -> Translation:
         body = function.body
         self.code.line(f"frame = nk.pointer(frame_at, np.int64, {FRAME_REGION})")
         for k, param in enumerate(body.params):
@@ -134,10 +142,12 @@ class _Translator(Writer):
                 results += [number.tag] * (len(classes(value.type)) > 1)
             formats = formats.ljust(len(results), "q")
         self.code.line(f"return {packed(results)}")
+        threads = self._argument("threads") if is_threaded else ""
+        shares = [loop.shared_out(self.code, threads) for loop in self.independent if is_threaded]
         parameters = self.parameters | dict.fromkeys(self.ufuncs.values(), "int64")
         header = f"@nk.numba_kernel('{', '.join(parameters.values())},')\ndef {function.name}({', '.join(parameters)}):"
         written = [k for k, param in enumerate(body.params) if param in self.written]
-        text, owners = self.code.text(header), list(self._owners(body))
+        text, owners = "\n\n".join(filter(None, [*shares, self.code.text(header)])), list(self._owners(body))
         memory = self.words, list(self.buffers), self.stacks, self.local_stacks
         return Translation(text, tuple(parameters.values()), formats, *memory, list(self.ufuncs), written, owners)
 

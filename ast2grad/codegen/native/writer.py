@@ -15,10 +15,12 @@ from ... import runtime
 from ...analysis import effects
 from ...ir import inference
 from ...ir.nodes import DIM, LIST, Block, Op, Value, is_list, ndim, values_in
+from ...optimize import Settings
 from . import ufuncs
-from .code import Code, constant, packed, product
+from .code import Code, constant, moved, packed, product
 from .signals import Assumption
-from .sweeps import Sweep
+from .sweeps import Margins, Patches, Sweep
+from .threads import Independent
 from .values import (
     FRAME_REGION,
     SHARED_SLOT,
@@ -91,6 +93,8 @@ class Writer:
         ] = {}  # Those made here, and the shape of every item if it is fixed.
         self.local_stacks: list[int] = []  # Their places in the frame.
         self.placed: set[Op] = set()  # The appends whose arrays are on their stacks already.
+        self.insets: dict[Stored, tuple[Stored, Margins]] = {}  # The array that a view trims, and by how much.
+        self.independent: list[Independent] = []
         self._last: tuple[Sweep, list[Any]] | None = None
         self.deferred: dict[Value, None] = {}
         self.users: dict[Value, list[Op | Block]] = defaultdict(list)
@@ -102,7 +106,7 @@ class Writer:
             for op in block.ops:
                 self._learn(op)
         arrays = [value for value in body.params if ndim(value)]
-        written = {self.group(v) for op in body.walk() if (v := effects.written(op)) and not is_list(v)}
+        self.changing = written = {self.group(v) for op in body.walk() if (v := effects.written(op)) and not is_list(v)}
         self.written = [value for value in arrays if self.group(value) in written]
         if any(op.target is np.broadcast_to and self.group(op.result) in written for op in body.walk()):
             raise Unsupported("a write to an array that is also broadcast")
@@ -330,19 +334,43 @@ class Writer:
         def statement(indices: Indices) -> None:
             self.store(target, indices, source.element(indices), symbol)
 
-        self.sweep(Sweep(target.shape, target.is_dense and source.is_dense, [statement], source.reads, (target,)))
+        array, margins = self.inset(target)
+
+        def patch(indices: Indices) -> None:
+            own = [moved(k, -before) for k, (before, _) in zip(indices, margins)]
+            self.store(array, indices, source.element(own), symbol)
+
+        is_apart = all(stored.group is not target.group for stored, _ in source.reads)
+        patches = Patches(array, ((margins, patch),)) if is_apart and Settings.enabled else None
+        is_dense = target.is_dense and source.is_dense
+        self.sweep(Sweep(target.shape, is_dense, [statement], source.reads, (target,), (), patches))
+
+    def inset(self, view: Stored) -> tuple[Stored, Margins]:
+        return self.insets.get(view, (view, ((0, 0),) * len(view.shape)))
 
     def sweep(self, sweep: Sweep) -> None:
         """Write a loop, as one with the loop before it if that makes no difference."""
-        if self._last and (joined := self._last[0].joined(sweep, self.code.are_equal)):
+        if Settings.enabled and self._last and (joined := self._last[0].joined(sweep, self.code.are_equal)):
             earlier, lines = self._last
             if self.code.can_postpone(lines, earlier.totals):
                 lines.clear()
                 sweep = joined
-        with self.code.inside(lines := self.code.gap()), self.over(sweep.shape, sweep.is_dense) as indices:
-            for statement in sweep.statements:
-                statement(indices)
+        with self.in_any_order(sweep.shape, sweep.totals) as lines:
+            if sweep.patches and not sweep.statements:
+                sweep.patches.write(self.code, self.over)
+            else:
+                with self.over(sweep.shape, sweep.is_dense) as indices:
+                    for statement in sweep.statements:
+                        statement(indices)
         self._last = sweep, lines
+
+    @contextlib.contextmanager
+    def in_any_order(self, shape: Sequence[str], totals: tuple[str, ...] = ()) -> Iterator[list[Any]]:
+        """The place for a loop nest whose outermost passes are independent, but for adding to `totals`."""
+        count = len(self.independent)
+        with self.code.inside(lines := self.code.gap()):
+            yield lines
+        self.independent[count:] = [Independent(lines, product(*shape), totals)]  # Instead of any inside it.
 
     def store(self, target: Stored, indices: Indices, number: Scalar, symbol: str = "") -> None:
         place, dtype = target.place(indices), widened(target.dtype)

@@ -28,3 +28,4 @@ from .exponentials import exp, tanh
 from .linalg import invert, matmul, run_loop, small_product
 from .pointers import address, local, pointer, shift
 from .storage import extend, free_slot, item, keep, push_array, reserve, retract
+from .threads import share, share_out

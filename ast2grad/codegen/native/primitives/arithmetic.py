@@ -18,7 +18,7 @@ def where(builder: Any, condition: Any, a: Any, b: Any) -> Any:
 @emits(types.float64(types.float64, types.float64))
 def accumulate(builder: Any, total: Any, term: Any) -> Any:
     """An addition within one array's sum. Like NumPy's, these may be made in any order; no others may."""
-    return builder.fadd(total, term, flags=["reassoc"])
+    return builder.fadd(total, term, flags=["reassoc", "nsz"])
 
 
 def _guarded(builder: Any, result: Any, *cures: Any) -> Any:
