@@ -18,6 +18,7 @@ class Options:
     backend: str = "numpy"
     mode: str = "source"
     checkpoint: bool = False
+    mesh: Any = None
 
     def __post_init__(self) -> None:
         for name, allowed in [
@@ -32,6 +33,10 @@ class Options:
                 'backend="numba" needs Numba, which is not installed',
                 remedy='Install it with: pip install "ast2grad[numba]". Or use the default, backend="numpy".',
             )
+        if self.mesh is not None:
+            from ..parallel.mesh import channel_of
+
+            channel_of(self.mesh)
 
     @classmethod
     def of(cls, function: Any, given: dict[str, Any]) -> Options:

@@ -1,0 +1,234 @@
+"""The ranks of a job, and all that touches MPI: collectives on buffers, the handshake, and leaving without a hang."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import hashlib
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import Ast2GradError, Position
+from .errors import DisagreementError
+from .layouts import Ways, group
+
+GRACE_SECONDS = 5.0  # How long a rank that has failed waits for the others to fail too.
+
+_channels: list[Channel] = []
+
+
+def _mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:  # The second is raised if there is no MPI library to load.
+        raise Ast2GradError(
+            f"a Mesh needs mpi4py and an MPI library, but importing mpi4py.MPI failed: {error}",
+            remedy='Install it with: pip install "ast2grad[mpi]". If the system has no MPI, add: pip install mpich',
+        ) from None
+    return MPI
+
+
+class Mesh:
+    """The ranks of an MPI communicator, by default all of them. Every rank makes it together.
+
+    Unless `compare_values` is False, each call checks that the arrays which should be equal on all ranks are.
+    """
+
+    def __init__(self, comm: Any = None, *, compare_values: bool = True) -> None:
+        mpi = _mpi()
+        self.comm = mpi.COMM_WORLD if comm is None else comm
+        if not isinstance(self.comm, mpi.Intracomm) or self.comm == mpi.COMM_NULL:
+            raise Ast2GradError(f"a Mesh needs an mpi4py communicator that this rank is in, not {comm!r}")
+        self.compare_values = compare_values
+        if self.comm.Get_attr(_channel_key()) is None:
+            self.comm.Set_attr(_channel_key(), Channel(self.comm))
+        self._channel: Channel = self.comm.Get_attr(_channel_key())
+        self.rank, self.size = self._channel.rank, self._channel.size
+
+    @property
+    def bytes_sent(self) -> int:
+        """How many bytes of arrays this rank has handed to MPI on this communicator so far."""
+        return self._channel.bytes_sent
+
+    def __repr__(self) -> str:
+        return f"<Mesh: rank {self.rank} of {self.size}>"
+
+
+def channel_of(mesh: Any) -> Channel:
+    if not isinstance(mesh, Mesh):
+        raise Ast2GradError(f"mesh must be an ast2grad.parallel.Mesh, not {mesh!r}")
+    return mesh._channel
+
+
+class Claim(NamedTuple):
+    """Something that the ranks should agree on: all of them, or else those that are among the same `peers`."""
+
+    topic: str
+    text: str
+    peers: range | list[int] | None = None
+    remedy: str = ""
+
+
+class Channel:
+    """Private copies of a communicator, so that no message of ours meets one of the user's."""
+
+    def __init__(self, comm: Any) -> None:
+        self.mpi = _mpi()
+        self.rank: int = comm.Get_rank()
+        self.size: int = comm.Get_size()
+        self.bytes_sent = 0
+        self._all, self._failures = comm.Dup(), comm.Dup()
+        self._groups: dict[Ways, Any] = {}
+        self._steps = 0  # The collectives begun, which is the same number on ranks that are in step.
+        self._is_closed = False
+        if self.size > 1:
+            _watch_exits()
+            _channels.append(self)
+
+    # Collectives, on contiguous arrays. `counts` are in elements, one for each rank of the group.
+
+    def _among(self, ways: Ways, sent: int) -> Any:
+        self._steps += 1
+        self.bytes_sent += sent
+        if ways not in self._groups:
+            members = group(self.rank, ways)
+            self._groups[ways] = self._all if len(members) == self.size else self._all.Split(members[0], self.rank)
+        return self._groups[ways]
+
+    def all_reduce(self, ways: Ways, array: np.ndarray, operation: str = "SUM") -> None:
+        """In place."""
+        self._among(ways, array.nbytes).Allreduce(self.mpi.IN_PLACE, array, self._operation(operation, array))
+
+    def reduce_scatter(self, ways: Ways, sent: np.ndarray, received: np.ndarray, counts: list[int]) -> None:
+        self._among(ways, sent.nbytes).Reduce_scatter(sent, received, counts, self._operation("SUM", sent))
+
+    def all_gather(self, ways: Ways, sent: np.ndarray, received: np.ndarray, counts: list[int]) -> None:
+        self._among(ways, sent.nbytes).Allgatherv(self._raw(sent, None), self._raw(received, counts))
+
+    def all_to_all(
+        self, ways: Ways, sent: np.ndarray, sent_counts: list[int], received: np.ndarray, counts: list[int]
+    ) -> None:
+        self._among(ways, sent.nbytes).Alltoallv(self._raw(sent, sent_counts), self._raw(received, counts))
+
+    def _operation(self, name: str, array: np.ndarray) -> Any:
+        return getattr(self.mpi, {"SUM": "LOR", "MAX": "LOR", "MIN": "LAND"}[name] if array.dtype == bool else name)
+
+    def _raw(self, array: np.ndarray, counts: list[int] | None) -> list[Any]:
+        """Moving needs no arithmetic, so it takes the dtypes that MPI lacks too."""
+        sizes = [] if counts is None else [[count * array.itemsize for count in counts]]
+        return [array.reshape(-1).view(np.uint8), *sizes, self.mpi.BYTE]
+
+    # Agreement
+
+    def agree(self, claims: Sequence[Claim], position: Position | None = None) -> None:
+        """Raise on every rank unless all make the same claims. It takes one all-reduce of 16 bytes if they do.
+
+        Each rank adds a claim's hash, and the first of its peers takes away as many, so agreement sums to zero.
+        """
+        total = 0
+        for claim in claims:
+            peers = claim.peers or range(self.size)
+            digest = hashlib.blake2b(f"{claim.topic} {peers[0]} {claim.text}".encode(), digest_size=8).digest()
+            total += int.from_bytes(digest) * (1 - len(peers) * (self.rank == peers[0]))
+        words = np.array([total % 2**64, 0], np.uint64)
+        if not self._is_closed:
+            self._steps += 1
+            self._all.Iallreduce(self.mpi.IN_PLACE, words).Wait()
+        if words[1] or self._is_closed:
+            self._is_closed = True
+            raise DisagreementError("another rank has exited, and so cannot take part in this call", position)
+        if words[0]:
+            raise _disagreement(self._all.allgather(list(claims)), position)
+
+    def table(self, row: Sequence[int]) -> np.ndarray:
+        """The row of each rank."""
+        rows = np.empty((self.size, len(row)), np.int64)
+        self._steps += 1
+        self._all.Allgather(np.array(row, np.int64), rows)
+        return rows
+
+    # Failure
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """An exception comes out of this only if every rank has one at the same step. Otherwise the job ends."""
+        try:
+            yield
+        except BaseException as error:
+            if self.size > 1 and not self._is_closed and not self._all_have_failed():
+                print(f"Rank {self.rank} failed while others wait for it, so the job is ended.", file=sys.stderr)
+                outer = traceback.format_stack(sys._getframe(2))[:-1]
+                first, *inner = traceback.format_exception(type(error), error, error.__traceback__.tb_next)  # type: ignore[union-attr]
+                print(first, *outer, *inner, sep="", file=sys.stderr)
+                _abort()
+            raise
+
+    def _all_have_failed(self) -> bool:
+        steps = np.array([self._steps, -self._steps], np.int64)
+        request = self._failures.Iallreduce(self.mpi.IN_PLACE, steps, self.mpi.MAX)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while not request.Test():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.001)
+        return bool(steps[0] == -steps[1])
+
+    def leave(self) -> Any:
+        """Answer the next handshake with word that this rank is gone."""
+        self._farewell = np.array([0, 1], np.uint64)
+        return self.mpi.REQUEST_NULL if self._is_closed else self._all.Iallreduce(self.mpi.IN_PLACE, self._farewell)
+
+
+def _disagreement(claims_by_rank: list[list[Claim]], position: Position | None) -> DisagreementError:
+    for place in range(min(map(len, claims_by_rank))):
+        for rank, claims in enumerate(claims_by_rank):
+            own = claims[place]
+            first = own.peers[0] if own.peers else 0
+            if (other := claims_by_rank[first][place]) != own:
+                theirs = own.text if own.topic == other.topic else f"{own.topic}, {own.text}"
+                reason = (
+                    f"the ranks disagree on {other.topic}: rank {first} has {other.text}, and rank {rank} has {theirs}"
+                )
+                return DisagreementError(reason, position, other.remedy)
+    return DisagreementError("the ranks are making different calls", position)
+
+
+@functools.cache
+def _channel_key() -> int:
+    return int(_mpi().Comm.Create_keyval())
+
+
+@functools.cache
+def _watch_exits() -> None:
+    """Without this, a rank that ends early waits for the others in MPI's own exit, while they wait for it."""
+    show = sys.excepthook
+
+    def show_and_abort(*error: Any) -> None:
+        try:
+            show(*error)
+        finally:
+            _abort()
+
+    sys.excepthook = show_and_abort
+    atexit.register(_leave_all)
+
+
+def _abort() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if not _mpi().Is_finalized():
+        time.sleep(0.2)  # The launcher drops the output that it has not passed on yet.
+        _mpi().COMM_WORLD.Abort(1)
+
+
+def _leave_all() -> None:
+    if not _mpi().Is_finalized():
+        requests = [channel.leave() for channel in _channels]
+        while not _mpi().Request.Testall(requests):
+            time.sleep(0.001)

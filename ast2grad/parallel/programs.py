@@ -1,0 +1,165 @@
+"""One rank's compiled gradient, for the shapes and layouts of a call, and the cache of those."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import nests
+from ..analysis.aliases import Aliases
+from ..compiler.cache import program_for
+from ..compiler.derivatives import module_for, runnable
+from ..compiler.nesting import Request
+from ..compiler.program import Counts, Program, compiling
+from ..dynamic.nonfinite import is_detecting
+from ..errors import NotStatic
+from ..ir.builder import Builder
+from ..ir.nodes import Block, Function, Op, made_by
+from ..optimize.rewrite import rewrite
+from ..transforms.compiled import CompiledGradient
+from ..transforms.named import Named, Params, is_plain_variable, named_inputs
+from ..transforms.options import Options
+from .arrays import Spec, stood_in
+from .collectives import COMMUNICATING, all_gather, all_reduce, all_to_all, reduce_scatter
+from .layouts import Layout, Ways
+from .partition import partition
+from .routes import Place, Route
+
+_MOST_SHAPES = 64
+_MOST_VALUES = 4  # An integer input that takes more values than this is no longer used to work out shapes.
+
+
+@dataclasses.dataclass
+class Call:
+    """A call to differentiate. `match` finds the program for the whole arrays, and their inputs."""
+
+    function: Callable[..., Any]
+    request: Request
+    options: Options
+    chosen: tuple[int, ...]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    params: Params = None
+
+    def match(self) -> Match | NotStatic:
+        if self.options.mode != "source" or is_detecting():
+            return NotStatic("detect_nan is on" if is_detecting() else 'mode="eager" makes no program')
+        token = stood_in.set(seen := dict[int, Spec]())
+        try:
+            found = program_for(self.function, self.args, self.kwargs)
+            params = self.params and {
+                name: x.__stand_in__() if isinstance(x, Spec) else x for name, x in self.params.items()
+            }
+        finally:
+            stood_in.reset(token)
+        if found is None:
+            return NotStatic("the function is not plain Python, or has been called with too many different signatures")
+        program, inputs = found
+        if program.refusal:
+            return program.refusal
+        try:
+            named = named_inputs(program, inputs, self.args, self.chosen, params) if program.holders or params else ()
+        except NotStatic as refusal:
+            return refusal
+        return Match(self, program, inputs, {k: seen[id(x)] for k, x in enumerate(inputs) if id(x) in seen}, named)
+
+
+@dataclasses.dataclass
+class Match:
+    call: Call
+    program: Program
+    inputs: tuple[Any, ...]  # With a blank array of the whole shape for each of `specs`.
+    specs: dict[int, Spec]
+    named: Named
+
+    def on(self, place: Place) -> RankGradient | NotStatic:
+        call = self.call
+        layouts = {k: spec._cuts(place.devices) for k, spec in self.specs.items() if not spec._is_plain}
+        shapes = tuple(x.shape for x in self.inputs if type(x) is np.ndarray)
+        cache: Any = self.program.product(RankGradient, dict)
+        key = call.request, call.chosen, self.named, call.options.backend, place, shapes, tuple(layouts.items())
+        variants = cache[key] = cache.pop(key, [])  # The newest goes last.
+        for integers, gradient in variants:
+            if all(self.inputs[k] == n for k, n in integers.items()):
+                return gradient
+        values = [{integers[k] for integers, _ in variants if k in integers} for k in range(len(self.inputs))]
+        inputs = [None if len(seen) >= _MOST_VALUES else x for x, seen in zip(self.inputs, values)]
+        with compiling:
+            try:
+                gradient = RankGradient(self, place, inputs, layouts)
+            except NotStatic as refusal:
+                gradient = NotStatic(refusal.reason, refusal.position)
+        Counts.compiles += 1
+        variants.append(({k: inputs[k] for k in getattr(gradient, "integers", ())}, gradient))
+        del variants[:-_MOST_SHAPES]
+        if len(cache) > _MOST_SHAPES:
+            del cache[next(iter(cache))]
+        return gradient
+
+
+class RankGradient(CompiledGradient):
+    """Its backward function keeps its guards, since one rank could not run it a second time alone."""
+
+    def __init__(self, match: Match, place: Place, inputs: list[Any], layouts: dict[int, Layout]) -> None:
+        call, program = match.call, copy.copy(match.program)
+        request, backend = call.request, call.options.backend
+        variables = [
+            k for k in range(len(inputs)) if is_plain_variable(program, k, call.chosen) or k in dict(match.named)
+        ]
+        outputs = request.outputs(program.function.body.yields[0])
+        program.function, self.layouts, self.integers = partition(
+            program.function, place, inputs, layouts, variables, outputs, () if request.with_value else outputs
+        )
+        program.results = list(nests.leaves(program.function.body.yields))
+        super().__init__(program, request, call.chosen, match.named, backend)
+        self.functions = [runnable(_in_order(function))[0] for function in self.pair.functions]
+        self.module, self.is_hasty = module_for(backend, *_with_fewer_names(self.functions)), False
+        self.forward, self.backward = self.module.functions
+        self.schedule = ", ".join(_schedule(function.body) or "nothing" for function in self.functions)
+
+    def pull(self, saved: Any, seeds: list[Any], args: tuple[Any, ...], params: Params) -> Any:
+        """The gradient of each chosen argument, and those of the parameters, all in this rank's pieces."""
+        ds = self._pull(saved, seeds)
+        return self._mirrored(ds, args), None if params is None else self._by_name(ds, params)
+
+    def ones(self, result: Any) -> list[Any]:
+        return self.seeds or self._ones(result)
+
+
+def _in_order(function: Function) -> Function:
+    """Each collective becomes a statement that stays in its place. What it receives is new, and needs no copy."""
+    uses = Aliases(function.body).uses
+
+    def visit(_: Builder, op: Op) -> list[Any] | None:
+        op.has_effect |= op.target in COMMUNICATING
+        is_copy = op.target is np.ndarray.copy and not op.is_users
+        made = is_copy and made_by(op.args[0], all_reduce, all_gather, reduce_scatter, all_to_all)
+        return [op.args[0]] if made and made.block is op.block and uses[op.args[0]] == [op] else None
+
+    rewrite(function.body, visit)
+    return function
+
+
+def _with_fewer_names(functions: list[Function]) -> list[Function]:
+    """Sums over the same ranks differ only in what the plan says of them, so the text has one name for all."""
+    first: dict[Ways, Route] = {}
+    functions = [function.clone() for function in functions]
+    for op in (op for function in functions for op in function.body.walk()):
+        if op.args and type(route := op.args[-1]) is Route and route.source == route.target:
+            op.args = (*op.args[:-1], first.setdefault(route.ways, route))
+    return functions
+
+
+def _schedule(block: Block) -> str:
+    """The collectives in order, which must be the same on every rank."""
+    steps = []
+    for op in block.ops:
+        if op.target in COMMUNICATING:
+            steps.append(f"{op.target.__name__} {op.args[-1].__name__}")
+        elif any(inner := [_schedule(each) for each in op.blocks]):
+            steps.append(f"{op.target.value} ({' | '.join(inner)})")
+    return "; ".join(steps)
