@@ -51,3 +51,34 @@ def array_terms(size):
 
 SHAPES = {each.__name__: (each, 2000) for each in (numbers, arrays, writes, branches, loops, loop_body)}
 SHAPES |= {each.__name__: (each, 500) for each in (terms, array_terms)}
+
+
+def exits(size):
+    """Each exit puts the rest of the function a level deeper."""
+    lines = [f"if x[{k % 8}] > {1 + k}: return t\n    t = np.sin(t) + x[{k % 8}]" for k in range(size)]
+    return _function(["t = x[0]", *lines], "t")
+
+
+def nested_loops(size):
+    lines = [f"{' ' * k}for i{k} in range(len(x) // 8):" for k in range(size)]
+    return _function(["t = x[0]", *lines, f"{' ' * size}t = np.sin(t) * x[1]"], "t")
+
+
+def nested_calls(size):
+    helpers = "".join(f"def f{k + 1}(t): return np.sin(f{k}(t))\n" for k in range(size - 2))
+    return f"def f0(t): return t\n{helpers}" + _function([], f"f{size - 2}(x[0])")
+
+
+def unrolled_loops(size):
+    """Loops over tuples are unrolled, so the code doubles with each. They never run."""
+    clauses = " ".join(f"for i{k} in (0, 1)" for k in range(size))
+    return _function([f"if x[0] > 1: return sum(x[i0] * x[i1] {clauses})"], "x[0] * x[1]")
+
+
+# For each, a size within the limit, one beyond it, and what the warning then says.
+PAST_THE_LIMITS = {
+    "exits": (exits, 64, 200, "nest more than 64 deep"),
+    "nested_loops": (nested_loops, 16, 19, "loops nest more than 16 deep"),
+    "nested_calls": (nested_calls, 40, 100, "calls nest more than 40 deep"),
+    "unrolled_loops": (unrolled_loops, 5, 30, "too much code"),
+}

@@ -18,7 +18,7 @@ from ..ir.types import Holder
 from ..origin import public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Primitive, Record, lookup
-from . import intrinsics
+from . import intrinsics, limits, sequences
 from .containers import Containers, describe
 from .flow import RESULT, RETURNED, SKIP, STOP
 from .scopes import local_names
@@ -28,7 +28,6 @@ from .values import UNSET, Closure, External, Frame, Partial
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
-_DEEPEST_CALL = 40
 _MOST_ACTIVATIONS = 6
 _DECIDE_TYPES = frozenset(["axis", "axes", "axis1", "axis2", "source", "destination", "keepdims", "ord", "dtype"])
 
@@ -100,8 +99,10 @@ class Calls(Containers, abc.ABC):
         path = (*self.frame.path, self.site, node)
         # A container of layers calls its own method on the containers inside it, which is no recursion.
         is_delegating = not isinstance(function, External) and args and isinstance(args[0], External)
-        if (path.count(node) > _MOST_ACTIVATIONS and not is_delegating) or len(path) > 2 * _DEEPEST_CALL:
+        if path.count(node) > _MOST_ACTIVATIONS and not is_delegating:
             raise NotStatic(f"{name} is recursive")
+        if sum(type(part) is not int for part in path) > 2 * limits.DEEPEST_CALL:
+            raise limits.TooLarge(f"its calls nest more than {limits.DEEPEST_CALL} deep")
         frame = Frame(function, name, local_names(node), path, self.position, parent)
         frame.variables = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
         frame.variables |= self._bind(node, function, defaults, args, kwargs)
@@ -218,6 +219,14 @@ class Calls(Containers, abc.ABC):
         elif is_negative:
             check_exponent()
 
+    def subscript(self, owner: Any, index: Any) -> Any:
+        if is_list(owner) and type(index) is slice and self.fixed(index.step) in (None, 1, -1):
+            if self.fixed(index.step) != -1:
+                return self.inline(sequences.sliced, (owner, index.start, index.stop), {})
+            if index.start is None and index.stop is None:
+                return self.call(list, (self.call(reversed, (owner,), {}),), {})
+        return super().subscript(owner, index)
+
     def binary(self, function: Any, left: Any, right: Any) -> Any:
         if is_numeric(left) and is_numeric(right):
             if function is operator.pow and self.is_users:
@@ -229,6 +238,9 @@ class Calls(Containers, abc.ABC):
             return intrinsics.repeat(self, left, right)
         if any(is_numeric(side) and not type_of(side).held_by(Holder.PYTHON) for side in (left, right)):
             return self.pure(function, self.operand(left), self.operand(right))
+        are_lists = all(is_list(side) or isinstance(side, list) for side in (left, right))
+        if function is operator.add and are_lists and (is_list(left) or is_list(right)):
+            return self.inline(sequences.joined, (left, right), {})
         if function is operator.add and type(left) is type(right) and isinstance(left, (tuple, list)):
             return self.new_list(self.site, left + right) if isinstance(left, list) else left + right
         if isinstance(left, str) and not values_in(right):

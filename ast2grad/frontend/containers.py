@@ -26,6 +26,8 @@ from .externals import Externals
 from .flow import Flow
 from .values import Abstract, Built, Items, NotFixed, Range, Restart
 
+_MOST_LISTED = 64
+_MOST_LESSONS = 32
 _IN_PLACE = {operator.add: ADD_TO, operator.sub: SUBTRACT_FROM}
 
 
@@ -61,11 +63,25 @@ class Containers(Flow):
             raise NotFixed("a number that decides a type or a structure is known only at run time")
         return nest
 
+    # Dicts, which change only where `tables` is in use
+
+    def new_dict(self, site: Any, entries: dict[Any, Any]) -> Any:
+        return entries
+
+    def contents(self, value: Any) -> Any:
+        """A dict's entries as they are now. Anything else is returned as it is."""
+        return value
+
+    def finished(self, result: Any) -> Any:
+        """A function's result, with plain dicts."""
+        return result
+
     # Lists
 
     def new_list(self, site: Any, items: list[Any], always_real: bool = False) -> Any:
         site = site, self.frame.path
-        if site in self.lists or always_real:
+        # Each list found to be real costs a fresh start. After many, an empty one is taken to be another.
+        if site in self.lists or always_real or (not items and self.is_users and len(self.lists) > _MOST_LESSONS):
             return self.real_list(self.lists.setdefault(site, ListOf()), items)
         built = Built(items)
         built.block, built.site = self.block, site
@@ -238,14 +254,20 @@ class Containers(Flow):
         known = range(over.start, over.stop, over.step)
         return (known[::-1] if over.reverse else known) if len(known) <= most else None
 
+    def pin(self, items: Items, most: int) -> bool:
+        """Fix the number of items, if the inputs decide it and it is small. The code is then specific to that."""
+        over = items.over and self.externals.pinned_range(items.over, most)
+        items.over = over or items.over
+        return bool(over)
+
     def listed(self, source: Any) -> list[Any]:
         """Each item of an iterable whose length is known at compile time."""
         items = self.items(source)
         if items.known is not None:
             return list(items.known)
-        if type(source) is Value and (length := self.externals.pinned_length(source)) is not None:
-            return [items.at(i) for i in range(length)]
-        if (positions := self.positions(items, 64)) is None:
+        if self.positions(items, _MOST_LISTED) is None:
+            self.pin(items, _MOST_LISTED)
+        if (positions := self.positions(items, _MOST_LISTED)) is None:
             raise NotStatic("the number of items is known only at run time")
         return [items.at(i) for i in positions]
 

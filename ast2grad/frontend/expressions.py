@@ -20,28 +20,23 @@ from ..ir import types as ir_types
 from ..ir.nodes import ARRAY_WRITES, FORMAT, Block, Op, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder
 from ..rules.shapes import ATTRIBUTES
+from . import limits
 from .calls import Calls
 from .containers import describe
-from .flow import RESULT, RETURNED, SKIP, STOP
 from .intrinsics import evaluated
 from .operators import BINARY, COMPARISONS, UNARY
-from .scopes import assigned_names
 from .values import UNSET, Abstract, Closure, External, Frame, Items, Partial, Range
 
-# Calls that use up a generator expression at once, so that it can be lowered as a list.
-_CONSUMERS = (sum, min, max, tuple, list)
 _PLAIN_MEMBERS = (types.FunctionType, types.MemberDescriptorType, staticmethod, classmethod)
 POSITIONS = "__positions__"  # In generated code's globals: the user's position for each line.
 
 
 class Expressions(Calls):
-    @abc.abstractmethod
-    def assign(self, target: Any, value: Any) -> None: ...
+    nodes_read: set[Any]
+    steps_left: int
 
     @abc.abstractmethod
-    def for_each(
-        self, site: Any, source: Any, assigned: list[str], body: Callable[[Any], None], unroll: bool
-    ) -> None: ...
+    def assign(self, target: Any, value: Any) -> None: ...
 
     @property
     def is_generated(self) -> bool:
@@ -62,6 +57,10 @@ class Expressions(Calls):
     def evaluate(self, node: Any) -> Any:
         method = getattr(self, f"_{type(node).__name__}", None)
         self.locate(node)
+        self.steps_left += -1 if node in self.nodes_read else limits.STEPS_PER_NODE
+        self.nodes_read.add(node)
+        if self.steps_left < 0:
+            raise limits.TooLarge("inlining its calls and unrolling its loops makes too much code")
         if method is None:
             raise NotStatic(f"a {type(node).__name__} expression is dispatched at run time")
         return method(node)
@@ -87,7 +86,7 @@ class Expressions(Calls):
             return True
         if isinstance(value, (External, Range)):
             raise NotStatic(f"the truth of {describe(value)} is tested")
-        return bool(value)
+        return bool(self.contents(value))
 
     def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         if type(condition) is Value:
@@ -104,12 +103,13 @@ class Expressions(Calls):
 
     # Names and attributes
 
+    def variable(self, frame: Frame, name: str) -> Any:
+        return frame.variables.get(name, UNSET)
+
     def _Name(self, node: Any) -> Any:
-        name, frame = node.id, self.frame
-        while name not in frame.locals and frame.parent:
-            frame = frame.parent
+        name, frame = node.id, self.frame.home_of(node.id)
         if name in frame.locals:
-            return self.assigned_value(name, frame.variables.get(name, UNSET))
+            return self.assigned_value(name, self.variable(frame, name))
         outside = frame.function if isinstance(frame.function, External) else None
         function = outside.value if outside else frame.function
         if name in function.__code__.co_freevars:
@@ -209,10 +209,10 @@ class Expressions(Calls):
                 {self.fixed(self.evaluate(key)): self.storable(self.evaluate(value))} if key else self.evaluate(value)
             )
             table |= self._mapping(entry)
-        return table
+        return self.new_dict(node, table)
 
     def _mapping(self, value: Any) -> dict[Any, Any]:
-        if type(value) is not dict:
+        if type(value := self.contents(value)) is not dict:
             raise NotStatic(f"{describe(value)} is unpacked with **")
         return value
 
@@ -226,7 +226,7 @@ class Expressions(Calls):
                 parts.append(part.value)
             else:
                 mark, value = len(self.block.ops), self.concrete(self.evaluate(part.value))
-                if any(map(is_mutable, values_in(parts))) and _writes(self.block.ops[mark:]):
+                if any(map(is_mutable, values_in(parts))) and writes_to_arrays(self.block.ops[mark:]):
                     raise NotStatic("an f-string writes to an array after it has shown one")
                 parts.append(
                     (value, part.conversion, self.fixed(self.evaluate(part.format_spec)) if part.format_spec else "")
@@ -245,36 +245,6 @@ class Expressions(Calls):
         if isinstance(value, Items) and self.is_users:
             raise NotStatic("an iterator is kept for later")
         return value
-
-    def _ListComp(self, node: Any) -> Any:
-        source = self.evaluate(node.generators[0].iter)
-        outer, result = self.frame, self.new_list(node, [])
-        names = frozenset(assigned_names([generator.target for generator in node.generators]))
-        flags = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
-        self.frame = Frame(outer.function, outer.name, names, outer.path, outer.caller, outer, flags)
-
-        def clause(k: int, source: Any) -> None:
-            generator = node.generators[k]
-
-            def body(item: Any) -> None:
-                self.assign(generator.target, item)
-                guarded(generator.ifs)
-
-            def guarded(conditions: list[Any]) -> None:
-                if conditions:
-                    self.choose(self.test(conditions[0]), lambda: guarded(conditions[1:]), lambda: None)
-                elif k + 1 < len(node.generators):
-                    clause(k + 1, self.evaluate(node.generators[k + 1].iter))
-                else:
-                    self.append_to(result, self.storable(self.evaluate(node.elt)))
-
-            self.for_each(generator, source, [], body, unroll=True)
-
-        try:
-            clause(0, source)
-        finally:
-            self.frame = outer
-        return result
 
     # Operators
 
@@ -334,7 +304,7 @@ class Expressions(Calls):
         if kind in (gast.Is, gast.IsNot):
             return self._is(left, right) == (kind is gast.Is)
         if kind in (gast.In, gast.NotIn):
-            if isinstance(right, (dict, str)):
+            if isinstance(right := self.contents(right), (dict, str)):
                 return evaluated(operator.contains, right, self.fixed(left)) == (kind is gast.In)
             found: Any = False
             for item in self.listed(right):
@@ -376,23 +346,8 @@ class Expressions(Calls):
         self.locate(node)
         return self.subscript(owner, index)
 
-    def _generated(self, node: Any, consumer: Any) -> Any:
-        """A generator's items, all at once. `sum` and its kin use each one before making the next can write to it."""
-        mark = len(self.block.ops)
-        items = self._ListComp(node)
-        if is_list(items) or consumer in (tuple, list):  # Any real list is checked for writes to its items.
-            return items
-        objects = [id(item) for item in items if isinstance(item, (Abstract, list))]
-        if len(set(objects)) < len(objects) or (any(map(is_mutable, items)) and _writes(self.block.ops[mark:])):
-            raise NotStatic("a generator may change what it has already given")
-        return items
-
-    def _Call(self, node: Any) -> Any:
-        function = self.evaluate(node.func)
-        if node.args and isinstance(node.args[0], gast.GeneratorExp) and any(function is f for f in _CONSUMERS):
-            args = [self._generated(node.args[0], function), *self.evaluate_all(node.args[1:])]
-        else:
-            args = self.evaluate_all(node.args)
+    def call_with(self, function: Any, args: list[Any], node: Any) -> Any:
+        """The call that `node` spells, once its positional arguments are evaluated."""
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
@@ -407,5 +362,5 @@ class Expressions(Calls):
         return self.call(function, tuple(args), kwargs)
 
 
-def _writes(ops: list[Op]) -> bool:
+def writes_to_arrays(ops: list[Op]) -> bool:
     return any(op.target in ARRAY_WRITES for op in Block(ops=ops).walk())

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import operator
 import sys
 import types
 import unicodedata
@@ -20,13 +19,13 @@ import numpy as np
 from .. import marks, nests
 from ..errors import NotStatic
 from ..ir import types as ir_types
-from ..ir.nodes import DIM, Block, Value, made_by
+from ..ir.nodes import Block, Value
 from ..origin import is_library, public_name
 from ..rules.registry import lookup
+from .lengths import spelt
 from .values import Built, External, Partial, Range
 
 _MOST_ITEMS = 64
-_INTEGER_FORMS = {DIM: "{}.shape[{}]", len: "len({})", operator.add: "({} + {})", operator.sub: "({} - {})"}
 _BY_VALUE = (str, bytes, np.dtype)
 _BY_IDENTITY = (bool, type(None), type(...), enum.Enum, np.ufunc, type(np.sum), types.MethodDescriptorType)
 
@@ -66,26 +65,32 @@ class Externals:
 
     def assumes(self, condition: str) -> bool:
         """Require a condition on the inputs from now on, if this call meets it."""
-        try:
-            is_met = bool(eval(condition, dict(self.inputs.values())))
-        except (ArithmeticError, ValueError):
-            return False
+        is_met = bool(self._now(condition))
         if is_met:
             self.require(condition)
         return is_met
 
     def assumes_a_pass(self, over: Range) -> bool:
         """Require that a range which counts up by one is not empty, if the inputs decide that and it is not now."""
-        start, stop = self._spelt(over.start), self._spelt(over.stop)
-        return bool(start and stop) and (over.step, over.reverse) == (1, False) and self.assumes(f"{start} < {stop}")
+        start, stop = spelt(over.start, self.inputs), spelt(over.stop, self.inputs)
+        is_upward = (over.step, over.reverse) == (1, False)
+        return bool(start and stop and is_upward and self.assumes(f"{start[0]} < {stop[0]}"))
 
-    def _spelt(self, number: Any) -> str | None:
-        """An integer in terms of the guard function's variables."""
-        if type(number) is not Value or number in self.inputs:
-            return self.inputs[number][0] if type(number) is Value else str(int(number))
-        op = made_by(number, *_INTEGER_FORMS)
-        parts = list(map(self._spelt, op.args)) if op else [None]
-        return _INTEGER_FORMS[op.target].format(*parts) if op and None not in parts else None
+    def pinned_range(self, over: Range, most: int) -> Range | None:
+        """A range as the constants it is now, if the inputs decide those and it is short. They must then stay so."""
+        bounds = [found for bound in (over.start, over.stop, over.step) if (found := spelt(bound, self.inputs))]
+        text = ", ".join(each for each, _ in bounds)
+        if len(bounds) < 3 or (now := self._now(f"range({text})")) is None or now[most:]:
+            return None
+        self.require(f"({text}) == ({now.start}, {now.stop}, {now.step})")
+        self.pinned_inputs.update(value for _, integers in bounds for value in integers)
+        return Range(now.start, now.stop, now.step, over.reverse)
+
+    def _now(self, expression: str) -> Any:
+        try:
+            return eval(expression, dict(self.inputs.values()))
+        except (ArithmeticError, ValueError):
+            return None
 
     def holds(self, container: Any) -> bool:
         """Whether a list or dict stands for one of the caller's."""
@@ -132,17 +137,8 @@ class Externals:
         self.pinned_inputs.add(value)
         return number
 
-    def pinned_length(self, value: Value) -> int | None:
-        """The length of a short input array or list, which from now on must stay the same."""
-        name, sequence = self.inputs.get(value, ("", None))
-        if not isinstance(sequence, (list, np.ndarray)) or not np.ndim(sequence) or len(sequence) > _MOST_ITEMS:
-            return None
-        self.require(f"len({name}) == {len(sequence)}")
-        return len(sequence)
-
     def _input(self, name: str, value: Any, kind: Any, hint: str) -> Value:
-        hint = unicodedata.normalize("NFKC", hint)  # As Python does, so that two spellings cannot be one variable.
-        param = self.body.add_param(kind, hint if hint.isidentifier() else "x")
+        param = self.body.add_param(kind, identifier(hint))
         self.inputs[param] = name, value
         if type(value) is np.ndarray:
             param.known = tuple(f"{name}.shape[{k}]" for k in range(value.ndim))
@@ -220,6 +216,11 @@ class Externals:
         namespace = {**self.constants, "MISSING": (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)}
         exec(compile(text, "<ast2grad guard>", "exec"), namespace)
         return namespace["guard"]
+
+
+def identifier(hint: str) -> str:
+    hint = unicodedata.normalize("NFKC", hint)  # As Python does, so that two spellings cannot be one variable.
+    return hint if hint.isidentifier() else "x"
 
 
 def is_fixed(value: Any) -> bool:

@@ -5,8 +5,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .. import nests
@@ -14,7 +15,8 @@ from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import FOR, IF, RAISE, WHILE, Block, Op, Value, is_numeric, type_of
-from .values import UNSET, Abstract, Built, Frame, Instance, Maybe, Range, Unusable
+from . import limits
+from .values import UNSET, Abstract, Built, Frame, Maybe, Range, Record, Unusable
 
 # Not identifiers, so that they cannot clash with the user's names.
 SKIP, STOP, RETURNED, RESULT = "skip?", "stop?", "returned?", "result?"
@@ -50,7 +52,7 @@ def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
             b.block = None
             return a.merged(items)
         return nests.rebuild(a, items)
-    if isinstance(a, Instance) and isinstance(b, Instance) and a.cls.value is b.cls.value and not a.keys | b.keys:
+    if isinstance(a, Record) and a.is_like(b) and not a.keys | b.keys:
         b.block = None
         return a.merged(zip_merge(a.fields, b.fields, merge))
     if types.join(type_of(a), type_of(b)) is None:
@@ -61,7 +63,7 @@ def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
 def map_numbers(function: Callable[[Any], Any], nest: Any) -> Any:
     if isinstance(nest, Built):
         return nest.merged([map_numbers(function, item) for item in nest])
-    if isinstance(nest, Instance) and not nest.keys:
+    if isinstance(nest, Record) and not nest.keys:
         return nest.merged(map_numbers(function, nest.fields))
     if isinstance(nest, dict):
         return {key: map_numbers(function, item) for key, item in nest.items()}
@@ -83,7 +85,7 @@ def _is_portable(nest: Any) -> bool:
     """Whether a nest made inside a block still means something outside, once its numbers are passed out."""
     return all(
         not leaf.keys and _is_portable(leaf.fields)
-        if isinstance(leaf, Instance)
+        if isinstance(leaf, Record)
         else is_numeric(leaf) or not isinstance(leaf, (Value, Abstract))
         for leaf in nests.leaves(nest)
     )
@@ -101,6 +103,30 @@ class Flow(Builder):
     frame: Frame
     widths: dict[Any, Any]  # For each loop, the types that its variables were found to need.
 
+    depth = loop_depth = 0
+
+    @contextlib.contextmanager
+    def _nested(self, block: Block, is_loop: bool) -> Iterator[Block]:
+        if self.depth >= limits.DEEPEST_BLOCK:
+            raise limits.TooLarge(f"its branches, exits and loops nest more than {limits.DEEPEST_BLOCK} deep")
+        if self.loop_depth + is_loop > limits.DEEPEST_LOOP:
+            raise limits.TooLarge(f"its loops nest more than {limits.DEEPEST_LOOP} deep")
+        self.depth, self.loop_depth = self.depth + 1, self.loop_depth + is_loop
+        try:
+            with self.inside(block):
+                yield block
+        finally:
+            self.depth, self.loop_depth = self.depth - 1, self.loop_depth - is_loop
+
+    def way_back(self) -> Callable[[], None]:
+        """A function that forgets what has been assigned since, so that a loop can be lowered in another way."""
+        frame, variables, position = self.frame, dict(self.frame.variables), self.position
+
+        def go_back() -> None:
+            self.frame, frame.variables, self.position = frame, dict(variables), position
+
+        return go_back
+
     def negated(self, flag: Any) -> Any:
         return self.pure(operator.not_, flag)
 
@@ -111,7 +137,7 @@ class Flow(Builder):
         for block, arm in zip(blocks, arms):
             frame.variables = dict(before)
             try:
-                with self.inside(block):
+                with self._nested(block, is_loop=False):
                     ends.append((block, arm(), frame.variables))
             except Raised:
                 pass
@@ -120,9 +146,9 @@ class Flow(Builder):
             return self._after_raising_arm(condition, blocks, ends)
         op = self.emit(IF, (condition,), blocks=blocks)
         (_, first, left), (_, second, right) = ends
-        frame.variables = {
-            name: self._merge_variable(op, name, left.get(name, UNSET), right.get(name, UNSET)) for name in left | right
-        }
+        frame.variables = left | right
+        for name in [name for name in frame.variables if left.get(name, UNSET) is not right.get(name, UNSET)]:
+            frame.variables[name] = self._merge_variable(op, name, left.get(name, UNSET), right.get(name, UNSET))
         merged = self._merge_variable(op, "", first, second)
         if isinstance(merged, Unusable):
             raise NotStatic("the type of an expression depends on the path taken")
@@ -176,7 +202,7 @@ class Flow(Builder):
             slots: dict[Value, tuple[str, int]] = {}
             entries = {name: self._enter(op, name, before.get(name, UNSET), widths, slots) for name in assigned}
             frame.variables.update(entries)
-            with self.inside(op.blocks[0]) as block:
+            with self._nested(op.blocks[0], is_loop=True) as block:
                 try:
                     block.yields[-1] = body(block.params[0] if op.target is FOR else None)
                 except Raised:

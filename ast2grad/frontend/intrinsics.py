@@ -15,6 +15,7 @@ from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import ADD_AT, REPEAT, Value, is_list, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder, ListOf
+from . import sequences
 from .externals import is_plain_namedtuple
 from .flow import map_numbers
 from .operators import BINARY
@@ -70,7 +71,7 @@ def evaluated(function: Any, *args: Any, **kwargs: Any) -> Any:
     return Built(result) if type(result) is list else result
 
 
-@handles(np.dtype, np.finfo, tuple.index, tuple.count, list.index, list.count, sorted)
+@handles(np.dtype, np.finfo, tuple.index, tuple.count, list.index, list.count)
 @handles(np.lib.array_utils.normalize_axis_index, np.lib.array_utils.normalize_axis_tuple)
 def _at_compile_time(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
     args = tuple(low.listed(arg) if isinstance(arg, Items) else arg for arg in args)
@@ -206,29 +207,9 @@ def _zip(low: Calls, function: Any, first: Any, *others: Any) -> Items:
 handles(tuple)(lambda low, _, source=(): tuple(low.listed(source)))
 
 
-def _collected(source: Any) -> Any:
-    return [item for item in source]
-
-
-@handles(list)
+@handles(list, list.copy)
 def _list(low: Calls, function: Any, source: Any = ()) -> Any:
-    return low.inline(_collected, (source,), {})
-
-
-def _largest(items: Any) -> Any:
-    best = items[0]
-    for i in range(1, len(items)):
-        if items[i] > best:
-            best = items[i]
-    return best
-
-
-def _smallest(items: Any) -> Any:
-    best = items[0]
-    for i in range(1, len(items)):
-        if items[i] < best:
-            best = items[i]
-    return best
+    return low.inline(sequences.collected, (source,), {})
 
 
 @handles(min, max)
@@ -238,7 +219,24 @@ def _extreme(low: Calls, function: Any, first: Any, *others: Any) -> Any:
         return functools.reduce(functools.partial(low.pure, function), items)
     if is_list(items) or ndim(items):  # An empty one raises ValueError, which only the plain call can do.
         raise NotStatic(f"{function.__name__} is taken of a sequence that may be empty")
-    return low.inline(_largest if function is max else _smallest, (tuple(low.listed(items)),), {})
+    return low.inline(sequences.largest if function is max else sequences.smallest, (tuple(low.listed(items)),), {})
+
+
+@handles(sorted)
+def _sorted(low: Calls, function: Any, source: Any, /, *, reverse: Any = False) -> Any:
+    """Pairs are ordered by their first items alone if those all differ, as a dict's do."""
+    items = low.listed(source)
+    heads = [low.fixed(item[:1]) for item in items if type(item) is tuple]
+    keys = heads if len(evaluated(set, heads)) == len(items) else low.fixed(items)
+    order = evaluated(sorted, range(len(items)), key=keys.__getitem__, reverse=low.fixed(reverse))
+    return low.new_list(low.site, [items[k] for k in order])
+
+
+@handles(functools.reduce)
+def _reduce(low: Calls, _: Any, function: Any, items: Any, /, *initial: Any) -> Any:
+    if not initial and not (ndim(items) or type(items) is tuple):
+        raise NotStatic("reduce is given no initial value, and something other than an array or a tuple")
+    return low.inline(sequences.reduced if initial else sequences.reduced_from_first, (function, items, *initial), {})
 
 
 @handles(any, all)
@@ -251,14 +249,9 @@ def _any_or_all(low: Calls, function: Any, source: Any) -> Any:
 handles(list.append)(lambda low, _, items, item: low.append_to(items, item))
 
 
-def _extended(items: Any, more: Any) -> None:
-    for item in more:
-        items.append(item)
-
-
 @handles(list.extend)
 def _extend(low: Calls, function: Any, items: Any, more: Any) -> None:
-    low.inline(_extended, (items, tuple(more) if isinstance(more, list) else more), {})
+    low.inline(sequences.extended, (items, tuple(more) if isinstance(more, list) else more), {})
 
 
 @handles(list.pop)
@@ -268,6 +261,13 @@ def _pop(low: Calls, function: Any, items: Any, index: Any = -1) -> Any:
     if index != -1:
         raise NotStatic("an item other than the last is popped from a list")
     return low.emit(function, (items,), results=[low.element_type(items)]).result
+
+
+@handles(list.insert, list.reverse)
+def _rearrange(low: Calls, function: Any, items: Any, *args: Any) -> None:
+    if is_list(low.changeable(items)):
+        raise NotStatic(f"list.{function.__name__} is applied to a list whose length is known only at run time")
+    evaluated(function, items, *low.fixed(args[:1]), *args[1:])
 
 
 def repeat(low: Calls, items: Any, count: Any) -> Any:
@@ -290,12 +290,21 @@ def _zeros_like_each(low: Calls, function: Any, items: Any) -> Any:
 
 
 @handles(dict.items, dict.keys, dict.values)
-def _dict_view(low: Calls, function: Any, table: Any) -> Any:
+def _dict_view(low: Calls, function: Any, table: Any) -> Items:
     return Items(known=list(function(table)))
 
 
 handles(dict.get)(lambda low, _, table, key, default=None: table.get(low.fixed(key), default))
-handles(dict)(lambda low, _, **entries: entries)
+
+
+@handles(dict, dict.copy)
+def _dict(low: Calls, function: Any, source: Any = (), /, **entries: Any) -> Any:
+    if isinstance(source, External):
+        raise NotStatic("a dict is made from an object from outside the function")
+    pairs = source.items() if isinstance(source, dict) else [low.unpacked(pair, 2) for pair in low.listed(source)]
+    return low.new_dict(low.site, evaluated(dict, [(low.fixed(key), value) for key, value in pairs], **entries))
+
+
 handles(functools.partial)(lambda low, _, function, /, *args, **kwargs: Partial(function, args, kwargs))
 
 

@@ -19,12 +19,14 @@ from .. import trees
 from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import Block, Value, is_list, is_mutable, ndim, type_of
-from .expressions import Expressions
+from .comprehensions import Comprehensions
 from .externals import Externals, is_fixed
 from .flow import RESULT, RETURNED, SKIP, STOP, Raised
 from .intrinsics import evaluated
+from .limits import MOST_STEPS, TooLarge
 from .operators import BINARY
 from .scopes import always_exits, assigned_names, breaks, is_generator
+from .source import room_to_recurse
 from .values import UNSET, Built, External, Frame, Items, NotFixed, Range
 
 _MOST_UNROLLED = 16
@@ -34,11 +36,12 @@ class _FirstPassDiffers(NotStatic):
     pass
 
 
-class Lowering(Expressions):
+class Lowering(Comprehensions):
     def __init__(self, block: Block, externals: Externals, lists: dict[Any, Any] | None = None) -> None:
         super().__init__(block)
         self.externals, self.lists, self.widths = externals, {} if lists is None else lists, {}
         self.frame, self.site = Frame(None, "", frozenset(), (), None), None
+        self.nodes_read, self.steps_left = set(), MOST_STEPS
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -84,13 +87,16 @@ class Lowering(Expressions):
 
     # Assignment
 
+    def bind(self, name: str, value: Any) -> None:
+        if name not in self.frame.locals:
+            raise NotStatic(f"{name} is assigned from an inner scope")
+        self.variables[name] = value
+
     def assign(self, target: Any, value: Any) -> None:
         if isinstance(target, gast.Name):
-            if target.id not in self.frame.locals:
-                raise NotStatic(f"{target.id} is assigned from an inner scope")
             if type(value) is Value and not value.name and (self.is_users or self.is_generated):
                 value.name = target.id
-            self.variables[target.id] = self.storable(value)
+            self.bind(target.id, self.storable(value))
         elif isinstance(target, gast.Subscript):
             owner, index = self.evaluate(target.value), self.evaluate(target.slice)
             self.locate(target)
@@ -112,7 +118,8 @@ class Lowering(Expressions):
         return [*items[:start], self.new_list(target, items[start:stop]), *items[stop:]]
 
     def _Assign(self, node: Any) -> None:
-        value = self.evaluate(node.value)
+        is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], (gast.Tuple, gast.List))
+        value = (self.used_up if is_unpacked else self.evaluate)(node.value)
         for target in node.targets:
             self.assign(target, value)
 
@@ -173,23 +180,23 @@ class Lowering(Expressions):
             if not isinstance(target, gast.Name):
                 raise NotStatic("an item or attribute is deleted")
             self.evaluate(target)
-            self.variables[target.id] = UNSET
+            self.bind(target.id, UNSET)
 
     def _FunctionDef(self, node: Any) -> None:
         if node.decorator_list:
             raise NotStatic("a nested function is decorated")
-        self.variables[node.name] = self._Lambda(node)
+        self.bind(node.name, self._Lambda(node))
 
     def _Import(self, node: Any) -> None:
         for alias in node.names:
             package = alias.name.partition(".")[0]
             self._library_module(alias.name)
-            self.variables[alias.asname or package] = self._library_module(alias.name if alias.asname else package)
+            self.bind(alias.asname or package, self._library_module(alias.name if alias.asname else package))
 
     def _ImportFrom(self, node: Any) -> None:
         module = self._library_module("." * node.level + (node.module or ""))
         for alias in node.names:
-            self.variables[alias.asname or alias.name] = self.attribute(module, alias.name)
+            self.bind(alias.asname or alias.name, self.attribute(module, alias.name))
 
     def _library_module(self, name: str) -> Any:
         if name.partition(".")[0] in ("math", "cmath", "operator", "numpy", "scipy"):
@@ -291,34 +298,25 @@ class Lowering(Expressions):
         items, outer = self.items(source), self.iterated
         self.iterated += items.lists
         is_short = self.positions(items, _MOST_UNROLLED) is not None
-        state = self.frame, self.variables, self.position
+        go_back = self.way_back()
         try:
             if items.known is None and not (is_short and unroll):
                 try:
                     return self._rolled(site, items, assigned, body)
+                except TooLarge:
+                    raise
                 except NotStatic as refusal:
-                    if not is_short and not (isinstance(refusal, NotFixed) and (items := self._pinned(items)).over):
+                    if not is_short and not (isinstance(refusal, NotFixed) and self.pin(items, _MOST_UNROLLED)):
                         raise
-                    self.frame, self.frame.variables, self.position = state
+                    go_back()
             self._unrolled(items, body)
         finally:
             self.iterated = outer
 
-    def _pinned(self, items: Items) -> Items:
-        """Items whose count is a small integer input, as in `range(self.depth)`, for that count alone. Else none."""
-        over = items.over
-        if over and type(over.stop) is Value and over.stop in self.externals.inputs and over.stop.type == types.INT:
-            stop = self.externals.inputs[over.stop][1]
-            fixed = dataclasses.replace(items, over=dataclasses.replace(over, stop=stop))
-            if self.positions(fixed, _MOST_UNROLLED) is not None:
-                self.externals.pinned(over.stop)
-                return fixed
-        return Items()
-
     def _rolled(
         self, site: Any, items: Items, assigned: list[str], body: Callable[[Any], None], may_peel: bool = True
     ) -> None:
-        over, state = items.over, (self.frame, self.variables, self.position)
+        over, go_back = items.over, self.way_back()
         assert over is not None
         blanks = {
             name: x for name in assigned if (x := self.variables.get(name, UNSET)) is None or type(x) in (int, float)
@@ -335,7 +333,7 @@ class Lowering(Expressions):
         try:
             op = self.loop(site, over, assigned, one_pass)
         except _FirstPassDiffers:  # As in `total = 0` or `previous = None`, before a loop over arrays.
-            self.frame, self.frame.variables, self.position = state
+            go_back()
             self.widths.pop((site, self.frame.path), None)
             self._unrolled(Items(known=[items.at(over.start)]), body)
             rest = dataclasses.replace(items, over=Range(self.pure(operator.add, over.start, 1), over.stop))
@@ -360,6 +358,10 @@ class Lowering(Expressions):
 
 def lower_call(lowering: Lowering, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
-        return lowering.call(function, args, kwargs)
+        with room_to_recurse():
+            return lowering.finished(lowering.call(function, args, kwargs))
+    except TooLarge as refusal:
+        refusal.warn()
+        raise NotStatic(refusal.reason, refusal.position) from None
     except Raised:
         raise NotStatic("the function always raises", lowering.position) from None

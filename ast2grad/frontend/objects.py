@@ -1,30 +1,24 @@
-"""Objects made inside the function. They exist only at compile time: each attribute is a variable.
-
-An attribute that is assigned only in the block that made its object is kept on the `Instance`, and such objects can
-be merged like tuples. One that is assigned anywhere else is merged like a local variable, and ties its object down.
-"""
+"""Objects made inside the function. They exist only at compile time: each attribute is a variable; see `heap`."""
 
 from __future__ import annotations
 
 import abc
-import contextlib
 import dataclasses
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import gast
 
 from ..errors import NotStatic
-from ..ir.nodes import Block, Op, Value, is_numeric, ndim
+from ..ir.nodes import Value, is_numeric, ndim
 from ..origin import is_library
 from ..rules.registry import lookup
 from ..trees import names_its_variables
 from .calls import Args, Kwargs
-from .externals import Externals
-from .lowering import Lowering
 from .operators import BINARY, UNARY
-from .values import UNSET, Abstract, External, Instance, Items, Partial, Restart
+from .tables import Tables
+from .values import UNSET, Abstract, External, Instance, Items, Partial
 
 _INFIX = {each.function: each for each in BINARY.values()}
 _SPECIAL: dict[Any, str] = {len: "__len__", abs: "__abs__"}
@@ -59,56 +53,7 @@ def _member(classes: Iterable[type], name: str) -> tuple[type, Any] | None:
     return next(((cls, vars(cls)[name]) for cls in classes if name in vars(cls) and cls is not object), None)
 
 
-class Objects(Lowering):
-    def __init__(self, block: Block, externals: Externals, lists: dict[Any, Any], varying: dict[Any, set[str]]) -> None:
-        super().__init__(block, externals, lists)
-        self._varying = varying  # For each place that makes an object, the attributes found to be assigned elsewhere.
-        self._heap: dict[str, Any] = {}  # Those attributes, by keys that no local variable can have.
-        self._count = 0
-
-    # The heap rides along with the current frame's variables through branches and loops.
-
-    def _with_heap(self, action: Callable[..., Any]) -> Callable[..., Any]:
-        def carrying(*args: Any) -> Any:
-            self._take_heap()
-            result = action(*args)
-            self.variables.update(self._heap)
-            return result
-
-        return carrying
-
-    def _take_heap(self) -> None:
-        self._heap = {key: self.variables.pop(key) for key in list(self.variables) if key[-1].isdigit() and "?" in key}
-
-    def branch(self, condition: Value, *arms: Callable[[], Any]) -> Any:
-        self.variables.update(self._heap)
-        result = super().branch(condition, *map(self._with_heap, arms))
-        self._take_heap()
-        return result
-
-    def loop(self, site: Any, over: Any, assigned: Iterable[str], body: Callable[[Any], Any]) -> Op:
-        self.frame.variables = {**self.variables, **self._heap}
-        op = super().loop(site, over, [*assigned, *self._heap], self._with_heap(body))
-        self._take_heap()
-        return op
-
-    def _rolled(self, *args: Any, **kwargs: Any) -> None:
-        heap = dict(self._heap)
-        try:
-            super()._rolled(*args, **kwargs)
-        except NotStatic:  # The loop may yet be unrolled.
-            self._heap = heap
-            raise
-
-    @contextlib.contextmanager
-    def keeping_attributes(self) -> Iterator[None]:
-        """For code that becomes a function of its own, which could not pass out what it assigns."""
-        before = dict(self._heap)
-        yield
-        if any(self._heap[key] is not value for key, value in before.items()):
-            raise NotStatic("a gradient is taken of a function that assigns attributes of an object around it")
-        self._heap = before
-
+class Objects(Tables):
     # Construction and calls
 
     def call(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -139,11 +84,7 @@ class Objects(Lowering):
         return is_ordinary and not hooks and not any(map(is_library, bases)) and lookup(cls) is None
 
     def _construct(self, cls: External, args: Args, kwargs: Kwargs) -> Instance:
-        self._count += 1
-        site = self.site, self.frame.path
-        keys = {name: f"{name}?{self._count}" for name in sorted(self._varying.get(site, ()))}
-        instance = Instance(cls, {}, keys, self.block, site)
-        self._heap.update(dict.fromkeys(keys.values(), UNSET))
+        instance = Instance(*self.record_parts((self.site, self.frame.path)), cls)
         self.externals.require(f"lookup({cls.name}) is None")
         init = self.externals.read(f"{cls.name}.__init__", cls.value.__init__)
         if isinstance(init, External) and dataclasses.is_dataclass(cls.value) and _is_generated(init.value):
@@ -191,13 +132,8 @@ class Objects(Lowering):
             return self._bound(owner.instance, owner.classes, name)
         if not isinstance(owner, Instance):
             return super().attribute(owner, name)
-        if name in owner.keys:
-            value = self._heap.get(owner.keys[name], UNSET)
-            if isinstance(value, Abstract) and not isinstance(value, (Instance, External, Partial)):
-                raise NotStatic(f"the attribute {name} may not have been assigned, or changes its type")
-            return value
-        if name in owner.fields:
-            return owner.fields[name]
+        if name in owner.keys or name in owner.fields:
+            return self.field(owner, name)
         return owner.cls if name == "__class__" else self._bound(owner, _class_of(owner).__mro__, name)
 
     def _bound(self, instance: Any, classes: tuple[type, ...], name: str) -> Any:
@@ -241,17 +177,7 @@ class Objects(Lowering):
         is_slot = isinstance(member, types.MemberDescriptorType)
         if not is_slot and (hasattr(member, "__set__") or not cls.__dictoffset__):
             raise NotStatic(f"the attribute {name} is assigned through a descriptor, or has no slot")
-        if type(value) is Value and not value.name:
-            value.name = name
-        if name in instance.keys:
-            self._heap[instance.keys[name]] = value
-        elif instance.block is self.block:
-            instance.fields[name] = value
-        elif name in self._varying.setdefault(instance.site, set()):
-            raise NotStatic("an attribute is assigned on one of several objects, chosen at run time")
-        else:
-            self._varying[instance.site].add(name)
-            raise Restart
+        self.set_field(instance, name, value)
 
     def _update_attribute(self, node: Any, function: Any) -> None:
         mark = len(self.block.ops)

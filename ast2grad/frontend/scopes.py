@@ -33,7 +33,22 @@ def assigned_names(roots: list[Any]) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def local_names(function: Any) -> frozenset[str]:
-    return frozenset(assigned_names([function.args, *body_of(function)]))
+    return frozenset(assigned_names([function.args, *body_of(function)])) - nonlocal_names(function)
+
+
+def _declared_nonlocal(nodes: Iterator[Any]) -> frozenset[str]:
+    return frozenset(name for node in nodes if isinstance(node, gast.Nonlocal) for name in node.names)
+
+
+@functools.lru_cache(maxsize=4096)
+def nonlocal_names(function: Any) -> frozenset[str]:
+    return _declared_nonlocal(own_nodes(body_of(function)))
+
+
+@functools.lru_cache(maxsize=4096)
+def shared_names(function: Any) -> list[str]:
+    """The locals that an inner function may assign."""
+    return sorted(_declared_nonlocal(gast.walk(function)) & local_names(function))
 
 
 @functools.lru_cache(maxsize=4096)

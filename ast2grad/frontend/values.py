@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import NotStatic, Position
@@ -36,19 +36,33 @@ class Built(list[Any]):
 
 
 @dataclass(eq=False)
-class Instance(Abstract):
-    """An object made inside the function. `keys` names the variables that hold those attributes not in `fields`."""
+class Record(Abstract):
+    """Named fields, made inside the function. `keys` names the variables on the heap that hold those which vary."""
 
-    cls: External
-    fields: dict[str, Any]
-    keys: dict[str, str]
+    fields: dict[Any, Any]
+    keys: dict[Any, str]
     block: Block | None
     site: Any
 
-    def merged(self, fields: dict[str, Any]) -> Instance:
+    def is_like(self, other: Any) -> bool:
+        return type(other) is type(self)
+
+    def merged(self, fields: dict[Any, Any]) -> Record:
         """As for a list."""
         self.block = None
-        return Instance(self.cls, fields, {}, None, self.site)
+        return replace(self, fields=fields)
+
+
+class Table(Record):
+    """A dict that is changed."""
+
+
+@dataclass(eq=False)
+class Instance(Record):
+    cls: External
+
+    def is_like(self, other: Any) -> bool:
+        return isinstance(other, Instance) and other.cls.value is self.cls.value
 
 
 @dataclass(eq=False)
@@ -63,6 +77,15 @@ class Frame:
     parent: Frame | None = None
     variables: dict[str, Any] = field(default_factory=dict)
     loops: int = 0  # How many of its loops are being lowered.
+    nonlocals: frozenset[str] = frozenset()
+    cells: dict[str, str] = field(default_factory=dict)  # The heap's keys for locals that inner functions assign.
+
+    def home_of(self, name: str) -> Frame:
+        """The frame that has `name` as a local, or else the outermost."""
+        frame = self
+        while name not in frame.locals and frame.parent:
+            frame = frame.parent
+        return frame
 
 
 @dataclass(eq=False)

@@ -35,7 +35,6 @@ class Judge:
         self.plain = [self.run(self.function, trial) for trial in TRIALS]
         # Overflow and NaN are left to the rules' own tests.
         self.trials = [k for k, plain in enumerate(self.plain) if np.all(np.abs(flat(plain)) < _LARGEST)]
-        self.trials = [k for k in self.trials if not isinstance(self.plain[k].result, (bool, np.bool_))]
         self.gradients = {}
         self.is_compiled = False
 
@@ -56,7 +55,7 @@ class Judge:
         is_shared = self.program.layout == "shared" and "shar" in str(got.error)
         if isinstance(got.error, ag.Ast2GradError) and (may_refuse or is_shared):
             return None
-        if type(got.error) is not type(want.error):
+        if not isinstance(want.error, type(got.error)):  # NumPy raises private subclasses of its own.
             raise AssertionError(f"plain Python raises {want.error!r}, trial {trial}") from got.error
         value, derivative = got.result or (None, None)
         own, plain = (list(nests.leaves(each)) for each in ([value, got.effects], [want.result, want.effects]))

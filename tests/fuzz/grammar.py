@@ -96,6 +96,16 @@ FEATURES = {
             "o": "np.sum(A * e)",
         },
     ),
+    "first passes": Feature(
+        {"total": "total = 0", "last": "last = None"},
+        {
+            "s": "np.sum(total); sum($l * p for p in $V[:n])",
+            "v": "(total + $v); ($V if last is None else last); sum(p * $v for p in $V); sum($v for _ in range(n + 2))",
+            "_": "total = total + $v; total += $v; last = $v; last = $V; total = total * $l + $V",
+            "r": "for I in range(len($V) - 1); for I in range(n + 1 if n > 0 else 1); for I in range(len(c) - 2)",
+            "o": "np.sum(A * total); (0 if last is None else B @ last)",
+        },
+    ),
     "single precision": Feature(
         {"f": "f = x.astype(single)"},
         {
@@ -108,7 +118,7 @@ FEATURES = {
     "integers": Feature(
         {"q": "q = np.arange(4)", "count": "count = 1"},
         {
-            "l": "count; q[$i]; n; 2; ($l > 0.09)",
+            "l": "count; q[$i]; n; 2; 1 * ($l > 0.09)",
             "i": "count % 4; q[$i] % 4",
             "s": "$l ** (count % 3); $l // 0.371; $l % 0.371; int($l * 2.3 + 0.11) * $l; round($l + 0.013) * $l",
             "v": "q * $s; q * $v; q / 3; np.floor($v + 0.017); ($v * 2.3 + 0.11).astype(int) * $l; $V ** (q % 3)",
@@ -130,12 +140,13 @@ FEATURES = {
         {"h": "h = [s, 0.2]"},
         {
             "S": "h[0]; h[-1]",
-            "s": "sum(h); max(h); h[$i % len(h)]; sum(t * $l for t in h); np.mean(h); sum([$l * p for p in $V])",
+            "s": """sum(h); max(h); h[$i % len(h)]; sum(t * $l for t in h); np.mean(h); sum([$l * p for p in $V]);
+                functools.reduce(lambda t, p: $s, h, $l); math.prod(p for p in $V if $b); max(p * $l for p in h)""",
             "v": "np.array([$l, $s, 1.0, $l]); np.array([t * $l for t in $V]); np.array((h + h)[:4]) * 1.0",
             "_": """h.append($s); h.append($s); h = [$l, $s]; h = h + [$l]; h += [$l]; h.extend($V[:2]); h = h[::-1];
                 h = list($V); h.reverse(); h.insert(1, $l); h = [$l] * (abs(n) + 2); $S = h.pop() if len(h) > 2 else $l;
-                $S, *h = $V; h[$i % 2] *= $s""",
-            "r": "for I, $S in enumerate(h[:3])",
+                $S, *h = $V; h[$i % 2] *= $s; h = h[-2:] + h[:$i]; h = h.copy(); h = [*$V, $l]; h, _ = [$l, $l], h""",
+            "r": "for I, $S in enumerate(h[:3]); for I, $S in zip((0, 1), reversed(h)); for I, $S in zip(range(2), h)",
             "o": "h[0] * h[-1]; sum(h)",
         },
     ),
@@ -157,8 +168,10 @@ FEATURES = {
             "U": "d['u']",
             "V": "g['u']",
             "l": "g['t']; d.get('p', 0.4)",
-            "s": "sum(np.sum(item) for item in d.values())",
-            "_": "d = {'u': $v, 't': $s}; d = {**d, 't': $s}; d['p'] = $s; d.update(t=$s); d = dict(g); g['t'] = $s",
+            "s": "sum(np.sum(item) for item in d.values()); np.sum(sorted(d.items())[-1][1]); len(d) * $l",
+            "_": """d = {'u': $v, 't': $s}; d = {**d, 't': $s}; d['p'] = $s; d.update(t=$s); d = dict(g); g['t'] = $s;
+                d = {key: item * $l for key, item in d.items()}; g = d; g = d.copy(); d, g = g, d; d['t'] = $s""",
+            "r": "for I, $S in enumerate(np.sum(item) for item in g.values()); for I, _ in enumerate(d)",
             "o": "A @ d['u'] * d['t']; B @ g['u'] * g['t']",
         },
     ),
@@ -229,9 +242,10 @@ def scaler(factor):
     "expressions that assign": Feature(
         {},
         {
-            "s": "bump($V, $l)[$i]; (t := $s); ($l or $l); ($b and $l); first_above($V, 0.31)",
+            "s": "bump($V, $l)[$i]; (t := $s); ($l or $l); 1 * ($b and $l); first_above($V, 0.31)",
             "v": "bump($V, $s); (u := $v)",
-            "_": "$S = $S = $s; $U = $U = $v; $V[$i], $S = $s, $s; $S = $V[$i] = $s; $S, $S, $S, $S = $v",
+            "_": """$S = $S = $s; $U = $U = $v; $V[$i], $S = $s, $s; $S = $V[$i] = $s; $S, $S, $S, $S = $v;
+                $U, $U = ($v for _ in range(2)); $S, *_, $S = $v""",
             "r": "for I, $S in enumerate($V); for I, ($S, $S) in enumerate(zip($V, $V[1:]))",
         },
         """

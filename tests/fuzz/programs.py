@@ -120,7 +120,7 @@ class _Writer:
 
     def __init__(self, draw, features):
         self.draw, self.indices = draw, []
-        names = dict.fromkeys(self.pick([None, *features]) for _ in range(2))
+        names = dict.fromkeys(self.pick([None, *features]) for _ in range(self.pick([2, 2, 3])))
         self.features = [CORE, *(FEATURES[name] for name in names if name)]
         self.tables = [feature.pieces for feature in self.features]
 
@@ -186,7 +186,7 @@ class _Writer:
         body = [*self.block(1, "s"), self.filled("return $s")]
         nodes = ast.walk(ast.parse("\n".join(["def inner():", *_indented(body)])))
         stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        shared = sorted(stored - {"t", "item", "i1", "i2"})
+        shared = sorted(stored - {"t", "_", "key", "item", "i1", "i2"})
         return ["def inner(t):", *_indented([f"nonlocal {', '.join(shared)}"] * bool(shared) + body)]
 
     def outcome(self, body):

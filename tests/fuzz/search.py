@@ -21,11 +21,11 @@ BATCHES = [
     ("forward", 400),
     ("interpreted_second_order", 500),
     ("unoptimised", 300),
-    ("second_order", 120),
+    ("second_order", 80),
     ("pullback", 300),
     ("checkpointed", 120),
-    ("numba", 40),
-    (None, 600),
+    ("numba", 30),
+    (None, 1200),
 ]
 
 

@@ -1,0 +1,19 @@
+"""The sizes beyond which a function is left to the interpreter, with a warning."""
+
+import warnings
+
+from ..errors import NotStatic
+
+# Python compiles at most 100 levels of indentation and 20 of loops, and the backward pass may add a few of each.
+DEEPEST_BLOCK = 64
+DEEPEST_LOOP = 16
+DEEPEST_CALL = 40
+# Inlining and unrolling may read this many syntax nodes, and so many more for each that the source has.
+MOST_STEPS, STEPS_PER_NODE = 50_000, 8
+
+
+class TooLarge(NotStatic):
+    def warn(self) -> None:
+        message = f"ast2grad follows this function operation by operation, which is slower, because {self.reason}"
+        filename, line = (self.position.filename, self.position.line) if self.position else ("<ast2grad>", 0)
+        warnings.warn_explicit(message, UserWarning, filename, line)

@@ -1,0 +1,92 @@
+"""Dicts that are changed. Each starts plain, and is lowered again as a `Table` once something assigns to it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import nests
+from ..errors import NotStatic
+from ..ir.nodes import Block
+from .calls import Args, Kwargs
+from .externals import Externals
+from .heap import Heap
+from .values import Items, Partial, Restart, Table
+
+_READERS = (dict.get, dict.items, dict.keys, dict.values, dict.copy, dict, len, isinstance, sorted)
+
+
+class Tables(Heap):
+    def __init__(self, block: Block, externals: Externals, lists: dict[Any, Any], varying: dict[Any, set[Any]]) -> None:
+        super().__init__(block, externals, lists, varying)
+        self._sites: dict[int, tuple[Any, Any]] = {}  # By identity, each plain dict made so far, and where.
+
+    def new_dict(self, site: Any, entries: dict[Any, Any]) -> Any:
+        site = dict, site, self.frame.path
+        if site not in self.varying:
+            self._sites[id(entries)] = entries, site
+            return entries
+        table = Table(*self.record_parts(site))
+        for key, value in entries.items():
+            self._put(table, key, value)
+        return table
+
+    def contents(self, value: Any) -> Any:
+        return {key: self.field(value, key) for key in value.fields} if isinstance(value, Table) else value
+
+    def finished(self, result: Any) -> Any:
+        if not any(isinstance(leaf, Table) for leaf in nests.leaves(result)):
+            return result
+        return nests.map_leaves(lambda x: self.finished(self.contents(x)) if isinstance(x, Table) else x, result)
+
+    def _put(self, table: Any, key: Any, value: Any) -> None:
+        if not isinstance(table, Table):
+            if id(table) not in self._sites:
+                raise NotStatic("a dict from outside the function, or from one of several paths, is changed")
+            self.varying[self._sites[id(table)][1]] = set()
+            raise Restart
+        is_new = not self._has(table, key)
+        if any(each is table or (is_new and each is table.fields) for each in self.iterated):
+            raise NotStatic("a dict is changed while a loop runs over it")
+        if is_new and table.block is not self.block:
+            raise NotStatic("the keys of a dict depend on the path taken")
+        table.fields.setdefault(key, None)  # It keeps the order, even of the entries that are on the heap.
+        self.set_field(table, key, self.storable(value))
+
+    def _has(self, table: Table, key: Any) -> bool:
+        try:
+            return key in table.fields
+        except TypeError as error:
+            raise NotStatic(f"a subscript fails: {error!r}") from None
+
+    def subscript(self, owner: Any, index: Any) -> Any:
+        if isinstance(owner, Table) and self._has(owner, key := self.fixed(index)):
+            return self.field(owner, key)
+        return super().subscript(owner, index)
+
+    def store(self, owner: Any, index: Any, value: Any) -> None:
+        if isinstance(owner, (dict, Table)):
+            return self._put(owner, self.fixed(index), value)
+        return super().store(owner, index, value)
+
+    def items(self, source: Any) -> Items:
+        if isinstance(source, Table):
+            return Items(known=list(source.fields), lists=(source.fields,))
+        return super().items(source)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Table) and callable(method := vars(dict).get(name)):
+            return Partial(method, (owner,))
+        return super().attribute(owner, name)
+
+    def call(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        table = args[0] if args else None
+        if function is dict.update and isinstance(table, (dict, Table)):
+            for key, value in self.contents(self.call(dict, args[1:], kwargs)).items():
+                self._put(table, key, value)
+            return None
+        if not isinstance(table, Table) or not any(function is each for each in _READERS):
+            return super().call(function, args, kwargs)
+        result = super().call(function, (self.contents(table), *args[1:]), kwargs)
+        if isinstance(result, Items):
+            result.lists = (table.fields if function is dict.keys else table,)
+        return result

@@ -1,0 +1,58 @@
+"""Large functions compile, and those past the limits on nesting are interpreted after a warning."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ast2grad as ag
+from tests.harness import assert_close, define, slope
+from tests.sizes import PAST_THE_LIMITS, SHAPES
+
+X = np.linspace(0.1, 0.9, 8)
+
+
+def assert_right(function):
+    direction = np.cos(np.arange(8.0))
+    value, gradient = ag.value_and_grad(function)(X.copy())
+    assert value == function(X.copy())
+    assert_close(gradient @ direction, slope(function, [X], [0], [direction])[0], 1e-6, np.abs(gradient).sum())
+
+
+def assert_compiles_and_is_right(function):
+    assert_right(function)
+    assert "_backward(saved" in ag.source(ag.value_and_grad(function), X)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_large_function_compiles(name):
+    write, size = SHAPES[name]
+    assert_compiles_and_is_right(define(write(size if name in ("numbers", "terms") else size // 20)))
+
+
+@pytest.mark.parametrize("name", PAST_THE_LIMITS)
+@pytest.mark.filterwarnings("error")
+def test_a_function_within_the_limits_compiles(name):
+    write, within, _, _ = PAST_THE_LIMITS[name]
+    assert_compiles_and_is_right(define(write(within)))
+
+
+CAPPED = """
+import resource
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+
+import pytest
+from tests.test_sizes import PAST_THE_LIMITS, assert_right, define
+
+for write, _, beyond, reason in PAST_THE_LIMITS.values():
+    with pytest.warns(UserWarning, match=reason):
+        assert_right(define(write(beyond)))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+def test_past_the_limits_there_is_a_warning_and_the_right_gradient(pytestconfig, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Each thread would reserve address space.
+    subprocess.run([sys.executable, "-c", CAPPED], cwd=pytestconfig.rootpath, check=True)
