@@ -1,7 +1,7 @@
 """Gradients of unchanged NumPy code, as readable generated Python."""
 
 import importlib as _importlib
-from types import ModuleType as _ModuleType
+import typing as _typing
 
 from . import rules as _rules  # noqa: F401
 from .compiler.cache import cache_info, clear_cache
@@ -9,6 +9,7 @@ from .dynamic.nonfinite import detect_nan
 from .errors import (
     Ast2GradError,
     GradientMismatch,
+    KinkWarning,
     NonFiniteGradient,
     NoRuleError,
     RuleError,
@@ -17,11 +18,9 @@ from .errors import (
 )
 from .flattening import flatten
 from .marks import gradients, on_grad, stop_gradient
-from .transforms.checking import check_grad
 from .transforms.custom import primitive, rule
 from .transforms.differentiable import differentiable
 from .transforms.forward import jvp
-from .transforms.inspection import explain, source, ssa
 from .transforms.matrices import hessian, hvp, jacobian
 from .transforms.reverse import grad, value_and_grad, vjp
 
@@ -30,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Ast2GradError",
     "GradientMismatch",
+    "KinkWarning",
     "NoRuleError",
     "NonFiniteGradient",
     "RuleError",
@@ -41,6 +41,7 @@ __all__ = [
     "detect_nan",
     "differentiable",
     "explain",
+    "export",
     "flatten",
     "grad",
     "gradients",
@@ -59,8 +60,31 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _ModuleType:
-    """Subpackages that most programs do without are imported on first use."""
-    if name in ("nn", "optim", "parallel"):
-        return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# What most programs do without is imported on first use.
+_LATER = {
+    "check_grad": "transforms.checking",
+    "explain": "transforms.inspection",
+    "export": "exporting.module",
+    "source": "transforms.inspection",
+    "ssa": "transforms.inspection",
+}
+_SUBPACKAGES = ("nn", "optim", "parallel")
+
+if _typing.TYPE_CHECKING:
+    from . import nn as nn
+    from . import optim as optim
+    from .exporting.module import export
+    from .transforms.checking import check_grad
+    from .transforms.inspection import explain, source, ssa
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBPACKAGES:
+            return _importlib.import_module(f"{__name__}.{name}")
+        if name not in _LATER:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(_importlib.import_module(f"{__name__}.{_LATER[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LATER, *_SUBPACKAGES})

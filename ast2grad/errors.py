@@ -79,6 +79,10 @@ class GradientMismatch(Ast2GradError, AssertionError):
     """`check_grad` found a gradient that disagrees with finite differences."""
 
 
+class KinkWarning(UserWarning):
+    """`check_grad` met a point with no derivative, where differences can only bound the gradient."""
+
+
 class NonFiniteGradient(Ast2GradError, FloatingPointError):
     """Under `detect_nan`, the backward pass made a NaN or an infinity."""
 

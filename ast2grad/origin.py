@@ -24,7 +24,7 @@ def is_own_file(filename: str) -> bool:
 def is_library(thing: types.FunctionType | types.ModuleType | type) -> bool:
     if isinstance(thing, types.FunctionType):
         return is_library_file(thing.__code__.co_filename)
-    module = thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__)
+    module = thing if isinstance(thing, types.ModuleType) else sys.modules.get(getattr(thing, "__module__", ""))
     if module is None:
         return False
     filename = vars(module).get("__file__")

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..errors import NotStatic, Position
 from ..frontend.expressions import POSITIONS
+from ..frontend.source import register
 from ..ir.nodes import Function
 from .emit import emit
 from .namespace import Namespace
@@ -51,12 +52,9 @@ class Module:
         self.globals[POSITIONS] = {line: position for line, position in positions.items() if position}
         exec(code, self.globals)
         self.functions = [self.globals[function.name] for function in functions]
-        self.register()
+        register(self.filename, self.text)
         _modules[self.filename] = self
         weakref.finalize(self, _forget, self.filename)
-
-    def register(self) -> None:
-        linecache.cache[self.filename] = len(self.text), None, self.text.splitlines(keepends=True), self.filename
 
 
 def _forget(filename: str) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from .. import marks, runtime
 
 # Each module by the name that generated code knows it by, with the statement that would import it.
-_MODULES = {
+MODULES = {
     "np": (np, "import numpy as np"),
     "math": (math, "import math"),
     "cmath": (cmath, "import cmath"),
@@ -50,7 +50,7 @@ class Namespace:
 
     @property
     def reserved(self) -> set[str]:
-        return {*_MODULES, *_BUILTINS, *self.globals}
+        return {*MODULES, *_BUILTINS, *self.globals}
 
     def constant(self, value: Any) -> ast.expr:
         if isinstance(value, np.dtype) and value.isnative and value.kind in "biufc":
@@ -67,7 +67,7 @@ class Namespace:
         return self._named(value)
 
     def _member(self, alias: str, *names: str) -> ast.expr:
-        self.globals[alias], statement = _MODULES[alias]
+        self.globals[alias], statement = MODULES[alias]
         self.imports[statement] = None
         node: ast.expr = ast.Name(alias, ast.Load())
         for name in names:
@@ -78,7 +78,7 @@ class Namespace:
         name = getattr(value, "__name__", "")
         if getattr(builtins, name, None) is value and (name in _BUILTINS or name[0].isupper()):
             return ast.Name(name, ast.Load())
-        for alias, (module, _) in _MODULES.items():
+        for alias, (module, _) in MODULES.items():
             if vars(module).get(name) is value:
                 return self._member(alias, name)
         for submodule in _SUBMODULES:

@@ -67,6 +67,12 @@ def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return None if inputs is None else (program, inputs)
 
 
+def is_full(function: Any) -> bool:
+    """Whether `function` has had its share of signatures."""
+    code = _code_of(function)
+    return code is not None and len(_programs.get(code) or ()) >= MOST_SIGNATURES
+
+
 def _code_of(function: Any) -> types.CodeType | None:
     while type(function) is not types.FunctionType:
         if isinstance(function, Nestable):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import keyword
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -19,6 +18,7 @@ from ..frontend.externals import Externals, Origin
 from ..frontend.lowering import lower_call
 from ..frontend.values import Restart
 from ..ir.nodes import RAISE, Block, Function, is_mutable, values_in
+from ..locks import lock_that_survives_forks
 from ..optimize import Settings, optimize
 from ..subscripts import overlap, overlaps_itself
 from .derivatives import primal_module
@@ -26,7 +26,7 @@ from .nesting import Lessons, Nesting, returnable
 
 T = TypeVar("T")
 
-compiling = threading.RLock()  # Compiling swaps the warning filters, which all threads share.
+compiling = lock_that_survives_forks()  # Compiling swaps the warning filters, which all threads share.
 
 
 class Program:
@@ -41,6 +41,7 @@ class Program:
         externals = vars(self).pop("_externals")  # It holds this call's arguments.
         inputs = [] if self.refusal else self.function.body.params
         self.guard: Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None] = externals.guard(inputs)
+        self.guard_lines, self.input_names = externals.lines, [externals.inputs[value][0] for value in inputs]
         self.origins: list[Origin | None] = [externals.origins.get(value) for value in inputs]
         # For each input inside an object that names its variables, the keys that lead to that object.
         self.holders = {k: path for k, origin in enumerate(self.origins) if origin and (path := _holder(args, origin))}
@@ -65,7 +66,7 @@ class Program:
                 for kind in lessons.lists.values():
                     kind.is_read = False
         lowering.require_separate_variables(body)
-        self.function = Function(_identifier(function), body)
+        self.function = Function(identifier(function), body)
         Shapes(body, externals.assumes).require_vectors_in_space()
         optimize(self.function)
         aliases = Aliases(body)
@@ -143,6 +144,6 @@ def _parameter_names(function: Any, count: int) -> list[str]:
     return names + [f"arg_{i}" for i in range(len(names), count)]
 
 
-def _identifier(function: Any) -> str:
+def identifier(function: Any) -> str:
     name = str(getattr(function, "__name__", type(function).__name__)).strip("<>")
     return name if name.isidentifier() and not keyword.iskeyword(name) else "function"

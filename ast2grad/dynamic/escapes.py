@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..frontend.source import nested_code
+from ..frontend.bytecode import nested_code
 from ..origin import public_name
 from .frames import caller_scopes, refuse
 from .handlers import Handler, as_written, handles

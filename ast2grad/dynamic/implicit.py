@@ -9,7 +9,7 @@ import functools
 import types
 from typing import Any
 
-from ..frontend.source import nested_code
+from ..frontend.bytecode import nested_code
 from .kinds import class_attribute, is_compiled_class
 
 _IMPLICIT = "bool len lt le gt ge eq ne hash contains index int repr str format"

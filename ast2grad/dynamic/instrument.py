@@ -14,8 +14,9 @@ from typing import Any
 import gast
 
 from ..codetable import CodeTable
+from ..frontend.bytecode import nested_code
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
-from ..frontend.source import nested_code, room_to_recurse, syntax_tree
+from ..frontend.source import room_to_recurse, syntax_tree
 from .passes import count_passes, counting
 from .watched import watched_names
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..codetable import CodeTable
-from ..frontend.source import nested_code
+from ..frontend.bytecode import nested_code
 from ..origin import is_library
 
 

@@ -7,11 +7,14 @@ import contextlib
 import copy
 import dis
 import functools
+import importlib.util
+import io
 import linecache
 import sys
-import threading
+import textwrap
 import types
 import warnings
+import zipimport
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,15 +22,13 @@ import gast
 
 from ..codetable import CodeTable
 from ..errors import SourceError
-
-# What an instruction does with which operand, whichever of its forms the compiler chose.
-_SIGNIFICANT = ("LOAD_CONST", "LOAD_SMALL_INT", "BINARY_", "COMPARE_OP", "UNARY_", "IS_OP", "CONTAINS_OP", "RETURN_")
-_NAMING = ("LOAD_", "STORE_", "DELETE_")
+from ..locks import lock_that_survives_forks
+from .bytecode import nested_code, same_code
 
 _EXTRA_DEPTH = 20_000
 
 _trees: CodeTable[Any] = CodeTable()
-_limit_lock = threading.RLock()
+_limit_lock = lock_that_survives_forks()
 
 
 @contextlib.contextmanager
@@ -57,6 +58,18 @@ def syntax_tree(function: types.FunctionType) -> Any:
     return tree
 
 
+def definition_text(filename: str, name: str, line: int) -> str:
+    """The text of the innermost function called `name` around a line, for showing. Empty if there is none."""
+    lines = linecache.getlines(filename)
+    with room_to_recurse():
+        module = _parsed("".join(lines), filename)
+    for first in sorted(module.nodes, reverse=True) if module else ():
+        for node in module.nodes[first] if module else ():
+            if first <= line <= node.end_lineno and getattr(node, "name", "<lambda>") == name:
+                return textwrap.dedent("".join(lines[first - 1 : node.end_lineno]))
+    return ""
+
+
 def _find(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     """The tree, or the reason that there is none."""
     reason = "it has no file"
@@ -68,9 +81,18 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     return reason
 
 
+def register(filename: str, text: str) -> None:
+    """Have tracebacks and debuggers show `text` for a file that is not on disk."""
+    linecache.cache[filename] = len(text), None, io.StringIO(text).readlines(), filename
+
+
 def _texts(filename: str, namespace: dict[str, Any]) -> Iterator[str]:
     if filename.startswith("<frozen "):  # Part of the standard library, such as the mixins of `collections.abc`.
         filename = namespace.get("__file__", filename)
+    loader = namespace.get("__loader__")
+    if isinstance(loader, zipimport.zipimporter):  # The text that it offers ignores a BOM and a coding line.
+        with contextlib.suppress(OSError, ValueError):
+            register(filename, importlib.util.decode_source(loader.get_data(filename)))
     if lines := linecache.getlines(filename, namespace):
         yield "".join(lines)
         linecache.checkcache(filename)
@@ -115,16 +137,9 @@ class _Module:
         nodes = [n for n in self.nodes.get(code.co_firstlineno, []) if getattr(n, "name", "<lambda>") == code.co_name]
         if len(nodes) > 1:
             nodes = sorted((n for n in nodes if _spans(n, code)), key=lambda n: (n.lineno, n.col_offset))[-1:]
-        if nodes and any(_same_code(code, fresh, nodes[0]) for fresh in self.codes.get(code.co_firstlineno, [])):
+        if nodes and any(same_code(code, fresh, nodes[0]) for fresh in self.codes.get(code.co_firstlineno, [])):
             return nodes[0]
         return None
-
-
-def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from nested_code(constant)
 
 
 def _spans(node: Any, code: types.CodeType) -> bool:
@@ -138,36 +153,6 @@ def _spans(node: Any, code: types.CodeType) -> bool:
     return bool(places) and all(
         start <= (p.lineno, p.col_offset) and (p.end_lineno, p.end_col_offset) <= end for p in places
     )
-
-
-def _same_code(code: types.CodeType, fresh: types.CodeType, node: Any) -> bool:
-    if code == fresh:
-        return True
-    # Notebooks compile a cell statement by statement, and pytest rewrites assertions. Both change the bytecode.
-    asserted = {
-        line for n in ast.walk(node) if isinstance(n, ast.Assert) for line in range(n.lineno, (n.end_lineno or 0) + 1)
-    }
-    return _parameters(code) == _parameters(fresh) and _fingerprint(code, asserted) == _fingerprint(fresh, asserted)
-
-
-def _parameters(code: types.CodeType) -> tuple[str, ...]:
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-
-
-def _fingerprint(code: types.CodeType, skipped: set[int]) -> set[tuple[Any, ...]]:
-    found: set[tuple[Any, ...]] = set()
-    for part in nested_code(code):
-        for instruction in dis.get_instructions(part):
-            name, operand, place = instruction.opname, instruction.argval, instruction.positions
-            if not place or place.lineno in skipped or operand is None or isinstance(operand, types.CodeType):
-                continue
-            if name.startswith(_SIGNIFICANT):
-                found.add((place, repr(sorted(map(repr, operand)) if isinstance(operand, frozenset) else operand)))
-            elif name.startswith(_NAMING) and name != "LOAD_CLOSURE":
-                found.update((place.lineno, n) for n in (operand if isinstance(operand, tuple) else [operand]))
-            elif "JUMP_" in name and "IF_" in name and not skipped:
-                found.add((place, name.rpartition("IF_")[2]))
-    return found
 
 
 def _converted(node: Any, owner: str | None) -> Any:

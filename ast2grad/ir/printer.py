@@ -7,11 +7,11 @@ from .nodes import Block, Function, Intrinsic, Op, Value
 
 
 def show(function: Function) -> str:
-    printer = _Printer()
+    printer = Printer()
     return "\n".join([f"function {function.name}", *printer.block(function.body, "")]) + "\n"
 
 
-class _Printer:
+class Printer:
     def __init__(self) -> None:
         self.names: dict[Value, str] = {}
 
@@ -38,8 +38,12 @@ class _Printer:
                 lines += self.block(inner, indent + "    ")
         return [*lines, f"{indent}  yield {', '.join(map(self.operand, block.yields))}".rstrip()]
 
-    def op(self, op: Op) -> str:
+    def call(self, op: Op, short: bool = False) -> str:
         name = op.target.value if isinstance(op.target, Intrinsic) else public_name(op.target).lstrip("_")
         arguments = [*map(self.operand, op.args), *(f"{key}={self.operand(x)}" for key, x in op.kwargs.items())]
-        text = f"{self.declared(op.results)}{' = ' * bool(op.results)}{name}({', '.join(arguments)})"
+        return f"{name.rpartition('.')[2] if short else name}({', '.join(arguments)})"
+
+    def op(self, op: Op) -> str:
+        call = self.call(op)
+        text = f"{self.declared(op.results)}{' = ' * bool(op.results)}{call}"
         return f"{text}  # line {op.position.line}" if op.position else text

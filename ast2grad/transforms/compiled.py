@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -10,18 +11,22 @@ import numpy as np
 
 from .. import nests, trees
 from ..codegen.module import with_users_lines
-from ..compiler.cache import current_epoch, program_for
+from ..compiler.cache import MOST_SIGNATURES, current_epoch, is_full, program_for
 from ..compiler.derivatives import Pair
 from ..compiler.nesting import Request
 from ..compiler.program import Counts, Program
 from ..dynamic.cotangents import zeros_for
 from ..dynamic.nonfinite import is_detecting
 from ..dynamic.variables import is_variable
-from ..errors import NotStatic
+from ..errors import NotStatic, Position
 from ..ir import types
 from ..ir.nodes import is_list, ndim, type_of
+from ..origin import public_name
+from .base import definition_of
 from .named import PARAMS, Named, Params, is_plain_variable, named_inputs, without_cycles
 from .options import arranged
+
+_warned: dict[Any, Any] = {}
 
 
 class CompiledGradient:
@@ -144,8 +149,14 @@ def compiled_gradient(
 ) -> tuple[CompiledGradient, tuple[Any, ...]] | NotStatic:
     """The compiled gradient for a call, with its inputs, or the reason that there is none."""
     found = program_for(function, args, kwargs)
+    if found is None and is_full(function):
+        reason = f"{public_name(function)} has been called with more than {MOST_SIGNATURES} different signatures"
+        message = f"{reason}, so new ones run slowly. Pass what varies as numbers and arrays, not as text or structure."
+        place = definition_of(function) or Position("<ast2grad>", "", 0)
+        warnings.warn_explicit(message, RuntimeWarning, place.filename, place.line, registry=_warned)
+        return NotStatic(reason)
     if found is None:
-        return NotStatic("the function is not plain Python, or has been called with too many different signatures")
+        return NotStatic("the function is not plain Python")
     program, inputs = found
     if program.refusal:
         return program.refusal

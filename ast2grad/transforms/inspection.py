@@ -12,13 +12,17 @@ from ..codegen.module import Module
 from ..codegen.text import comment, to_text
 from ..compiler.cache import program_for
 from ..compiler.derivatives import Pair
+from ..compiler.program import identifier
+from ..display.text import Source, Ssa, Text
 from ..dynamic.instrument import RUN, rewritten
 from ..errors import NotStatic, SourceError, UnsupportedError
 from ..frontend.guesses import plausible_arguments
+from ..frontend.source import definition_text
 from ..ir import types as ir_types
 from ..ir.nodes import Function
 from ..ir.printer import show
-from .base import Transformed
+from ..origin import is_library_file
+from .base import layers
 from .compiled import compiled_gradient
 from .differentiable import Differentiable
 from .matrices import Hessian, HessianProduct, Jacobian
@@ -33,14 +37,16 @@ class _Compiled(NamedTuple):
     pair: Pair | None
 
 
-def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
+def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Source:
     """The Python text that runs for such arguments. With none, the text for plausible ones, for reading."""
     note, compiled = _compiled(df, args, kwargs)
-    return _dispatched(df, compiled) if isinstance(compiled, NotStatic) else note + compiled.module.text
+    if isinstance(compiled, NotStatic):
+        return Source(_dispatched(df, compiled), _original(df, None))
+    return Source(note + compiled.module.text, _original(df, compiled.primal))
 
 
-def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    """The SSA program behind `source`, as text."""
+def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Ssa:
+    """The SSA program behind `source`, as text. Its `graph()` draws it."""
     note, compiled = _compiled(df, args, kwargs)
     if isinstance(compiled, NotStatic):
         raise UnsupportedError(
@@ -48,16 +54,17 @@ def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
             compiled.position,
             "Ask for the SSA of the functions that it calls, or read ast2grad.source.",
         )
-    return note + "\n".join(map(show, compiled.pair.functions if compiled.pair else [compiled.primal]))
+    functions = compiled.pair.functions if compiled.pair else [compiled.primal]
+    return Ssa(note + "\n".join(map(show, functions)), functions)
 
 
 def explain(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """For each line of the user's source: whether it is differentiated, what it saves, and how it runs."""
     note, compiled = _compiled(df, args, kwargs)
     if not isinstance(compiled, NotStatic):
-        return note + report(*compiled)
+        return Text(note + report(*compiled))
     place = f"{compiled.position.render()}\n" if compiled.position else ""
-    return (
+    return Text(
         f"{_innermost(df).__name__} is not compiled as a whole: {compiled.reason}.\n{place}"
         "Its lines run in NumPy, and each operation on a differentiated value saves what its rule reads.\n"
         "The functions that it calls are compiled where they can be, so move its hot loops into those.\n"
@@ -69,7 +76,7 @@ def _compiled(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[s
     if args or kwargs:
         return "", _for_call(df, args, kwargs)
     outcome: _Compiled | NotStatic = NotStatic("the types of its arguments are not known")
-    for guess in plausible_arguments(_innermost(df), bound=_is_bound(df)):
+    for guess in plausible_arguments(_innermost(df), bound=any(map(inspect.ismethod, layers(df)))):
         values = tuple(guess.values())
         outcome = _for_call(df, (values[0], *values) if isinstance(df, HessianProduct) else values, {})
         if not isinstance(outcome, NotStatic):
@@ -78,15 +85,19 @@ def _compiled(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[s
     return "", outcome
 
 
+def as_gradient(df: Any) -> Gradient:
+    """The gradient whose generated pair `df` runs."""
+    if isinstance(df, HessianProduct):
+        df = Hessian(df.function, 0, df.options, "")
+    if isinstance(df, Jacobian):
+        return Gradient(df.differentiated(), df.argnums, df.options, with_value=False, sum_outputs=True)
+    return df if isinstance(df, Gradient) else Gradient(df, 0, Options(), with_value=False)
+
+
 def _for_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Compiled | NotStatic:
     if isinstance(df, Differentiable):
         return _primal(df, args, kwargs)
-    if isinstance(df, HessianProduct):
-        df, args = Hessian(df.function, 0, df.options, ""), (args[0], *args[2:])
-    if isinstance(df, Jacobian):
-        df = Gradient(df.differentiated(), df.argnums, df.options, with_value=False, sum_outputs=True)
-    if not isinstance(df, Gradient):
-        df = Gradient(df, 0, Options(), with_value=False)
+    df, args = as_gradient(df), (args[0], *args[2:]) if isinstance(df, HessianProduct) else args
     chosen, args, kwargs = positional(df.function, df.argnums, args, kwargs)
     found = compiled_gradient(df.function, df.wanted, chosen, df.options.backend, args, kwargs, df.params)
     return (
@@ -103,32 +114,29 @@ def _primal(df: Differentiable, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     return module if isinstance(module, NotStatic) else _Compiled(program.function, module, None)
 
 
-def _layers(function: Any) -> list[Any]:
-    """`function`, and each callable inside it down to a plain function."""
-    if isinstance(function, Transformed):
-        inner = function.function
-    elif isinstance(function, types.FunctionType):
-        return [function]
-    else:
-        inner = getattr(function, "__func__", None) or getattr(function, "func", None) or function.__call__
-        if not inspect.ismethod(inner) and not isinstance(inner, (types.FunctionType, Transformed)):
-            raise SourceError(f"{function!r} is not written in Python, so it has no generated source")
-    return [function, *_layers(inner)]
-
-
 def _innermost(function: Any) -> types.FunctionType:
-    innermost: types.FunctionType = _layers(function)[-1]
+    *_, innermost = layers(function)
+    if not isinstance(innermost, types.FunctionType):
+        raise SourceError(f"{innermost!r} is not written in Python, so it has no generated source")
     return innermost
 
 
-def _is_bound(function: Any) -> bool:
-    return any(map(inspect.ismethod, _layers(function)))
+def _original(df: Any, primal: Function | None) -> str:
+    """The text of the user's function, and of each of theirs that was inlined into it."""
+    *_, innermost = layers(df)
+    code = getattr(innermost, "__code__", None)
+    places = {(code.co_filename, code.co_name, code.co_firstlineno): None} if code else {}
+    for op in primal.body.walk() if primal else ():
+        for each in reversed(list(op.position.chain())) if op.position else ():
+            if not is_library_file(each.filename):
+                places[each.filename, each.function, each.line] = None
+    return "\n".join(dict.fromkeys(filter(None, (definition_text(*place) for place in places))))
 
 
 def _dispatched(df: Any, refusal: NotStatic) -> str:
     function = _innermost(df)
     definition = rewritten(function)
-    definition.name = f"{function.__name__.strip('<>')}_forward"
+    definition.name = f"{identifier(function)}_forward"
     place = f" (line {refusal.position.line}, in {refusal.position.function})" if refusal.position else ""
     notes = [
         f"This function is not compiled as a whole: {refusal.reason}{place}.",

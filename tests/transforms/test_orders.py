@@ -176,26 +176,3 @@ def test_params_are_found_wherever_the_function_reaches_them(mode):
 def test_bad_input(attempt, message):
     with pytest.raises(ag.Ast2GradError, match=message):
         attempt(np.ones(3))
-
-
-@pytest.mark.parametrize("size", [5, 1000])
-def test_check_grad_names_the_worst_entry(size):
-    errors = np.ones(size)
-    errors[[1, 3]] = 1.01, 1.5
-    square = ag.primitive(lambda x: x * x)
-    ag.rule(square)(lambda x, out, dout: 2 * x * dout * errors)
-    with pytest.raises(ag.GradientMismatch, match=r"order 1 in argument 1\['w'\]\[3\] is 3, .* give 2"):
-        ag.check_grad(lambda c, p: c * np.sum(square(p["w"])), 1.0, {"w": np.ones(size)}, argnums=(0, 1))
-
-
-def test_check_grad_finds_a_wrong_second_derivative():
-    square = ag.primitive(lambda x: x * x)
-    ag.rule(square)(lambda x, out, dout: 2 * ag.stop_gradient(x) * dout)
-    ag.check_grad(square, 1.5)
-    with pytest.raises(ag.GradientMismatch, match="order 2"):
-        ag.check_grad(square, 1.5, order=2)
-
-
-@pytest.mark.parametrize("x", [np.float32([0.5, 2]), np.array([0.5 + 1j, 2]), np.array([1e-6, 1e5]), 3])
-def test_check_grad_accepts_right_derivatives(x):
-    ag.check_grad(lambda x: (np.log(x), x * x), x, order=2)

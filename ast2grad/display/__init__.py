@@ -1,0 +1,1 @@
+"""Showing generated code in a terminal or a notebook."""

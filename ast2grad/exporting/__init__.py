@@ -1,0 +1,1 @@
+"""`export`: a derivative as a module that needs neither ast2grad nor the user's code."""

@@ -1,0 +1,67 @@
+"""Functions that are copied into exported modules. They use nothing but NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from ..subscripts import overlap, overlaps_itself
+
+
+def require(is_met: Any, condition: str) -> None:
+    if not is_met:
+        raise TypeError(f"this code was exported for arguments where {condition}")
+
+
+def require_type(name: str, value: Any, cls: type) -> None:
+    if type(value) is not cls and not (isinstance(value, float) and issubclass(cls, float)):
+        raise TypeError(f"{name} must be of type {cls.__name__}, not {type(value).__name__}")
+
+
+def require_array(name: str, value: Any, dtype: Any, ndim: int) -> None:
+    if type(value) is not np.ndarray or value.dtype != dtype or value.ndim != ndim:
+        found = f"a {value.ndim}-d {value.dtype} array" if type(value) is np.ndarray else type(value).__name__
+        raise TypeError(f"{name} must be a {ndim}-d {np.dtype(dtype)} array, not {found}")
+
+
+def require_own_memory(name: str, array: Any, *others: Any) -> None:
+    if overlaps_itself(array) or any(overlap(array, other) for other in others):
+        raise ValueError(f"{name} is written to, so it must share memory with no other array")
+
+
+def rewound(saved: Any) -> list[Any]:
+    """A backward function empties the lists that it is given."""
+    return [item.copy() if type(item) is list else item for item in saved]
+
+
+def any_nan(gradients: Any) -> bool:
+    return any(any_nan(d) if type(d) is list else np.isnan(d).any() for d in gradients)
+
+
+def zeros_like(value: Any) -> Any:
+    return np.zeros_like(value) if isinstance(value, np.ndarray) else type(value)(0)
+
+
+def with_fields(like: Any, /, **fields: Any) -> Any:
+    """An instance of the same class, made without its own checks."""
+    instance = object.__new__(type(like))
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def by_rows(pullback: Any, saved: Any, out: Any, *variables: Any) -> list[Any]:
+    """The Jacobian in each variable, with one backward pass for each entry of `out`."""
+    shape = np.shape(out)
+    blocks = [np.zeros(shape + np.shape(x), np.result_type(x, 1.0)) for x in variables]
+    for index in np.ndindex(shape):
+        unit = np.zeros(shape, np.result_type(out, 1.0))
+        unit[index] = 1
+        for block, row in zip(blocks, pullback(saved, unit[()])):
+            block[index] = row
+    return [block[()] for block in blocks]
+
+
+def generator(state: Any) -> Any:
+    bits = getattr(np.random, state["bit_generator"])()
+    bits.state = state
+    return np.random.Generator(bits)
