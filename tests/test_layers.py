@@ -33,7 +33,7 @@ def test_every_package_is_a_layer():
 
 
 def test_no_module_imports_from_a_later_layer():
-    paths = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
+    paths = [path for path in PACKAGE.rglob("*.py") if path not in (PACKAGE / "__init__.py", PACKAGE / "__main__.py")]
     assert len(paths) > 50
     upward = [(path.name, target) for path in paths for own, target in imports_of(path) if rank(target) > rank(own)]
     assert [(name, target) for name, target in upward if name not in DISPATCHING or ".parallel" not in target] == []

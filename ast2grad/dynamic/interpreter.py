@@ -72,7 +72,8 @@ class Interpreter(Protocols):
             yield level
         finally:
             self.level = previous
-            _current.reset(token)
+            if _current.get() is self:  # After a Ctrl-C this may run late, when the blocks around it have ended.
+                _current.reset(token)
 
     def caller(self, level: Level | None) -> Call:
         """A function that makes calls as `level` and those around it see them."""

@@ -40,7 +40,9 @@ def python_original(function: Any) -> Any:
     if type(function) is type(np.sum):
         inner = getattr(function, "__wrapped__", None)
         return inner if isinstance(inner, types.FunctionType) else None
-    return function.py_func if type(function).__module__.startswith("numba.") and hasattr(function, "py_func") else None
+    return (
+        getattr(function, "py_func", None) if getattr(type(function), "__module__", "").startswith("numba.") else None
+    )
 
 
 def is_python_class(cls: type) -> bool:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 import types
 import warnings
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -81,8 +79,7 @@ class Session(Unreachable):
         try:
             exchange(roots, self._proxy_if_tracked)
             self._inspect_surroundings(roots)
-            with _intercepting(self.leave):
-                roots.append(roots[0](*roots[1], **roots[2]))
+            roots.append(_intercepting(self.leave, *roots))
             self._require_shared_memory_unchanged()
         except Exception:
             if self._refusal is None:
@@ -145,8 +142,7 @@ class Session(Unreachable):
         outside = {id(root_of(array)) for array in plain}
         exchange(roots, unwrap)
         try:
-            with _intercepting(None):
-                roots.append(self.run.call(roots[0], *roots[1], **roots[2]))
+            roots.append(_intercepting(None, self.run.call, (roots[0], *roots[1]), roots[2]))
         finally:
             exchange(roots, wrap)
         if any(map(self.run.tracks, plain)):
@@ -155,10 +151,11 @@ class Session(Unreachable):
         return roots[-1]
 
 
-@contextlib.contextmanager
-def _intercepting(intercept: Any) -> Iterator[None]:
-    token = interceptor.set(intercept)
+def _intercepting(intercept: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A `with` block would not do: Ctrl-C can stop its exit from running."""
+    previous = interceptor.get()
     try:
-        yield
+        interceptor.set(intercept)
+        return function(*args, **kwargs)
     finally:
-        interceptor.reset(token)
+        interceptor.set(previous)

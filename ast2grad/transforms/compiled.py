@@ -21,6 +21,7 @@ from ..dynamic.variables import is_variable
 from ..errors import NotStatic, Position
 from ..ir import types
 from ..ir.nodes import is_list, ndim, type_of
+from ..optimize.marks import holds_nan
 from ..origin import public_name
 from .base import definition_of
 from .named import PARAMS, Named, Params, is_plain_variable, named_inputs, without_cycles
@@ -41,8 +42,18 @@ class CompiledGradient:
             raise NotStatic("a differentiated integer is needed at compile time")
         self.outputs = request.outputs(program.function.body.yields[0])
         self.pair = Pair(program.function, places, self.outputs, backend, checkpoint=request.checkpoint)
-        self.module, self.is_hasty = self.pair.running
-        self.forward, self.backward = self.module.functions
+        results = [program.results[k] for k in self.outputs]
+        self.seeds = None if any(map(ndim, results)) else [types.zero(types.adjoint(type_of(x))) + 1 for x in results]
+        self.whole = None
+        if backend == "numba" and self.seeds:
+            from ..compiler.whole import whole_gradient
+
+            self.whole = whole_gradient(self.pair, self.seeds)
+        if self.whole:
+            self.pair.backend = "numpy"  # The pair is left with the calls that the kernel gives up.
+        module, self.is_hasty = self.pair.running
+        self.forward, self.backward = module.functions
+        self.module = self.whole.module if self.whole else module
         self.request, self.chosen = request, chosen
         self.program, self.epoch = program, current_epoch()
         self.is_settled = not program.holders  # Whether the guard alone decides which inputs are variables.
@@ -54,8 +65,6 @@ class CompiledGradient:
         self.direct = (
             [(i, direct[i]) for i in chosen] if direct.keys() == set(chosen) and len(direct) == len(chosen) else None
         )
-        results = [program.results[k] for k in self.outputs]
-        self.seeds = None if any(map(ndim, results)) else [types.zero(types.adjoint(type_of(x))) + 1 for x in results]
 
     def fits(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
         """The inputs for another call, if this serves for that too."""
@@ -68,8 +77,11 @@ class CompiledGradient:
 
     def __call__(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
         try:
-            result, saved = self.forward(*inputs)
-            ds = self._pull(saved, self.seeds or self._ones(result))
+            if self.whole and (found := self.whole(inputs)):
+                result, ds = found
+            else:
+                result, saved = self.forward(*inputs)
+                ds = self._pull(saved, self.seeds or self._ones(result))
         except Exception as error:
             with_users_lines(error)
             raise
@@ -93,11 +105,7 @@ class CompiledGradient:
         if not self.is_hasty:
             return self.backward(saved, *seeds)
         ds = self.backward(self.pair.rewound(saved), *seeds)
-        for d in ds:
-            total = d if isinstance(d, float) else np.vdot(d, d)
-            if total != total:
-                return self.pair.careful_backward(saved, *seeds)
-        return ds
+        return self.pair.careful_backward(saved, *seeds) if holds_nan(ds) else ds
 
     def _by_name(self, ds: Any, params: Mapping[str, np.ndarray]) -> dict[str, Any]:
         totals: dict[str, Any] = {}
