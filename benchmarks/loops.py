@@ -3,14 +3,13 @@
 python -m benchmarks.loops
 """
 
+import functools
 import math
-import statistics
-import timeit
 
-import numba
 import numpy as np
 
 import ast2grad as ag
+from benchmarks.measuring import Targets, milliseconds, settle
 
 
 def wave(u0, speed, steps):
@@ -102,21 +101,21 @@ def cases():
     ]
 
 
-def milliseconds(function, args):
-    return 1e3 * min(timeit.repeat(lambda: function(*args), number=1, repeat=30))
-
-
 def main():
-    np.empty(4_000_000)  # See run.py.
-    ratios = []
+    settle()
+    import numba
+
+    ratios, targets = [], Targets()
     print(f"{'ms':14}{'plain, Numba':>14}{'gradient':>10}{'ratio':>7}")
     for f, argnums, args in cases():
-        plain, gradient = numba.njit(f), ag.value_and_grad(f, argnums, backend="numba")
-        np.testing.assert_allclose(gradient(*args)[0], plain(*args), rtol=1e-9)
-        low, high = milliseconds(plain, args), milliseconds(gradient, args)
+        plain = functools.partial(numba.njit(f), *args)
+        gradient = functools.partial(ag.value_and_grad(f, argnums, backend="numba"), *args)
+        np.testing.assert_allclose(gradient()[0], plain(), rtol=1e-9)
+        low, high = milliseconds(plain, gradient)
         ratios.append(high / low)
         print(f"{f.__name__:14}{low:14.3f}{high:10.3f}{high / low:7.1f}", flush=True)
-    print(f"{'geometric mean':38}{statistics.geometric_mean(ratios):7.1f}")
+    targets.on_average("gradient / plain", ratios, 5.0)
+    targets.exit()
 
 
 if __name__ == "__main__":

@@ -1,16 +1,12 @@
-"""How the time and peak memory of a gradient grow when a loop is made ten times as long.
+"""A gradient's time and peak memory with ten times the work, and with checkpoints: `python -m benchmarks.scaling`."""
 
-python -m benchmarks.scaling [BACKEND...]
-"""
-
-import sys
-import timeit
-import tracemalloc
+import functools
 
 import numpy as np
 
 import ast2grad as ag
-from benchmarks.workloads import gauss_seidel, heat, ode, soft_dtw
+from benchmarks.measuring import Targets, milliseconds, peak_megabytes, settle
+from benchmarks.workloads import gauss_seidel, heat, ode, rosenbrock, soft_dtw
 
 
 def cases(scale):
@@ -18,33 +14,57 @@ def cases(scale):
     grid = rng.random((50, 50))
     return [
         (ode, (0, 1, 2), (2.0, 0.3, 0.5, 5000 * scale)),
-        (gauss_seidel, (0, 1), (grid, grid, 4 * scale)),
-        (soft_dtw, (0, 1), (rng.normal(size=50 * scale), rng.normal(size=100), 0.5)),
+        (gauss_seidel, (0, 1), (grid, grid, 2 * scale)),
+        (soft_dtw, (0, 1), (rng.normal(size=30 * scale), rng.normal(size=100), 0.5)),
         (heat, (0, 1), (grid, grid, grid, 0.2, 100 * scale)),
+        (rosenbrock, 0, (rng.random(50_000 * scale),)),
     ]
 
 
-def measure(gradient, args):
-    """Milliseconds and peak megabytes."""
-    seconds = min(timeit.repeat(lambda: gradient(*args), number=1, repeat=7))
-    tracemalloc.start()
-    gradient(*args)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return 1e3 * seconds, peak / 1e6
+def relax(u, until):
+    """A while loop, which cannot know its length beforehand."""
+    time = 0.0
+    while time < until:
+        u = u + 0.01 * np.tanh(np.roll(u, 1) - u * u)
+        time += 1.0
+    return np.sum(u * u)
 
 
-def main(backends):
-    np.empty(4_000_000)  # See run.py.
-    print(f"{'':20}{'ms':>9}{'ms, 10x':>9}{'ratio':>7}{'MB':>9}{'MB, 10x':>9}{'ratio':>7}")
-    for backend in backends:
+def long_cases():
+    grid = np.random.default_rng(0).random((40, 40))
+    return [(heat, (0, 1), (grid, grid, grid, 0.2, 2500)), (relax, 0, (grid.ravel()[:400], 2500.0))]
+
+
+def compare(label, *calls):
+    """The ratios of the second call's time and memory to the first's."""
+    for call in calls:
+        call()
+    pairs = milliseconds(*calls, rounds=3), list(map(peak_megabytes, calls))
+    print(f"{label:22}" + "".join(f"{a:9.2f}{b:9.2f}{b / a:7.2f}" for a, b in pairs), flush=True)
+    return [b / a for a, b in pairs]
+
+
+def section(title, calls, targets, most_time, most_memory):
+    print(f"{title:22}{'ms':>9}{'then':>9}{'ratio':>7}{'MB':>9}{'then':>9}{'ratio':>7}")
+    ratios = {label: compare(label, *pair) for label, pair in calls.items()}
+    for k, (what, bound) in enumerate([("time", most_time), ("memory", most_memory)]):
+        targets.at_worst(f"{title}, {what}", {label: pair[k] for label, pair in ratios.items()}, bound)
+
+
+def main():
+    settle()
+    targets, larger, checkpointed = Targets(), {}, {}
+    for backend in ("numpy", "numba"):
         for (f, argnums, short), (_, _, long) in zip(cases(1), cases(10)):
             gradient = ag.grad(f, argnums, backend=backend)
-            pairs = zip(measure(gradient, short), measure(gradient, long))
-            print(
-                f"{f.__name__:14}{backend:6}" + "".join(f"{a:9.2f}{b:9.2f}{b / a:7.1f}" for a, b in pairs), flush=True
-            )
+            larger[f"{f.__name__}, {backend}"] = [functools.partial(gradient, *args) for args in (short, long)]
+        for f, argnums, args in long_cases():
+            gradients = [ag.grad(f, argnums, backend=backend, checkpoint=chosen) for chosen in (False, True)]
+            checkpointed[f"{f.__name__}, {backend}"] = [functools.partial(each, *args) for each in gradients]
+    section("ten times the work", larger, targets, 20.0, 15.0)  # Outgrowing a cache costs time in proportion too.
+    section("checkpoint=True", checkpointed, targets, 2.0, 0.1)
+    targets.exit()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["numpy", "numba"])
+    main()
