@@ -12,7 +12,6 @@ LAYERS = (
     "runtime rules ir frontend analysis optimize autodiff codegen display compiler "
     "dynamic eager transforms nn optim parallel exporting cli"
 ).split()
-DISPATCHING = ("options.py", "reverse.py", "inspection.py", "forward.py")  # These hand `mesh=` on to `parallel`.
 
 
 def rank(module):
@@ -36,4 +35,6 @@ def test_no_module_imports_from_a_later_layer():
     paths = [path for path in PACKAGE.rglob("*.py") if path not in (PACKAGE / "__init__.py", PACKAGE / "__main__.py")]
     assert len(paths) > 50
     upward = [(path.name, target) for path in paths for own, target in imports_of(path) if rank(target) > rank(own)]
-    assert [(name, target) for name, target in upward if name not in DISPATCHING or ".parallel" not in target] == []
+    assert [
+        each for each in upward if each[0] != "options.py" or ".parallel" not in each[1]
+    ] == []  # It hands on mesh=.

@@ -138,6 +138,15 @@ class Sharded(Spec):
             result: np.ndarray = self._local.copy() if route.is_local else collectives.all_gather(self._local, route)
             return result
 
+    def __copy__(self) -> Sharded:
+        return self._with_local(self._local)  # Each array is known by a stand-in of its own.
+
+    def __deepcopy__(self, memo: Any) -> Sharded:
+        return self._with_local(self._local.copy())
+
+    def __reduce__(self) -> NoReturn:
+        self.mesh.__reduce__()
+
     def _cut(self, axis: int, way: Way) -> Cut:
         return Cut(way, self._bounds[axis])
 

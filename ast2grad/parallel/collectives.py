@@ -82,6 +82,7 @@ def all_to_all(x: Any, route: Route) -> Any:
     counts = list(map(route.size, incoming))
     sent, received = _packed(x, route, held, outgoing), np.empty(sum(counts), x.dtype)
     _channel(route).all_to_all(route.ways, sent, list(map(route.size, outgoing)), received, counts)
+    del sent
     result = np.empty(_extents(route, wanted), x.dtype)
     _unpack(received, route, result, wanted, incoming)
     _part(result, route, wanted, kept)[...] = _part(x, route, held, kept)
@@ -213,28 +214,51 @@ def bytes_sent(op: Op) -> int | None:
     return count and count * rows * (kind.dtype if is_moved else wire_dtype(kind.dtype)).itemsize
 
 
-def _transposed(dout: Any, route: Route) -> Any:
-    """Stands in a rule for the step that takes a cotangent back along `route`."""
+def _forwards(tangent: Any, route: Route) -> Any:
+    """Stands in a rule for the step along `route`, whichever function that takes."""
     raise NotImplementedError
 
 
-def _extreme_rule(x: Any, axis: Any, keepdims: Any, route: Any, out: Any, dout: Any) -> Any:
+def _backwards(dout: Any, route: Route) -> Any:
+    """Likewise for the step that takes a cotangent back."""
+    raise NotImplementedError
+
+
+@intrinsics.handles(_forwards, _backwards)
+def _step_in_a_rule(low: Builder, function: Any, x: Any, route: Route) -> Any:
+    route = route.transposed if function is _backwards else route
+    return x if route.kind == routes.SHARE else emit_step(low, x, route)
+
+
+def _winners(x: Any, axis: Any, keepdims: Any, route: Any, out: Any) -> Any:
     """Ties share equally, on whichever ranks they are."""
     hits = np.equal(x, with_axes(out, axis, keepdims)) | np.isnan(x)
-    count = all_reduce(np.sum(hits, axis=axis, keepdims=keepdims), route)
-    return times(with_axes(dout / count, axis, keepdims), hits)
+    return hits / with_axes(_forwards(np.sum(hits, axis=axis, keepdims=keepdims), route), axis, keepdims)
 
 
-@intrinsics.handles(_transposed)
-def _emit_transposed(low: Builder, _: Any, dout: Any, route: Route) -> Any:
-    return dout if route.transposed.kind == routes.SHARE else emit_step(low, dout, route.transposed)
+def _define(functions: Any, **facts: Any) -> None:
+    """They are linear, but are not registered so: finding the type of a tangent would then call them."""
+    rules = {"x": lambda route, dout: _backwards(dout, route)}
+    tangents = {"x": lambda route, tangent: _forwards(tangent, route)}
+    registry.define(functions, "x, route", rules, tangents=tangents, internal=True, **facts)
 
 
-intrinsics.handles(all_reduce)(lambda low, _, x, route: emit_step(low, x, route))
-
-_BACK = {"x": lambda route, dout: _transposed(dout, route)}
-registry.linear((split, share), "x, route", _BACK, aliasing=Aliasing.MAYBE, internal=True)
-registry.linear((all_reduce, all_gather, reduce_scatter, all_to_all), "x, route", _BACK, internal=True)
-registry.linear((share_each, all_reduce_each), "x, route", _BACK, sequence="x", internal=True)
-registry.define(EXTREMES, "x, axis, keepdims, route", {"x": _extreme_rule}, internal=True)
+_define((split, share), aliasing=Aliasing.MAYBE)
+_define((all_reduce, all_gather, reduce_scatter, all_to_all))
+_define((share_each, all_reduce_each), sequence="x")
+registry.define(
+    EXTREMES,
+    "x, axis, keepdims, route",
+    {
+        "x": lambda x, axis, keepdims, route, out, dout: times(
+            with_axes(dout, axis, keepdims), _winners(x, axis, keepdims, route, out)
+        )
+    },
+    tangents={
+        "x": lambda x, axis, keepdims, route, out, tangent: _forwards(
+            np.sum(times(tangent, _winners(x, axis, keepdims, route, out)), axis=axis, keepdims=keepdims), route
+        )
+    },
+    internal=True,
+)
 registry.constant(common_seed)

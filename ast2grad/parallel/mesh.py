@@ -6,11 +6,12 @@ import atexit
 import contextlib
 import functools
 import hashlib
+import pickle
 import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -56,6 +57,12 @@ class Mesh:
         """How many bytes of arrays this rank has handed to MPI on this communicator so far."""
         return self._channel.bytes_sent
 
+    def __deepcopy__(self, memo: Any) -> Mesh:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise pickle.PicklingError("a Mesh belongs to one job; of a Sharded array, save the .local or .gather()")
+
     def __repr__(self) -> str:
         return f"<Mesh: rank {self.rank} of {self.size}>"
 
@@ -86,14 +93,25 @@ class Channel:
         self._all, self._failures = comm.Dup(), comm.Dup()
         self._groups: dict[Ways, Any] = {}
         self._steps = 0  # The collectives begun, which is the same number on ranks that are in step.
-        self._is_closed = False
+        self._is_closed = self._is_muted = False
         if self.size > 1:
             _watch_exits()
             _channels.append(self)
 
+    @contextlib.contextmanager
+    def muted(self) -> Iterator[None]:
+        """For compiling, which tries out any call whose arguments have all become constants."""
+        self._is_muted = True
+        try:
+            yield
+        finally:
+            self._is_muted = False
+
     # Collectives, on contiguous arrays. `counts` are in elements, one for each rank of the group.
 
     def _among(self, ways: Ways, sent: int) -> Any:
+        if self._is_muted:
+            raise RuntimeError("a collective cannot run at compile time")
         self._steps += 1
         self.bytes_sent += sent
         if ways not in self._groups:

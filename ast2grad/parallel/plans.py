@@ -17,6 +17,7 @@ from ..transforms.options import Options, positional
 from ..transforms.reverse import Gradient
 from . import collectives
 from .arrays import map_sharded, sharded_in
+from .claims import spelt
 from .errors import LayoutError
 from .facts import Integers
 from .layouts import Pieces, whole
@@ -92,7 +93,7 @@ def plan(df: Callable[..., Any], /, *args: Any, devices: int = 8, rank: int = 0,
     place = Place(operator.index(devices), operator.index(rank))
     call = Call(df.function, df.wanted, df.options, *positional(df.function, df.argnums, args, kwargs), df.params)
     match = call.match()
-    compiled = match.on(place) if isinstance(match, Match) else match
+    compiled = match.on(place, RankGradient) if isinstance(match, Match) else match
     if not isinstance(compiled, RankGradient):
         return _whole(df, call, place, compiled)
     assert isinstance(match, Match)
@@ -104,7 +105,7 @@ def _whole(df: Gradient, call: Call, place: Place, refusal: NotStatic) -> Plan:
     layouts, gathers = {}, []
     arrays = {array: path for path, array in reversed(sharded_in((*call.args, call.kwargs)))}
     for array, path in reversed(arrays.items()):
-        name, cuts = "args" + "".join(f"[{key!r}]" for key in path), array._cuts(place.devices)
+        name, cuts = spelt("args", path), array._cuts(place.devices)
         layouts[name] = array.layout
         if not (route := Route(place, array.shape, cuts, whole(array.ndim))).is_local:
             size = (route.elements_sent() or 0) * array.dtype.itemsize

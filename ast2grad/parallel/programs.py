@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import nests
 from ..analysis.aliases import Aliases
+from ..autodiff.forward import forward
+from ..codegen.module import Module
 from ..compiler.cache import program_for
 from ..compiler.derivatives import module_for, runnable
 from ..compiler.nesting import Request
 from ..compiler.program import Counts, Program, compiling
 from ..dynamic.nonfinite import is_detecting
-from ..errors import NotStatic
+from ..errors import NotStatic, Position
 from ..ir.builder import Builder
 from ..ir.nodes import Block, Function, Op, made_by
+from ..optimize import optimize
 from ..optimize.rewrite import rewrite
+from ..transforms.base import definition_of
 from ..transforms.compiled import CompiledGradient
 from ..transforms.named import Named, Params, is_plain_variable, named_inputs
 from ..transforms.options import Options
 from .arrays import Spec, stood_in
 from .collectives import COMMUNICATING, all_gather, all_reduce, all_to_all, reduce_scatter
 from .layouts import Layout, Ways
+from .mesh import Mesh, channel_of
 from .partition import partition
 from .routes import Place, Route
+
+T = TypeVar("T", "RankGradient", "RankTangent")
 
 _MOST_SHAPES = 64
 _MOST_VALUES = 4  # An integer input that takes more values than this is no longer used to work out shapes.
@@ -44,6 +52,19 @@ class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     params: Params = None
+
+    @property
+    def mesh(self) -> Mesh:
+        mesh: Mesh = self.options.mesh
+        return mesh
+
+    @property
+    def place(self) -> Place:
+        return Place(self.mesh.size, self.mesh.rank, channel_of(self.mesh))
+
+    @property
+    def position(self) -> Position | None:
+        return definition_of(self.function)
 
     def match(self) -> Match | NotStatic:
         if self.options.mode != "source" or is_detecting():
@@ -76,11 +97,18 @@ class Match:
     specs: dict[int, Spec]
     named: Named
 
-    def on(self, place: Place) -> RankGradient | NotStatic:
+    @property
+    def variables(self) -> dict[int, Any]:
+        """The inputs that are differentiated, each with the keys of its gradient."""
+        program, chosen = self.program, self.call.chosen
+        plain = {k: origin for k, origin in enumerate(program.origins) if is_plain_variable(program, k, chosen)}
+        return dict(sorted({**plain, **dict(self.named)}.items()))
+
+    def on(self, place: Place, kind: type[T]) -> T | NotStatic:
         call = self.call
         layouts = {k: spec._cuts(place.devices) for k, spec in self.specs.items() if not spec._is_plain}
         shapes = tuple(x.shape for x in self.inputs if type(x) is np.ndarray)
-        cache: Any = self.program.product(RankGradient, dict)
+        cache: Any = self.program.product(kind, dict)
         key = call.request, call.chosen, self.named, call.options.backend, place, shapes, tuple(layouts.items())
         variants = cache[key] = cache.pop(key, [])  # The newest goes last.
         for integers, gradient in variants:
@@ -88,9 +116,9 @@ class Match:
                 return gradient
         values = [{integers[k] for integers, _ in variants if k in integers} for k in range(len(self.inputs))]
         inputs = [None if len(seen) >= _MOST_VALUES else x for x, seen in zip(self.inputs, values)]
-        with compiling:
+        with compiling, place.channel.muted() if place.channel else contextlib.nullcontext():
             try:
-                gradient = RankGradient(self, place, inputs, layouts)
+                gradient = kind(self, place, inputs, layouts)
             except NotStatic as refusal:
                 gradient = NotStatic(refusal.reason, refusal.position)
         Counts.compiles += 1
@@ -101,25 +129,46 @@ class Match:
         return gradient
 
 
-class RankGradient(CompiledGradient):
+class _OnRank:
+    """What is common to a rank's programs. `integers` numbers the integer inputs whose values it was made for."""
+
+    def _partitioned(self, match: Match, place: Place, inputs: list[Any], layouts: dict[int, Layout]) -> Program:
+        request, program = match.call.request, copy.copy(match.program)
+        outputs = request.outputs(program.function.body.yields[0])
+        program.function, self.layouts, self.integers = partition(
+            program.function, place, inputs, layouts, match.variables, outputs, () if request.with_value else outputs
+        )
+        program.results = list(nests.leaves(program.function.body.yields))
+        return program
+
+    def _printed(self, functions: Iterable[Function], backend: str) -> Module:
+        self.functions = [runnable(_in_order(function))[0] for function in functions]
+        self.schedule = ", ".join(_schedule(function.body) or "nothing" for function in self.functions)
+        return module_for(backend, *_with_fewer_names(self.functions))
+
+
+class RankTangent(_OnRank):
+    """`function` takes the inputs, then a tangent for each of `origins`."""
+
+    def __init__(self, match: Match, place: Place, inputs: list[Any], layouts: dict[int, Layout]) -> None:
+        self.origins, program = match.variables, self._partitioned(match, place, inputs, layouts)
+        if program.entangled.intersection(match.call.chosen) or program.pinned.intersection(self.origins):
+            raise NotStatic("a differentiated argument holds a closure, or is needed at compile time")
+        function = program.function
+        self.params, self.outputs = list(function.body.params), match.call.request.outputs(function.body.yields[0])
+        forward(function, [self.params[k] for k in self.origins], [program.results[k] for k in self.outputs])
+        optimize(function)
+        (self.function,) = self._printed([function], match.call.options.backend).functions
+
+
+class RankGradient(_OnRank, CompiledGradient):
     """Its backward function keeps its guards, since one rank could not run it a second time alone."""
 
     def __init__(self, match: Match, place: Place, inputs: list[Any], layouts: dict[int, Layout]) -> None:
-        call, program = match.call, copy.copy(match.program)
-        request, backend = call.request, call.options.backend
-        variables = [
-            k for k in range(len(inputs)) if is_plain_variable(program, k, call.chosen) or k in dict(match.named)
-        ]
-        outputs = request.outputs(program.function.body.yields[0])
-        program.function, self.layouts, self.integers = partition(
-            program.function, place, inputs, layouts, variables, outputs, () if request.with_value else outputs
-        )
-        program.results = list(nests.leaves(program.function.body.yields))
-        super().__init__(program, request, call.chosen, match.named, backend)
-        self.functions = [runnable(_in_order(function))[0] for function in self.pair.functions]
-        self.module, self.is_hasty = module_for(backend, *_with_fewer_names(self.functions)), False
+        call, program = match.call, self._partitioned(match, place, inputs, layouts)
+        super().__init__(program, call.request, call.chosen, match.named, call.options.backend)
+        self.module, self.is_hasty = self._printed(self.pair.functions, call.options.backend), False
         self.forward, self.backward = self.module.functions
-        self.schedule = ", ".join(_schedule(function.body) or "nothing" for function in self.functions)
 
     def pull(self, saved: Any, seeds: list[Any], args: tuple[Any, ...], params: Params) -> Any:
         """The gradient of each chosen argument, and those of the parameters, all in this rank's pieces."""

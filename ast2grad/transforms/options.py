@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from ..dynamic.interpreter import ambient
 from ..errors import Ast2GradError
 
 Argnums = int | Sequence[int] | Literal["all"] | None
@@ -45,6 +46,15 @@ class Options:
             raise Ast2GradError(f"unknown option {min(unknown)!r}", remedy=f"The options are {', '.join(vars(cls()))}.")
         inherited = getattr(function, "options", None)
         return replace(inherited if isinstance(inherited, cls) else cls(), **given)
+
+
+def on_mesh(options: Options) -> Any:
+    """`parallel.calls`, if a transform with these options goes there. Inside another, the outermost one decides."""
+    if options.mesh is None or ((run := ambient()) is not None and run.level is not None):
+        return None
+    from ..parallel import calls
+
+    return calls
 
 
 def positional(

@@ -19,7 +19,7 @@ from ..interception import intercepted
 from .base import P, R, Transformed, definition_of
 from .compiled import CompiledGradient, compiled_gradient
 from .named import Params
-from .options import Argnums, Options, arranged, positional
+from .options import Argnums, Options, arranged, on_mesh, positional
 from .recorded import Recorded, plain
 
 
@@ -56,11 +56,8 @@ class Gradient(Transformed):
     def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         count = len(args)
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
-        if _is_on_a_mesh(self.options):
-            from ..parallel import calls
-
-            call = calls.Call(self.function, self.wanted, self.options, chosen, args, kwargs, self.params)
-            return calls.gradient(call, self.argnums)
+        if parallel := on_mesh(self.options):
+            return parallel.gradient(self, (chosen, args, kwargs))
         if (self.request or (self.params is not None and self.options.mode == "source")) and not is_detecting():
             run = ambient()
             if run is None or run.level is None:
@@ -82,11 +79,6 @@ class Gradient(Transformed):
             return self.wanted.with_result(plain(recorded.tape, recorded.result), gradient)
         finally:
             recorded.tape.close()
-
-
-def _is_on_a_mesh(options: Options) -> bool:
-    """Inside another transform it is the outermost one's mesh that counts."""
-    return options.mesh is not None and ((run := ambient()) is None or run.level is None)
 
 
 def split_aux(function: Callable[..., Any], result: Any) -> tuple[Any, Any]:
@@ -218,11 +210,8 @@ def vjp(
     """`(out, pullback)`, then `aux` if asked. `pullback(d_out)` gives a tuple with one gradient per argnum."""
     chosen, args, kwargs = positional(f, argnums, args, {})
     settings = Options.of(f, options)
-    if _is_on_a_mesh(settings):
-        from ..parallel import calls
-
-        request = Request("all", with_value=True, has_aux=has_aux, sum_outputs=True)
-        return calls.vjp(calls.Call(f, request, settings, chosen, args, kwargs, params), argnums)
+    if parallel := on_mesh(settings):
+        return parallel.vjp(f, settings, (chosen, args, kwargs), argnums, has_aux, params)
     recorded = Recorded(f, args, kwargs, chosen, params, settings)
     out, *aux = split_aux(f, recorded.result) if has_aux else (recorded.result,)
     return plain(recorded.tape, out), Pullback(recorded, out, argnums, (f, args)), *plain(recorded.tape, aux)

@@ -1,7 +1,9 @@
 """What a function can do on a mesh. Three ranks cut most axes unevenly, and a short one leaves a rank with nothing."""
 
+import copy
 import dataclasses
 import importlib.util
+import pickle
 
 import numpy as np
 import pytest
@@ -269,6 +271,15 @@ def check_second_order(mesh):
     only_sums(agrees(mesh, penalty, normal(2, 3), rows(normal(5, 2), mesh)))
     third = ag.grad(ag.grad(ag.grad(lambda k, x: np.sum(np.sin(k * x)), mesh=mesh)))
     assert np.isclose(third(0.5, rows(normal(5), mesh)), -np.sum(normal(5) ** 3 * np.cos(0.5 * normal(5))))
+
+
+def check_copies(mesh):
+    x = rows(normal(4, 2), mesh)
+    shallow, deep = copy.copy(x), copy.deepcopy(x)
+    shallow.local, deep.local[...] = x.local + 1, 5
+    agrees(mesh, lambda a, b, c, d: np.sum(a * b * b * c * np.sin(d)), x, shallow, deep, x)
+    with pytest.raises(pickle.PicklingError, match="belongs to one job"):
+        pickle.dumps(x)
 
 
 def check_a_function_that_the_compiler_declines(mesh):

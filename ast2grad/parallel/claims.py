@@ -1,0 +1,48 @@
+"""What the ranks must agree on before a call. One that differed would hang, or mix two gradients into one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from .arrays import Sharded, Spec, branches, fingerprint
+from .mesh import Claim, Mesh, channel_of
+
+_SAME_VALUES = (
+    "What is not Sharded must be the same on every rank: seed generators and layers alike, or broadcast it.\n"
+    "Wrap a rank's own piece in parallel.Sharded."
+)
+_SAME_COPIES = "Ranks that hold the same piece must hold the same values."
+
+
+def spelt(name: str, path: trees.Path) -> str:
+    return name + "".join(f"[{key!r}]" for key in path)
+
+
+def claims_on_tree(mesh: Mesh, name: str, tree: Any) -> list[Claim]:
+    leaves = trees.walk(tree, split=branches)
+    return claims_on(mesh, [(spelt(name, path), x) for path, x in leaves if isinstance(x, Spec) or trees.is_number(x)])
+
+
+def claims_on(mesh: Mesh, named: Iterable[tuple[str, Any]]) -> list[Claim]:
+    """The shapes come first, since different shapes have different values too."""
+    shapes, values = [], []
+    for name, x in named if mesh.size > 1 else ():
+        topic = f"the value of {name}"
+        if isinstance(x, Sharded):
+            shapes.append(Claim(name, x._described()))
+            if mesh.compare_values and len(peers := x._copies()) > 1 and channel_of(x.mesh) is channel_of(mesh):
+                values.append(Claim(topic, fingerprint(x.local), peers, _SAME_COPIES))
+        elif isinstance(x, np.ndarray):
+            shapes.append(Claim(name, f"shape {x.shape} of {x.dtype}", None, _SAME_VALUES))
+            if mesh.compare_values:
+                values.append(Claim(topic, fingerprint(x), None, _SAME_VALUES))
+        elif isinstance(x, np.random.Generator):
+            state = repr(x.bit_generator.state)
+            values.append(Claim(f"the state of the random generator {name}", state, None, _SAME_VALUES))
+        elif mesh.compare_values or not trees.is_floating(x):
+            values.append(Claim(topic, repr(x), None, _SAME_VALUES))
+    return shapes + values
