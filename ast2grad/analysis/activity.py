@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import marks
+from .. import marks, nests
 from ..errors import NotStatic
+from ..ir import inference
 from ..ir.nodes import LIST, REPEAT, Op, Value, is_list, values_in
 from ..ir.types import Numeric
 from ..origin import public_name
@@ -26,18 +27,21 @@ class Activity:
         self._aliases = aliases
         onward: dict[Value, list[Value]] = defaultdict(list)
         back: dict[Value, list[Value]] = defaultdict(list)
-        unknown = []
+        obstacles = []
         for op in aliases.start:
             for source, target, is_known in _flows(op):
                 if carries(source, target):
                     onward[self._node(source)].append(self._node(target))
                     back[self._node(target)].append(self._node(source))
-                    unknown += [] if is_known else [(op, source, target)]
+                    if not is_known:
+                        obstacles.append((op, source, target, f"a variable is passed to {public_name(op.target)}"))
+                    elif _may_truncate(op, source, target):
+                        obstacles.append((op, source, target, "the path taken decides if a variable is truncated"))
         self._varied = _reached(map(self._node, inputs), onward)
         self._active = self._varied & _reached(map(self._node, outputs), back)
-        for op, source, target in unknown:
+        for op, source, target, reason in obstacles:
             if source in self and target in self:
-                raise NotStatic(f"a variable is passed to {public_name(op.target)}", op.position)
+                raise NotStatic(reason, op.position)
 
     def _node(self, value: Value) -> Value:
         return self._aliases.class_of(value) if self._aliases.is_written(value) else value
@@ -70,6 +74,28 @@ def carries(source: Value, target: Value) -> bool:
     if before is None or after is None:
         return False
     return after.may_be("fc") or (after.may_be("iu") and before.is_always("iu"))
+
+
+def _may_truncate(op: Op, source: Value, target: Value) -> bool:
+    """Whether a float becomes an integer, or a complex number a real one, on some paths and not on others."""
+    before, after = number_type(source), number_type(target)
+    if op.blocks or is_list(target) or before is None or after is None:
+        return False
+    for letters in ("fc", "c"):
+        if before.may_be(letters) and after.may_be(letters) and not after.is_always(letters):
+            if effects.written(op):
+                return True
+            if not is_list(source) and not _narrowed(op, source, target, letters).is_always(letters):
+                return True
+    return False
+
+
+def _narrowed(op: Op, source: Value, target: Value, letters: str) -> Any:
+    """The type of `target` on those paths where `source` has one of the given kinds of dtype."""
+    kinds = frozenset(kind for kind in source.type.kinds if kind.dtype.kind in letters)
+    twin = Value(Numeric(source.type.ndim, kinds))
+    args, kwargs = nests.map_leaves(lambda leaf: twin if leaf is source else leaf, (op.args, op.kwargs))
+    return list(nests.leaves(inference.result_type(op.target, args, kwargs)))[op.results.index(target)]
 
 
 def _flows(op: Op) -> Iterator[tuple[Value, Value, bool]]:

@@ -63,7 +63,8 @@ class Shapes:
         if known := self._shapes.get(operand):
             return known
         keys = operand.known or [(operand, axis) for axis in range(ndim(operand))]
-        return tuple(Length(self._canonical(key), (operand, axis)) for axis, key in enumerate(keys))
+        keys = map(self._canonical, keys)
+        return tuple(_known(key) if type(key) is int else Length(key, (operand, axis)) for axis, key in enumerate(keys))
 
     def keys(self, operand: Any) -> tuple[Any, ...]:
         return tuple(length.key for length in self.of(operand))

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from .. import nests
-from ..errors import NotStatic
+from ..errors import NotStatic, UnsupportedError
 from ..ir import inference, types
 from ..ir.nodes import (
     ADD_TO,
+    FOR,
     LIST,
+    REPEAT,
     SUBTRACT_FROM,
     Value,
     is_list,
@@ -24,8 +26,9 @@ from ..ir.nodes import (
 from ..ir.types import Holder, ListOf
 from .externals import Externals
 from .flow import Flow
-from .values import Abstract, Built, Items, NotFixed, Range, Restart
+from .values import Abstract, Built, External, Items, NotFixed, Range, Restart
 
+POSITIONS = "__positions__"  # In generated code's globals: the user's position for each line.
 _MOST_LISTED = 64
 _MOST_LESSONS = 32
 _IN_PLACE = {operator.add: ADD_TO, operator.sub: SUBTRACT_FROM}
@@ -37,10 +40,17 @@ class Containers(Flow):
     iterated: tuple[Any, ...] = ()
     lists: dict[Any, ListOf]  # The list displays found to need a real list at run time.
 
+    @property
+    def is_generated(self) -> bool:
+        function = self.frame.function
+        return not isinstance(function, External) and POSITIONS in function.__globals__
+
     def operand(self, value: Any) -> Any:
         """`value` as one number or array, as NumPy would convert it."""
         if isinstance(value, Range):
             return self.pure(np.arange, value.start, value.stop, value.step)
+        if is_list(value) and (self.element_type(value).ndim or not value.type.element.may_be("fc")):
+            self._require_items(value)
         if is_list(value) or (isinstance(value, (tuple, list)) and all(map(is_numeric, nests.leaves(value)))):
             return self.pure(np.array, value)
         if isinstance(value, (tuple, list)):
@@ -48,6 +58,27 @@ class Containers(Flow):
         if not is_numeric(value):
             raise NotStatic(f"{describe(value)} is used as a number")
         return value
+
+    def _require_items(self, items: Value) -> None:
+        """An empty list becomes a vector of floats, whatever its items would have been."""
+        if items.op is None or self.is_generated:
+            return
+        earlier = [*items.block.walk(), *self.block.ops]
+        appends = [op for op in earlier if op.target is list.append and op.args[0] is items]
+        around = [op.block.parent for op in appends]
+        loops = [op for op in around if op and op.target is FOR and op.block is items.block]
+        if items.op.target is REPEAT:
+            has_items = self.externals.assumes_a_pass(Range(0, items.op.args[1]))
+        elif items.op.args or any(op.block in (items.block, self.block) for op in appends):
+            has_items = True
+        elif loops:
+            has_items = self.externals.assumes_a_pass(Range(*loops[0].header))
+        else:
+            has_items = None if any(op and op.is_loop for op in around) else False
+        if has_items is False:
+            raise NotStatic("a list of arrays or integers that may be empty is made an array")
+        message = "an empty list is made an array where the compiled code expects items; test its length first"
+        self.raise_if(self.pure(operator.eq, self.length(items), 0), UnsupportedError, message)
 
     def concrete(self, nest: Any) -> Any:
         """`nest`, which must be something that generated code can spell."""
@@ -164,7 +195,7 @@ class Containers(Flow):
             return self.concrete(part)
         if is_list(part) and self.element_type(part).is_always("iu"):
             # An empty list gives floats, which cannot be an index.
-            return self.pure(np.ndarray.astype, self.operand(part), np.intp)
+            return self.pure(np.ndarray.astype, self.pure(np.array, part), np.intp)
         part = self.operand(part)
         kind = type_of(part)
         if not inference.is_index(part) and not (kind.ndim and (kind.is_always("iu") or kind.is_always("b"))):

@@ -22,13 +22,12 @@ from ..ir.types import Holder
 from ..rules.shapes import ATTRIBUTES
 from . import limits
 from .calls import Calls
-from .containers import describe
+from .containers import POSITIONS, describe
 from .intrinsics import evaluated
 from .operators import BINARY, COMPARISONS, UNARY
 from .values import UNSET, Abstract, Closure, External, Frame, Items, Partial, Range
 
 _PLAIN_MEMBERS = (types.FunctionType, types.MemberDescriptorType, staticmethod, classmethod)
-POSITIONS = "__positions__"  # In generated code's globals: the user's position for each line.
 
 
 class Expressions(Calls):
@@ -37,11 +36,6 @@ class Expressions(Calls):
 
     @abc.abstractmethod
     def assign(self, target: Any, value: Any) -> None: ...
-
-    @property
-    def is_generated(self) -> bool:
-        function = self.frame.function
-        return not isinstance(function, External) and POSITIONS in function.__globals__
 
     def locate(self, node: Any) -> None:
         """Attribute the next operations to `node`, or to the user's call if `node` is a library's."""

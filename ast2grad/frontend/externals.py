@@ -70,11 +70,11 @@ class Externals:
             self.require(condition)
         return is_met
 
-    def assumes_a_pass(self, over: Range) -> bool:
-        """Require that a range which counts up by one is not empty, if the inputs decide that and it is not now."""
+    def assumes_a_pass(self, over: Range) -> bool | None:
+        """Require that a range which counts up by one is not empty, if it is not now. None if the inputs do not say."""
         start, stop = spelt(over.start, self.inputs), spelt(over.stop, self.inputs)
         is_upward = (over.step, over.reverse) == (1, False)
-        return bool(start and stop and is_upward and self.assumes(f"{start[0]} < {stop[0]}"))
+        return self.assumes(f"{start[0]} < {stop[0]}") if start and stop and is_upward else None
 
     def pinned_range(self, over: Range, most: int) -> Range | None:
         """A range as the constants it is now, if the inputs decide those and it is short. They must then stay so."""

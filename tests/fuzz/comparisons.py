@@ -99,7 +99,7 @@ class Judge:
             with contextlib.redirect_stdout(io.StringIO()):
                 try:
                     values.append(flat(function(*args)))
-                except (AssertionError, IndexError):
+                except (AssertionError, IndexError, ValueError):
                     return None
         a, b, middle, c, d = values
         slope = (a - d + 8 * (c - b)) / (12 * STEP)

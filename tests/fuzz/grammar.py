@@ -74,6 +74,16 @@ FEATURES = {
             "o": "A @ y[:4] + B @ y[4:]",
         },
     ),
+    "aliases": Feature(
+        {},
+        {
+            "V": "($U if $b else $U); u; v",
+            "s": "$U[$i] * $U[$i]",
+            "v": "$U * $U",
+            "_": """u = $U; u, v = v, u; u, v, x = v, x, u; v = $V; u = $U if n > 2 else $v; u *= $U; v[$i] *= $l;
+                u[:] = v * $U; x += u * v; v = u * v""",
+        },
+    ),
     "fancy indices": Feature(
         {"j": "j = K.copy()", "mask": "mask = x > 0.1"},
         {
@@ -94,6 +104,19 @@ FEATURES = {
             "_": """e = e * $v; e = $V[:1]; e = $v; e = e + $s; e *= $s; $V[:] = e; $U += e; e = np.sin(e) * e[:1];
                 e[0] = $s; $V[1:] = $V[:1]; $S = np.array($s); $S = $V[$i, ...]""",
             "o": "np.sum(A * e)",
+        },
+    ),
+    "changing lengths": Feature(
+        {"r": "r = x[:n + 1] * 1.0", "kept": "kept = []"},
+        {
+            "s": """np.sum(r); r @ r; np.sum(r[:, None] * $v); len(r) * $l; np.sum(np.array(kept) ** 2);
+                np.sum(r[1:] * $l)""",
+            "v": "np.concatenate([r, $v])[:4]; np.sum(r[:, None] * $v, axis=0); np.append($v, r)[-4:]",
+            "_": """r = $V[:$i]; r = r[1:]; r = np.append(r, $s); r = r[1:] * r[:-1]; r = $V[$v > 0.03]; r *= $s;
+                r = r * r[:1]; r[:1] = $s; r[1:] += r[:-1]; r = np.zeros(abs(n)) + $l; r = r[::2]; r = $V[$i:] * $l;
+                kept.append($V * $l); $V[:len(r)] = r[:4]; r = np.array([t * $l for t in r]); r[r > 0.03] = $l""",
+            "r": "for I, $S in enumerate(r[:3]); for I in range(len(r[:4]))",
+            "o": "np.sum(np.cumsum(r) * s)",
         },
     ),
     "first passes": Feature(
@@ -121,8 +144,10 @@ FEATURES = {
             "l": "count; q[$i]; n; 2; 1 * ($l > 0.09)",
             "i": "count % 4; q[$i] % 4",
             "s": "$l ** (count % 3); $l // 0.371; $l % 0.371; int($l * 2.3 + 0.11) * $l; round($l + 0.013) * $l",
-            "v": "q * $s; q * $v; q / 3; np.floor($v + 0.017); ($v * 2.3 + 0.11).astype(int) * $l; $V ** (q % 3)",
-            "_": "count += 1; q[$i] += 1; q[$i] = $s + 0.019; $S = 0; $S = count; q = q[::-1]; $U = q * 1; q *= 2",
+            "v": """q * $s; q * $v; q / 3; np.floor($v + 0.017); ($v * 2.3 + 0.11).astype(int) * $l; $V ** (q % 3);
+                np.array([$S, $S, 1, 2]); np.full(4, $S); q * $S; np.full_like($V, $s + 0.019)""",
+            "_": """count += 1; q[$i] += 1; q[$i] = $s + 0.019; $S = 0; $S = count; $S = n if n > 1 else $l;
+                q = q[::-1]; $U = q * 1; q *= 2""",
             "o": "A @ q * s",
         },
     ),

@@ -13,8 +13,9 @@ from tests.fuzz.grammar import CALLS, CORE, FEATURES
 from tests.harness import define
 
 PARAMETERS = ("x", "c", "s", "n", "m", "e", "g")
-LAYOUTS = ("plain", "reversed", "strided", "shared")
+LAYOUTS = ("plain", "reversed", "strided", "shared", "boxed")
 CONSTANTS = {"A": np.array([0.9, -0.4, 0.6, 1.3]), "B": np.array([-0.7, 1.1, 0.3, 0.8]), "K": np.array([3, 0, 0, 2])}
+_HOLDERS = {"strided": np.float64, "boxed": np.array}
 _LEAVES = {"s": "l", "v": "V", "m": "M"}
 _GIVEN_LINES = {
     line.strip()
@@ -71,7 +72,14 @@ class Program:
         x, c, m = (_laid_out(array, layout) for array in (x, c.astype(single if self.is_single else float), m))
         if layout == "shared" and not self.is_single:
             c = x.copy() if is_reference and {"x", "c"} & set(self.chosen) else x[:]
-        values = {"x": x, "c": c, "s": float(s), "n": (3, 2, 0, 1)[trial], "m": m, "e": e.copy()}
+        values = {
+            "x": x,
+            "c": c,
+            "s": _HOLDERS.get(self.layout, float)(s),
+            "n": (3, 2, 0, 1)[trial],
+            "m": m,
+            "e": e.copy(),
+        }
         values["g"] = {"u": u.copy(), "t": float(t)}
         return [values[name] for name in self.parameters]
 
