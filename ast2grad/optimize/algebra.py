@@ -131,6 +131,8 @@ class _Algebra:
             return self.pure(inner.target, *[self.pure(target, x) for x in inner.args[::-1]]) if is_plain else None
         if target is np.transpose and len(args) == 1 and (inner := self._made_by(args[0], target)):
             return inner.args[0] if len(inner.args) == 1 else None
+        if target is runtime.cofactors:
+            return self._cofactors(args[0])
         if target is operator.floordiv and _is(args[1], 1) and inference.is_index(args[0]):
             return args[0]
         if target is np.sum and len(args) == 1 and (inner := self._single(args[0], *_PRODUCTS)):
@@ -143,6 +145,21 @@ class _Algebra:
         if target is max and _is(args[1], 0) and made_by(args[0], DIM, len):
             return args[0]
         return None
+
+    def _cofactors(self, a: Value) -> Any:
+        """They follow from the inverse, if the forward pass has taken that beside the determinant."""
+        forward = self.builder.block.mirror
+        taken = {
+            use.target: use
+            for use in self.aliases.uses[a]
+            if isinstance(use, Op) and use.is_users and use.block is forward
+        }
+        if ndim(a) != 2 or not {np.linalg.det, np.linalg.inv} <= taken.keys():
+            return None
+        determinant, inverse = taken[np.linalg.det].result, taken[np.linalg.inv].result
+        if self.aliases.is_written(a) or self.aliases.is_written(inverse):
+            return None
+        return self.pure(runtime.times, determinant, self.pure(np.transpose, inverse))
 
     def _factored_sum(self, op: Op) -> Any:
         """A sign, or a factor that is the same for every term, is applied after the sum."""

@@ -95,3 +95,14 @@ def test_the_gradient_of_a_transposed_factor_is_made_in_its_own_order():
         return np.sum(np.sin(x @ w.T))
 
     assert ".copy()" not in backward(f, np.outer(X[:2], X), np.outer(X, X))
+
+
+def test_a_determinant_reuses_an_inverse_that_was_taken_anyway():
+    def likelihood(a):
+        return np.log(np.linalg.det(a)) + X @ np.linalg.inv(a) @ X
+
+    def branching(a):
+        return np.linalg.det(a) + (np.sum(np.linalg.inv(a)) if a[0, 0] < 0 else 0.0)
+
+    assert "cofactors" not in backward(likelihood, np.eye(3) + np.outer(X, X**2))
+    assert "cofactors" in backward(branching, np.outer(X, X**2))

@@ -9,7 +9,7 @@ from ... import nests
 from ...analysis.aliases import Aliases
 from ...errors import Position
 from ...ir.nodes import IF, LIST, REPEAT, Block, Op, Value, is_list, is_mutable, made_by, ndim
-from ...ir.types import Numeric
+from ...ir.types import ListOf, Numeric
 from .translate import check, raises
 from .values import Unsupported, classes
 
@@ -22,6 +22,11 @@ def has_loop(ops: Sequence[Op]) -> bool:
     return any(op.is_loop for op in inside(ops))
 
 
+def _outermost(op: Any, block: Block) -> Op:
+    """The operation of `block` that is or holds `op`."""
+    return next(each for each in (op, *op.block.enclosing()) if each.block is block)
+
+
 class Fitting:
     def __init__(self, body: Block) -> None:
         self.aliases = Aliases(body)
@@ -30,6 +35,26 @@ class Fitting:
         # Kernels lay new arrays out in C's order, which need not be NumPy's choice.
         options = [x for op in body.walk() for x in nests.leaves((op.args, op.kwargs)) if type(x) is str]
         self.depends_on_layout = "K" in options or "A" in options
+        self._adopt_tapes([op for op in body.walk() if op.target is LIST and self._is_used_as_tape(op)])
+
+    def _adopt_tapes(self, lists: list[Op]) -> None:
+        """Only for those that a kernel can empty: Python pops a stack far more slowly than a list."""
+        kinds = [made.result.type for made in lists]
+        for made, kind in zip(lists, kinds):
+            made.result.type = ListOf(kind.element, is_tape=True)
+        if not all(self.fits(_outermost(self.aliases.uses[made.result][-1], made.block)) for made in lists):
+            for made, kind in zip(lists, kinds):
+                made.result.type = kind
+            self._fits.clear()
+
+    def _is_used_as_tape(self, made: Op) -> bool:
+        """Whether a list of arrays is filled and then emptied, as the tapes of an inner derivative are."""
+        kind, uses = made.result.type, self.aliases.uses[made.result]
+        if made.args or kind.is_tape or not getattr(kind.element, "ndim", 0):
+            return False
+        if [getattr(use, "target", None) for use in uses] != [list.append, list.pop]:
+            return False
+        return len({_outermost(use, made.block) for use in uses}) == 2
 
     def fits(self, op: Op) -> bool:
         if op not in self._fits:
@@ -67,15 +92,15 @@ class Fitting:
         return None
 
     def _stays_here(self, items: Value) -> bool:
-        """Whether a list is a tape that this function makes, and does not return."""
-        made = made_by(items, LIST)
-        return bool(made and items.type.is_tape) and all(isinstance(use, Op) for use in self.aliases.uses[items])
+        """Whether a list is made by this function, and not returned."""
+        return bool(made_by(items, LIST)) and all(isinstance(use, Op) for use in self.aliases.uses[items])
 
     def _stays_in_one_run(self, made: Op) -> bool:
         if made.args or not self._stays_here(made.result):
             return False
-        last: Any = [made, *self.aliases.uses[made.result]][-1]
-        last = next(op for op in (last, *last.block.enclosing()) if op.block is made.block)
+        if not made.result.type.is_tape and made.result.type.element.ndim:
+            return False
+        last = _outermost([made, *self.aliases.uses[made.result]][-1], made.block)
         ops = made.block.ops[made.block.ops.index(made) : made.block.ops.index(last) + 1]
         return all(self.can_join(op) for op in ops if not (op.target is LIST and self._stays_here(op.result)))
 

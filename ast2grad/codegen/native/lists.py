@@ -49,7 +49,7 @@ def _top_number(w: Writer, op: Op, items: Items) -> str:
 
 
 @translates(LIST)
-def _new_tape(w: Writer, op: Op) -> Listed:
+def _new_list(w: Writer, op: Op) -> Listed:
     w.local_stacks.append(word := w.take_words(3))
     w.buffers[word] = None
     if w.loops:

@@ -12,7 +12,7 @@ from ... import nests
 from ...ir.nodes import DIM, Op, made_by, ndim, type_of
 from .code import constant, product, total
 from .elementwise import copied, spread
-from .values import INT, Array, Deferred, Indices, Scalar, Stored, Unsupported, scattered, storage
+from .values import INT, Array, Deferred, Scalar, Stored, Unsupported, scattered, storage
 from .writer import Writer, translates
 
 _MOST_ITEMS = 64
@@ -126,17 +126,23 @@ def _join(w: Writer, op: Op, operands: Any, /, axis: Any = 0, *, dtype: Any = No
 
 
 @translates(np.roll)
-def _roll(w: Writer, op: Op, a: Any, shift: Any, axis: Any = None) -> Deferred:
+def _roll(w: Writer, op: Op, a: Any, shift: Any, axis: Any = None) -> Stored:
+    """As two copies, since a subscript that wraps around would keep every loop that reads it from vectorising."""
     array = w.stored(a)
     axis = axis_of(0 if axis is None and ndim(a) == 1 else axis, ndim(a))
-    length = array.shape[axis]
+    result, length = w.home(op.result, array.shape), array.shape[axis]
     turn = w.code.let("turn", f"({w.integer(shift)} % max({length}, 1))")
+    rest = w.code.let("length", f"({length} - {turn})")
 
-    def element(at: Indices) -> Scalar:
-        source = f"({at[axis]} - {turn} + nk.where({at[axis]} < {turn}, {length}, 0))"
-        return array.element([*at[:axis], source, *at[axis + 1 :]])
+    def part(whole: Stored, start: str, count: str) -> Stored:
+        pointer = w.code.let("part", f"nk.shift({whole.pointer}, {product(start, whole.strides[axis])})")
+        return replace(
+            whole, pointer=pointer, shape=(*whole.shape[:axis], count, *whole.shape[axis + 1 :]), is_dense=False
+        )
 
-    return Deferred(array.dtype, array.shape, element, scattered(array), False)
+    w.fill(part(result, turn, rest), part(array, "0", rest))
+    w.fill(part(result, "0", turn), part(array, rest, turn))
+    return result
 
 
 @translates(np.flip)

@@ -198,3 +198,14 @@ def test_chains_are_fused_only_for_large_arrays():
     finished = Counts.finished
     ag.grad(f, (0, 1), backend="numba")(normal(5, 4), normal(4))
     assert Counts.finished == finished
+
+
+def test_the_tapes_of_a_hessian_product_stay_in_its_kernel():
+    def f(x):
+        for _ in range(3):
+            x = np.sin(x * np.roll(x, 1))
+        return np.sum(x)
+
+    finished = Counts.finished
+    compare(f, normal(4), normal(4) + 1, transform=lambda f, _, **options: ag.hvp(f, **options))
+    assert Counts.finished == finished + 1
