@@ -73,6 +73,7 @@ _SUBPACKAGES = ("nn", "optim", "parallel")
 if _typing.TYPE_CHECKING:
     from . import nn as nn
     from . import optim as optim
+    from . import parallel as parallel
     from .exporting.module import export
     from .transforms.checking import check_grad
     from .transforms.inspection import explain, source, ssa

@@ -1,6 +1,7 @@
 """Recover a diffusivity field from one snapshot of the temperature, by gradient descent through an in-place solver."""
 
 import importlib.util
+import sys
 import time
 
 import numpy as np
@@ -20,7 +21,9 @@ def simulate(start, kappa):
 
 @ag.differentiable
 def misfit(kappa, start, observed):
-    return np.sum((simulate(start, kappa) - observed) ** 2)
+    # Where the temperature is not curved it says nothing about kappa, so smoothness has to fill those lines in.
+    roughness = np.sum(np.diff(kappa, 2, axis=0) ** 2) + np.sum(np.diff(kappa, 2, axis=1) ** 2)
+    return np.sum((simulate(start, kappa) - observed) ** 2) + 0.02 * roughness
 
 
 def best_time(function, *args):
@@ -31,6 +34,17 @@ def best_time(function, *args):
         function(*args)
         times.append(time.perf_counter() - began)
     return min(times)
+
+
+def plot(file, truth, kappa):
+    import matplotlib.pyplot as plt
+
+    figure, panes = plt.subplots(1, 2, figsize=(6, 3), layout="constrained")
+    for axes, field, title in zip(panes, [truth, kappa], ["true", "recovered"]):
+        image = axes.imshow(field, vmin=truth.min(), vmax=truth.max(), origin="lower")
+        axes.set(title=title, xticks=[], yticks=[])
+    figure.colorbar(image, ax=panes, label="diffusivity", shrink=0.8)
+    figure.savefig(file)
 
 
 def main():
@@ -56,12 +70,14 @@ def main():
             print(f"iteration {iteration:3}: loss {loss:.2e}, mean error in kappa {np.abs(kappa - truth).mean():.4f}")
         velocity = 0.9 * velocity - 0.3 * gradient
         kappa = np.clip(kappa + velocity, 0.05, 1.2)
-    assert loss < 1e-3 * first
+    assert loss < 1e-3 * first and np.abs(kappa - truth).max() < 0.05
 
     print(f"\nplain function:   {1e3 * best_time(misfit, kappa, *data):6.2f} ms")
     for backend in ["numpy", "numba"] if importlib.util.find_spec("numba") else ["numpy"]:
         seconds = best_time(ag.value_and_grad(misfit, backend=backend), kappa, *data)
         print(f"gradient, {backend}:  {1e3 * seconds:6.2f} ms")
+    if sys.argv[1:]:
+        plot(sys.argv[1], truth, kappa)
 
 
 if __name__ == "__main__":

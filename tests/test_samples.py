@@ -10,7 +10,8 @@ SAMPLES = sorted((Path(__file__).parent.parent / "samples").glob("*.py"))
 
 
 @pytest.mark.parametrize("path", SAMPLES, ids=[path.stem for path in SAMPLES])
-def test_sample_runs(path):
-    done = subprocess.run([sys.executable, path], capture_output=True, text=True, timeout=600)
+def test_sample_runs(path, tmp_path):
+    plots = [tmp_path / "plot.png"] * ("def plot(" in path.read_text())
+    done = subprocess.run([sys.executable, path, *plots], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-    assert done.stdout
+    assert done.stdout and all(plot.stat().st_size for plot in plots)
