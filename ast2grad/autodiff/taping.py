@@ -18,8 +18,9 @@ from ..analysis import effects
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..ir import inference
-from ..ir.nodes import DIM, FOR, LIST, TURN, Block, Function, Op, Value, is_list, is_mutable, ndim, values_in
+from ..ir.nodes import DIM, FOR, IF, LIST, TURN, Block, Function, Op, Value, is_list, is_mutable, ndim, values_in
 from ..ir.types import ListOf
+from ..optimize import Settings
 from ..rules.registry import Aliasing
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, operator.floordiv, operator.mod)
@@ -54,6 +55,7 @@ class _Splitter:
         self.prologues: dict[Block, list[Op]] = defaultdict(list)
         self.additions: dict[Op | Block, list[Op]] = defaultdict(list)
         self.moved: set[Op] = set()
+        self.readers: dict[Value, set[Block]] = defaultdict(set)  # The backward blocks that read a forward value.
         self.stacks: list[Op] = []
         self.saved: list[Value] = []
 
@@ -65,6 +67,7 @@ class _Splitter:
             self.needed.update(dict.fromkeys(filter(self._is_forward, used)))
         for op in dims:
             self._take_dim_forward(op)
+        self._find_readers(blocks)
         self.local.update({result: result.twin() for result in self.turn.results})
         for value in list(self.needed):
             self._fetch(value)
@@ -100,6 +103,33 @@ class _Splitter:
         self.additions[array.op or array.block].append(op)
         self.needed[op.result] = None
         self.moved.add(op)
+
+    def _find_readers(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            for value in [v for op in block.ops for v in op.operands()] + values_in(block.yields):
+                self.readers[value].add(block)
+        pending = list(self.needed)
+        for value in pending:
+            if value.op and value.block is not self.top and self._is_forward(value) and self._is_recomputed(value):
+                for operand in value.op.operands():
+                    pending += [operand] * (operand not in self.readers)
+                    self.readers[operand].add(self.mirrors[value.block])
+
+    def _saving_block(self, value: Value) -> Block:
+        """A value that only one arm of an `if` reads on the way back is saved only when that arm is taken."""
+        block = value.block
+        if not Settings.enabled or self.aliases.is_written(value) or value.op in self.moved:
+            return block
+        paths = [[each, *(op.block for op in each.enclosing())][::-1] for each in self.readers[value]]
+        shared = [first for first, *others in zip(*paths) if all(other is first for other in others)]
+        for arm in shared[shared.index(self.mirrors[block]) + 1 :]:
+            branch = arm.mirror.parent if arm.mirror in self.forward_blocks else None
+            if not branch or branch.target is not IF or branch.block is not block:
+                break
+            if value.op and self.aliases.start[branch] <= self.aliases.end[value.op]:
+                break
+            block = arm.mirror
+        return block
 
     def _is_recomputed(self, value: Value) -> bool:
         """Whether a value can be had in a step or two from others that the backward pass has anyway."""
@@ -145,11 +175,13 @@ class _Splitter:
             is_filled_in = self.aliases.is_written(value) and not kind.shares_items and value.block.ops
             stack = Op(LIST, (), results=[Value(kind, f"{value.name or _described(value)}_stack")], block=self.top)
             self.stacks.append(stack)
-            self.additions[value.block.ops[-1] if is_filled_in else value.op or value.block].append(
+            block = self._saving_block(value)
+            place = (value.block.ops[-1] if is_filled_in else value.op or block) if block is value.block else block
+            self.additions[place].append(
                 Op(list.append, (stack.result, value), position=value.op.position if value.op else None)
             )
             twin.name, twin.known = twin.name or _described(value), self.shapes.portable(value)
-            self.prologues[mirror].append(Op(list.pop, (self._fetch(stack.result),), results=[twin]))
+            self.prologues[self.mirrors[block]].append(Op(list.pop, (self._fetch(stack.result),), results=[twin]))
         elif value.op is None:
             return mirror.params[0]
         else:

@@ -5,7 +5,7 @@ import pytest
 
 import ast2grad as ag
 from ast2grad import nests
-from tests.harness import check, is_compiled
+from tests.harness import check, is_compiled, settings
 
 
 def saved_numbers(function, *args):
@@ -89,3 +89,20 @@ def test_a_row_assigned_a_column_that_crosses_it():
     check(crossed, a)
     check(shifted, a)
     assert is_compiled(shifted, a)
+
+
+def test_what_one_arm_reads_is_saved_only_when_it_is_taken():
+    def near(points, cutoff):
+        total = 0.0
+        for i in range(1, len(points)):
+            gap = points[i] - points[0]
+            if gap @ gap < cutoff:
+                total += np.sum(np.cos(gap))
+        return total
+
+    points = np.random.default_rng(0).normal(size=(20, 30))
+    assert saved_numbers(near, points, 0.0) < points.size + 2 * len(points)
+    check(near, points, 45.0)
+    with settings(enabled=False):
+        assert saved_numbers(near, points, 0.0) > 1.9 * points.size
+        check(near, points, 45.0)
