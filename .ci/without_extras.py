@@ -12,7 +12,7 @@ for package, use in {
 }.items():
     try:
         use()
-    except (ag.Ast2GradError, ImportError) as error:
+    except ag.Ast2GradError as error:
         assert "pip install" in str(error) and package in str(error).lower(), error
     else:
         raise AssertionError(f"{package} is installed")

@@ -31,6 +31,15 @@ ag.gard  # type: ignore[attr-defined]
 
 def test_mypy_follows_signatures_and_results():
     pytest.importorskip("mypy")
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", PROGRAM]
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--config-file=",
+        "--follow-imports=silent",
+        "--warn-unused-ignores",
+        "-c",
+        PROGRAM,
+    ]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

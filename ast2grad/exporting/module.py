@@ -17,7 +17,7 @@ from ..compiler.derivatives import Pair, runnable
 from ..compiler.program import Program, identifier
 from ..errors import NotStatic, UnsupportedError
 from ..ir.nodes import Function
-from ..transforms.base import definition_of
+from ..transforms.base import Transformed, definition_of
 from ..transforms.compiled import compiled_gradient
 from ..transforms.inspection import as_gradient
 from ..transforms.matrices import HessianProduct, Jacobian
@@ -53,7 +53,7 @@ def export(df: Callable[..., Any], /, *args: Any, path: str | os.PathLike[str] |
 
 class _Exporter:
     def __init__(self, df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if getattr(getattr(df, "options", None), "mesh", None) is not None:
+        if isinstance(df, Transformed) and df.options.mesh is not None:
             raise UnsupportedError("a sharded gradient cannot be exported", remedy="Read parallel.plan(...).source.")
         self.df, self.name = df, identifier(df)
         self.gradient = as_gradient(df) if isinstance(df, (Gradient, Jacobian, HessianProduct)) else None

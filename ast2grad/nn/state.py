@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..atomic import write_whole
+from ..errors import Ast2GradError
 from .errors import StateError
 
 FORMAT_VERSION = 1
@@ -49,8 +50,11 @@ def assign(targets: Mapping[str, np.ndarray], given: Any, what: str) -> None:
 def _safetensors() -> Any:
     try:
         import safetensors.numpy
-    except ImportError as error:
-        raise ImportError("save and load need safetensors, which ast2grad's extra `nn` installs") from error
+    except ImportError:
+        raise Ast2GradError(
+            "save and load need safetensors, which is not installed",
+            remedy='Install it with: pip install "ast2grad[nn]"',
+        ) from None
     return safetensors
 
 

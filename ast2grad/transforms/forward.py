@@ -14,7 +14,7 @@ from ..dynamic.memory import Slot
 from ..dynamic.tangents import Tangents
 from ..errors import Ast2GradError
 from ..interception import intercepted
-from .options import Options
+from .options import Options, on_mesh
 from .recorded import call_with_variables, plain
 
 
@@ -28,6 +28,8 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **o
             remedy="Pass two tuples of equal length, with None for a constant.",
         )
     settings = Options.of(f, options)
+    if parallel := on_mesh(settings):
+        return parallel.jvp(f, settings, args, tangents)
     level = Tangents(ambient() or Interpreter(), settings.backend)
     call = level.derive
 

@@ -26,7 +26,7 @@ from .base import layers
 from .compiled import compiled_gradient
 from .differentiable import Differentiable
 from .matrices import Hessian, HessianProduct, Jacobian
-from .options import Options, positional
+from .options import Options, on_mesh, positional
 from .report import report
 from .reverse import Gradient
 
@@ -99,6 +99,9 @@ def _for_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Compil
         return _primal(df, args, kwargs)
     df, args = as_gradient(df), (args[0], *args[2:]) if isinstance(df, HessianProduct) else args
     chosen, args, kwargs = positional(df.function, df.argnums, args, kwargs)
+    if parallel := on_mesh(df.options):
+        own = parallel.compiled(df, (chosen, args, kwargs))
+        return own if isinstance(own, NotStatic) else _Compiled(own.program.function, own.module, own.pair)
     found = compiled_gradient(df.function, df.wanted, chosen, df.options.backend, args, kwargs, df.params)
     return (
         found if isinstance(found, NotStatic) else _Compiled(found[0].program.function, found[0].module, found[0].pair)

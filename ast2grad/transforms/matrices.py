@@ -21,7 +21,7 @@ from ..interception import intercepted
 from ..runtime import adjoint_dtype
 from .base import P, Transformed, definition_of
 from .forward import jvp
-from .options import Argnums, Options, positional
+from .options import Argnums, Options, on_mesh, positional
 from .recorded import Recorded
 from .reverse import Gradient, vjp
 
@@ -45,7 +45,10 @@ class Jacobian(Transformed):
     @intercepted
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
-        recorded = Recorded(self.differentiated(), args, kwargs, chosen, None, self.options)
+        if parallel := on_mesh(self.options):
+            recorded = parallel.Recorded(self.differentiated(), self.options, (chosen, args, kwargs))
+        else:
+            recorded = Recorded(self.differentiated(), args, kwargs, chosen, None, self.options)
         try:
             outputs = [leaf for _, leaf in trees.walk(recorded.result) if trees.is_number(leaf)]
             blocks = iter(self._blocks(recorded, outputs))
@@ -159,9 +162,11 @@ class HessianProduct(Transformed):
     def __call__(self, x: Any, v: Any, /, *rest: Any, **kwargs: Any) -> Any:
         if v is None:
             raise Ast2GradError("hvp needs a vector v of the same shape as x, not None")
+        gradient = Gradient(self.function, 0, self.options, with_value=False)
+        if parallel := on_mesh(self.options):
+            return parallel.vjp(gradient, self.options, ((0,), (x, *rest), kwargs))[1](v)[0]
         cotangents.paired(x, v, "v")
         v = trees.map_numbers(lambda leaf: _call(trees.copy_number, leaf), v)  # The function may write to it.
-        gradient = Gradient(self.function, 0, self.options, with_value=False)
         function = functools.partial(gradient, **kwargs) if kwargs else gradient
         # The Hessian is symmetric, so either direction will do. Forward is quicker, but only reverse passes hooks.
         if not is_detecting() and (found := program_for(gradient, (x, *rest), kwargs)) and not found[0].refusal:
