@@ -236,15 +236,16 @@ class Calls(Containers, abc.ABC):
             left, right = right, left
         if function is operator.mul and isinstance(left, (tuple, list)) and inference.is_index(right):
             return intrinsics.repeat(self, left, right)
-        if any(is_numeric(side) and not type_of(side).held_by(Holder.PYTHON) for side in (left, right)):
+        is_numpy = any(is_numeric(side) and not type_of(side).held_by(Holder.PYTHON) for side in (left, right))
+        if is_numpy and not isinstance(left, str):
             return self.pure(function, self.operand(left), self.operand(right))
         are_lists = all(is_list(side) or isinstance(side, list) for side in (left, right))
         if function is operator.add and are_lists and (is_list(left) or is_list(right)):
             return self.inline(sequences.joined, (left, right), {})
         if function is operator.add and type(left) is type(right) and isinstance(left, (tuple, list)):
             return self.new_list(self.site, left + right) if isinstance(left, list) else left + right
-        if isinstance(left, str) and not values_in(right):
-            return intrinsics.evaluated(function, left, self.concrete(right))
+        if isinstance(left, str) and (function is operator.mod or not values_in(right)):
+            return intrinsics.formatted(self, function, left, right)
         raise NotStatic(f"an operator is applied to {describe(left)} and {describe(right)}")
 
 

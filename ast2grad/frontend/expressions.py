@@ -157,7 +157,7 @@ class Expressions(Calls):
         method = getattr(np.ndarray, name, None)
         if callable(method) and kind.ndim:
             return Partial(method, (number,))
-        if name == "item" and kind.dtype.kind == "f":
+        if name in ("item", "tolist") and kind.is_always("f"):
             return Partial(float, (number,))
         if name == "copy" and not kind.held_by(Holder.ARRAY):
             return Partial(operator.pos, (number,))
@@ -285,7 +285,9 @@ class Expressions(Calls):
 
     def _Compare(self, node: Any) -> Any:
         def chain(left: Any, k: int) -> Any:
-            right = self.evaluate(node.comparators[k])
+            other = node.comparators[k]
+            is_choice = isinstance(other, gast.Set) and isinstance(node.ops[k], (gast.In, gast.NotIn))
+            right = self._Tuple(other) if is_choice and len(node.ops) == 1 and not ndim(left) else self.evaluate(other)
             self.locate(node)
             result = self._compare(type(node.ops[k]), left, right)
             if k + 1 == len(node.ops):

@@ -16,7 +16,7 @@ from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import FOR, IF, RAISE, WHILE, Block, Op, Value, is_numeric, type_of
 from . import limits
-from .values import UNSET, Abstract, Built, Frame, Maybe, Range, Record, Unusable
+from .values import UNSET, Abstract, Built, Frame, Maybe, NotYetAssigned, Range, Record, Unusable
 
 # Not identifiers, so that they cannot clash with the user's names.
 SKIP, STOP, RETURNED, RESULT = "skip?", "stop?", "returned?", "result?"
@@ -308,5 +308,5 @@ class Flow(Builder):
             self.raise_if(self.negated(variable.is_set), UnboundLocalError, message)
             variable = variable.value
         if isinstance(variable, Unusable):
-            raise NotStatic(variable.reason)
+            raise NotYetAssigned(variable.reason)
         return variable

@@ -73,7 +73,7 @@ def evaluated(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 @handles(np.dtype, np.finfo, tuple.index, tuple.count, list.index, list.count)
 @handles(np.lib.array_utils.normalize_axis_index, np.lib.array_utils.normalize_axis_tuple)
-def _at_compile_time(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
+def _at_compile_time(low: Calls, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     args = tuple(low.listed(arg) if isinstance(arg, Items) else arg for arg in args)
     return evaluated(function, *low.fixed(args), **low.fixed(kwargs))
 
@@ -117,6 +117,13 @@ def _getattr(low: Any, function: Any, owner: Any, name: Any) -> Any:
     if not isinstance(name, str):
         raise NotStatic("the name of an attribute is known only at run time")
     return low.attribute(owner, name)
+
+
+@handles(type)
+def _type(low: Calls, function: Any, value: Any) -> Any:
+    if isinstance(value, (tuple, list, dict)) or is_list(value):
+        return low.externals.library(list if is_list(value) or isinstance(value, list) else type(value))
+    return inference.agreed(function, low.concrete(value))
 
 
 handles(len)(lambda low, _, value: low.length(value))
@@ -331,6 +338,15 @@ def _add_at(low: Calls, function: Any, array: Any, index: Any, value: Any) -> No
     if not ndim(array):
         raise NotStatic("np.add.at is applied to something other than an array")
     low.emit(ADD_AT, (array, low.index(index), low.operand(value)))
+
+
+@handles(str.format)
+def formatted(low: Calls, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Text that shows numbers can be printed or raised, and nothing can read them back from it."""
+    args, kwargs = low.concrete((args, kwargs))
+    if not values_in((args, kwargs)):
+        return evaluated(function, *args, **kwargs)
+    return low.emit(function, args, kwargs, results=[types.Opaque(str)]).result
 
 
 @handles(print)

@@ -27,13 +27,9 @@ from .limits import MOST_STEPS, TooLarge
 from .operators import BINARY
 from .scopes import always_exits, assigned_names, breaks, is_generator
 from .source import room_to_recurse
-from .values import UNSET, Built, External, Frame, Items, NotFixed, Range
+from .values import UNSET, Built, External, Frame, Items, NotFixed, NotYetAssigned, Range
 
 _MOST_UNROLLED = 16
-
-
-class _FirstPassDiffers(NotStatic):
-    pass
 
 
 class Lowering(Comprehensions):
@@ -297,48 +293,57 @@ class Lowering(Comprehensions):
         """Lower a `for` as a loop. A short one is unrolled if asked, or if its passes differ in their types."""
         items, outer = self.items(source), self.iterated
         self.iterated += items.lists
-        is_short = self.positions(items, _MOST_UNROLLED) is not None
-        go_back = self.way_back()
         try:
-            if items.known is None and not (is_short and unroll):
-                try:
-                    return self._rolled(site, items, assigned, body)
-                except TooLarge:
-                    raise
-                except NotStatic as refusal:
-                    if not is_short and not (isinstance(refusal, NotFixed) and self.pin(items, _MOST_UNROLLED)):
-                        raise
-                    go_back()
-            self._unrolled(items, body)
+            if items.known is not None or (unroll and self.positions(items, _MOST_UNROLLED) is not None):
+                self._unrolled(items, body)
+            else:
+                self._rolled_if_possible(site, items, assigned, body, may_peel=True)
         finally:
             self.iterated = outer
 
-    def _rolled(
-        self, site: Any, items: Items, assigned: list[str], body: Callable[[Any], None], may_peel: bool = True
+    def _rolled_if_possible(
+        self, site: Any, items: Items, assigned: list[str], body: Callable[[Any], None], may_peel: bool
     ) -> None:
+        """Only the attempt at a loop can be taken back. The other ways emit into the current block, and are final."""
         over, go_back = items.over, self.way_back()
         assert over is not None
-        blanks = {
-            name: x for name in assigned if (x := self.variables.get(name, UNSET)) is None or type(x) in (int, float)
-        }
+        firsts = {name: self.variables.get(name, UNSET) for name in assigned}
+        blanks = {name: x for name, x in firsts.items() if may_peel and (x is None or type(x) in (int, float))}
+        try:
+            return self._rolled(site, items, assigned, body, blanks)
+        except TooLarge:
+            raise
+        except NotStatic as refusal:
+            has_none = type(refusal) is NotStatic and any(x is None for x in blanks.values())
+            may_help = may_peel and (has_none or isinstance(refusal, NotYetAssigned))
+            peels = may_help and self.externals.assumes_a_pass(over)
+            is_short = self.positions(items, _MOST_UNROLLED) is not None
+            if not (peels or is_short or (isinstance(refusal, NotFixed) and self.pin(items, _MOST_UNROLLED))):
+                raise
+        go_back()
+        if not peels:
+            return self._unrolled(items, body)
+        self.widths.pop((site, self.frame.path), None)
+        self._unrolled(Items(known=[items.at(over.start)]), body)
+        rest = dataclasses.replace(items, over=Range(self.pure(operator.add, over.start, 1), over.stop))
+        return self.unless(STOP, lambda: self._rolled_if_possible(site, rest, assigned, body, may_peel=False))
+
+    def _rolled(
+        self, site: Any, items: Items, assigned: list[str], body: Callable[[Any], None], blanks: dict[str, Any]
+    ) -> None:
+        """`blanks` are variables, as in `total = 0` or `previous = None`, that a first pass may give their types."""
+        over = items.over
+        assert over is not None
 
         def one_pass(index: Value) -> Any:
             body(items.at(index))
             ends = [(first, self.variables.get(name)) for name, first in blanks.items()]
             if any(last is not None if first is None else ndim(last) for first, last in ends):
-                if may_peel and self.externals.assumes_a_pass(over):
-                    raise _FirstPassDiffers("a variable changes its type in the first pass of a loop")
+                if self.externals.assumes_a_pass(over):
+                    raise NotYetAssigned("a variable changes its type in the first pass of a loop")
             return self.negated(self.variables[STOP])
 
-        try:
-            op = self.loop(site, over, assigned, one_pass)
-        except _FirstPassDiffers:  # As in `total = 0` or `previous = None`, before a loop over arrays.
-            go_back()
-            self.widths.pop((site, self.frame.path), None)
-            self._unrolled(Items(known=[items.at(over.start)]), body)
-            rest = dataclasses.replace(items, over=Range(self.pure(operator.add, over.start, 1), over.stop))
-            self.unless(STOP, lambda: self._rolled(site, rest, assigned, body, may_peel=False))
-            return
+        op = self.loop(site, over, assigned, one_pass)
         if over.reverse and op.blocks[0].yields[-1] is not True:
             self.block.ops.pop()
             raise NotStatic("a reversed loop is left early")

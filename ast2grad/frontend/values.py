@@ -141,6 +141,10 @@ class NotFixed(NotStatic):
     """A number that has to be a constant is not. Unrolling the loop around it may make it one."""
 
 
+class NotYetAssigned(NotStatic):
+    """A variable lacks a value of the right type. Peeling the first pass off the loop around it may give it one."""
+
+
 class Restart(Exception):
     """Something was learnt about a list or an object that changes how earlier code must be lowered."""
 

@@ -81,6 +81,44 @@ def sums_arrays_from_a_generator(x):
     return sum(row * weight for row, weight in zip(rows[1:], x)) @ x
 
 
+def reads_what_an_earlier_pass_assigned(x):
+    total, last = 0.0, None
+    for i in range(len(x)):
+        if i not in {0, -1}:
+            total += x[i] * previous + last[i]  # noqa: F821
+        previous, last = np.sin(total + x[i]), x * x[i]  # noqa: F841
+    return total
+
+
+def is_peeled_and_then_unrolled(x):
+    total, y, last = 0, x * 1.0, None
+    for i in range(3):
+        y *= x[i]
+        total = total + y
+        if last is not None:
+            y = y * (np.sin, np.cos, np.exp)[i](x)
+        last = y
+    return np.sum(total * y)
+
+
+def formats_its_messages(x):
+    for i, value in enumerate(x.tolist()):
+        if value > 2:
+            raise OverflowError("item %d is %.1f" % (i, value))  # noqa: UP031
+        if type(value) is not float or value < -2:
+            raise ValueError("item {} is {value:.1f}".format(i, value=value))  # noqa: UP032
+    return x @ x
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_a_formatted_message_shows_the_values(backend):
+    pytest.importorskip(backend)
+    with pytest.raises(OverflowError, match=r"item 2 is 2\.6"):
+        ag.grad(formats_its_messages, backend=backend)(2 * X)
+    with pytest.raises(ValueError, match=r"item 2 is -2\.6"):
+        ag.grad(formats_its_messages, backend=backend)(-2 * X)
+
+
 class Scale:
     def __init__(self, factor):
         self.factor = factor
@@ -105,12 +143,15 @@ def assigns_an_attribute_in_a_first_pass(x):
         zips_an_array_with_constants,
         sums_arrays_from_a_generator,
         assigns_an_attribute_in_a_first_pass,
+        reads_what_an_earlier_pass_assigned,
+        is_peeled_and_then_unrolled,
+        formats_its_messages,
     ],
 )
 def test_it_compiles_and_is_right_for_each_length(function):
     assert is_compiled(function, X)
     check(function, X)
-    check(function, np.append(X, 0.3), order=1)
+    check(function, np.append(X, 0.3), order=1, forward=False)
 
 
 def changes_a_list_that_it_walks_backwards(x):

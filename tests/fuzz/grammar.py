@@ -31,7 +31,7 @@ CORE = Feature(
         "i": "0; 2; -1; n",
         "k": "[0, 2, 2, -1]; K; K[::-1]",
         "b": "$s > 0.11; (n + $i) % 2 == 0; $l < 0.23 or n > 2; not $l > -0.17; n > 1 and $l > 0.05; -0.51 < $l < 0.49",
-        "s": """$s * $s; ($s + $s); ($s - $s); np.tanh($s); math.sin($s); $s / (2 + $l ** 2); np.mean($v); ($v @ $v);
+        "s": """$s * $s; ($s + $s); ($s - $s); np.tanh($s); math.sin($s); $s / (2 + $l ** 2); np.mean($v); ($v @ ($v));
             ($s if $b else $s); max($s, 0.0123); float($s); ($v)[$i]; (-$l); np.sum($V[:$i])""",
         "v": """($v + $v); ($v - $s); $v * $v; $s * $v; np.sin($v); np.exp(-$V ** 2); $V.copy(); np.zeros(4);
             ($V if $b else $V); np.asarray($V); $v / (2.5 + np.cos($l))""",
@@ -51,9 +51,9 @@ FEATURES = {
             "V": "$M[$i]; $M[:, $i]",
             "l": "$M[$i, $i]; $M[$i][$i]",
             "s": "np.trace($m); ($m).mean()",
-            "v": """($m @ $v); ($v @ $m); np.mean($m, axis=0); ($m).reshape(-1)[3:7]; np.diag($m); $M[$k, $k];
+            "v": """($m @ ($v)); ($v @ ($m)); np.mean($m, axis=0); ($m).reshape(-1)[3:7]; np.diag($m); $M[$k, $k];
                 $M[$i, $k]""",
-            "m": """$m * $v; ($m @ $m); np.outer($v, $v); ($m + $s); ($v)[:, None] * $m; np.tanh($m); $M[$k];
+            "m": """$m * $v; ($m @ ($m)); np.outer($v, $v); ($m + $s); ($v)[:, None] * $m; np.tanh($m); $M[$k];
                 ($m - ($m).sum(axis=1, keepdims=True)); $M.copy(); $M[:1] * $M[:, 1:2]; np.zeros_like($M)""",
             "_": """$W = $m; $W = $M; $W += $v; $W *= $m; $M[$i, $i] *= $s; $M[$i] = $v; $M[...] = $m; $W -= $M;
                 $M[1:, :-1] += $M[:-1, 1:]; $M[[0, 1]] = $M[[1, 0]]; $M[:, $k] = $m; $M[:2] = ($v)[:1];
@@ -122,10 +122,13 @@ FEATURES = {
     "first passes": Feature(
         {"total": "total = 0", "last": "last = None"},
         {
+            "b": "last is None",
             "s": "np.sum(total); sum($l * p for p in $V[:n])",
-            "v": "(total + $v); ($V if last is None else last); sum(p * $v for p in $V); sum($v for _ in range(n + 2))",
-            "_": "total = total + $v; total += $v; last = $v; last = $V; total = total * $l + $V",
-            "r": "for I in range(len($V) - 1); for I in range(n + 1 if n > 0 else 1); for I in range(len(c) - 2)",
+            "v": """(np.sin, np.cos)[$i % 2]($v); ($V if last is None else (np.sin, np.cos)[$i % 2](last));
+                (total + $v); ($V if last is None else last); sum(p * $v for p in $V); sum($v for _ in range(n + 2))""",
+            "_": """total = total + $v; total += $v; last = $v; last = $V; total = total * $l + $V;
+                $U = $V if n < 0 or last is None else last * $l""",
+            "r": "for I in range(len($V) - 1); for I in range(3); for I in range(3); for I in range(len(c) - 2)",
             "o": "np.sum(A * total); (0 if last is None else B @ last)",
         },
     ),
