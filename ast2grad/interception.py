@@ -20,3 +20,7 @@ def intercepted(function: F) -> F:
         return function(*args, **kwargs) if intercept is None else intercept(entry, *args, **kwargs)
 
     return cast(F, entry)
+
+
+def is_intercepted(function: Any) -> bool:
+    return getattr(function, "__code__", None) is intercepted(len).__code__

@@ -197,6 +197,8 @@ class Shapes:
             return [Length(key, None) for key in keys]
         if target is np.array and isinstance(args[0], (tuple, list)):
             return _nested_lengths(args[0], self.of)
+        if record and record.is_attachment:
+            return self.of(args[0]) if op.layout is None else None
         if target in _KEEP_SHAPE or (target in _LIKE and len(args) < 3 and "shape" not in op.kwargs):
             return self.of(args[0])
         if target in (np.zeros, np.ones, np.empty, np.full) or (target is np.eye and len(args) + len(op.kwargs) == 1):

@@ -12,16 +12,18 @@ from ..autodiff.forward import forward
 from ..autodiff.reverse import reverse
 from ..autodiff.taping import split
 from ..codegen.module import Module
+from ..errors import NotStatic
 from ..ir.nodes import Function, is_list, is_mutable
 from ..optimize import optimize, simplify
 from ..optimize.marks import erase_guards, erase_stops
+from .attachments import erase_attachments, has_attachments
 
 
 def runnable(function: Function, guarded: bool = True) -> tuple[Function, bool]:
     """The form of a function that runs, and whether any guarded product became a plain one on the way."""
     function = function.clone()
     is_erased = not guarded and erase_guards(function.body)
-    if erase_stops(function.body) or is_erased:
+    if erase_stops(function.body) | erase_attachments(function.body) or is_erased:
         optimize(function)
     return function, is_erased
 
@@ -103,6 +105,8 @@ class Pair:
 
 def tangent_module(function: Function, inputs: Sequence[int], outputs: Sequence[int], backend: str) -> Module:
     """`f_jvp(*params, *tangents)`, which gives `(result, tangents of outputs)`."""
+    if has_attachments(function.body):
+        raise NotStatic("a user's rule has to be tried, to see that it is linear")
     function = function.clone()
     results = list(nests.leaves(function.body.yields))
     forward(function, [function.body.params[k] for k in inputs], [results[k] for k in outputs])

@@ -14,7 +14,6 @@ from ..errors import NotStatic
 from ..frontend.externals import Externals
 from ..frontend.flow import map_numbers
 from ..frontend.lowering import Lowering, lower_call
-from ..frontend.objects import Objects
 from ..frontend.values import Abstract, Built, External
 from ..ir import types
 from ..ir.nodes import (
@@ -32,6 +31,7 @@ from ..ir.nodes import (
 )
 from ..optimize import optimize
 from .derivatives import Pair
+from .ruled import Ruled
 
 _BOOKKEEPING = (np.ndarray.copy, np.zeros, LIST)
 
@@ -95,7 +95,7 @@ class Lessons:
     modules: dict[str, Module] = field(default_factory=dict)
 
 
-class Nesting(Objects):
+class Nesting(Ruled):
     def __init__(self, block: Block, externals: Externals, lessons: Lessons) -> None:
         super().__init__(block, externals, lessons.lists, lessons.attributes)
         self._modules = lessons.modules

@@ -21,6 +21,7 @@ from ..ir.nodes import RAISE, Block, Function, is_mutable, values_in
 from ..locks import lock_that_survives_forks
 from ..optimize import Settings, optimize
 from ..subscripts import overlap, overlaps_itself
+from .attachments import has_attachments
 from .derivatives import primal_module
 from .nesting import Lessons, Nesting, returnable
 
@@ -66,6 +67,7 @@ class Program:
                 for kind in lessons.lists.values():
                     kind.is_read = False
         lowering.require_separate_variables(body)
+        lowering.require_unwritten_copies(body)
         self.function = Function(identifier(function), body)
         Shapes(body, externals.assumes).require_vectors_in_space()
         optimize(self.function)
@@ -85,6 +87,7 @@ class Program:
         ]
         raised = [op.args[0].op for op in body.walk() if op.target is RAISE]
         self.raises_numbers = any(op is None or op.blocks or any(map(number_type, op.operands())) for op in raised)
+        self.has_rules = has_attachments(body)
         self.results = list(nests.leaves(body.yields))
         self.returns_a_broadcast = any(map(is_broadcast, values_in(self.results)))
 

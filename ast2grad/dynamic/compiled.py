@@ -131,6 +131,7 @@ def on_tape(tape: Tape, function: Any, call: Arguments) -> Any:
     if isinstance(pair, NotStatic):
         return NotImplemented
     compiled.prepare_writes()
+    tape.has_custom_steps |= program.has_rules
     result, saved = _run(tape, pair.running[0].functions[0], *compiled.inputs)
     result, outputs = compiled.track(result)
     inputs = [compiled.slots[k] for k in compiled.active]

@@ -13,6 +13,7 @@ import functools
 import importlib
 import sys
 import types
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -97,6 +98,7 @@ class Primitive:
     static: bool = True  # False if the result's rank or dtype depends on more than the arguments' ranks and dtypes.
     choices: dict[str, tuple[Any, ...]] = field(default_factory=dict)  # The only values honoured for a parameter.
     otherwise: Function | None = None  # Followed like a composite for a call that does not fit. Else it is refused.
+    is_attachment: bool = False  # Copies its first argument, and has a user's rule as its derivative.
     samples: Sequence[Sample] = ()
     internal: bool = False  # Takes a library's own objects, so tests reach it through that library and not by samples.
 
@@ -158,6 +160,12 @@ def register(functions: Any, record: Record) -> None:
         _records[_key(function)] = function, record
 
 
+def register_while_alive(function: Function, record: Record) -> None:
+    """For a function that the compiler makes, and drops again."""
+    _records[_key(function)] = None, record
+    weakref.finalize(function, _records.pop, _key(function))
+
+
 def customise(function: Function, bprop: Function | None) -> None:
     """Register a user's rule, or with None a user's opaque function."""
     global _version
@@ -186,7 +194,7 @@ def defer(library: str, rules_module: str) -> None:
 
 
 def entries() -> Iterator[tuple[Any, Record]]:
-    yield from list(_records.values())
+    yield from [entry for entry in list(_records.values()) if entry[0] is not None]
 
 
 def define(functions: Any, parameters: str, derivatives: dict[str, Function], **facts: Any) -> None:

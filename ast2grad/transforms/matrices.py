@@ -169,7 +169,8 @@ class HessianProduct(Transformed):
         v = trees.map_numbers(lambda leaf: _call(trees.copy_number, leaf), v)  # The function may write to it.
         function = functools.partial(gradient, **kwargs) if kwargs else gradient
         # The Hessian is symmetric, so either direction will do. Forward is quicker, but only reverse passes hooks.
-        if not is_detecting() and (found := program_for(gradient, (x, *rest), kwargs)) and not found[0].refusal:
+        found = None if is_detecting() else program_for(gradient, (x, *rest), kwargs)
+        if found and not found[0].refusal and not found[0].has_rules:
             return jvp(function, (x, *rest), (v, *[None] * len(rest)), **vars(self.options))[1]
         return vjp(function, x, *rest, argnums=0, **vars(self.options))[1](v)[0]
 
