@@ -19,7 +19,7 @@ def define(text, **namespace):
     """The last function that `text` defines, with source that the library can find."""
     filename = f"<test program {next(_counter)}>"
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
-    namespace = {"np": np, "ag": ag, **namespace}
+    namespace = {"__name__": "test_program", "np": np, "ag": ag, **namespace}
     exec(compile(text, filename, "exec"), namespace)
     return next(x for x in reversed(namespace.values()) if getattr(x, "__globals__", None) is namespace)
 

@@ -103,7 +103,7 @@ class Calls(Containers, abc.ABC):
             raise NotStatic(f"{name} is recursive")
         if sum(type(part) is not int for part in path) > 2 * limits.DEEPEST_CALL:
             raise limits.TooLarge(f"its calls nest more than {limits.DEEPEST_CALL} deep")
-        frame = Frame(function, name, local_names(node), path, self.position, parent)
+        frame = Frame(function, name, local_names(node), path, self.position, parent, node=node)
         frame.variables = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
         frame.variables |= self._bind(node, function, defaults, args, kwargs)
         self.frame = frame

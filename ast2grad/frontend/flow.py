@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import nests
@@ -16,6 +16,7 @@ from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import FOR, IF, RAISE, WHILE, Block, Op, Value, is_numeric, type_of
 from . import limits
+from .scopes import last_reads
 from .values import UNSET, Abstract, Built, Frame, Maybe, NotYetAssigned, Range, Record, Unusable
 
 # Not identifiers, so that they cannot clash with the user's names.
@@ -95,8 +96,9 @@ def _hint(name: str) -> str:
     return name.partition("?")[0]
 
 
-def _mismatch(name: str) -> Unusable:
-    return Unusable(f"the type of {_hint(name)} depends on the path taken")
+def _mismatch(name: str, *values: Any) -> Unusable:
+    kinds = [value.kind if isinstance(value, Unusable) else is_numeric(value) and type_of(value) for value in values]
+    return Unusable(f"the type of {_hint(name)} depends on the path taken", next(filter(None, kinds), None))
 
 
 class Flow(Builder):
@@ -184,12 +186,12 @@ class Flow(Builder):
         try:
             value = zip_merge(*values, merge)  # type: ignore[call-arg]
         except Unmergeable:
-            return _mismatch(name)
+            return _mismatch(name, *values)
         if name == RESULT:
             return value
         return _joined(value, zip_merge(*flags, lambda x, y: merge(x, y, f"has_{_hint(name)}")))  # type: ignore[call-arg]
 
-    def loop(self, site: Any, over: Range | Value | bool, assigned: Iterable[str], body: Callable[[Any], Any]) -> Op:
+    def loop(self, site: Any, over: Range | Value | bool, assigned: list[str], body: Callable[[Any], Any]) -> Op:
         """Lower a loop, widening the types of its variables until they hold for every pass.
 
         `body` takes the index, and returns whether to go on.
@@ -197,6 +199,9 @@ class Flow(Builder):
         frame, before, position = self.frame, self.frame.variables, self.position
         widths = self.widths.setdefault((site, frame.path), {})
         while True:
+            for name in assigned:
+                if (name, Maybe) in widths and before.get(name, UNSET) is UNSET:
+                    before = {**before, name: Maybe(self.placeholder(widths[name, Maybe]), False)}
             op = self._loop_header(over)
             frame.variables = {**before, SKIP: False, STOP: False}
             slots: dict[Value, tuple[str, int]] = {}
@@ -208,7 +213,7 @@ class Flow(Builder):
                 except Raised:
                     raise NotStatic("a loop's body always raises") from None
             self.position = position
-            if self._close(op, entries, widths, slots):
+            if self._close(op, entries, widths, slots) and not self._learn_kept(site, before, widths):
                 break
         ends, results = frame.variables, dict(zip(op.carried, op.results))
         frame.variables = dict(before)
@@ -267,6 +272,15 @@ class Flow(Builder):
                 except Unmergeable:
                     widths[name], holds = None, False
         return holds
+
+    def _learn_kept(self, site: Any, before: dict[str, Any], widths: dict[Any, Any]) -> bool:
+        """A new variable that only some passes assign must be carried from the start, if it is read after the loop."""
+        frame, count = self.frame, len(widths)
+        for name, last in frame.variables.items():
+            if isinstance(last, Unusable) and last.kind and before.get(name, UNSET) is UNSET:
+                if frame.node and last_reads(frame.node).get(name, 0) > site.end_lineno:
+                    widths.setdefault((name, Maybe), last.kind)
+        return len(widths) > count
 
     def _pass_out(self, op: Op, name: str, first: Any, last: Any) -> Any:
         """The value after a loop of a variable that its body assigns, but never reads from an earlier pass."""

@@ -7,7 +7,7 @@ tuples. One that is assigned anywhere else is merged like a local variable, and 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..errors import NotStatic
@@ -52,7 +52,7 @@ class Heap(Lowering):
         self._take_heap()
         return result
 
-    def loop(self, site: Any, over: Any, assigned: Iterable[str], body: Callable[[Any], Any]) -> Op:
+    def loop(self, site: Any, over: Any, assigned: list[str], body: Callable[[Any], Any]) -> Op:
         self.frame.variables = {**self.variables, **self._heap}
         op = super().loop(site, over, [*assigned, *self._heap], self._with_heap(body))
         self._take_heap()

@@ -57,6 +57,13 @@ def is_generator(function: Any) -> bool:
     return is_async or any(isinstance(node, (gast.Yield, gast.YieldFrom)) for node in own_nodes(body_of(function)))
 
 
+@functools.lru_cache(maxsize=4096)
+def last_reads(function: Any) -> dict[str, int]:
+    """The last line on which each name is read."""
+    names = [node for node in gast.walk(function) if isinstance(node, gast.Name) and isinstance(node.ctx, gast.Load)]
+    return {node.id: node.lineno for node in sorted(names, key=lambda node: node.lineno)}
+
+
 def body_of(function: Any) -> list[Any]:
     return function.body if isinstance(function.body, list) else [function.body]
 

@@ -77,6 +77,7 @@ class Frame:
     parent: Frame | None = None
     variables: dict[str, Any] = field(default_factory=dict)
     loops: int = 0  # How many of its loops are being lowered.
+    node: Any = None  # None for a comprehension.
     nonlocals: frozenset[str] = frozenset()
     cells: dict[str, str] = field(default_factory=dict)  # The heap's keys for locals that inner functions assign.
 
@@ -135,6 +136,7 @@ class Unusable(Abstract):
     """A variable whose paths cannot be merged. That matters only if it is read."""
 
     reason: str
+    kind: Any = None  # The type of number that it holds on some path.
 
 
 class NotFixed(NotStatic):

@@ -90,6 +90,15 @@ def reads_what_an_earlier_pass_assigned(x):
     return total
 
 
+def keeps_what_the_last_match_assigned(x):
+    for i in range(len(x)):
+        if x[i] < -0.5:
+            break
+        if x[i] > 0.5:
+            found = np.sin(x * x[i])
+    return found @ x
+
+
 def is_peeled_and_then_unrolled(x):
     total, y, last = 0, x * 1.0, None
     for i in range(3):
@@ -145,6 +154,7 @@ def assigns_an_attribute_in_a_first_pass(x):
         assigns_an_attribute_in_a_first_pass,
         reads_what_an_earlier_pass_assigned,
         is_peeled_and_then_unrolled,
+        keeps_what_the_last_match_assigned,
         formats_its_messages,
     ],
 )

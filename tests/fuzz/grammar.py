@@ -119,6 +119,13 @@ FEATURES = {
             "o": "np.sum(np.cumsum(r) * s)",
         },
     ),
+    "late assignments": Feature(
+        {},
+        {
+            "_": "found = $s; found = $l; picked = $V; picked = $v",
+            "o": "np.sin(found); A @ picked",
+        },
+    ),
     "first passes": Feature(
         {"total": "total = 0", "last": "last = None"},
         {

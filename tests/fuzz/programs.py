@@ -194,12 +194,12 @@ class _Writer:
         body = [*self.block(1, "s"), self.filled("return $s")]
         nodes = ast.walk(ast.parse("\n".join(["def inner():", *_indented(body)])))
         stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        shared = sorted(stored - {"t", "_", "key", "item", "i1", "i2"})
+        shared = sorted(stored - {"t", "_", "key", "item", "found", "picked", "i1", "i2"})
         return ["def inner(t):", *_indented([f"nonlocal {', '.join(shared)}"] * bool(shared) + body)]
 
     def outcome(self, body):
         """Most of the terms about what the body mentions. One left out makes values inactive."""
-        words = _words(body) & {*"xcs", *(name for feature in self.features for name in feature.setup), "G"}
+        words = _words(body) - {"A", "B", "np", "if", "else", "is", "None", "0"}
         terms = [term for table in self.tables if "o" in table for term in _templates(table["o"])]
         return " + ".join([term for term in terms if _words([term]) & words and self.pick(range(5))] or ["B @ x * s"])
 

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import gc
 import hashlib
 import itertools
 import pathlib
@@ -96,6 +97,7 @@ def main():
     parser.add_argument("--log", type=pathlib.Path, help="a file that keeps the counts from run to run")
     options = parser.parse_args()
     Settings.verifying, tally = True, Tally(options.log, options.go_on)
+    gc.set_threshold(50_000)  # Compiling makes many objects and few cycles.
     for seed in itertools.count(options.seed):
         costly, draws = BATCHES[seed % len(BATCHES)]
         tally.batch(costly, seed, draws)
