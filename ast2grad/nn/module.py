@@ -73,6 +73,11 @@ class Module:
         if isinstance(value, _Registration):
             object.__setattr__(self, "_roles", {**self._roles, name: value.role})
             return value.array
+        if name in self._roles and hasattr(type(value), "__stand_in__"):  # It would drop out of `parameters()`.
+            raise SettingError(
+                f"{name} cannot be a {type(value).__name__}, since every rank holds a module's arrays whole",
+                remedy="Pass sharded weights as arguments, and call nn.functional on them.",
+            )
         if not isinstance(value, _CONTAINERS) or not any(isinstance(x, _Registration) for x in nests.leaves(value)):
             return value
         items = {key: self._registered(f"{name}.{key}", item) for key, item in _items(value)}
@@ -102,7 +107,7 @@ class Module:
                     found.append((prefix + name, value, module._roles[name]))
             for name, value in contents:
                 if isinstance(value, Module) and id(value) not in above:
-                    visit(value, f"{prefix}{name}.", (*above, id(value)))
+                    visit(value, f"{prefix}{name}." if name else prefix, (*above, id(value)))
 
         visit(self, "", (id(self),))
         return found

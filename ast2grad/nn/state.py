@@ -75,10 +75,23 @@ def read(path: FilePath) -> Arrays:
                     f"{name} has format version {version}, but this ast2grad reads version {FORMAT_VERSION}",
                     remedy="Upgrade ast2grad.",
                 )
-            return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            dtypes = {key: file.get_slice(key).get_dtype() for key in file.keys()}  # noqa: SIM118
+            widened = _bfloat16_arrays(name) if "BF16" in dtypes.values() else {}
+            return {key: widened[key] if key in widened else file.get_tensor(key) for key in dtypes}
     except safetensors.SafetensorError as error:
         raise StateError(f"{name} is truncated, or is not a safetensors file ({error})") from None
     except (TypeError, AttributeError) as error:
         raise StateError(
             f"{name} holds a dtype that NumPy lacks ({error})", remedy="Save the model as float32."
         ) from None
+
+
+def _bfloat16_arrays(path: str) -> Arrays:
+    """NumPy has no bfloat16, but it is just the upper half of a float32."""
+    with open(path, "rb") as file:
+        entries = _safetensors().deserialize(file.read())
+    return {
+        key: (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+        for key, entry in entries
+        if entry["dtype"] == "BF16"
+    }

@@ -44,16 +44,19 @@ class Optimizer(abc.ABC):
 
     def _arrays(self) -> Arrays:
         slots = {f"{name}.{slot}": x for name, own in self._state.items() for slot, x in zip(self._slots, own)}
-        return {"step": np.array(self.steps, np.int64), **slots}
+        return {"step": np.array(self.steps, np.int64), "lr": np.array(self.lr, float), **slots}
 
     def state_dict(self) -> Arrays:
-        """A copy of the step count, and of what is kept for each parameter. Settings such as `lr` are not in it."""
+        """A copy of the step count, `lr`, which a schedule changes, and what is kept for each parameter."""
         return {name: array.copy() for name, array in self._arrays().items()}
 
     def load_state_dict(self, d: Mapping[str, Any]) -> None:
-        arrays = self._arrays()
-        state.assign(arrays, d, f"the state dict for {type(self).__name__}")
-        self.steps = int(arrays["step"])
+        """If `d` has no `lr`, the present one stays."""
+        arrays, what = self._arrays(), f"the state dict for {type(self).__name__}"
+        given = state.fitted({"lr": self.lr, **d} if isinstance(d, Mapping) else d, arrays, what)
+        lr = non_negative("lr", float(given["lr"]))
+        state.assign(arrays, given, what)
+        self.steps, self.lr = int(arrays["step"]), lr
 
     def save(self, path: FilePath) -> None:
         state.write(path, self._arrays())

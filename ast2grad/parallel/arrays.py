@@ -23,7 +23,7 @@ from .routes import Place, Route
 # While a call on a mesh is being compiled or matched: each array that has been stood in for, by its stand-in's id.
 stood_in: contextvars.ContextVar[dict[int, Spec] | None] = contextvars.ContextVar("stood_in", default=None)
 
-_WORDS_PER_SUM = 512
+_WORDS_PER_SUM = 511  # Odd, so that no change made to every word can overflow to nothing.
 
 
 class _Elsewhere:

@@ -61,6 +61,11 @@ def vjp(
     return out, Pullback(run, trees.frozen(out), argnums), *aux
 
 
+def value(function: Callable[..., Any], options: Options, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    with channel_of(options.mesh).together():
+        return forward_pass(Call(function, _ANY_OUTPUT, options, (), args, kwargs), is_kept=False).result
+
+
 class Pullback:
     """Maps a cotangent of the whole output, which every rank gives, to those of the arguments."""
 

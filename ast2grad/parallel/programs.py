@@ -19,10 +19,10 @@ from ..compiler.derivatives import module_for, runnable
 from ..compiler.nesting import Request
 from ..compiler.program import Counts, Program, compiling
 from ..dynamic.nonfinite import is_detecting
-from ..errors import NotStatic, Position
+from ..errors import Ast2GradError, NotStatic, Position
 from ..ir.builder import Builder
 from ..ir.nodes import Block, Function, Op, made_by
-from ..optimize import optimize
+from ..optimize import Settings, optimize
 from ..optimize.rewrite import rewrite
 from ..transforms.base import definition_of
 from ..transforms.compiled import CompiledGradient
@@ -121,6 +121,10 @@ class Match:
                 gradient = kind(self, place, inputs, layouts)
             except NotStatic as refusal:
                 gradient = NotStatic(refusal.reason, refusal.position)
+            except Exception as error:
+                if Settings.verifying or isinstance(error, Ast2GradError):
+                    raise
+                gradient = NotStatic(f"the compiler could not split it ({type(error).__name__}: {error})")
         Counts.compiles += 1
         variants.append(({k: inputs[k] for k in getattr(gradient, "integers", ())}, gradient))
         del variants[:-_MOST_SHAPES]

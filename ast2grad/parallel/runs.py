@@ -174,6 +174,8 @@ class Whole(_Run):
         if is_kept:
             out, self._pullback, *aux = reverse.vjp(call.function, *whole.args, **settings)
             self.result = (out, *aux) if aux else out
+        elif not call.chosen and call.params is None and call.request.sum_outputs:
+            self.result, self._pulled = whole.agreed("the result", call.function(*whole.args, **whole.kwargs)), ()
         else:
             step = reverse.value_and_grad(call.function, sum_outputs=call.request.sum_outputs, **settings)
             self.result, self._pulled = step(*whole.args, **whole.kwargs)

@@ -12,6 +12,7 @@ from ..errors import Position
 from ..frontend import intrinsics
 from ..frontend.values import External, Partial
 from ..ir.nodes import Op, Value, is_numeric, ndim
+from ..nn.module import Module
 from ..rules import registry
 from .arrays import stood_in
 from .errors import LayoutError
@@ -44,8 +45,26 @@ def shard(function: Callable[..., Any], strategy: Any) -> Callable[..., Any]:
         raise LayoutError(f"shard needs a callable and then a strategy, not a {type(function).__name__}")
     caller = sys._getframe(1)
     origin = f' The strategy was given in "{caller.f_code.co_filename}", line {caller.f_lineno}.'
+    if isinstance(function, Module):
+        return ShardedLayer(function, Strategy.of(strategy, origin))
     sharded = functools.partial(_call, function, Strategy.of(strategy, origin))
     return functools.update_wrapper(sharded, function, updated=())
+
+
+class ShardedLayer(Module):
+    """A module with a strategy. Its arrays keep the names that they have without one."""
+
+    def __init__(self, layer: Module, strategy: Strategy) -> None:
+        self.layer, self.strategy = layer, strategy
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return _call(self.layer, self.strategy, *args, **kwargs)
+
+    def _members(self) -> list[tuple[Any, Any]]:
+        return [("", self.layer)]
+
+    def extra_repr(self) -> str:
+        return str(self.strategy.entries)
 
 
 def _call(function: Any, strategy: Strategy, /, *args: Any, **kwargs: Any) -> Any:

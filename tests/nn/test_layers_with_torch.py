@@ -113,5 +113,10 @@ def test_files_move_both_ways(tmp_path):
     ours.load_state_dict(theirs.state_dict())
 
     safetensors_torch.save_model(theirs.bfloat16(), path)
-    with pytest.raises(nn.StateError, match="bfloat16"):
+    ours.load(path)
+    assert_same(arrays(dict(fresh.state_dict()))["0.weight"], ours[0].weight, 1e-2)
+    assert_same(ours[3].weight, arrays(theirs[3].weight.float()), 0)
+
+    safetensors_torch.save_file({"0.weight": torch.zeros(1, dtype=torch.float8_e4m3fn)}, path)
+    with pytest.raises(nn.StateError, match="a dtype that NumPy lacks"):
         ours.load(path)

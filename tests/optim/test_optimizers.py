@@ -40,13 +40,21 @@ def test_training_resumes_from_a_file(kind, tmp_path):
     first = kind(params, 0.1)
     first.step(draw())
     first.save(tmp_path / "optimizer.safetensors")
-    from_file, from_dict = kind(copy.deepcopy(params), 0.1), kind(copy.deepcopy(params), 0.1)
+    from_file, from_dict = kind(copy.deepcopy(params), 0.5), kind(copy.deepcopy(params), 0.5)
     from_file.load(tmp_path / "optimizer.safetensors")
     from_dict.load_state_dict(first.state_dict())
     grads = draw()
     for optimizer in (first, from_file, from_dict):
         optimizer.step(grads)
     assert_same([from_file.params, from_dict.params], [params, params], 0)
+
+
+def test_a_state_may_lack_the_learning_rate_but_not_hold_a_bad_one():
+    optimizer = optim.SGD({"a": np.ones(2)}, 0.1)
+    optimizer.load_state_dict({"step": 3})
+    with pytest.raises(nn.SettingError, match="lr"):
+        optimizer.load_state_dict({"step": 4, "lr": -1.0})
+    assert (optimizer.steps, optimizer.lr) == (3, 0.1)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,13 @@
 """What a function can do on a mesh. Three ranks cut most axes unevenly, and a short one leaves a rank with nothing."""
 
+import contextlib
 import copy
 import dataclasses
 import importlib.util
+import io
 import pickle
+import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,8 +16,9 @@ import ast2grad as ag
 from ast2grad import nn, parallel
 from ast2grad.nn import functional as F
 from ast2grad.parallel import Sharded, distribute, shard
+from tests.harness import define
 from tests.parallel import ranks
-from tests.parallel.ranks import agrees, assert_close, gathered, kinds
+from tests.parallel.ranks import agrees, assert_close, gathered, kinds, on_one_rank
 
 
 def normal(*shape):
@@ -70,6 +75,16 @@ def check_what_is_not_split_gathers_first(mesh):
 
     plan = agrees(mesh, loss, rows(normal(4, 4), mesh), normal(4))
     assert "inv is not split, so it gathers first" in str(plan)
+
+
+def check_operations_along_other_axes(mesh):
+    def loss(x, w):
+        wide = np.concatenate((np.pad(x, ((0, 0), (1, 2))), np.diff(x), np.sort(x), np.repeat(x, 2, 1)), 1)
+        waves = np.fft.irfft(np.fft.rfft(wide) * 1j) + np.einsum("ij->i", wide)[:, None]
+        filled = np.broadcast_to(w, x.shape) * np.full_like(x, w[0]) + np.array([x[:, 0], x[:, 1], x[:, 2]]).T
+        return np.sum(np.sin(waves)) + np.vdot(filled, np.cumprod(x, 1)) + np.dot(np.dot(2.0, x), w).sum()
+
+    only_sums(agrees(mesh, loss, rows(normal(2, 3), mesh), normal(3)))
 
 
 def check_a_length_known_only_at_run_time(mesh):
@@ -273,6 +288,52 @@ def check_second_order(mesh):
     assert np.isclose(third(0.5, rows(normal(5), mesh)), -np.sum(normal(5) ** 3 * np.cos(0.5 * normal(5))))
 
 
+def check_the_other_transforms(mesh):
+    def function(w, x, steps):
+        for _ in range(2):
+            x = np.tanh(x * w["scale"] + w["shifts"][1]) - x.max(0)
+        return np.sum(x * x) * steps
+
+    def declined(w, x, steps):
+        del w["shifts"]
+        return x * w["scale"]
+
+    def each(x, d_x, **options):
+        w, d_w = ({"scale": normal(3) + k, "shifts": [0.1, 0.2 + k]} for k in (0, 1))
+        return [
+            ag.jvp(function, (w, x, 2), (d_w, d_x, None), **options),
+            ag.jvp(lambda x: (np.exp(x), x > 0, 3), (x,), (normal(4, 3),), **options),
+            ag.hvp(function, **options)(w, d_w, x, steps=2),
+            ag.hvp(lambda x: np.var(x) ** 2, **options)(x, d_x),
+            ag.hessian(lambda k, x: np.sum(np.sin(k * x)), **options)(normal(3), x),
+            ag.jacobian(lambda x, k: (x.mean(0) * k, np.max(x)), (0, 1), **options)(x, 2.0),
+        ]
+
+    x, d_x = rows(normal(4, 3), mesh), rows(np.cos(normal(4, 3)), mesh)
+    assert_close(gathered(each(x, d_x, mesh=mesh)), on_one_rank(mesh, partial(each, x.gather(), d_x.gather())))
+    with pytest.warns(UserWarning, match="does all the work"):
+        out, d_out = ag.jvp(declined, ({"scale": 2.0, "shifts": 0}, x, 0), (None, d_x, None), mesh=mesh)
+    assert_close((out, d_out), (2 * x.gather(), 2 * d_x.gather()))
+    with pytest.raises(parallel.LayoutError, match="not in the pieces of its argument"):
+        ag.jvp(lambda x: x * x, (x,), (distribute(normal(4, 3), (1, 3), mesh),), mesh=mesh)
+    step = ag.grad(lambda x: np.mean(x * x), mesh=mesh)
+    assert ag.source(step, x) == parallel.plan(step, x, devices=3, rank=mesh.rank).source
+    assert "all_reduce" in ag.ssa(step, x) and "np.mean(x * x)" in ag.explain(step, x)
+
+
+def check_sharded_layers(mesh):
+    def make(wrap):
+        return nn.Sequential(wrap(nn.Linear(2, 3, dtype=float, rng=0)), wrap(nn.Dropout()), nn.Tanh()).eval()
+
+    def loss(net, x):
+        return np.sum(net(x) ** 2)
+
+    plain, split = make(lambda layer: layer), make(lambda layer: shard(layer, ((3, 1),)))
+    assert_close(ag.grad(loss, mesh=mesh)(split, normal(4, 2)), ag.grad(loss)(plain, normal(4, 2)))
+    assert kinds(parallel.plan(loss, split, normal(4, 2), devices=3)) == ["all-reduce"] * 2
+    assert_close(split.state_dict(), plain.state_dict())
+
+
 def check_copies(mesh):
     x = rows(normal(4, 2), mesh)
     shallow, deep = copy.copy(x), copy.deepcopy(x)
@@ -306,6 +367,15 @@ def check_a_mesh_of_some_ranks(mesh):
     agrees(part, lambda x, w: np.sum(np.sin(x * w)), rows(normal(5), part), 1.0 + mesh.rank // 2)
     with pytest.raises(ag.Ast2GradError, match="belongs to another mesh"):
         ag.grad(lambda x: np.sum(x * x), mesh=mesh)(distribute(normal(5), (1,), part))
+
+
+def check_the_examples_in_the_docs(mesh):
+    page = (ranks.ROOT / "docs" / "sharding.md").read_text()
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        names = define("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))).__globals__
+    assert names["value"] < 0.1 and names["d_w1"].layout == (1, 3)
+    table, source = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert all(text in printed.getvalue() for text in [table, *re.findall(r".*all_\w+\(.*", source)])
 
 
 # Bad input
@@ -354,6 +424,8 @@ def check_bad_layouts(mesh):
     for use in (np.asarray, np.sum, lambda x: 2 * x, lambda x: ag.grad(lambda k: np.sum(k * x))(1.0)):
         with pytest.raises(ag.UnsupportedError, match="no mesh splits the work"):
             use(x)
+    with pytest.raises(nn.SettingError, match="weight cannot be a Sharded"):
+        nn.Linear(2, 4).weight = x
     assert repr(x) == "Sharded(shape=(4, 2), layout=(3, 1), dtype=float64)"
 
 
