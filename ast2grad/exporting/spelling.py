@@ -33,6 +33,7 @@ class Standalone(Namespace):
         self.taken = set(taken)
         self.constants: list[str] = []
         self.helpers: list[str] = []
+        self._frozen: dict[tuple[int, str], str] = {}
 
     def fresh(self, hint: str) -> str:
         taken = self.reserved | self.taken
@@ -67,9 +68,12 @@ class Standalone(Namespace):
 
     def frozen(self, hint: str, value: Any) -> str:
         """The name of a constant of the module that holds what `value` is now."""
-        name = self.fresh(hint.strip("_").upper() or "CONSTANT")
-        self.constants.append(f"{name} = {self.text(value)}\n")
-        return name
+        is_mutable = isinstance(value, (np.ndarray, np.random.Generator, list))
+        key = id(value), "" if is_mutable else hint  # One state, by whatever name it is reached.
+        if key not in self._frozen:
+            self._frozen[key] = name = self.fresh(hint.strip("_").upper() or "CONSTANT")
+            self.constants.append(f"{name} = {self.text(value)}\n")
+        return self._frozen[key]
 
     def _member(self, alias: str, *names: str) -> ast.expr:
         return self.bind(names[0], getattr(runtime, names[0])) if alias == "rt" else super()._member(alias, *names)

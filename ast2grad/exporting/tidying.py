@@ -41,10 +41,16 @@ class _Tests(ast.NodeTransformer):
         negated = node.test.operand if isinstance(getattr(node.test, "op", None), ast.Not) else None
         if isinstance(negated, ast.Compare) and (opposite := _OPPOSITES.get(type(negated.ops[0]))):
             node.test = ast.Compare(negated.left, [opposite()], negated.comparators)
-        inner = node.body[0]
+        inner, other = node.body[0], node.orelse[0] if len(node.orelse) == 1 else None
+        if isinstance(other, ast.If) and _statements(node.body) == _statements(other.body):
+            return ast.If(ast.BoolOp(ast.Or(), [node.test, other.test]), node.body, other.orelse)
         if len(node.body) == 1 and isinstance(inner, ast.If) and not node.orelse + inner.orelse:
             return ast.If(ast.BoolOp(ast.And(), [node.test, inner.test]), inner.body, [])
         return node
+
+
+def _statements(body: list[ast.stmt]) -> list[str]:
+    return [ast.dump(statement) for statement in body]
 
 
 def linted(code: str) -> str:
@@ -67,6 +73,11 @@ def linted(code: str) -> str:
 def _excuse(node: Any) -> str | None:
     if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name):  # A test for NaN.
         return "PLR0124" if node.left.id == getattr(node.comparators[0], "id", None) else None
+    if isinstance(node, ast.If) and len(node.body) == 1 and not node.orelse and isinstance(node.body[0], ast.Assign):
+        test, (assign,) = node.test, node.body  # A `max` or `min`, spelt out so that its derivative can follow it.
+        if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE)):
+            compared, assigned = (test.left, *test.comparators), (*assign.targets, assign.value)
+            return "PLR1730" if set(map(ast.unparse, compared)) == set(map(ast.unparse, assigned)) else None
     if isinstance(node, ast.For) and isinstance(node.target, ast.Name):  # A bound that is not needed again.
         return "B020" if node.target.id in {getattr(part, "id", None) for part in ast.walk(node.iter)} else None
     return None

@@ -52,6 +52,16 @@ def newton(l):
     return x + math.lgamma(l)
 
 
+def branching(x, n):
+    if n > 3:
+        y = 1.0
+    elif n > 2:
+        y = 2.0
+    else:
+        y = x
+    return max(x * x, 0.5) * y
+
+
 def masked(x):
     return np.sum(np.where(x > 0, np.sqrt(np.abs(x)), 0.0))
 
@@ -77,6 +87,7 @@ CASES = {
     "checkpointed": (ag.grad(diffuse, checkpoint=True), lambda: (v(1, 4, 2, 3), 0.1, 9)),
     "second": (ag.grad(ag.grad(lambda a: diffuse(a * GRID, a))), lambda: (0.3,)),
     "while": (ag.grad(newton), lambda: (2.0,)),
+    "branches": (ag.grad(branching), lambda: (2.0, 1)),
     "integer": (ag.grad(lambda n, x: n * n * x, "all"), lambda: (3, np.float32(2))),
     "discarded": (ag.grad(masked), lambda: (v(4, 0, -1, dtype="f4"),)),
     "nests": (
@@ -180,7 +191,8 @@ def test_keeps_the_users_exceptions_and_draws():
     with pytest.raises(ValueError, match="too large"):
         exported(ag.grad(newton), 2.0)(1e7)
     rng = np.random.default_rng(3)
-    df = ag.grad(lambda x: x * rng.normal())
+    same = rng
+    df = ag.grad(lambda x: x * rng.normal() * same.normal())
     twin = exported(df, 1.0)
     assert [twin(1.0), twin(1.0)] == [df(1.0), df(1.0)]
 
