@@ -35,6 +35,4 @@ def test_no_module_imports_from_a_later_layer():
     paths = [path for path in PACKAGE.rglob("*.py") if path not in (PACKAGE / "__init__.py", PACKAGE / "__main__.py")]
     assert len(paths) > 50
     upward = [(path.name, target) for path in paths for own, target in imports_of(path) if rank(target) > rank(own)]
-    assert [
-        each for each in upward if each[0] != "options.py" or ".parallel" not in each[1]
-    ] == []  # It hands on mesh=.
+    assert upward == []

@@ -195,6 +195,8 @@ class Facts(Integers):
         if op.target is np.eye and len(op.args) == 1 and op.kwargs.keys() <= {"dtype"}:
             return [(self.integer(op.args[0]),) * 2]
         record = effects.primitive_of(op)
+        if record and record.is_attachment:
+            return list(map(self.shape, nests.leaves(op.args[0])))
         if not record or not (record.form is Form.LINEAR or op.target in (*_SHAPE_BLIND, np.linspace)):
             return []
         bound = record.parameters.bind(op.args, op.kwargs) or {}

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import functools
 import hashlib
+import importlib
 import pickle
 import sys
 import time
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ..errors import Ast2GradError, Position
+from ..transforms.options import Distributor
 from .errors import DisagreementError
 from .layouts import Ways, group
 
@@ -35,7 +37,7 @@ def _mpi() -> Any:
     return MPI
 
 
-class Mesh:
+class Mesh(Distributor):
     """The ranks of an MPI communicator, by default all of them. Every rank makes it together.
 
     Unless `compare_values` is False, each call checks that the arrays which should be equal on all ranks are.
@@ -56,6 +58,9 @@ class Mesh:
     def bytes_sent(self) -> int:
         """How many bytes of arrays this rank has handed to MPI on this communicator so far."""
         return self._channel.bytes_sent
+
+    def _transforms(self) -> Any:
+        return importlib.import_module(".calls", __package__)  # It is built on this module.
 
     def __deepcopy__(self, memo: Any) -> Mesh:
         return self

@@ -55,8 +55,8 @@ class Call:
 
     @property
     def mesh(self) -> Mesh:
-        mesh: Mesh = self.options.mesh
-        return mesh
+        assert isinstance(self.options.mesh, Mesh)
+        return self.options.mesh
 
     @property
     def place(self) -> Place:
@@ -155,6 +155,8 @@ class RankTangent(_OnRank):
     """`function` takes the inputs, then a tangent for each of `origins`."""
 
     def __init__(self, match: Match, place: Place, inputs: list[Any], layouts: dict[int, Layout]) -> None:
+        if match.program.has_rules:
+            raise NotStatic("a user's rule has to be tried, to see that it is linear")
         self.origins, program = match.variables, self._partitioned(match, place, inputs, layouts)
         if program.entangled.intersection(match.call.chosen) or program.pinned.intersection(self.origins):
             raise NotStatic("a differentiated argument holds a closure, or is needed at compile time")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import importlib.util
 import inspect
 from collections.abc import Callable, Sequence
@@ -14,12 +15,20 @@ from ..errors import Ast2GradError
 Argnums = int | Sequence[int] | Literal["all"] | None
 
 
+class Distributor(abc.ABC):
+    """What `mesh=` takes. `parallel.Mesh` is one."""
+
+    @abc.abstractmethod
+    def _transforms(self) -> Any:
+        """A namespace whose functions run each transform's calls in its place."""
+
+
 @dataclass(frozen=True)
 class Options:
     backend: str = "numpy"
     mode: str = "source"
     checkpoint: bool = False
-    mesh: Any = None
+    mesh: Distributor | None = None
 
     def __post_init__(self) -> None:
         for name, allowed in [
@@ -34,10 +43,8 @@ class Options:
                 'backend="numba" needs Numba, which is not installed',
                 remedy='Install it with: pip install "ast2grad[numba]". Or use the default, backend="numpy".',
             )
-        if self.mesh is not None:
-            from ..parallel.mesh import channel_of
-
-            channel_of(self.mesh)
+        if not isinstance(self.mesh, Distributor | None):
+            raise Ast2GradError(f"mesh must be an ast2grad.parallel.Mesh, not {self.mesh!r}")
 
     @classmethod
     def of(cls, function: Any, given: dict[str, Any]) -> Options:
@@ -49,12 +56,10 @@ class Options:
 
 
 def on_mesh(options: Options) -> Any:
-    """`parallel.calls`, if a transform with these options goes there. Inside another, the outermost one decides."""
+    """What runs a transform with these options, if a mesh does. Inside another, the outermost one decides."""
     if options.mesh is None or ((run := ambient()) is not None and run.level is not None):
         return None
-    from ..parallel import calls
-
-    return calls
+    return options.mesh._transforms()
 
 
 def positional(

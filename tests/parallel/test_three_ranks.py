@@ -7,6 +7,7 @@ import importlib.util
 import io
 import pickle
 import re
+import warnings
 from functools import partial
 
 import numpy as np
@@ -319,6 +320,28 @@ def check_the_other_transforms(mesh):
     step = ag.grad(lambda x: np.mean(x * x), mesh=mesh)
     assert ag.source(step, x) == parallel.plan(step, x, devices=3, rank=mesh.rank).source
     assert "all_reduce" in ag.ssa(step, x) and "np.mean(x * x)" in ag.explain(step, x)
+
+
+def check_rules_and_hooks_are_given_whole_arrays(mesh):
+    def centred(x, w):
+        return x * w - np.mean(x)
+
+    @ag.rule(centred)
+    def _(x, w, out, dout):
+        return np.cumsum(dout, 0) * w, np.max(dout * out, 0)
+
+    def loss(x, w):
+        return np.sum(np.sin(centred(x, w) * ag.on_grad(x, lambda d: d / np.linalg.norm(d))))
+
+    def linear(x):
+        return doubled(x) * x
+
+    ag.rule(doubled := lambda x: x + 0.0)(lambda x, out, dout: (2 * dout[::-1],))
+    x = rows(normal(4, 2), mesh)
+    with warnings.catch_warnings(action="ignore"):
+        agrees(mesh, loss, x, normal(2))
+        assert_close(ag.jvp(linear, (x,), (x,), mesh=mesh), ag.jvp(linear, (normal(4, 2),), (normal(4, 2),)))
+    assert "all-gather" in kinds(agrees(mesh, lambda x, w: np.sum(np.sin(centred(x, w)) * x), x, normal(2)))
 
 
 def check_sharded_layers(mesh):
