@@ -2,30 +2,53 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..rules.shapes import ATTRIBUTES
 from .frames import refuse
-from .implicit import implicitly_stored
+from .implicit import Place, follow_methods, restore_methods
 from .kinds import NUMBERS, class_attribute, python_method
 from .machine import Machine
-from .reach import reachable, referent
+from .reach import referent
 
 _LAYOUT = frozenset(["shape", "ndim", "size", "dtype", "strides", "flags", "itemsize", "nbytes", "base", "device"])
 
 
+def _is_field(record: Any, name: str) -> bool:
+    return name in (record.dtype.names or ()) and not hasattr(type(record), name)
+
+
 class Attributes(Machine):
     def __init__(self) -> None:
-        self._stored: dict[tuple[int, str], tuple[Any, Any]] = {}
+        self.constructed: set[int] = set()  # The instances made during this run, by identity.
+        self._met: dict[type, list[Place]] | None = None  # None outside a transform.
+
+    @contextlib.contextmanager
+    def following_implicit_methods(self) -> Iterator[None]:
+        if self._met is not None:
+            yield
+            return
+        met = self._met = {}
+        try:
+            yield
+        finally:
+            self._met = None
+            for places in met.values():
+                restore_methods(places)
+
+    def meet(self, cls: type) -> None:
+        """Note a class whose instances may come to hold tracked values."""
+        if self._met is not None and cls not in self._met:
+            self._met[cls] = follow_methods(cls)
 
     def attr(self, owner: Any, name: str) -> Any:
         kind: Any = type(owner)
@@ -35,35 +58,17 @@ class Attributes(Machine):
             return self.attr(referent(owner), name)
         if kind in NUMBERS:
             return self._number_attribute(owner, name)
+        if kind is np.record and _is_field(owner, name):
+            return self.item(owner, name)
+        self.meet(kind)
         if method := python_method(owner, "__getattribute__"):
             return self.call(method, name)
         try:
-            value = self.plain_attribute(owner, name)
+            return self.plain_attribute(owner, name)
         except AttributeError:
             if method := python_method(owner, "__getattr__"):
                 return self.call(method, name)
             raise
-        if name in implicitly_stored(kind):
-            self._check_provenance(owner, name, value)
-        return value
-
-    def may_hide_stores(self, args: tuple[Any, ...]) -> bool:
-        """Whether a callee may read an attribute that has to be checked, which compiled code would not do."""
-        return bool(self._stored) or any(map(implicitly_stored, map(type, args)))
-
-    def _check_provenance(self, owner: Any, name: str, value: Any) -> None:
-        """A method such as `__repr__` or `__lt__` runs unfollowed, and may have cached what it computed."""
-        was_seen = self._stored.get((id(owner), name), (None, None))[1] is value
-        if not was_seen and any(map(self.tracks, reachable(owner))):
-            for _, leaf in trees.walk(value):
-                if trees.is_floating(leaf) and not self.tracks(leaf):
-                    self.taint(leaf, f"the attribute {name}, stored by a special method that Python called implicitly")
-
-    def _note_store(self, owner: Any, name: str, value: Any) -> Any:
-        kind: Any = type(owner)
-        if name in implicitly_stored(kind):
-            self._stored[id(owner), name] = owner, value
-        return value
 
     def _number_attribute(self, number: Any, name: str) -> Any:
         value = getattr(number, name)
@@ -88,33 +93,36 @@ class Attributes(Machine):
         member = next((vars(cls)[name] for cls in classes if name in vars(cls)), None)
         is_property = isinstance(member, property) and not python_method(member, "__get__")
         if is_property and member.fget and not isinstance(instance, type):  # type: ignore[union-attr]
-            return self.call(member.fget, instance)  # type: ignore[union-attr]
+            return self.callee(member.fget)(instance)  # type: ignore[union-attr]
         if member is not None and type(member) is not types.FunctionType:
             hidden = not hasattr(member, "__set__") and name in getattr(instance, "__dict__", ())
             if isinstance(member, functools.cached_property) and not hidden:
-                return vars(instance).setdefault(
-                    name, self._note_store(instance, name, self.call(member.func, instance))
-                )
+                return vars(instance).setdefault(name, self.callee(member.func)(instance))
             if not hidden and (getter := python_method(member, "__get__")):
                 return self.call(getter, instance, type(instance))
             if isinstance(member, types.GetSetDescriptorType) and self._hides_tracked(owner):
                 return self.opaque(getattr, (owner, name), {}, f"the attribute {name}")
-        return object.__getattribute__(owner, name) if python_method(owner, "__getattr__") else getattr(owner, name)
+        has_hook = python_method(owner, "__getattr__") or python_method(owner, "__getattribute__")
+        return object.__getattribute__(owner, name) if has_hook else getattr(owner, name)
 
     def _class_member(self, cls: type, name: str) -> Any:
         if type(inherited := class_attribute(type(cls), name)) is property and inherited.fget:
             return self.call(inherited.fget, cls)
         if getter := python_method(class_attribute(cls, name), "__get__"):
             return self.call(getter, None, cls)
-        return getattr(cls, name)
+        has_hook = python_method(cls, "__getattr__") or python_method(cls, "__getattribute__")
+        return type.__getattribute__(cls, name) if has_hook else getattr(cls, name)
 
     def _hides_tracked(self, owner: Any) -> bool:
         """Whether a compiled object may make numbers out of a tracked value."""
         return self.tracks(owner) or isinstance(owner, (np.nditer, np.void))
 
     def set_attr(self, owner: Any, name: str, value: Any) -> None:
+        self.meet(type(owner))
         if isinstance(owner, np.ndarray) and name in ("real", "imag", "flat"):
             self.set_item(self.attr(owner, name), ..., value)
+        elif type(owner) in (np.record, np.recarray) and _is_field(owner, name):
+            self.set_item(owner, name, value)
         elif method := python_method(owner, "__setattr__"):
             self.call(method, name, value)
         else:
@@ -132,14 +140,17 @@ class Attributes(Machine):
             store(owner, name, value)
             self.taint(owner, f"the attribute {name} of a {type(owner).__name__}")
         else:
-            store(owner, name, self._note_store(owner, name, value))
+            store(owner, name, value)
 
     def construct(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """What `type.__call__` does."""
+        self.meet(cls)
         is_plain = cls.__new__ is object.__new__
         instance = object.__new__(cls) if is_plain else self.call(cls.__new__, cls, *args, **kwargs)
+        if is_plain:
+            self.constructed.add(id(instance))
         if isinstance(instance, cls) and (type(instance).__init__ is not object.__init__ or is_plain):
-            self.call(class_attribute(type(instance), "__init__").__get__(instance), *args, **kwargs)
+            self.callee(class_attribute(type(instance), "__init__").__get__(instance))(*args, **kwargs)
         return instance
 
     def initialise_dataclass(self, init: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

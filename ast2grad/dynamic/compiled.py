@@ -74,7 +74,7 @@ def _found(level: Level, function: Any, call: Arguments) -> _Call | None:
     is_rule = type(function) is types.FunctionType and is_fixed(function) and "ast2grad.nn" not in function.__module__
     if level.outer is not None or level.derive is not level.below or is_rule or is_detecting():
         return None
-    found = program_for(function, *call)
+    found = None if level.reaches_text(call, function) else program_for(function, *call)
     if found is None or found[0].refusal or not found[0].has_separate_memory(found[1]):
         return None
     if found[0].returns_a_broadcast:  # It would have to be copied, and would then miss writes to its base.

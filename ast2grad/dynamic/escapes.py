@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import io
 import linecache
+import os
 import sys
 import threading
 import types
@@ -13,6 +16,7 @@ import numpy as np
 
 from ..frontend.bytecode import nested_code
 from ..origin import public_name
+from . import opaque
 from .frames import caller_scopes, refuse
 from .handlers import Handler, as_written, handles
 from .reach import reachable
@@ -25,19 +29,44 @@ _STARTERS = frozenset(
     {"start", "submit", "run", "__call__", "send", "put", "put_nowait", "apply", "apply_async"}
     | {"map", "map_async", "imap", "imap_unordered", "starmap", "starmap_async"}
 )
+_WAITS = frozenset({"join", "wait", "get", "get_nowait"})
+_PROCESSES = frozenset({"popen", "spawnv", "spawnl", "spawnvp", "spawnlp"})
+_LOG_LEVELS = frozenset({"debug", "info", "warning", "error", "exception", "critical", "log"})
 
 
-def is_logging(function: Any) -> bool:
-    """Whether `function` is one of the `logging` module's own, which only ever makes text for people to read."""
-    function = function.__func__ if type(function) is types.MethodType else function
-    return type(function) is types.FunctionType and function.__module__ == "logging"
+def logs(run: Interpreter, function: Any) -> bool:
+    """Whether `function` is one of the `logging` module's own. If so, numbers in its log cannot be read back."""
+    owner, function = (function.__self__, function.__func__) if type(function) is types.MethodType else (None, function)
+    if type(function) is not types.FunctionType or function.__module__ != "logging":
+        return False
+    logger = getattr(owner, "logger", owner) or function.__globals__["root"]
+    while function.__name__ in _LOG_LEVELS and logger is not None:
+        for handler in logger.handlers:
+            _may_be_written(run, getattr(handler, "stream", None))
+        logger = logger.parent
+    return True
+
+
+def _may_be_written(run: Interpreter, stream: Any) -> None:
+    if isinstance(stream, io.IOBase) and not run.files.is_console(stream) and not run.tracks(stream):
+        run.taint(stream, "a round trip through text")
+        run.files.note([stream])
 
 
 def handler_in(package: str, function: types.FunctionType) -> Handler | None:
+    name = function.__name__
     if package == "logging":
         return as_written
-    may_hand_over = package in _CONCURRENT or function.__qualname__.startswith("Queue.put")
-    return _concurrent if may_hand_over and function.__name__ in _STARTERS else None
+    if function.__globals__.get("__name__", "").startswith("numba.typed"):  # It compiles its own methods.
+        return lambda run, function, /, *args, **kwargs: run.opaque(function, args, kwargs)
+    if package == "subprocess" or (package == "os" and name in _PROCESSES):
+        return _outside
+    if function.__qualname__ in ("Fraction.__new__", "from_float") and package in ("fractions", "mpmath"):
+        return _exact
+    if package in _CONCURRENT or package == "queue":
+        is_starter = name in _STARTERS and (package != "queue" or name.startswith("put"))
+        return _concurrent if is_starter else _waiting if name in _WAITS else None
+    return None
 
 
 def number_method(run: Interpreter, method: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -51,7 +80,9 @@ def number_method(run: Interpreter, method: Any, /, *args: Any, **kwargs: Any) -
 @handles(eval)
 def _evaluate(run: Interpreter, function: Any, text: Any, /, *scopes: Any, **kwargs: Any) -> Any:
     """An expression in a string is followed as the body of a lambda."""
-    if not isinstance(text, str) or kwargs:
+    if run.tracks(text) and not kwargs:
+        scopes = scopes or caller_scopes()
+    if not isinstance(text, str) or kwargs or run.tracks(text):
         return _evaluate_text(run, function, text, *scopes, **kwargs)
     given = [scope for scope in scopes if scope is not None]
     outer, inner = (given[0], given[-1]) if scopes and scopes[0] is not None else caller_scopes(*given)
@@ -89,14 +120,47 @@ def _concurrent(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -
 
 def _is_awaited(queue: Any) -> bool:
     """Whether another thread can get at `queue`."""
-    others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
-    return any(thing is queue for thing in reachable(*others))
+    return any(thing is queue for thing in reachable(*_other_threads()))
+
+
+def _other_threads() -> list[threading.Thread]:
+    return [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
+
+
+def _waiting(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A thread that is waited for may have computed with a tracked value in a variable that it shares."""
+    for thread in _other_threads() if args else ():
+        things = list(reachable(thread))
+        if any(thing is args[0] for thing in things) and any(map(run.tracks, things)):
+            refuse(
+                f"{public_name(function)} waits for a thread that can read a differentiated value",
+                "Use a plain loop here, or take the gradient inside each worker.",
+            )
+    return function(*args, **kwargs) if function.__module__ == "queue" else run.opaque(function, args, kwargs)
+
+
+@handles(os.system, os.write, os.read, os.putenv, os.rename, os.replace)
+def _outside(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Another program can take tracked values from its arguments or from a file, and leave them anywhere."""
+    if run.files or any(map(run.tracks, reachable(args, kwargs))):
+        run.files.lose_sight()
+    return opaque.run(run, function, args, kwargs, lambda: opaque.no_rule(function), reads_back=bool(run.files))
+
+
+def _exact(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if any(map(run.tracks, (*args, *kwargs.values()))):
+        refuse("a differentiated number is turned into a ratio of integers", "Compute with floats.")
+    return function(*args, **kwargs)
+
+
+@handles(contextlib.redirect_stdout, contextlib.redirect_stderr)
+def _redirect(run: Interpreter, function: Any, /, new_target: Any) -> Any:
+    _may_be_written(run, new_target)
+    return function(new_target)
 
 
 @handles(print)
 def _print(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    file = kwargs.get("file") or sys.stdout
-    if file is not sys.stdout and file is not sys.stderr and any(map(run.tracks, reachable(*args))):
-        run.taint(file, "a round trip through text")
-        run.files.note([file])
+    if run.tracked_in(args):
+        _may_be_written(run, kwargs.get("file") or sys.stdout)
     return function(*args, **kwargs)

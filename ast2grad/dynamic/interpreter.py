@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import contextvars
 import dataclasses
 import functools
 import inspect
 import operator
 import types
 import warnings
-from collections.abc import Callable, Iterator
+from array import ArrayType
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,19 +23,22 @@ from ..origin import is_library, public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
 from ..subscripts import assignment_order, is_basic
-from . import escapes, kinds, matrices, opaque, standard
+from . import escapes, kinds, opaque, operands, records, remembered, standard
 from .files import WrittenFiles
 from .frames import current_position, library_entry
 from .instrument import instrumented
 from .kinds import python_method
 from .level import Level
-from .matrices import plain
+from .machine import ambient, current
 from .memory import Call
 from .protocols import Protocols
 from .reach import reachable
 from .scalars import is_plainly_elementwise
+from .subclasses import plain, retyped, shaped_like
 from .tape import Tape
 from .watched import uses_gradients
+
+__all__ = ["Interpreter", "ambient"]
 
 L = TypeVar("L", bound=Level)
 Args = tuple[Any, ...]
@@ -44,13 +47,6 @@ Kwargs = dict[str, Any]
 _SHALLOW = 16  # Calls nested deeper than this are taken to be a recursion.
 _MAY_WRITE = ("overwrite", "copy", "inplace")  # Flags that let a function use its argument as scratch space.
 _SCALARS = frozenset({float, int, np.float64})
-
-_current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
-
-
-def ambient() -> Interpreter | None:
-    """The interpreter of the transform that this code is running inside, if any."""
-    return _current.get()
 
 
 class Interpreter(Protocols):
@@ -62,29 +58,30 @@ class Interpreter(Protocols):
         self.recordings: list[Tape] = []
         self.memos: dict[Any, Any] = {}
         self.fall_back: Callable[..., Any] | None = None  # Calls a user's function that has no source.
-        self._shown_tracked = False
+        self._shown: list[Any] = []  # The tracked values in the text that is being formatted.
 
     @contextlib.contextmanager
     def inside(self, level: L | None) -> Iterator[L | None]:
-        token, previous = _current.set(self), self.level
+        token, previous = current.set(self), self.level
         self.level = level
         try:
-            yield level
+            with self.following_implicit_methods():
+                yield level
         finally:
             self.level = previous
-            if _current.get() is self:  # After a Ctrl-C this may run late, when the blocks around it have ended.
-                _current.reset(token)
+            if current.get() is self:  # After a Ctrl-C this may run late, when the blocks around it have ended.
+                current.reset(token)
 
     def caller(self, level: Level | None) -> Call:
         """A function that makes calls as `level` and those around it see them."""
         return operator.call if level is None else functools.partial(self._call_at, level)
 
     def _call_at(self, level: Level, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        current, self.level = self.level, level
+        previous, self.level = self.level, level
         try:
             return self.call(function, *args, **kwargs)
         finally:
-            self.level = current
+            self.level = previous
 
     def levels(self) -> Iterator[Level]:
         level = self.level
@@ -106,7 +103,7 @@ class Interpreter(Protocols):
         """What rewritten code calls in place of `function`. Where it can, it puts no frame of its own in between."""
         if self._depth > _SHALLOW and (followed := self._rewritten_directly(function)):
             return followed
-        if function is warnings.warn or function is collections.namedtuple or escapes.is_logging(function):
+        if function is warnings.warn or function is collections.namedtuple or escapes.logs(self, function):
             return function  # They look up the stack for their caller.
         return functools.partial(self.call, function)
 
@@ -115,9 +112,16 @@ class Interpreter(Protocols):
         if type(function) is types.MethodType:
             followed = None if lookup(function) else self._rewritten_directly(function.__func__)
             return followed and types.MethodType(followed, function.__self__)
-        if type(function) is types.FunctionType and not is_library(function) and not lookup(function):
+        if type(function) is types.FunctionType:
+            if is_library(function) or lookup(function) or inspect.iscoroutinefunction(function):
+                return None
             with contextlib.suppress(SourceError):
-                return None if inspect.iscoroutinefunction(function) else instrumented(function, types.CellType(self))
+                return instrumented(function, types.CellType(self))
+        elif type(function) is functools.partial and not lookup(function):
+            followed = self._rewritten_directly(function.func)
+            return followed and functools.partial(followed, *function.args, **function.keywords)
+        elif type(method := python_method(function, "__call__")) is types.MethodType and not self.has_rule(function):
+            return self._rewritten_directly(method)
         return None
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -153,8 +157,7 @@ class Interpreter(Protocols):
     def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
         if is_library(function) and self.may_run_as_it_is(function, args, kwargs):
             return function(*args, **kwargs)
-        level = None if self.may_hide_stores(args) else self.level
-        if level and (result := level.compiled(function, (args, kwargs))) is not NotImplemented:
+        if self.level and (result := self.level.compiled(function, (args, kwargs))) is not NotImplemented:
             return result
         try:
             followed: Any = instrumented(function, types.CellType(self))
@@ -204,9 +207,9 @@ class Interpreter(Protocols):
         """Those of `arrays` through which a differentiated argument could be changed."""
         return [array for array in arrays if any(level.is_alias(array) for level in self.levels())]
 
-    def taint(self, value: Any, what: str) -> None:
+    def taint(self, value: Any, what: str, sources: Sequence[Any] = ()) -> None:
         for level in self.levels():
-            level.refuse([], [value], opaque.no_rule(None, what))
+            level.refuse([slot for x in sources if (slot := level.slot(x))], [value], opaque.no_rule(None, what))
 
     def release(self, arrays: list[np.ndarray]) -> None:
         for level in self.levels():
@@ -269,7 +272,8 @@ class Interpreter(Protocols):
         if isinstance(record, Constant):
             if record.for_complex and np.iscomplexobj(args[0]):
                 return self.call(record.for_complex, *args, **kwargs)
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+            return self.compared(function, args[0], args[1], result) if len(args) > 1 else result
         given = (*args, *kwargs.values())
         is_active = (given and self.tracks(given[0])) or any(map(kinds.is_lazy, given))
         if not is_active and not any(map(self.tracks, reachable(*given))):
@@ -283,9 +287,14 @@ class Interpreter(Protocols):
         assert isinstance(record, Primitive)
         return self._primitive(record, function, args, kwargs)
 
+    def compared(self, test: Any, left: Any, right: Any, result: Any) -> Any:
+        if id(test) in remembered.SAME_IF:
+            remembered.check_comparison(self, test, left, right, result)
+        return result
+
     def _composite(self, implementation: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if odd := [leaf for leaf in nests.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]:
-            return self._of_odd_operand(function, args, kwargs, odd[0])
+            return operands.call(self, function, args, kwargs, odd[0])
         if not kinds.accepts(implementation, args, kwargs):
             return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
         return instrumented(implementation, types.CellType(self))(*args, **kwargs)
@@ -300,6 +309,11 @@ class Interpreter(Protocols):
             if record.otherwise:
                 return self._composite(record.otherwise, function, args, kwargs)
             return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
+        if np.dtype(dtype := bound.get("dtype") or float).kind not in "fciub":
+            if (result := operands.converted(self, function, args, kwargs, dtype)) is not NotImplemented:
+                return result
+            if not any(map(kinds.is_object_array, args)) or np.dtype(dtype) != object:
+                return self.opaque(function, args, kwargs, f"a conversion to {np.dtype(dtype)}")
         for name, value in bound.items():
             is_ruled = name in record.derivatives
             if (
@@ -322,43 +336,46 @@ class Interpreter(Protocols):
                 return self.opaque(function, args, kwargs, f"the argument {name} of {public_name(function)}")
             if is_ruled and (odd := [x for x in nests.leaves(value) if not kinds.is_operand(x)]):
                 args, kwargs = record.parameters.replace(args, kwargs, bound)
-                return self._of_odd_operand(function, args, kwargs, odd[0])
-        call = record.parameters.replace(args, kwargs, bound)
-        if np.dtype(bound.get("dtype") or float).kind not in "fciub":
-            return self.opaque(function, *call, f"a conversion to {np.dtype(bound['dtype'])}")
-        return self.level.primitive(record, function, call, bound)
-
-    def _of_odd_operand(self, function: Any, args: Args, kwargs: Kwargs, odd: Any) -> Any:
-        if (
-            type(odd) is np.matrix
-            and (result := matrices.as_arrays(self, function, args, kwargs)) is not NotImplemented
-        ):
-            return result
-        return self.opaque(function, args, kwargs, f"{public_name(function)} of {_describe(odd)}")
+                return operands.call(self, function, args, kwargs, odd[0])
+        return self.level.primitive(record, function, record.parameters.replace(args, kwargs, bound), bound)
 
     def operand(self, value: Any, or_else: Any = None) -> Any:
         """A sequence of numbers as the array that NumPy would make of it. Anything else stays as it is."""
         if convert := kinds.array_conversion(value):
             return self.call(convert)
+        if type(value) is ArrayType and not self.tracks(value):
+            return np.array(value)
         if not kinds.is_sequence(value):
-            return value
+            return retyped(self, value)
         nest = self._as_lists(value)
         if not all(kinds.is_operand(leaf) and leaf is not None for leaf in nests.leaves(nest)):
             return or_else() if or_else else value
         return self.level.assemble(nest) if self.level else np.array(nest)
 
     def _as_lists(self, value: Any) -> Any:
-        return [self._as_lists(item) for item in self.iterate(value)] if kinds.is_sequence(value) else plain(value)
+        return (
+            [self._as_lists(item) for item in self.iterate(value)]
+            if kinds.is_sequence(value)
+            else retyped(self, plain(value))
+        )
 
     # Subscripts of arrays
 
     def read(self, array: np.ndarray, index: Any) -> Any:
+        if type(array) is not np.ndarray and kinds.is_array_subclass(array):
+            like = np.ndarray.__getitem__(array, index)
+            is_view = isinstance(like, np.ndarray) and np.may_share_memory(like, array)
+            return (
+                like
+                if is_view or isinstance(like, np.void)
+                else shaped_like(self, self.read(plain(array), index), like)
+            )
         if self.level is None or array.dtype.kind not in "fciuV":
             return array[index] if not self.tracks(array) else self.opaque(operator.getitem, (array, index), {})
         if array.dtype.kind == "V" and is_basic(index):
             return array[index]  # A view, even if it is a single record.
         if array.dtype.kind == "V" and not isinstance(index, str):
-            return self.opaque(operator.getitem, (array, index), {}, "a subscript of a structured array")
+            return records.read(self, array, index)
         return self.level.read(array, index)
 
     def write(self, array: np.ndarray, index: Any, value: Any, adding: bool = False) -> None:
@@ -373,8 +390,11 @@ class Interpreter(Protocols):
                 if (order := assignment_order(np.asarray(array[index]), value)) is not None:
                     value = self.read(value, (..., order))
             self.level.write(array, index, value, adding)
-        else:
-            self.opaque(store, (array, index, value), {}, f"storing {_describe(value)} in {_describe(array)}")
+        elif array.dtype == object and type(value) is np.ndarray and not adding and _is_part(array, index):
+            store(array, index, self.call(np.asarray, value, object))
+        elif adding or not kinds.is_structured(array) or not records.write(self, array, index, value):
+            name = f"storing {operands.describe(value)} in {operands.describe(array)}"
+            self.opaque(store, (array, index, value), {}, name)
 
     def _before_write(self, array: Any) -> None:
         if isinstance(array, np.ndarray):
@@ -396,13 +416,20 @@ class Interpreter(Protocols):
     # Text made from numbers
 
     def shown(self, value: Any) -> Any:
-        self._shown_tracked = self._shown_tracked or any(self.tracks(thing) for thing in reachable(value))
+        self._shown += self.tracked_in(value)
         return value
 
+    def tracked_in(self, value: Any) -> list[Any]:
+        """What is tracked in a value that is about to be printed, which calls its special methods."""
+        things = list(reachable(value))
+        for cls in set(map(type, things)):
+            self.meet(cls)
+        return list(filter(self.tracks, things))
+
     def text(self, text: str) -> str:
-        if self._shown_tracked:
-            self._shown_tracked = False
-            self.taint(text, "a round trip through text")
+        if self._shown:
+            sources, self._shown = self._shown, []
+            self.taint(text, "a round trip through text", sources)
         return text
 
     # Recording for `gradients`
@@ -428,8 +455,9 @@ def _must_be_followed(function: types.FunctionType) -> bool:
     return not is_library(function) and (inspect.isgeneratorfunction(function) or uses_gradients(function))
 
 
-def _describe(value: Any) -> str:
-    return f"an array of {value.dtype}" if type(value) is np.ndarray else f"a {public_name(type(value))}"
+def _is_part(array: np.ndarray, index: Any) -> bool:
+    """Whether `index` chooses a subarray, and not one element, which could hold a whole array."""
+    return isinstance(np.broadcast_to(0, array.shape)[index], np.ndarray)
 
 
 def _with_arguments(function: Any, kwargs: Kwargs) -> str:

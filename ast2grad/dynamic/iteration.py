@@ -34,6 +34,8 @@ class Iteration(Machine):
             return map(self.call, itertools.repeat(method))
         if isinstance(source, np.ndarray):
             return (self.item(source, i) for i in range(len(source))) if source.ndim else source
+        if kind in (np.void, np.record) and source.dtype.names:
+            return (self.item(source, name) for name in source.dtype.names)
         if kind is np.flatiter:
             return (self.item(source, i) for i in range(source.index, len(source)))
         if not hasattr(source, "__iter__") and python_method(source, "__getitem__"):

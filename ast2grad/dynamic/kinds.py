@@ -46,7 +46,7 @@ def python_original(function: Any) -> Any:
 
 
 def is_python_class(cls: type) -> bool:
-    if issubclass(cls, (np.ndarray, float, complex, str, bytes)) and not hasattr(cls.__new__, "__code__"):
+    if issubclass(cls, (np.ndarray, complex, str, bytes)) and not hasattr(cls.__new__, "__code__"):
         return False
     return not is_compiled_class(cls)
 
@@ -103,13 +103,29 @@ def is_unusual_array(value: Any) -> bool:
 def is_operand(value: Any) -> bool:
     if type(value) is np.ndarray:
         return value.dtype.kind in "fciub"
-    if isinstance(value, (float, int, complex)) or value is None:
+    if type(value) is float or isinstance(value, (int, complex)) or value is None:
         return True
     return type(value) in NUMBERS and not is_unusual_array(value)
 
 
+def is_array_subclass(value: Any) -> bool:
+    return type(value) not in NUMBERS and issubclass(type(value), np.ndarray)
+
+
+def is_float_subclass(value: Any) -> bool:
+    return type(value) not in NUMBERS and issubclass(type(value), float)
+
+
+def is_object_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind == "O"
+
+
+def is_structured(value: Any) -> bool:
+    return issubclass(type(value), np.ndarray) and value.dtype.names is not None
+
+
 def overrides_numpy(value: Any) -> bool:
-    return type(value) not in NUMBERS and not isinstance(value, type) and hasattr(value, "__array_function__")
+    return is_structured(value) or (type(value) not in NUMBERS and hasattr(type(value), "__array_function__"))
 
 
 def is_copied_by_element(value: Any) -> bool:

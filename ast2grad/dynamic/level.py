@@ -7,6 +7,7 @@ innermost level, which has the next one out compute the value and any derivative
 from __future__ import annotations
 
 import abc
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from ..rules.registry import Custom, Primitive
 from ..runtime import adjoint_dtype, unbroadcast
 from ..subscripts import overlap, overlaps_itself
 from .frames import current_position, refuse
+from .kinds import is_float_subclass
 from .memory import Buffer, Cell, Slot, Whole, Window, foreign_owner, root_of, stand_in
 from .reach import Unreachable, reachable
 
@@ -34,6 +36,7 @@ class Level(Unreachable, abc.ABC):
         self.buffers: dict[int, Buffer] = {}
         self.variables: list[np.ndarray] = []  # Stand-ins for the chosen arrays.
         self.surroundings: Any = ()  # What the function can reach besides them.
+        self._texts: list[Cell] = []
         self._unshared: dict[int, np.ndarray] = {}
         self.attach(run)
 
@@ -67,10 +70,18 @@ class Level(Unreachable, abc.ABC):
                 self.buffers[id(root)] = Buffer(root)
                 self._unshared[id(root)] = root
         else:
-            self.cells.setdefault(id(value), Cell(value))
+            cell = self.cells.setdefault(id(value), Cell(value))
+            if isinstance(value, (str, bytes)):
+                self._texts.append(cell)
         slot = self.slot(value)
         assert slot is not None
         return slot
+
+    def reaches_text(self, *roots: Any) -> bool:
+        """Whether text made from tracked values is in reach. The compiler would take it for a constant."""
+        if self._texts:  # Most was printed and dropped, so that only its cell and this count refer to it.
+            self._texts = [cell for cell in self._texts if sys.getrefcount(cell.value) > 2]
+        return bool(self._texts) and any(isinstance(x, (str, bytes)) and self.slot(x) for x in reachable(*roots))
 
     def variable(self, value: Any) -> tuple[Any, Slot]:
         """An equal value, on the same memory, that this level tracks apart from every other."""
@@ -85,6 +96,10 @@ class Level(Unreachable, abc.ABC):
         return value, self.track(value)
 
     def distinct(self, value: Any) -> Any:
+        if is_float_subclass(value):
+            twin = self.below(float.__new__, type(value), value)
+            trees.fill(twin, trees.attributes(value))
+            return twin
         value = self.below(trees.copy_number, value)
         return Whole(value) if type(value) is int else value
 
@@ -97,7 +112,9 @@ class Level(Unreachable, abc.ABC):
             if trees.is_floating(value) or (integers and trees.is_integer(value)):
                 if isinstance(value, np.ndarray):
                     if not self.slot(value):  # A view shares its base's shadow.
-                        value = self.distinct(value) if overlaps_itself(value) else value
+                        if overlaps_itself(value):
+                            is_writable, value = value.flags.writeable, self.distinct(value)
+                            value.flags.writeable = is_writable
                         slot = self.track(value)
                 else:
                     if type(value) is int or any(value is other for other in (*operands, *values)):

@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import abc
-import functools
-from typing import Any
+import contextvars
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..frontend.operators import Operator
 from .reach import Unreachable
 
+if TYPE_CHECKING:
+    from .interpreter import Interpreter
+
+current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
+
+
+def ambient() -> Interpreter | None:
+    """The interpreter of the transform that this code is running inside, if any."""
+    return current.get()
+
 
 class Machine(Unreachable, abc.ABC):
+    @abc.abstractmethod
+    def callee(self, function: Any) -> Any: ...
+
     @abc.abstractmethod
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
 
@@ -37,7 +50,11 @@ class Machine(Unreachable, abc.ABC):
 
     def callback(self, function: Any) -> Any:
         """`function`, followed when compiled code calls it."""
-        return functools.partial(self.call, function) if callable(function) else function
+        return self.callee(function) if callable(function) else function
+
+    @abc.abstractmethod
+    def compared(self, test: Any, left: Any, right: Any, result: Any) -> Any:
+        """Note the result of a test that may be one for equality, and return it."""
 
     @abc.abstractmethod
     def release(self, arrays: list[np.ndarray]) -> None:

@@ -91,7 +91,7 @@ class Buffer:
     __slots__ = ("d", "memory", "value")
 
     def __init__(self, root: np.ndarray) -> None:
-        self.value = root.view()  # Its shape stays, whatever is assigned to `root.shape`.
+        self.value = np.ndarray.view(root, np.ndarray)  # Its shape stays, whatever is assigned to `root.shape`.
         self.d: Any = None
         self.memory: np.ndarray | None = None
 
@@ -144,7 +144,7 @@ class Window:
     __slots__ = ("buffer", "value")
 
     def __init__(self, buffer: Buffer, view: np.ndarray) -> None:
-        self.buffer, self.value = buffer, view.view()
+        self.buffer, self.value = buffer, np.ndarray.view(view, np.ndarray)
 
     def read(self, call: Call) -> Any:
         return None if self.buffer.d is None else self.shadow(call)

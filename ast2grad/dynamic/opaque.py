@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-import sys
+import struct
 import types
 from array import ArrayType
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import trees
+from .. import nests, trees
 from ..errors import Ast2GradError, NoRuleError
 from ..origin import is_library, public_name
 from .frames import current_position, library_entry, refuse
@@ -21,7 +21,7 @@ from .reach import reachable
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
-_SINKS = (io.IOBase, bytearray, ArrayType)
+_FROM_BYTES = (struct.unpack, struct.unpack_from, np.frombuffer)
 _WITHOUT_NUMBERS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CellType, np.dtype)
 
 
@@ -44,14 +44,20 @@ def run(
     kwargs: dict[str, Any],
     error: Callable[[], Ast2GradError],
     passes_through: bool = True,
+    reads_back: bool = False,
 ) -> Any:
-    """With `passes_through`, a tracked value that the call merely hands back keeps its derivative."""
+    """With `passes_through`, a tracked value that the call merely hands back keeps its derivative.
+
+    With `reads_back`, the call may find tracked values outside the process.
+    """
     given = (*args, *kwargs.values())
     before = list(reachable(*given, function))
     arrays = [thing for thing in before if isinstance(thing, np.ndarray)]
+    if function is np.ndarray.resize and run.tracks(args[0]):
+        refuse("a differentiated array is resized in place", "Use numpy.resize.")
     run.release(arrays)
     aliases = [(array, array.tobytes()) for array in run.aliases(arrays)]
-    reads_back = run.files.any_among(before)
+    reads_back = reads_back or run.files.any_among(before)
     if not reads_back and not any(map(run.tracks, before)):
         result = function(*args, **kwargs)
         _require_unchanged(aliases)
@@ -82,12 +88,23 @@ def run(
         owner = getattr(function, "__self__", None) if not isinstance(function, types.MethodType) else None
         if owner is not None and not trees.is_number(owner) and _may_carry_a_derivative(owner):
             made.append(owner)  # A compiled object may keep what its methods are given.
-        made += [x for x in given if issubclass(type(x), _SINKS) and x is not sys.stdout and x is not sys.stderr]
-        run.files.note([*given, owner])
+        streams = [x for x in before if _is_writable_stream(x) and not run.files.is_console(x)]
+        made += streams + [x for x in given if issubclass(type(x), (bytearray, ArrayType))]
+        run.files.note([*given, *streams, owner])
         if made or written:
             _mark(run, inputs, made, written, error())
     _require_unchanged(aliases)
+    if any(type(x) is bytes and run.tracks(x) for x in given) and any(map(trees.is_integer, nests.leaves(result))):
+        if function in _FROM_BYTES or getattr(function, "__name__", "") == "from_bytes":
+            refuse("the bytes of a differentiated number are read as integers", "Wrap it in ast2grad.stop_gradient.")
     return result
+
+
+def _is_writable_stream(thing: Any) -> bool:
+    try:
+        return issubclass(type(thing), io.IOBase) and thing.writable()
+    except ValueError:  # It is closed.
+        return False
 
 
 def _require_unchanged(aliases: list[tuple[np.ndarray, bytes]]) -> None:

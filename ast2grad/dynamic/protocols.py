@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import gc
 import operator
+import types
 from typing import Any
 
 import numpy as np
@@ -20,10 +22,11 @@ from ..subscripts import is_basic
 from .attributes import Attributes
 from .frames import current_position, refuse
 from .iteration import Iteration
-from .kinds import CONTAINERS, NUMBERS, class_attribute, python_method
-from .matrices import plain, shaped_like
+from .kinds import CONTAINERS, NUMBERS, class_attribute, is_array_subclass, is_float_subclass, python_method
 from .memory import root_of
+from .operands import describe
 from .reach import reachable
+from .subclasses import plain, shaped_like
 
 _INFIX = {each.symbol: each for each in (*BINARY.values(), *COMPARISONS.values())}
 _AUGMENTED = {each.symbol + "=": each for each in BINARY.values()}
@@ -47,7 +50,10 @@ class Protocols(Attributes, Iteration):
         if how is None:
             return self._augmented(left, _AUGMENTED[symbol], right)
         if type(left) in NUMBERS and type(right) in NUMBERS:
-            return self.numeric(how.function, left, right) if how.in_place else how.function(left, right)
+            if how.in_place:
+                return self.numeric(how.function, left, right)
+            result = how.function(left, right)
+            return self.compared(how.function, left, right, result) if symbol in ("==", "!=") else result
         forward, reflected = python_method(left, how.method), python_method(right, how.reflected)
         if forward is None and (reflected is None or _numpy_handles(left, right)):
             return self._built_in(left, how, right)
@@ -58,7 +64,7 @@ class Protocols(Attributes, Iteration):
         elif type(right) is type(left) and how.in_place:
             attempts.pop()
         for method, other in attempts:
-            if method is not None and (result := self.call(method, other)) is not NotImplemented:
+            if method is not None and (result := self.callee(method)(other)) is not NotImplemented:
                 return result
         return self._built_in(left, how, right)
 
@@ -67,7 +73,7 @@ class Protocols(Attributes, Iteration):
             isinstance(a, (list, tuple)) and isinstance(b, (int, np.integer)) for a, b in [(left, right), (right, left)]
         )
         if repeats or how.in_place is None or (isinstance(left, CONTAINERS) and isinstance(right, CONTAINERS)):
-            return how.function(left, right)
+            return self.compared(how.function, left, right, how.function(left, right))
         return self.numeric(how.function, left, right)
 
     def _augmented(self, left: Any, how: Operator, right: Any) -> Any:
@@ -76,7 +82,7 @@ class Protocols(Attributes, Iteration):
             return self.update_array(left, how, plain(right))
         if type(left) in NUMBERS and type(right) in NUMBERS:
             return self.numeric(how.function, left, right)
-        if type(left) is np.matrix and how.symbol not in ("*", "**"):
+        if is_array_subclass(left) and _updates_as_ndarray(left, how):
             self.update_array(plain(left), how, plain(right))
             return left
         if type(left) not in NUMBERS:
@@ -104,25 +110,29 @@ class Protocols(Attributes, Iteration):
         kind = type(owner)
         if kind is np.ndarray:
             return self.read(owner, index)
-        if kind is list or kind is tuple or (kind is dict and type(index) in (str, int)):
+        if kind is list or kind is tuple or (kind is dict and type(index) in (str, int) and not self.tracks(index)):
             return owner[index]
         if kind is np.matrix:
             return shaped_like(self, self.read(plain(owner), index), owner[index])
+        if (field := _field(owner, index)) is not None:
+            return self.read(field, ()) if not field.ndim else field
         if method := python_method(owner, "__getitem__"):
+            return self.callee(method)(index)
+        if kind is types.MappingProxyType:
+            return self.item(gc.get_referents(owner)[0], index)
+        if isinstance(owner, type) and isinstance(method := getattr(owner, "__class_getitem__", 0), types.MethodType):
             return self.call(method, index)
         if isinstance(owner, np.ndarray):
             return self.read(owner, index)
         if isinstance(owner, np.number):
             return self.read(self.call(np.asarray, owner), index)
-        if (field := _field(owner, index)) is not None:
-            return self.read(field, ()) if not field.ndim else field
         if kind is np.flatiter:
             return self.read(owner.base, _flat_index(owner, index))
         if isinstance(owner, dict):
             return self.dict_item(owner, index)
         if isinstance(owner, (type, *CONTAINERS)):
             return owner[index]  # type: ignore[index]
-        return self.opaque(operator.getitem, (owner, index), {}, f"a subscript of a {kind.__name__}")
+        return self.opaque(operator.getitem, (owner, index), {}, f"a subscript of {describe(owner)}")
 
     def dict_item(self, owner: dict[Any, Any], key: Any) -> Any:
         """What `dict.__getitem__` does."""
@@ -136,14 +146,17 @@ class Protocols(Attributes, Iteration):
 
     def check_key(self, owner: dict[Any, Any], key: Any) -> None:
         """An entry cached under an equal key was computed from that key, so it has the wrong derivative."""
-        if type(key) in (str, int):
+        if type(key) is int or (type(key) is str and not (self.tracks(key) and any(map(str.isdigit, key)))):
             return
         parts = [leaf for _, leaf in trees.walk(key) if trees.is_floating(leaf) or isinstance(leaf, (str, bytes))]
         if any(map(self.tracks, parts)):
             entry = dict.get(owner, probe := _Probe(key))
             stored = {id(leaf) for _, leaf in trees.walk(probe.found)}
             is_other = any(id(leaf) not in stored for leaf in parts if self.tracks(leaf))
-            if is_other and any(trees.is_floating(leaf) for _, leaf in trees.walk(entry)):
+            floats = [leaf for _, leaf in trees.walk(entry) if trees.is_floating(leaf)]
+            if type(key) is str:  # A label that is formatted twice names the same result.
+                floats = [leaf for leaf in floats if not self.tracks(leaf)]
+            if is_other and floats:
                 refuse(
                     "a differentiated number is a key to what was stored under another, equal number",
                     "Memoise with functools.lru_cache, or wrap the key in ast2grad.stop_gradient.",
@@ -166,7 +179,7 @@ class Protocols(Attributes, Iteration):
             repeated = np.arange(np.size(places[0])).reshape(np.shape(places[0])) % len(values)
             self.write(owner.base, places, self.read(values, repeated))
         else:
-            self.opaque(owner.__setitem__, (index, value), {}, f"a write to a {type(owner).__name__}")
+            self.opaque(owner.__setitem__, (index, value), {}, f"a write to {describe(owner)}")
 
     def into(self, owner: Any) -> _Target:
         return _Target(self, owner)
@@ -214,10 +227,17 @@ class Protocols(Attributes, Iteration):
         return value
 
 
+def _updates_as_ndarray(array: np.ndarray, how: Operator) -> bool:
+    assert how.in_place is not None
+    return not any(python_method(array, f"__{name}__") for name in (how.in_place.__name__, "array_ufunc"))
+
+
 def _numpy_handles(left: Any, right: Any) -> bool:
     """Whether a NumPy left operand takes an operation itself, rather than leave it to `right`."""
     if not isinstance(left, (np.ndarray, np.generic)):
         return False
+    if is_float_subclass(right) and not hasattr(right, "__array_ufunc__") and not hasattr(right, "__array_priority__"):
+        return True
     if hasattr(type(right), "__array_ufunc__"):
         return right.__array_ufunc__ is not None and not isinstance(right, np.ndarray)
     if getattr(right, "__array_priority__", -np.inf) > left.__array_priority__:
@@ -229,9 +249,11 @@ def _numpy_handles(left: Any, right: Any) -> bool:
 
 def _field(record: Any, name: Any) -> np.ndarray | None:
     """A field of one record of a structured array, as a view of that array."""
-    if type(record) is not np.void or not isinstance(name, str) or not isinstance(record.base, np.ndarray):
+    if type(record) not in (np.void, np.record) or not isinstance(record.base, np.ndarray) or not record.dtype.names:
         return None
-    field = np.asarray(record)[name]
+    if not isinstance(name, (str, int)):
+        return None
+    field = np.asarray(record)[name if isinstance(name, str) else record.dtype.names[name]]
     return field if root_of(field) is root_of(record.base) else None
 
 

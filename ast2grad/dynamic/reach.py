@@ -14,7 +14,7 @@ import numpy as np
 
 from ..codetable import CodeTable
 from ..frontend.bytecode import nested_code
-from ..origin import is_library
+from ..origin import is_library, is_library_file
 
 
 class Unreachable:
@@ -70,10 +70,17 @@ def _referents(thing: Any) -> list[Any]:
     return gc.get_referents(thing)
 
 
+def keeps_no_state(namespace: dict[str, Any]) -> bool:
+    """Whether a module's globals are those of a library that is known to keep no results from call to call."""
+    package = namespace.get("__name__", "").partition(".")[0]
+    is_known = package in _STATELESS or package in sys.stdlib_module_names
+    return is_known and is_library_file(namespace.get("__file__") or "<frozen>")
+
+
 def _package_state(function: types.FunctionType) -> list[Any]:
     """The global data of an installed package, which may be the user's own and keep differentiated values there."""
     package = function.__globals__.get("__name__", "").partition(".")[0]
-    if package in _STATELESS or package in sys.stdlib_module_names:
+    if keeps_no_state(function.__globals__):
         return []
     own = function.__globals__.values()
     siblings = [x for x in own if type(x) is types.ModuleType and x.__name__.partition(".")[0] == package]

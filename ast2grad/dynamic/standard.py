@@ -6,8 +6,11 @@ import collections
 import copy
 import functools
 import heapq
+import inspect
 import itertools
 import operator
+import sys
+import traceback
 import types
 import warnings
 from collections.abc import Iterator
@@ -17,20 +20,24 @@ import numpy as np
 
 from .. import marks, trees
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
+from ..origin import is_own_file
 from ..rules.constants import members
 from . import escapes, gradients, iterators
 from .containers import HOLDERS, container_method, unbound_method
 from .frames import refuse
 from .handlers import Handler, as_written, handles, registered
-from .kinds import NUMBERS, is_python_class, python_method
+from .kinds import NUMBERS, is_array_subclass, is_float_subclass, is_python_class, python_method
+from .operands import UFUNCS
 from .reach import reachable
+from .subclasses import retyped
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
 _METHOD_TYPES = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTOR_TYPES = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
-_SELF_RECORDING = ("ast2grad.transforms", "ast2grad.interception")  # They ask for the ambient interpreter.
+# They ask for the ambient interpreter.
+_SELF_RECORDING = ("ast2grad.transforms", "ast2grad.interception", "ast2grad.dynamic.implicit")
 _VIEWS: tuple[type, ...] = (type({}.values()), type({}.items()), type({}.keys()))
 _CACHE_TYPE = type(functools.cache(len))
 
@@ -59,10 +66,14 @@ def _bound_handler(receiver: Any, method: Any) -> Handler | None:
     name = method.__name__
     if receiver is np.add and name == "at":
         return lambda run, _, array, index, value: run.write(array, index, value, adding=True)
+    if isinstance(receiver, np.ufunc) and name == "__call__":
+        return lambda run, _, /, *args, **kwargs: run.call(receiver, *args, **kwargs)
     if receiver is itertools.chain and name == "from_iterable":
         return iterators.chained
     if type(receiver) in NUMBERS and name in _SPELT_OUT:
         return lambda run, _, *args: _SPELT_OUT[name](run, receiver, *args)
+    if name in _SPELT_OUT and (is_array_subclass(receiver) or is_float_subclass(receiver)):
+        return lambda run, _, *args: _special_method(run, getattr(method.__objclass__, name), receiver, *args)
     if isinstance(receiver, (float, complex)) and not isinstance(receiver, np.generic):
         return escapes.number_method
     if getattr(method, "__objclass__", None) in (object, type) or isinstance(receiver, HOLDERS):
@@ -76,7 +87,7 @@ def overload_for(function: Any, args: tuple[Any, ...]) -> Handler | None:
     """The handler for a numeric function whose operand is an object with a special method for it."""
     if all(type(arg) in NUMBERS for arg in args):
         return None
-    if function in _OPERATORS:
+    if function in _OPERATORS and 0 < len(args) <= 2:
         return _operator
     name = _SPECIAL_METHODS.get(function)
     method = name and python_method(args[0], name)
@@ -141,9 +152,38 @@ _SPELT_OUT: dict[str, Handler] = {
 
 
 def _special_method(run: Interpreter, descriptor: Any, number: Any, /, *args: Any) -> Any:
+    """A method of `float` or `ndarray` called by name, as a subclass does to pass over its own."""
+    name = descriptor.__name__
     if type(number) in NUMBERS:
-        return _SPELT_OUT[descriptor.__name__](run, number, *args)
+        return _SPELT_OUT[name](run, number, *args)
+    if is_float_subclass(number) and all(isinstance(x, (int, float)) for x in args):
+        return _SPELT_OUT[name](run, *[retyped(run, x) for x in (number, *args)])
+    if is_array_subclass(number) and name in ("__getitem__", "__setitem__"):
+        return run.read(number, *args) if name == "__getitem__" else run.write(number, *args)
+    if is_array_subclass(number) and name in _AS_UFUNC:
+        ufunc, order = _AS_UFUNC[name]
+        return run.call(ufunc, *(number, *args)[::order])
     return run.opaque(descriptor, (number, *args), {})
+
+
+_AS_UFUNC = {
+    name: (UFUNCS[each.function], order)
+    for each in (*BINARY.values(), *UNARY.values())
+    for name, order in [(each.method, 1), (each.reflected, -1)]
+    if each.function in UFUNCS
+}
+
+
+@handles(float.__new__)
+def _new_float(run: Interpreter, function: Any, cls: type, /, *args: Any) -> Any:
+    return retyped(run, run.call(float, *args), cls)
+
+
+@handles(sys._getframe, inspect.currentframe)
+def _frame(run: Interpreter, function: Any, depth: int = 0, /) -> Any:
+    """The interpreter's own frames do not count."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if not is_own_file(frame.f_code.co_filename))
+    return next(itertools.islice(frames, max(depth, 0), None), None) or function(sys.getrecursionlimit())
 
 
 @handles(hasattr)
@@ -187,7 +227,7 @@ def _memoised(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> 
     parts = [[id(thing) for thing in reachable(arg) if run.tracks(thing)] for arg in given]
     key = (function, run.level, given, tuple(kwargs), tuple(map(tuple, parts)))
     if key not in run.memos:
-        run.memos[key] = run.call(function.__wrapped__, *args, **kwargs)
+        run.memos[key] = run.callee(function.__wrapped__)(*args, **kwargs)
     return run.memos[key]
 
 
@@ -206,9 +246,23 @@ _BY_TYPE: dict[type, Handler] = {
 @handles(copy.copy)
 def _copy(run: Interpreter, function: Any, value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return run.call(np.copy, value) if type(value) is np.ndarray else run.opaque(function, (value,), {})
-    method = python_method(value, "__copy__")
-    return run.call(method) if method else value if trees.is_number(value) else copy.copy(value)
+        return run.call(np.ndarray.copy, value, "K")
+    if method := python_method(value, "__copy__"):
+        return run.call(method)
+    if _rebuilds_itself(run, value):
+        return _rebuilt(run, value, None)
+    return value if trees.is_number(value) else copy.copy(value)
+
+
+def _rebuilds_itself(run: Interpreter, value: Any) -> bool:
+    """Whether a copy is made by calling a constructor, which may compute with tracked values."""
+    hooks = ("__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__")
+    return any(python_method(value, hook) for hook in hooks) and any(map(run.tracks, reachable(value)))
+
+
+def _rebuilt(run: Interpreter, value: Any, memo: Any) -> Any:
+    recipe = value.__reduce_ex__(4)
+    return value if isinstance(recipe, str) else run.call(vars(copy)["_reconstruct"], value, memo, *recipe)
 
 
 @handles(copy.deepcopy)
@@ -216,12 +270,16 @@ def _deepcopy(run: Interpreter, function: Any, value: Any, memo: Any = None) -> 
     """Tracked values, and objects that copy themselves, are copied first and handed over through the memo."""
     memo = {} if memo is None else memo
     things = [thing for thing in reachable(value) if id(thing) not in memo]
+    for cls in set(map(type, things)):
+        run.meet(cls)
     for thing in things:
         if run.tracks(thing):
             memo[id(thing)] = _copy(run, copy.copy, thing) if isinstance(thing, np.ndarray) else thing
     for thing in reversed(things):
         if id(thing) not in memo and (method := python_method(thing, "__deepcopy__")):
             memo[id(thing)] = run.call(method, memo)
+        elif id(thing) not in memo and _rebuilds_itself(run, thing):
+            memo[id(thing)] = _rebuilt(run, thing, memo)
     memo.setdefault(id(memo), []).extend(things)
     return function(value, memo)
 

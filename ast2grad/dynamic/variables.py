@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import numbers
 import types
+from array import ArrayType
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,7 @@ class Variables:
     def stand_in(self, argument: Any) -> tuple[Any, dict[trees.Path, Slot]]:
         """What to pass in place of `argument`, and the slot of each variable in it."""
         slots: dict[trees.Path, Slot] = {}
+        _require_differentiable(argument)
         return self._copy(argument, (), {}, slots), slots
 
     def _copy(self, tree: Any, path: trees.Path, above: dict[int, Any], slots: dict[trees.Path, Slot]) -> Any:
@@ -110,6 +114,22 @@ def _require_plain(value: Any) -> None:
         raise UnsupportedError(
             f"cannot differentiate with respect to a {public_name(type(value))}",
             remedy="Pass np.asarray of it, and build the object inside the function.",
+        )
+
+
+def _require_differentiable(argument: Any) -> None:
+    """An argument that plainly holds numbers must not get a gradient of None."""
+    if isinstance(argument, np.ndarray) and argument.dtype.kind in "OV":
+        what = f"an array of {argument.dtype}"
+    elif isinstance(argument, (ArrayType, memoryview, set, frozenset, Iterator, numbers.Real)) or (
+        type(argument).__module__ == "decimal"
+    ):
+        what = "" if isinstance(argument, (int, float, np.generic)) else f"a {public_name(type(argument))}"
+    else:
+        what = ""
+    if what:
+        raise UnsupportedError(
+            f"cannot differentiate with respect to {what}", remedy="Pass floats, or a list or array of them."
         )
 
 

@@ -142,6 +142,15 @@ def _constant(function: Any) -> Callable[..., Any]:
     return lambda self, *rest: function(self._value, *map(unwrapped, rest))
 
 
+def _comparison(function: Any) -> Callable[..., Any]:
+    def method(self: Proxy, other: Any) -> Any:
+        operands = self._value, unwrapped(other)
+        result = function(*operands)
+        return self._session.run.compared(function, *operands, result) if self._session.thread else result
+
+    return method
+
+
 def _printed(function: Any) -> Callable[..., str]:
     def method(self: Proxy, *rest: Any) -> str:
         text = _Text(function(self._value, *rest))
@@ -158,7 +167,7 @@ def _define_special_methods() -> None:
         setattr(Proxy, each.reflected, _reflected(each.function))
         setattr(Proxy, f"__{each.in_place.__name__}__", _recorded(each.in_place))
     for each in COMPARISONS.values():
-        setattr(Proxy, each.method, _constant(each.function))
+        setattr(Proxy, each.method, _comparison(each.function))
     kinds: list[tuple[Any, list[Any]]] = [
         (_recorded, [operator.neg, operator.pos, operator.invert, abs, divmod]),
         (_constant, [len, bool, round, operator.index, operator.contains, math.floor, math.ceil, math.trunc]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 import types
 import warnings
@@ -81,7 +82,9 @@ class Session(Unreachable):
             self._inspect_surroundings(roots)
             roots.append(_intercepting(self.leave, *roots))
             self._require_shared_memory_unchanged()
-        except Exception:
+        except Exception as error:
+            if self._refusal is None and isinstance(error, TypeError) and re.search(r"\bProxy\b", str(error)):
+                self.refuse("a compiled function")
             if self._refusal is None:
                 raise
         finally:

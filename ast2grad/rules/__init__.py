@@ -32,7 +32,9 @@ from .registry import defer
 
 defer("numpy.random", f"{__name__}.random")
 defer("numpy.polynomial", f"{__name__}.polynomial_series")
-for _name in "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats".split():  # noqa: SIM905
+for _name in "cluster fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats".split():  # noqa: SIM905
     defer(f"scipy.{_name}", f"{__name__}.scipy.{_name}")
 defer("scipy.sparse.linalg", f"{__name__}.scipy.sparse_solves")
+defer("scipy.sparse.csgraph", f"{__name__}.scipy.graphs")
+defer("pandas", f"{__name__}.pandas")
 defer("statistics", f"{__name__}.stdlib")

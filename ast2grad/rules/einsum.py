@@ -97,7 +97,7 @@ def _only_operand(subscripts: Any, a: Any, dout: Any) -> Any:
 
 
 linear(
-    einsum_one, "subscripts, a", {"a": _only_operand}, aliasing=Aliasing.MAYBE, samples=[at("iji->j", real(2, 3, 2))]
+    einsum_one, "a, subscripts", {"a": _only_operand}, aliasing=Aliasing.MAYBE, samples=[at(real(2, 3, 2), "iji->j")]
 )
 linear(
     (einsum_two, contraction),
@@ -111,7 +111,7 @@ linear(
 linear(
     spread,
     "d, own, labels, shape",
-    {"d": lambda d, own, labels, dout: spread(einsum_one(_arrow(labels, own), dout), own, own, np.shape(d))},
+    {"d": lambda d, own, labels, dout: spread(einsum_one(dout, _arrow(labels, own)), own, own, np.shape(d))},
     aliasing=Aliasing.MAYBE,
     samples=[at(real(2, 3), "ji", "ijki", (3, 1, 2, 3))],
 )
@@ -119,7 +119,7 @@ linear(
 
 def _in_pairs(subscripts: Any, operands: Any) -> Any:
     if len(operands) == 1:
-        return einsum_one(subscripts, operands[0])
+        return einsum_one(operands[0], subscripts)
     if len(operands) == 2:
         return einsum_two(subscripts, operands[0], operands[1])
     i, j, pair, rest = _first_pair(subscripts)

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .registry import constant
+
 _NOT_GIVEN = vars(np)["_NoValue"]
+_ACCUMULATING = ("sum", "prod", "cumsum", "cumprod", "mean", "reduce", "accumulate", "nansum", "nanprod")
 
 
 def split_out(
@@ -58,6 +61,9 @@ def _positional_names(function: Callable[..., Any]) -> tuple[str, ...]:
 def into(out: Any, function: Any, args: Any, kwargs: Any) -> Any:
     """`function(*args, **kwargs, out=out)`, as a pure call and a write."""
     if not isinstance(function, np.ufunc):
+        if _accumulates(function) and len(args) > 0 and np.asarray(args[0]).dtype != out.dtype:
+            if (args[2] if len(args) > 2 else kwargs.get("dtype")) is None:
+                args, kwargs = args[:2], {**kwargs, "dtype": np.result_type(out, np.asarray(args[0]))}
         out[...] = function(*args, **kwargs)
         return out
     chosen: Any = ...
@@ -69,6 +75,14 @@ def into(out: Any, function: Any, args: Any, kwargs: Any) -> Any:
         raise TypeError(f"Cannot cast ufunc '{function.__name__}' output to {out.dtype} with casting rule '{casting}'")
     out[chosen] = result
     return out
+
+
+def _accumulates(function: Any) -> bool:
+    """Whether `function` is a reduction or scan. Given no dtype, it computes in one that also holds that of `out`."""
+    return getattr(function, "__name__", "") in _ACCUMULATING
+
+
+constant(_accumulates)
 
 
 def _without_where(function: Any, *args: Any, where: Any = True, **options: Any) -> Any:

@@ -51,6 +51,14 @@ elementwise(
 )
 
 
+def float_as(x: Any, cls: Any) -> Any:
+    """The number in a float, or in an instance of a subclass, as an instance of `cls`."""
+    return float.__new__(cls, float.__float__(x))
+
+
+define(float_as, "x, cls", {"x": lambda dout: dout}, form=Form.ELEMENTWISE, static=False, samples=[at(real(), float)])
+
+
 @composite(divmod, samples=[at(real(), positive())])
 def _divmod(x: Any, y: Any, /) -> Any:
     return x // y, x % y

@@ -46,7 +46,8 @@ def cross_product(a: Any, b: Any) -> Any:
     return np.stack([times(q, z) - times(r, y), times(r, x) - times(p, z), times(p, y) - times(q, x)], axis=-1)
 
 
-def einsum_one(subscripts: str, a: Any) -> Any:
+def einsum_one(a: Any, subscripts: str) -> Any:
+    """The array comes first, as it does wherever the result may be a view of it."""
     return np.einsum(subscripts, a)
 
 

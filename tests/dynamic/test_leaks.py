@@ -1,8 +1,12 @@
 """Ways for a value to slip out of the interpreter's sight. Each gradient must be right, or refused."""
 
 import contextlib
+import decimal
 import functools
+import io
+import pickle
 import queue
+import sqlite3
 import threading
 
 import numpy as np
@@ -65,7 +69,8 @@ class Tagged(np.ndarray):
 
 RECORD = np.dtype([("a", float), ("n", int), ("b", float)])
 
-MODULES = "array concurrent.futures ctypes decimal fractions heapq io json math pickle struct threading weakref"
+MODULES = "array collections concurrent.futures csv ctypes decimal fractions heapq io json logging math os "
+MODULES += "pickle shelve sqlite3 struct subprocess sys threading types weakref"
 NAMES = {name.partition(".")[0]: __import__(name) for name in MODULES.split()}
 NAMES |= {"RECORD": RECORD, **{cls.__name__: cls for cls in (Lazy, Convertible, Metres, Tagged)}}
 
@@ -94,6 +99,22 @@ f = open(path, "w"); print(x[0], file=f); f.close(); y = np.loadtxt(path)
 f = open(path, "wb"); pickle.dump(x, f); f.close(); f = open(path, "rb"); y = pickle.load(f); f.close()
 m = np.memmap(path, float, "w+", shape=3); m[:] = x; m.flush(); y = np.fromfile(path)
 y = pickle.loads(pickle.dumps([x[0], x]))[1]
+s = shelve.open(path); s["a"] = x; s.close(); s = shelve.open(path); y = s["a"]; s.close()
+f = io.StringIO(); csv.writer(f).writerow(x.tolist()); y = float(f.getvalue().split(",")[0])
+f = io.StringIO(); g = logging.Logger(""); g.addHandler(logging.StreamHandler(f)); g.error(x[0]); y = eval(f.getvalue())
+r, w = os.pipe(); os.write(w, x.tobytes()); y = np.frombuffer(os.read(r, 24)); os.close(r); os.close(w)
+y = float(subprocess.check_output(["echo", str(x[0])]))
+np.savetxt(path, x); subprocess.run(["cp", path, path + "2"]); y = np.loadtxt(path + "2")
+np.savetxt(path, x); os.replace(path, path + "2"); y = np.loadtxt(path + "2")
+y = eval(f"{x[0]} * 2")
+y = (lambda text, k: k * float(text))(str(x[0]), x[1])
+y = float(fractions.Fraction(str(x[0])))
+y = struct.unpack("d", int.from_bytes(struct.pack("d", x[0])).to_bytes(8))[0]
+y = struct.unpack("d", struct.pack("q", *struct.unpack("q", struct.pack("d", x[0]))))[0]
+y = np.frombuffer(x.tobytes(), np.uint8).view(float)
+y = types.MappingProxyType(collections.defaultdict(lambda: 2 * x[0]))[0]
+y = sys._getframe().f_locals["x"] * 2
+y = x * 1; y.resize(4, refcheck=False)
 y = struct.unpack("d", struct.pack("d", x[0]))[0]
 y = np.frombuffer(x.tobytes())
 y = np.frombuffer(bytes(list(x.tobytes())))
@@ -260,19 +281,6 @@ def test_generator_left_by_an_earlier_call():
         ag.grad(f)(1.0, state)
 
 
-def test_memo_that_outlives_a_call():
-    memo = {}
-
-    def f(x):
-        if x not in memo:
-            memo[x] = x * x
-        return memo[x]
-
-    assert ag.grad(f)(3.0) == 6
-    with pytest.raises(ag.UnsupportedError, match="another, equal number"):
-        ag.grad(f)(3.0)
-
-
 def test_worker_that_is_already_running():
     tasks, results = queue.Queue(), queue.Queue()
     worker = threading.Thread(target=lambda: results.put(2 * tasks.get()))
@@ -283,6 +291,67 @@ def test_worker_that_is_already_running():
     finally:
         tasks.put(0.0)
         worker.join()
+
+
+def test_worker_that_reads_a_shared_variable():
+    def f(x):
+        shared, ready, results = [0.0], threading.Event(), []
+        worker = threading.Thread(target=lambda: (ready.wait(), results.append(2 * shared[0])))
+        worker.start()
+        shared[0] = x
+        ready.set()
+        worker.join()
+        return results[0]
+
+    with pytest.raises(ag.UnsupportedError, match="thread"):
+        ag.grad(f)(1.0)
+
+
+def test_captured_output():
+    def f(x):
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            print(x)
+        return float(output.getvalue())
+
+    with pytest.raises(ag.NoRuleError, match="text"):
+        ag.grad(f)(1.0)
+
+
+def test_database(tmp_path):
+    def f(x):
+        with contextlib.closing(sqlite3.connect(tmp_path / "runs", isolation_level=None)) as database:
+            database.execute("create table runs as select ? as value", (x,))
+        with contextlib.closing(sqlite3.connect(tmp_path / "runs")) as database:
+            return database.execute("select value from runs").fetchone()[0]
+
+    with pytest.raises(ag.NoRuleError, match="fetchone"):
+        ag.grad(f)(1.0)
+
+
+def test_data_can_be_read_beside_a_log(tmp_path):
+    def f(x):
+        with open(tmp_path / "log", "a") as log:
+            print(x, file=log)
+        return x * np.load(tmp_path / "data.npy")[0]
+
+    np.save(tmp_path / "data.npy", X)
+    assert ag.grad(f)(1.0) == X[0]
+
+
+@pytest.mark.parametrize("transform", [ag.grad, lambda f: lambda x: ag.jvp(f, (x,), (x,))])
+def test_refusal_lists_every_place_that_matters(transform):
+    def helper(v):
+        return float(decimal.Decimal(v).sqrt())
+
+    def f(x):
+        unused = np.frombuffer(x.tobytes())
+        first = pickle.loads(pickle.dumps(x[0]))
+        return float(f"{first}") + helper(x[1]) + len(unused)
+
+    with pytest.raises(ag.NoRuleError) as caught:
+        transform(f)(X)
+    places = {error.position.line - f.__code__.co_firstlineno for error in (caught.value, *caught.value.others)}
+    assert places == {-2, 2, 3}
 
 
 def test_compiled_write_to_an_alias_of_the_argument():

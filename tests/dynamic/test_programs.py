@@ -20,7 +20,6 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-import ast2grad as ag
 from tests.harness import check
 
 X = np.array([0.7, 0.3, 1.1, 0.52])
@@ -179,7 +178,7 @@ def run_grid_of_objects(x):
     return sum(cell.value**2 for row in grid.T for cell in row)
 
 
-def refused_object_arithmetic(x):
+def run_object_arithmetic(x):
     items = np.array([x[0], x[1], 2], dtype=object)
     return np.sum(items * items + 1.0) * np.asarray(items[:2], float).dot(x[2:])
 
@@ -330,7 +329,7 @@ class Dual(float):
         return self
 
 
-def refused_float_subclass(x):
+def run_float_subclass(x):
     dual = Dual(x[0], x[1])
     return dual * dual.slope + math.sin(dual)
 
@@ -477,9 +476,3 @@ def run_iterating_in_place(x):
 @pytest.mark.parametrize("name", [name for name in list(globals()) if name.startswith("run_")])
 def test_program(name):
     check(globals()[name], X)
-
-
-@pytest.mark.parametrize("name", [name for name in list(globals()) if name.startswith("refused_")])
-def test_known_limit(name):
-    with pytest.raises(ag.NoRuleError):
-        ag.grad(globals()[name])(X)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
-from ast2grad import nests
+from ast2grad import trees
 from ast2grad.rules.samples import Drawn, Made
 from tests.harness import flat, inner, random_like, slope
 from tests.rules.test_records import NARROWING, RULED, label
@@ -118,7 +118,7 @@ def test_result_is_the_plain_one(function, record):
             got, pullback = ag.vjp(call, *copy.deepcopy(values))
             assert seen[1] == seen[0], where
             tolerance = 2e-4 if name == "float32" else 1e-11
-            for a, b in zip(nests.leaves(got), nests.leaves(want), strict=True):
+            for (_, a), (_, b) in zip(trees.walk(got), trees.walk(want), strict=True):
                 if b is not None:
                     np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance, err_msg=where)
             if (

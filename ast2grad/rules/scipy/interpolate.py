@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import interpolate
-from scipy.interpolate import BSpline, LinearNDInterpolator, _ppoly, _rgi_cython
+from scipy.interpolate import BSpline, LinearNDInterpolator, _ppoly, _rgi, _rgi_cython
 
 from ...marks import stop_gradient
 from ..registry import Composite, register
@@ -139,3 +139,14 @@ register(_ppoly.evaluate, Composite(_evaluate, writes=True, internal=True))
 register(_ppoly.fix_continuity, Composite(_fix_continuity, writes=True, internal=True))
 register(_ppoly.integrate, Composite(_integrate, writes=True, internal=True))
 follow_twins(interpolate, "_rbfinterp_np", "_rbfinterp_xp")
+
+
+def _coordinates(points: Any, ndim: Any = None) -> Any:
+    """Points as an array whose last axis holds the coordinates."""
+    if isinstance(points, tuple) and len(points) != 1:
+        return np.stack(np.broadcast_arrays(*points), axis=-1).astype(float)
+    points = np.asanyarray(points[0] if isinstance(points, tuple) else points)
+    return points.reshape(-1, 1 if ndim is None else ndim) if points.ndim == 1 else points
+
+
+register(_rgi._ndim_coords_from_arrays, Composite(_coordinates, internal=True))

@@ -11,6 +11,7 @@ from ...runtime import times
 from ..matrices import conjugated
 from ..registry import composite, define
 from ..samples import at, complex_, positive, real
+from . import peaks  # noqa: F401
 from .convolutions import convolved, middle
 
 _MODES = [

@@ -20,8 +20,8 @@ def checked(a: Any, check_finite: Any) -> Any:
     return a
 
 
-def as_it_is(function: Any, *args: Any) -> Any:
-    return function(*args)
+def as_it_is(function: Any, /, *args: Any, **options: Any) -> Any:
+    return function(*args, **options)
 
 
 unsupported(as_it_is, reason="this form of the call has no rule")

@@ -1,16 +1,18 @@
 """Distances, nearest neighbours and rotations. The distances between two vectors are Python, and are followed."""
 
+import math
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree, cKDTree, distance, transform
+from scipy.spatial import ConvexHull, KDTree, cKDTree, distance, transform
 
 from ...marks import stop_gradient
 from ...runtime import over, times
 from ..matrices import regular
 from ..registry import Composite, composite, define, register, unsupported, without_record
 from ..samples import at, positive, real
-from .implicit import search
+from .implicit import moving_like, search
+from .solves import as_it_is
 from .twins import follow_twins
 
 
@@ -145,6 +147,27 @@ def _initialise_tree(self: Any, data: Any, *args: Any, **options: Any) -> None:
     _as_given(self, _converted(data), *args, **options)
 
 
+def _hull(points: Any, incremental: Any = False, qhull_options: Any = None) -> Any:
+    """Qhull chooses the facets. Each adds its measure to the area, and that of its cone to the volume."""
+    if incremental:
+        return as_it_is(ConvexHull, points, incremental, qhull_options)
+    points = np.ascontiguousarray(points, float)
+    hull = search(ConvexHull, stop_gradient(points), False, qhull_options)
+    corners, rank = points[hull.simplices], points.shape[1]
+    sides = corners[:, 1:] - corners[:, :1]
+    # A normal keeps a unit component along Qhull's, and none along the sides.
+    normals = np.linalg.inv(np.concatenate([sides, hull.equations[:, None, :-1]], axis=1))[..., -1]
+    normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    offsets = -np.sum(normals * corners[:, 0], axis=1)
+    measures = np.abs(np.linalg.det(np.concatenate([sides, normals[:, None]], axis=1))) / math.factorial(rank - 1)
+    hull.area = float(moving_like(hull.area, measures.sum()))
+    hull.volume = float(moving_like(hull.volume, -(measures @ offsets) / rank))
+    hull.equations = moving_like(hull.equations, np.column_stack([normals, offsets]))
+    hull._points, hull.min_bound, hull.max_bound = points, points.min(axis=0), points.max(axis=0)
+    return hull
+
+
+register(ConvexHull, Composite(_hull, internal=True))
 _as_given = without_record(KDTree.__init__)
 unsupported(_plant, reason="of a tree's results, only the distances from query have a rule")
 register(cKDTree, Composite(lambda data, *args, **options: _plant(_converted(data), *args, **options), internal=True))

@@ -108,7 +108,7 @@ def _scaled_like(found: Any, vectors: Any) -> Any:
     turned = vectors * np.where(is_fixed, found[pivots] / np.where(is_fixed, vectors[pivots], 1), 1)
     unit = turned / np.linalg.norm(turned, axis=0)
     unit = np.where(is_fixed, unit, unit + flat(np.real(unit), 0))
-    return moving_like(found, unit if np.iscomplexobj(found) else np.real(unit))
+    return moving_like(found, (unit if np.iscomplexobj(found) else np.real(unit)).astype(found.dtype))
 
 
 def _signs(vectors: Any, wanted: Any) -> Any:

@@ -1,0 +1,121 @@
+"""Library calls on what is neither a number nor a plain array of numbers."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import nests
+from ..origin import public_name
+from . import boxes, kinds, records, subclasses
+from .kinds import python_method
+
+if TYPE_CHECKING:
+    from .interpreter import Interpreter
+
+# The ufunc that an array's operator calls.
+UFUNCS: dict[Any, np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.matmul: np.matmul,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.abs: np.absolute,
+    abs: np.absolute,
+}
+
+
+def call(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], odd: Any) -> Any:
+    """Apply a function that has a record. `odd` is one of the operands that its rule cannot take."""
+    for attempt in (_overridden, _of_subclasses, _of_elements, _by_its_method):
+        if (result := attempt(run, function, args, kwargs)) is not NotImplemented:
+            return result
+    return run.opaque(function, args, kwargs, f"{public_name(function)} of {describe(odd)}")
+
+
+def describe(value: Any) -> str:
+    name = public_name(type(value))
+    return (
+        f"an array of {value.dtype}" if type(value) is np.ndarray else f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+    )
+
+
+def _as_ufunc(function: Any, args: tuple[Any, ...]) -> Any:
+    is_numpys = function in UFUNCS and any(isinstance(x, (np.ndarray, np.generic)) for x in args)
+    return UFUNCS[function] if is_numpys else function
+
+
+def _overridden(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Follow the `__array_ufunc__` or `__array_function__` to which NumPy would hand the call."""
+    function = _as_ufunc(function, args)
+    ufunc = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
+    if isinstance(ufunc, np.ufunc):
+        hook, given = "__array_ufunc__", list(args)
+    elif type(function) is type(np.sum):
+        hook, given = "__array_function__", list(nests.leaves((args, kwargs)))
+    else:
+        return NotImplemented
+    owners: list[Any] = []
+    for x in given:
+        if hasattr(type(x), hook) and type(x) not in map(type, owners):  # A subclass goes before its bases.
+            owners.insert(next((k for k, other in enumerate(owners) if isinstance(x, type(other))), len(owners)), x)
+    for method in filter(None, (python_method(owner, hook) for owner in owners)):
+        if isinstance(ufunc, np.ufunc):
+            result = run.call(method, ufunc, "__call__" if function is ufunc else function.__name__, *args, **kwargs)
+        else:
+            result = run.call(method, function, tuple(map(type, owners)), args, kwargs)
+        if result is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def _of_subclasses(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    given = list(nests.leaves((args, kwargs)))
+    classes = {type(x) for x in given if kinds.is_array_subclass(x)}
+    if not classes or any(map(kinds.is_unusual_array, given)):
+        return NotImplemented
+    ufunc = _as_ufunc(function, args)
+    is_elementwise = isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and not ufunc.signature
+    if is_elementwise and any(map(kinds.is_array_subclass, args)):
+        return subclasses.wrapped_ufunc(run, ufunc, args, kwargs)
+    if not all(map(subclasses.computes_as_ndarray, classes)) and (original := kinds.python_original(function)):
+        return run.call(original, *args, **kwargs)  # It calls the subclass's own methods.
+    return subclasses.as_arrays(run, function, args, kwargs)
+
+
+def _of_elements(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    given = list(nests.leaves((args, kwargs)))
+    if any(map(kinds.is_structured, given)):
+        return records.moved(run, function, args, kwargs)
+    function = _as_ufunc(function, args)
+    is_numpys = isinstance(getattr(function, "__self__", function), np.ufunc) or type(function) is type(np.sum)
+    is_numpys |= getattr(function, "__objclass__", None) is np.ndarray or function in (np.array, np.asarray)
+    if is_numpys and any(kinds.is_object_array(x) or boxes.is_element(x) for x in given):
+        return boxes.on_objects(run, function, args, kwargs)
+    return NotImplemented
+
+
+def _by_its_method(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """NumPy's Python hands a call such as `np.sum(x)` to the method of that name."""
+    original = kinds.python_original(function)
+    if original and args and not isinstance(args[0], np.ndarray) and python_method(args[0], original.__name__):
+        return run.call(original, *args, **kwargs)
+    return NotImplemented
+
+
+def converted(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dtype: Any) -> Any:
+    """A conversion to a `dtype` that is not a number's, or NotImplemented."""
+    if function not in (np.array, np.asarray, np.asanyarray, np.ndarray.astype) or not args:
+        return NotImplemented
+    if np.dtype(dtype).names and isinstance(args[0], (list, tuple)):
+        return records.made(run, args[0], dtype)
+    if np.dtype(dtype) == object and type(args[0]) is np.ndarray and args[0].dtype.kind in "fc":
+        return boxes.as_objects(run, args[0])
+    return NotImplemented

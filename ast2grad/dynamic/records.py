@@ -1,0 +1,87 @@
+"""Structured arrays. Whatever moves whole records is done again, a field at a time, for the derivatives."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import nests
+from .kinds import is_structured
+from .memory import root_of
+from .subclasses import plain
+
+if TYPE_CHECKING:
+    from .interpreter import Interpreter
+
+# These choose records by position alone.
+_MOVES = (
+    *(np.array, np.copy, np.take, np.compress, np.concatenate, np.hstack, np.vstack, np.stack, np.append, np.delete),
+    *(np.repeat, np.tile, np.roll, np.ndarray.copy, np.ndarray.take, np.ndarray.flatten, np.ndarray.repeat),
+)
+
+
+def read(run: Interpreter, array: np.ndarray, index: Any) -> Any:
+    """`array[index]`, for an index that copies."""
+    result = array[index]
+    if root_of(result) is not root_of(array):  # A list of names gives a view.
+        for name in _inexact_fields(array):
+            run.write(result[name], ..., run.read(array[name], index))
+    return result
+
+
+def write(run: Interpreter, array: np.ndarray, index: Any, value: Any) -> bool:
+    """`array[index] = value`, for one record, a tuple, a list of tuples or a structured array. False for the rest."""
+    names = array.dtype.names or ()
+    value = np.asarray(value) if isinstance(value, np.void) else value
+    if is_structured(value) and len(value.dtype) == len(names) and not _names_fields(index):
+        columns = [
+            run.call(np.copy, value[name]) if value[name].dtype.kind in "fc" else value[name].copy()
+            for name in value.dtype.names
+        ]
+    elif isinstance(value, tuple) and len(value) == len(names) and not _names_fields(index):
+        columns = list(value)
+    elif type(value) is list and value and all(isinstance(row, tuple) and len(row) == len(names) for row in value):
+        columns = [list(column) for column in zip(*value)]
+    else:
+        return False
+    for name, column in zip(names, columns):
+        if array[name].dtype.kind in "US" and not run.tracks(column):
+            array[name][index] = column
+        else:
+            run.write(array[name], index, column)
+    return bool(names)
+
+
+def made(run: Interpreter, rows: Any, dtype: Any) -> Any:
+    """`np.array(rows, dtype)`, or NotImplemented."""
+    result = np.array(rows, dtype)
+    return result if result.ndim <= 1 and write(run, result, ..., rows) else NotImplemented
+
+
+def moved(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result of a function that copies or sorts records, or NotImplemented."""
+    if function in (np.sort, np.ndarray.sort) and args and is_structured(args[0]) and args[0].ndim == 1:
+        ordered = run.read(args[0], np.argsort(plain(args[0]), *args[1:], **kwargs))
+        return ordered if function is np.sort else run.write(args[0], ..., ordered)
+    arrays = [x for x in nests.leaves((args, kwargs)) if is_structured(x)]
+    if function not in _MOVES or "dtype" in kwargs or (function is np.array and len(args) > 1):
+        return NotImplemented
+    result = function(*args, **kwargs)
+    if not all(x.dtype == result.dtype and not x.dtype[name].shape for x in arrays for name in _inexact_fields(x)):
+        return NotImplemented
+    if not any(root_of(result) is root_of(x) for x in arrays):
+        for name in _inexact_fields(result):
+            own, options = nests.map_leaves(
+                lambda x, name=name: plain(x)[name] if is_structured(x) else x, (args, kwargs)
+            )
+            run.write(plain(result)[name], ..., run.call(function, *own, **options))
+    return result
+
+
+def _inexact_fields(array: np.ndarray) -> list[str]:
+    return [name for name in array.dtype.names or () if array.dtype[name].base.kind in "fcV"]
+
+
+def _names_fields(index: Any) -> bool:
+    return type(index) is list and any(isinstance(part, str) for part in index)
