@@ -87,6 +87,7 @@ class Program:
         ]
         raised = [op.args[0].op for op in body.walk() if op.target is RAISE]
         self.raises_numbers = any(op is None or op.blocks or any(map(number_type, op.operands())) for op in raised)
+        self.has_effects = any(op.has_effect for op in body.walk())
         self.has_rules = has_attachments(body)
         self.results = list(nests.leaves(body.yields))
         self.returns_a_broadcast = any(map(is_broadcast, values_in(self.results)))

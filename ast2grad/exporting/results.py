@@ -14,6 +14,7 @@ from ..dynamic.variables import is_variable
 from ..errors import UnsupportedError
 from ..ir import types
 from ..ir.nodes import is_numeric, ndim, type_of
+from ..runtime.jacobians import by_rows
 from ..transforms.compiled import CompiledGradient
 from ..transforms.named import PARAMS, Params, without_cycles
 from . import support
@@ -48,7 +49,7 @@ class Results:
     def of_jacobian(self, stack: bool) -> list[str]:
         self._require_plain()
         variables = [self.names[i] for i, *_ in self.gradient.origins]
-        rows = f"{self.namespace.text(support.by_rows)}({', '.join([self.pullback, 'saved', self.out, *variables])})"
+        rows = f"{self.namespace.text(by_rows)}({', '.join([self.pullback, 'saved', self.out, *variables])})"
         blocks = [self._parts[i,][0] for i in self.gradient.chosen]
         result = blocks[0] if isinstance(self.gradient.request.argnums, int) else _tuple(blocks)
         if stack:

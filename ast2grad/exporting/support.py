@@ -49,18 +49,6 @@ def with_fields(like: Any, /, **fields: Any) -> Any:
     return instance
 
 
-def by_rows(pullback: Any, saved: Any, out: Any, *variables: Any) -> list[Any]:
-    """The Jacobian in each variable, with one backward pass for each entry of `out`."""
-    shape = np.shape(out)
-    blocks = [np.zeros(shape + np.shape(x), np.result_type(x, 1.0)) for x in variables]
-    for index in np.ndindex(shape):
-        unit = np.zeros(shape, np.result_type(out, 1.0))
-        unit[index] = 1
-        for block, row in zip(blocks, pullback(saved, unit[()])):
-            block[index] = row
-    return [block[()] for block in blocks]
-
-
 def generator(state: Any) -> Any:
     bits = getattr(np.random, state["bit_generator"])()
     bits.state = state

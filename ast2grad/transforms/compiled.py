@@ -81,7 +81,7 @@ class CompiledGradient:
                 result, ds = found
             else:
                 result, saved = self.forward(*inputs)
-                ds = self._pull(saved, self.seeds or self._ones(result))
+                ds = self.pull(saved, self.seeds or self._ones(result))
         except Exception as error:
             with_users_lines(error)
             raise
@@ -101,7 +101,7 @@ class CompiledGradient:
         return [zeros_for(leaves[k]) + 1 for k in self.outputs]
 
     @np.errstate(all="ignore")
-    def _pull(self, saved: tuple[Any, ...], seeds: list[Any]) -> Any:
+    def pull(self, saved: tuple[Any, ...], seeds: list[Any]) -> Any:
         if not self.is_hasty:
             return self.backward(saved, *seeds)
         ds = self.backward(self.pair.rewound(saved), *seeds)

@@ -17,7 +17,7 @@ from ..errors import NotStatic
 from ..interception import intercepted
 from ..origin import is_library
 from .base import P, R, Transformed
-from .options import Argnums, Options
+from .options import Argnums, Options, on_mesh
 from .reverse import Gradient
 
 Rest = ParamSpec("Rest")
@@ -62,6 +62,8 @@ class Differentiable(Transformed, Generic[P, R]):
             run = run or Interpreter()
             with run.inside(None):
                 return run.call(self.function, *args, **kwargs)
+        if parallel := on_mesh(self.options):
+            return parallel.value(self.function, self.options, args, kwargs)
         if self.options.backend == "numpy":  # The function itself is as good as any text made from it.
             return self.function(*args, **kwargs)
         return self._natively(args, kwargs)

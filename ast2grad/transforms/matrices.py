@@ -19,13 +19,13 @@ from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError, UnsupportedError
 from ..interception import intercepted
 from ..runtime import adjoint_dtype
+from ..runtime.jacobians import units
+from . import direct
 from .base import P, Transformed, definition_of
 from .forward import jvp
-from .options import Argnums, Options, on_mesh, positional
+from .options import Argnums, Options, arranged, on_mesh, positional
 from .recorded import Recorded
 from .reverse import Gradient, vjp
-
-_TRANSPOSED_SWEEP_COST = 2  # Relative to that of a sweep over the function's own tape.
 
 Blocks = list[list[Any]]  # For each number or array of the output, one block for each variable.
 
@@ -45,10 +45,13 @@ class Jacobian(Transformed):
     @intercepted
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
+        function = self.differentiated()
+        if found := direct.jacobian_blocks(function, self.options, chosen, args, kwargs):
+            return _side_by_side(found[1], found[0]) if self.stack else arranged(self.argnums, tuple(found[1]), None)
         if parallel := on_mesh(self.options):
-            recorded = parallel.Recorded(self.differentiated(), self.options, (chosen, args, kwargs))
+            recorded = parallel.Recorded(function, self.options, (chosen, args, kwargs))
         else:
-            recorded = Recorded(self.differentiated(), args, kwargs, chosen, None, self.options)
+            recorded = Recorded(function, args, kwargs, chosen, None, self.options)
         try:
             outputs = [leaf for _, leaf in trees.walk(recorded.result) if trees.is_number(leaf)]
             blocks = iter(self._blocks(recorded, outputs))
@@ -74,7 +77,7 @@ class Jacobian(Transformed):
                 definition_of(self.function),
                 "Return the real and imaginary parts, or use jvp or vjp.",
             )
-        is_tall = sum(map(np.size, outputs)) > _TRANSPOSED_SWEEP_COST * sum(map(np.size, inputs))
+        is_tall = sum(map(np.size, outputs)) > direct.FORWARD_COST * sum(map(np.size, inputs))
         is_real = not complex_in and not complex_out
         if is_tall and is_real and not recorded.tape.has_custom_steps:
             return _by_columns(recorded, outputs)
@@ -92,13 +95,6 @@ def _call(function: Any, *args: Any) -> Any:
     return run.caller(run.level)(function, *args)
 
 
-def _units(like: Any, one: complex = 1.0) -> Any:
-    for index in np.ndindex(np.shape(like)):
-        unit = np.zeros(np.shape(like), adjoint_dtype(like))
-        unit[index] = one
-        yield unit[()]
-
-
 def _block(slices: list[Any], axis: int, output: Any, variable: Any) -> Any:
     shape, dtype = np.shape(output) + np.shape(variable), adjoint_dtype(variable)
     if not slices or not shape:
@@ -114,7 +110,7 @@ def _side_by_side(blocks: list[Any], output: Any) -> Any:
 
 def _by_rows(recorded: Recorded, output: Any) -> list[Any]:
     def blocks(one: complex) -> list[Any]:
-        rows = [recorded.pull_variables([(output, unit)]) for unit in _units(output, one)]
+        rows = [recorded.pull_variables([(output, unit)]) for _, unit in units(output, one)]
         return [_block([row[k] for row in rows], 0, output, x) for k, x in enumerate(recorded.variables)]
 
     if not np.iscomplexobj(output):
@@ -131,7 +127,7 @@ def _by_columns(recorded: Recorded, outputs: list[Any]) -> Blocks:
     ones = tuple(d for _, d in cotangents.ones(outputs))
     transposed = Recorded(pull, ones, {}, tuple(range(len(ones))), None, Options())
     try:
-        columns = [[transposed.pull_variables([(d, unit)]) for unit in _units(d)] for d in transposed.result]
+        columns = [[transposed.pull_variables([(d, unit)]) for _, unit in units(d)] for d in transposed.result]
     finally:
         transposed.tape.close()
     return [
@@ -165,6 +161,8 @@ class HessianProduct(Transformed):
         gradient = Gradient(self.function, 0, self.options, with_value=False)
         if parallel := on_mesh(self.options):
             return parallel.vjp(gradient, self.options, ((0,), (x, *rest), kwargs))[1](v)[0]
+        if (product := direct.hessian_product(gradient, v, (x, *rest), kwargs)) is not None:
+            return product
         cotangents.paired(x, v, "v")
         v = trees.map_numbers(lambda leaf: _call(trees.copy_number, leaf), v)  # The function may write to it.
         function = functools.partial(gradient, **kwargs) if kwargs else gradient
