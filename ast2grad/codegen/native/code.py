@@ -14,7 +14,7 @@ from typing import Any
 
 # The primitives that may give up or have an effect. A call of one is kept even if nothing uses its value.
 _MATTERS = re.compile(r"\bnk\.(?:checked_\w+|index|finite|nonzero|retract|extend|push_array|broadcast|item|invert)\(")
-_TOUCHES = re.compile(r"\[|\bnk\.(?:run_loop|matmul|small_product|invert)\(")
+_TOUCHES = re.compile(r"\[|\bnk\.(?:run_loop|\w+_product|invert)\(")
 _ASSIGNMENT = re.compile(r"(\w+) = (.*)")
 _ARITHMETIC = re.compile(r"(?:nk\.bound|[\w\s(),+*-])+")
 _TAKEN = ("np", "nk", "math", "frame", *keyword.kwlist, *vars(builtins))

@@ -14,7 +14,7 @@ from ...errors import NotStatic
 from ...ir.nodes import FOR, IF, LIST, RAISE, Block, Function, Op, Value, is_list, ndim
 from ...optimize import Settings
 from ...origin import public_name
-from . import indexing  # noqa: F401  It registers its handlers.
+from . import indexing, linalg  # noqa: F401  They register their handlers.
 from .code import constant, is_pure, moved, packed, product
 from .elementwise import CHAINED, as_type
 from .lists import Listed

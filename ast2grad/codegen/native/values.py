@@ -19,7 +19,6 @@ SMALL_BITS = 48  # No length is larger, and so no useful index.
 # An array's slot is its buffer's place in the frame, `-1 - k` for memory of the kth argument, or one of these.
 STACK_SLOT, SHARED_SLOT = 0, 1
 FRAME_REGION = 0
-MOST_LOOPED_TERMS = 256  # In a product of matrices. Beyond this BLAS is quicker than a loop.
 
 # Where a number may be of several kinds, a tag says which. The bits are chosen so that promotion is their union.
 FLOATING, NUMPY, WIDE, NARROW = 1, 2, 4, 8

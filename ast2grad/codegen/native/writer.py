@@ -40,6 +40,7 @@ from .values import (
 
 _MOST_BLOCKS = 40  # In an arena. Each is twice the size of the last, so memory runs out first.
 _MOST_LOCAL_ELEMENTS = 64
+_MOST_UNROLLED_ELEMENTS = 16  # In the body of a loop of constant length. Unrolling more only takes time to compile.
 
 Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
@@ -322,10 +323,15 @@ class Writer:
         """Loops that count from zero, which LLVM can vectorise. Over dense arrays one loop does for all the axes."""
         with contextlib.ExitStack() as stack:
             indices = []
-            for length in [*"1" * (len(shape) - 1), self.size(shape)] if is_dense and shape else shape:
+            lengths = [*"1" * (len(shape) - 1), self.size(shape)] if is_dense and shape else shape
+            for axis, length in enumerate(lengths):
                 indices.append("0" if length == "1" else self.code.name("k"))
-                if length != "1":
-                    stack.enter_context(self.code.block(f"for {indices[-1]} in range({length})"))
+                if length == "1":
+                    continue
+                inner = constant(product(*lengths[axis + 1 :]))
+                is_too_long = constant(length) and (inner is None or inner > _MOST_UNROLLED_ELEMENTS)
+                stop = f"nk.unknown({length})" if is_too_long else length
+                stack.enter_context(self.code.block(f"for {indices[-1]} in range({stop})"))
             yield indices
 
     def fill(self, target: Stored, source: Array, symbol: str = "") -> None:

@@ -4,7 +4,7 @@ Kernels work on bare pointers, so they count no references, and compile several 
 The common primitives emit LLVM directly, since each one that is written in Python is a compilation of its own.
 """
 
-from .arithmetic import accumulate, bound, count, cube, maximum, minimum, narrowed, over, square, times, where
+from .arithmetic import accumulate, bound, count, cube, maximum, minimum, narrowed, over, square, times, unknown, where
 from .checks import (
     assume_equal,
     assume_in_range,
@@ -23,9 +23,9 @@ from .checks import (
     nonzero,
     require,
 )
-from .compiling import install_helpers, numba_kernel
+from .compiling import install_helpers, numba_kernel, share
 from .exponentials import exp, tanh
-from .linalg import invert, matmul, run_loop, small_product
+from .linalg import invert, looped_product, run_loop, small_product
 from .pointers import address, local, pointer, shift
 from .storage import extend, free_slot, item, keep, push_array, reserve, retract
-from .threads import share, share_out
+from .threads import share_out

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from .emitting import WORD, emits, inlined, magnitude, of_words, types
 
@@ -56,6 +57,12 @@ def square(builder: Any, x: Any) -> Any:
 @_unary
 def cube(builder: Any, x: Any) -> Any:
     return builder.fmul(builder.fmul(x, x), x)
+
+
+@emits(of_words(1))
+def unknown(builder: Any, n: Any) -> Any:
+    """A constant that LLVM cannot see, and so cannot unroll a loop by."""
+    return builder.asm(ir.FunctionType(WORD, [WORD]), "", "=r,0", [n], side_effect=False)
 
 
 @emits(of_words(3))

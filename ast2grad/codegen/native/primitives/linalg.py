@@ -8,9 +8,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..values import MOST_LOOPED_TERMS
 from .checks import require
-from .emitting import STATUS, WORD, called, emits, inlined, types
+from .emitting import STATUS, WORD, called, emits, types
 from .pointers import anywhere, in_region
 
 
@@ -25,18 +24,18 @@ def run_loop(builder: Any, record: Any, addresses: Any, lengths: Any, strides: A
     )
 
 
+def _element(builder: Any, items: Any, kind: Any, indices: Any, strides: Any) -> Any:
+    return in_region(builder.load(builder.gep(items, [builder.add(*map(builder.mul, indices, strides))])), kind.region)
+
+
 @intrinsic(prefer_literal=True)
 def small_product(_: Any, out: Any, a: Any, b: Any, rows: Any, terms: Any, columns: Any, strides: Any) -> Any:
-    """As `matmul`, for constant lengths. It is unrolled, with each row of the result as one vector."""
+    """`a @ b` into a dense `out`, for constant lengths. It is unrolled, with each row of the result as one vector."""
     n, inner, m = rows.literal_value, terms.literal_value, columns.literal_value
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a_row, a_column, b_row, b_column = cgutils.unpack_tuple(builder, args[-1])
+        steps = cgutils.unpack_tuple(builder, args[-1])
         row = ir.VectorType(context.get_value_type(out.dtype), m)
-
-        def load(k: int, i: int, i_stride: Any, j: int, j_stride: Any) -> Any:
-            place = builder.add(builder.mul(WORD(i), i_stride), builder.mul(WORD(j), j_stride))
-            return in_region(builder.load(builder.gep(args[k], [place])), signature.args[k].region)
 
         def vector(numbers: list[Any]) -> Any:
             built = row(ir.Undefined)
@@ -44,9 +43,12 @@ def small_product(_: Any, out: Any, a: Any, b: Any, rows: Any, terms: Any, colum
                 built = builder.insert_element(built, number, STATUS(j))
             return built
 
-        b_rows = [vector([load(2, k, b_row, j, b_column) for j in range(m)]) for k in range(inner)]
+        b_rows = [
+            vector([_element(builder, args[2], b, (WORD(k), WORD(j)), steps[2:]) for j in range(m)])
+            for k in range(inner)
+        ]
         for i in range(n):
-            factors = [vector([load(1, i, a_row, k, a_column)]) for k in range(inner)]
+            factors = [vector([_element(builder, args[1], a, (WORD(i), WORD(k)), steps[:2])]) for k in range(inner)]
             spread = [builder.shuffle_vector(x, x, ir.VectorType(STATUS, m)([0] * m)) for x in factors]
             total = functools.reduce(builder.fadd, map(builder.fmul, spread, b_rows))
             place = builder.bitcast(builder.gep(args[0], [WORD(i * m)]), row.as_pointer())
@@ -56,49 +58,25 @@ def small_product(_: Any, out: Any, a: Any, b: Any, rows: Any, terms: Any, colum
     return types.none(out, a, b, rows, terms, columns, types.UniTuple(types.int64, 4)), generate
 
 
-@called
-def matmul(
-    loop: int,
-    dtype: Any,
-    size: int,
-    out_at: int,
-    a_at: int,
-    b_at: int,
-    n: int,
-    inner: int,
-    m: int,
-    a_row: int,
-    a_column: int,
-    b_row: int,
-    b_column: int,
-) -> None:
-    """Into a dense `out`, for elements of `size` bytes. The last four arguments are strides."""
-    if n * inner * m > MOST_LOOPED_TERMS:
-        steps = (0, 0, 0, a_row * size, a_column * size, b_row * size, b_column * size, m * size, size)
-        require(run_loop(loop, (a_at, b_at, out_at), (1, n, inner, m), steps) == 0)
-        return
-    out, a, b = anywhere(out_at, dtype), anywhere(a_at, dtype), anywhere(b_at, dtype)
-    # A product runs twice as fast when its innermost loop has a length that the compiler knows.
-    lengths, strides = (n, m), (a_row, a_column, b_row, b_column)
-    if inner == 2:
-        _looped_product(out, a, b, 2, lengths, strides)
-    elif inner == 3:
-        _looped_product(out, a, b, 3, lengths, strides)
-    elif inner == 4:
-        _looped_product(out, a, b, 4, lengths, strides)
-    else:
-        _looped_product(out, a, b, inner, lengths, strides)
+@intrinsic
+def looped_product(_: Any, out: Any, a: Any, b: Any, lengths: Any, strides: Any) -> Any:
+    """As `small_product`, for lengths that are known only at run time."""
 
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (n, inner, m), steps = (cgutils.unpack_tuple(builder, table) for table in args[3:])
+        zero = context.get_constant(out.dtype, 0)
+        total = cgutils.alloca_once(builder, zero.type)
+        with cgutils.loop_nest(builder, (n, m), WORD) as (i, j):
+            builder.store(zero, total)
+            with cgutils.for_range(builder, inner) as loop:
+                x = _element(builder, args[1], a, (i, loop.index), steps[:2])
+                y = _element(builder, args[2], b, (loop.index, j), steps[2:])
+                builder.store(builder.fadd(builder.load(total), builder.fmul(x, y)), total)
+            place = builder.gep(args[0], [builder.add(builder.mul(i, m), j)])
+            in_region(builder.store(builder.load(total), place), out.region)
+        return context.get_dummy_value()
 
-@inlined
-def _looped_product(out: Any, a: Any, b: Any, inner: int, lengths: Any, strides: Any) -> None:
-    (n, m), (a_row, a_column, b_row, b_column) = lengths, strides
-    for i in range(n):
-        for j in range(m):
-            total = 0.0
-            for k in range(inner):
-                total += a[i * a_row + k * a_column] * b[k * b_row + j * b_column]
-            out[i * m + j] = total
+    return types.none(out, a, b, types.UniTuple(types.int64, 3), types.UniTuple(types.int64, 4)), generate
 
 
 @called

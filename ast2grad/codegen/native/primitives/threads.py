@@ -2,18 +2,15 @@
 
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .emitting import OPTIONS, STATUS, WORD, call, types
+from .emitting import STATUS, WORD, call, types
 
 _MOST_THREADS = 64
 _ARGUMENTS, _FIRST, _LAST, _TOTAL, _OUTCOME, _THREAD, _IS_STARTED = range(7)
 _TASK = ir.LiteralStructType([cgutils.voidptr_t, WORD, WORD, ir.DoubleType(), STATUS, WORD, cgutils.bool_t])
-
-share = numba.njit(**OPTIONS)
 
 
 def _worker(context: Any, module: Any, compiled: Any, arguments: Any) -> Any:
