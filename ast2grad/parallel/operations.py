@@ -88,7 +88,7 @@ def _axes(facts: Facts, axis: Any, rank: int) -> tuple[int, ...]:
 
 @rule(*effects.COMPARISONS, operator.xor, operator.invert, operator.floordiv, operator.lshift, operator.rshift)
 @rule(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.copy, np.ndarray.copy, np.ndarray.astype)
-@rule(np.real, np.imag, np.ndarray.conj, np.ndarray.conjugate, np.ndarray.view, marks.stop_gradient)
+@rule(np.real, np.imag, np.ndarray.conj, np.ndarray.conjugate, marks.stop_gradient)
 @rule(np.round, np.around, np.ndarray.round, np.fix, np.isclose, np.isposinf, np.isneginf)
 @rule(np.float16, np.float32, np.float64, np.complex64, np.complex128, np.int32, np.int64, np.bool_)
 @rule(np.zeros_like, np.ones_like, np.empty_like)
@@ -282,8 +282,10 @@ def _vdot(facts: Facts, op: Op) -> Axes | None:
 
 @rule(runtime.einsum_one, runtime.einsum_two, runtime.contraction)
 def _einsum(facts: Facts, op: Op) -> Axes:
-    inputs, output = op.args[0].split("->")
-    return Axes((op.args[0], *map(facts.operand, op.args[1:], inputs.split(","))), {}, tuple(output))
+    inputs, output = bound_arguments(op)["subscripts"].split("->")
+    terms = iter(inputs.split(","))
+    args = tuple(arg if isinstance(arg, str) else facts.operand(arg, next(terms)) for arg in op.args)
+    return Axes(args, {}, tuple(output))
 
 
 @rule(np.tensordot, np.linalg.tensordot)

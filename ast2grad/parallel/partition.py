@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import operator
 from collections import defaultdict
@@ -67,15 +68,14 @@ def partition(
 
 
 def _by_name(body: Block, chosen: Propagation) -> dict[str, Pieces]:
+    """A name that has several layouts is told apart by its line, and then by a number."""
     table: dict[str, Pieces] = {}
     for value in filter(ndim, [*body.params, *(result for op in body.walk() for result in op.results)]):
         pieces, op = pieces_of(chosen.layout(value)), value.op
-        if value.name or (
-            op and callable(op.target) and (op in chosen.strategies or (op.is_users and max(pieces) > 1))
-        ):
-            name = value.name or op.target.__name__  # type: ignore[union-attr]
-            names = [name] * bool(value.name) + [f"{name} (line {op.position.line})" if op and op.position else name]
-            names += [f"{names[-1]} #{k}" for k in range(2, len(table) + 3)]
+        is_notable = op and (op in chosen.strategies or (op.is_users and max(pieces) > 1))
+        if name := value.name or (op and is_notable and getattr(op.target, "__name__", "")):
+            placed = f"{name} (line {op.position.line})" if op and op.position else name
+            names = itertools.chain(filter(None, (value.name, placed)), (f"{placed} #{k}" for k in itertools.count(2)))
             table[next(each for each in names if table.get(each, pieces) == pieces)] = pieces
     return table
 
@@ -185,9 +185,8 @@ class _Partitioner:
         axes, base = self.facts.axes.get(value.op), effects.base_of(value)
         if axes is None or base is None or size_of(axes.shape) != size_of(self.facts.shape(base)):
             return False
-        return axes.operands[0].layout(self.chosen.cuts[value.op]) == self.chosen.layout(base) and self._shows_an_input(
-            base
-        )
+        is_unmoved = axes.operands[0].layout(self.chosen.cuts[value.op]) == self.chosen.layout(base)
+        return is_unmoved and self._shows_an_input(base)
 
     def _shared(self, value: Value, ways: Ways) -> Any:
         """An input is shared where the function starts, so that its gradient is summed last, along with others."""

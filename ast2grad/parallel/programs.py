@@ -172,13 +172,13 @@ class RankGradient(_OnRank, CompiledGradient):
 
     def __init__(self, match: Match, place: Place, inputs: list[Any], layouts: dict[int, Layout]) -> None:
         call, program = match.call, self._partitioned(match, place, inputs, layouts)
-        super().__init__(program, call.request, call.chosen, match.named, call.options.backend)
+        super().__init__(program, call.request, call.chosen, match.named, "numpy")  # Its text is replaced.
         self.module, self.is_hasty = self._printed(self.pair.functions, call.options.backend), False
         self.forward, self.backward = self.module.functions
 
-    def pull(self, saved: Any, seeds: list[Any], args: tuple[Any, ...], params: Params) -> Any:
+    def gradients(self, saved: Any, seeds: list[Any], args: tuple[Any, ...], params: Params) -> Any:
         """The gradient of each chosen argument, and those of the parameters, all in this rank's pieces."""
-        ds = self._pull(saved, seeds)
+        ds = self.pull(saved, seeds)
         return self._mirrored(ds, args), None if params is None else self._by_name(ds, params)
 
     def ones(self, result: Any) -> list[Any]:

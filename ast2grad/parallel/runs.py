@@ -116,7 +116,7 @@ class Split(_Run):
             saved = compiled.pair.rewound(saved)
         else:
             seeds = compiled.ones(self.result)
-        by_argument, by_name = generated(compiled.pull, saved, seeds, self._pieces[:-1], self._pieces[-1])
+        by_argument, by_name = generated(compiled.gradients, saved, seeds, self._pieces[:-1], self._pieces[-1])
         return self._in_layouts(by_argument, by_name, Sharded._with_local)
 
 

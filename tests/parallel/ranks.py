@@ -107,6 +107,18 @@ def kinds(plan):
     return [each.kind for each in plan.collectives]
 
 
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+def rows(array, mesh):
+    return parallel.distribute(array, (mesh.size,) + (1,) * (np.ndim(array) - 1), mesh)
+
+
+def only_sums(plan):
+    assert set(kinds(plan)) == {"all-reduce"}, plan
+
+
 def main(module, *names):
     Settings.verifying = True
     warnings.simplefilter("error", UserWarning)  # A check must not pass because nothing was split.

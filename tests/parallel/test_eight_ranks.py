@@ -8,13 +8,9 @@ import pytest
 import ast2grad as ag
 from ast2grad import parallel
 from ast2grad.nn.functional import relu
-from ast2grad.parallel import distribute, shard
+from ast2grad.parallel import collectives, distribute, routes, shard
 from tests.parallel import programs, ranks
-from tests.parallel.ranks import agrees, kinds
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).normal(size=shape)
+from tests.parallel.ranks import agrees, kinds, normal
 
 
 def reshaped_product(pieces):
@@ -60,8 +56,6 @@ def check_a_product_split_three_ways(mesh):
 
 def check_every_pair_of_layouts(mesh):
     """Some pieces are empty, and some are held by several ranks."""
-    from ast2grad.parallel import collectives, routes
-
     array, place = normal(7, 3), routes.Place(mesh.size, mesh.rank, mesh._channel)
     layouts = [(a, b) for a in (1, 2, 4, 8) for b in (1, 2, 4, 8) if a * b <= 8]
     for source, target in itertools.permutations([distribute(array, each, mesh) for each in layouts], 2):
