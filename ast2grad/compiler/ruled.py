@@ -41,7 +41,7 @@ class Ruled(Objects):
             rule = record.bprop and self.externals.read(self.externals.constant(record.bprop), record.bprop)
             return self._ruled(function, *self._opened(function, args, kwargs), rule)
         value = function.value if isinstance(function, External) else None
-        methods = [getattr(type(value), name, None) for name in ("forward", "__call__", "bprop")]
+        methods: list[Any] = [getattr(type(value), name, None) for name in ("forward", "__call__", "bprop")]
         if not kwargs and all(isinstance(method, types.FunctionType) for method in methods[1:]):
             self.externals.require_no_rule(function)
             is_layer = methods[0] is not None and is_library(methods[1])
@@ -133,7 +133,8 @@ class Ruled(Objects):
             if f"arg{k}" in given and d is None:
                 unread.append(f"arg{k}")
             elif f"arg{k}" in given:
-                part = whole.clone(twins := {})
+                twins: dict[Value, Value] = {}
+                part = whole.clone(twins)
                 part.yields = [d if place is None else part.yields[place]]
                 derivatives[f"arg{k}"] = self._part_of_rule(name, k, part, twins[given[f"arg{k}"]])
         return derivatives, unread

@@ -101,7 +101,7 @@ class CompiledGradient:
         return [zeros_for(leaves[k]) + 1 for k in self.outputs]
 
     @np.errstate(all="ignore")
-    def pull(self, saved: tuple[Any, ...], seeds: list[Any]) -> Any:
+    def pull(self, saved: Any, seeds: list[Any]) -> Any:
         if not self.is_hasty:
             return self.backward(saved, *seeds)
         ds = self.backward(self.pair.rewound(saved), *seeds)

@@ -152,3 +152,45 @@ def test_a_gradient_of_the_wrong_length():
     ag.rule(short)(lambda x, out, dout: dout[:1])
     with pytest.raises(ag.RuleError, match=r"shape \(1,\) from the rule for argument 0, of shape \(3,\)"):
         ag.grad(lambda x: np.sum(short(x)))(X)
+
+
+@pytest.mark.parametrize(
+    "gradient",
+    [lambda x, d: x, lambda x, d: X, lambda x, d: d[::-1], lambda x, d: np.arange(3), lambda x, d: d.astype(float)],
+)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_what_a_rule_returns_is_neither_written_to_nor_handed_out(gradient, dtype):
+    double = ag.primitive(lambda x: 2 * x)
+    ag.rule(double)(lambda x, out, dout: gradient(x, dout))
+
+    def f(x, n):
+        total = np.sum(double(x) * X)
+        for i in range(n):
+            total += double(x)[i]
+        return total
+
+    x = X.astype(dtype)
+    assert is_compiled(f, x, 2)
+    for n in (0, 2):
+        got = ag.grad(f)(x, n)
+        with settings(compiling=False):
+            np.testing.assert_allclose(got, ag.grad(f)(x, n), rtol=1e-6, strict=True)
+        assert not np.shares_memory(got, x) and not np.shares_memory(got, X)
+        assert X.tolist() == [0.3, 0.7, 1.1] and x.tolist() == X.astype(dtype).tolist()
+
+
+def test_a_parameter_that_the_rule_cannot_return():
+    class Scale(nn.Module):
+        def __init__(self):
+            self.w = nn.Parameter(np.full(3, 2.0))
+
+        def forward(self, x):
+            return self.w * x
+
+        def bprop(self, x, out, dout):
+            return (dout,)
+
+    layer = Scale()
+    assert ag.grad(layer, sum_outputs=True)(X).tolist() == [1, 1, 1]
+    with pytest.raises(ag.RuleError, match="not one of its arguments"):
+        ag.grad(layer, sum_outputs=True, params=layer.parameters())(X)
