@@ -185,7 +185,8 @@ class _Partitioner:
         axes, base = self.facts.axes.get(value.op), effects.base_of(value)
         if axes is None or base is None or size_of(axes.shape) != size_of(self.facts.shape(base)):
             return False
-        is_unmoved = axes.operands[0].layout(self.chosen.cuts[value.op]) == self.chosen.layout(base)
+        cuts = self.chosen.cuts[value.op]
+        is_unmoved = axes.operands[0].layout(cuts) == self.chosen.layout(base) and not axes.summed(cuts)
         return is_unmoved and self._shows_an_input(base)
 
     def _shared(self, value: Value, ways: Ways) -> Any:

@@ -24,6 +24,12 @@ def check_reductions_with_an_empty_piece(mesh):
     only_sums(agrees(mesh, loss, rows(normal(2, 5), mesh)))
 
 
+def check_a_sum_over_one_row_is_no_view(mesh):
+    agrees(
+        mesh, lambda w, x: np.sum(np.sin(x * np.einsum("ij->j", w))), rows(normal(1, 2), mesh), rows(normal(4, 2), mesh)
+    )
+
+
 def check_ties_share_across_ranks(mesh):
     x = np.array([[3.0, 1], [3, np.nan], [0, 1], [3, -np.inf], [3, 1]])
     agrees(
