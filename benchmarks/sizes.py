@@ -4,6 +4,7 @@ Each shape of function is compiled at a quarter of its size and at its whole siz
 """
 
 import argparse
+import gc
 import sys
 import time
 
@@ -26,6 +27,14 @@ def compile_time(text: str) -> float:
     return elapsed
 
 
+def best_time(text: str) -> float:
+    times: list[float] = []
+    while sum(times) < 3:
+        gc.collect()
+        times.append(compile_time(text))
+    return min(times)
+
+
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=f"any of {', '.join(SHAPES)}")
@@ -33,7 +42,8 @@ def main() -> bool:
     print(f"{'shape':14} {'size':>5} {'quarter':>9} {'whole':>9} {'ratio':>6}")
     for name in parser.parse_args().shapes or SHAPES:
         write, size = SHAPES[name]
-        _, quarter, whole = (compile_time(write(n)) for n in (8, size // 4, size))
+        compile_time(write(8))  # The first of a shape reads its rules.
+        quarter, whole = best_time(write(size // 4)), best_time(write(size))
         ratios.append(whole / quarter)
         print(f"{name:14} {size:5} {quarter:8.2f}s {whole:8.2f}s {ratios[-1]:6.1f}", flush=True)
     return max(ratios) > MOST_RATIO

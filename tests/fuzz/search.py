@@ -26,7 +26,7 @@ BATCHES = [
     ("pullback", 300),
     ("checkpointed", 120),
     ("numba", 30),
-    (None, 1200),
+    (None, 2700),
 ]
 
 
