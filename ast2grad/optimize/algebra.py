@@ -13,7 +13,7 @@ from .. import runtime
 from ..analysis import effects
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
-from ..ir import inference
+from ..ir import inference, types
 from ..ir.builder import Builder
 from ..ir.nodes import ADD_TO, DIM, SUBTRACT_FROM, Block, Op, Value, is_mutable, made_by, ndim, type_of
 from ..ir.types import Holder, Numeric
@@ -22,6 +22,7 @@ from .rewrite import rewrite
 
 _PRODUCTS = (operator.mul, runtime.times)
 _QUOTIENTS = (operator.truediv, runtime.over, runtime.over_pole)
+_OF_EQUALS = {operator.eq: True, operator.ne: False}
 _OPPOSITE = {ADD_TO: SUBTRACT_FROM, SUBTRACT_FROM: ADD_TO, operator.add: operator.sub, operator.sub: operator.add}
 
 
@@ -56,6 +57,8 @@ class _Algebra:
         if op.target is DIM:
             source = self.shapes.of(op.args[0])[op.args[1]].source
             return None if source == op.args else [source if type(source) is int else builder.dim(*source)]
+        if op.target in _OF_EQUALS and op.args[0] is op.args[1] and type_of(op.args[0]) == types.INT:
+            return [_OF_EQUALS[op.target]]
         if op.is_users and not inference.is_index(op.result):
             return None
         new = self._simpler(op)

@@ -106,3 +106,9 @@ def test_a_determinant_reuses_an_inverse_that_was_taken_anyway():
 
     assert "cofactors" not in backward(likelihood, np.eye(3) + np.outer(X, X**2))
     assert "cofactors" in backward(branching, np.outer(X, X**2))
+
+
+def test_an_integer_equals_itself_but_a_float_may_not():
+    text = "def f(x, n):\n    if n != n:\n        raise ValueError\n    return x\n"
+    assert primal(text, 0.5, 2) == ["return x"]
+    assert primal(text, 0.5, 2.0)[0] == "if n != n:"

@@ -79,6 +79,12 @@ _FORMULAS: dict[Any, Formula] = {
         ((np.reciprocal,), Formula("({one} / {0})")),
         ((np.maximum,), Formula("nk.maximum({0}, {1})", "max({0}, {1})", "({0} | {1})")),
         ((np.minimum,), Formula("nk.minimum({0}, {1})", "min({0}, {1})", "({0} & {1})")),
+        ((np.fmax,), Formula("nk.fmax({0}, {1})", "max({0}, {1})")),
+        ((np.fmin,), Formula("nk.fmin({0}, {1})", "min({0}, {1})")),
+        ((np.heaviside,), Formula("nk.where({0} == 0, {1}, nk.maximum(np.sign({0}), {one} - {one}))")),
+        ((np.round, np.around, np.ndarray.round), Formula("np.rint({0})", "{0}")),
+        ((operator.lshift, np.left_shift), Formula(integer="nk.checked_mul({0}, 1 << nk.checked_shift({1}))")),
+        ((operator.rshift, np.right_shift), Formula(integer="({0} >> nk.checked_shift({1}))")),
         ((np.sign,), Formula("np.sign({0})", "np.sign({0})")),
         ((np.copysign, math.copysign), Formula("math.copysign({0}, {1})")),
         ((operator.and_, np.bitwise_and), Formula("", "({0} & {1})", "({0} & {1})")),
@@ -113,14 +119,18 @@ _FORMULAS: dict[Any, Formula] = {
     ]
     for target in targets
 }
-_FORMULAS |= {f: Formula(f"np.{f.__name__}({{0}})") for f in (np.sqrt, np.floor, np.ceil, np.trunc, np.rint)}
+_FORMULAS |= {
+    f: Formula(f"np.{f.__name__}({{0}})")
+    for f in (np.sqrt, np.deg2rad, np.rad2deg, np.radians, np.degrees, np.floor, np.ceil, np.trunc, np.rint)
+}
 
 # On arrays these are left to NumPy's vector loops, which are several times quicker than the C library.
 _VECTOR_MATH = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh"
 _VECTOR: dict[Any, Any] = {f: f for f in map(vars(np).get, f"{_VECTOR_MATH} arctanh arctan2 hypot logaddexp".split())}
 _FORMULAS |= {f: Formula(f"np.{f.__name__}({'{0}, {1}' if f.nin == 2 else '{0}'})") for f in _VECTOR}
 _VECTOR |= dict.fromkeys((operator.pow, pow, np.power), np.power)
-for _name in f"{_VECTOR_MATH.replace('arc', 'a').replace(' exp2', '')} atanh sqrt erf erfc atan2 hypot pow".split():
+_MATH = f"{_VECTOR_MATH.replace('arc', 'a').replace(' exp2', '')} atanh sqrt erf erfc degrees radians atan2 hypot pow"
+for _name in _MATH.split():
     _operands = "{0}, {1}" if _name in ("atan2", "hypot", "pow") else "{0}"
     _FORMULAS[getattr(math, _name)] = Formula(f"nk.finite(math.{_name}({_operands}))")
 

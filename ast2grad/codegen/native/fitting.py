@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from ... import nests
-from ...analysis.aliases import Aliases
+from ...analysis.aliases import Aliases, kept_by
 from ...errors import Position
-from ...ir.nodes import IF, LIST, REPEAT, Block, Op, Value, is_list, is_mutable, made_by, ndim
+from ...ir.nodes import IF, LIST, Block, Op, Value, is_list, is_mutable, made_by, ndim
 from ...ir.types import ListOf, Numeric
 from .translate import check, raises
-from .values import Unsupported, classes
+from .values import Unsupported, classes, require_expected
+from .writer import NEW_LISTS
 
 
 def inside(ops: Sequence[Op]) -> list[Op]:
@@ -42,7 +45,7 @@ class Fitting:
         kinds = [made.result.type for made in lists]
         for made, kind in zip(lists, kinds):
             made.result.type = ListOf(kind.element, is_tape=True)
-        if not all(self.fits(_outermost(self.aliases.uses[made.result][-1], made.block)) for made in lists):
+        if not all(self.fits(self._last_use(made)) for made in lists):
             for made, kind in zip(lists, kinds):
                 made.result.type = kind
             self._fits.clear()
@@ -61,7 +64,8 @@ class Fitting:
             try:
                 self._check(op)
                 self._fits[op] = True
-            except Unsupported as reason:
+            except Exception as reason:
+                require_expected(reason)
                 self._fits[op] = False
                 self.note(op, reason)
         return self._fits[op]
@@ -80,9 +84,9 @@ class Fitting:
                 raise Unsupported("a list of unknown items")
             elif value.type.is_tape and self._is_used_twice(value):
                 raise Unsupported("a tape that is used in several places")
-            elif value.type.element.ndim and not value.type.shares_items and op.target is not LIST:
+            elif value.type.element.ndim and not value.type.shares_items:
                 self._check_list_of_arrays(op, value)
-        if op.target is REPEAT or (op.target is LIST and not self._stays_in_one_run(op)):
+        if op.target in NEW_LISTS and not self._stays_here(op.result):
             raise Unsupported("a new list")
         if not op.blocks:
             return check(op)
@@ -93,28 +97,17 @@ class Fitting:
 
     def _stays_here(self, items: Value) -> bool:
         """Whether a list is made by this function, and not returned."""
-        return bool(made_by(items, LIST)) and all(isinstance(use, Op) for use in self.aliases.uses[items])
-
-    def _stays_in_one_run(self, made: Op) -> bool:
-        if made.args or not self._stays_here(made.result):
-            return False
-        if not made.result.type.is_tape and made.result.type.element.ndim:
-            return False
-        last = _outermost([made, *self.aliases.uses[made.result]][-1], made.block)
-        ops = made.block.ops[made.block.ops.index(made) : made.block.ops.index(last) + 1]
-        return all(self.can_join(op) for op in ops if not (op.target is LIST and self._stays_here(op.result)))
+        return bool(made_by(items, *NEW_LISTS)) and all(isinstance(use, Op) for use in self.aliases.uses[items])
 
     def _is_used_twice(self, tape: Value) -> bool:
         targets = [use.target for use in self.aliases.uses[tape] if isinstance(use, Op)]
         return len(set(targets)) < len(targets) or not set(targets) <= {list.append, list.pop}
 
     def _check_list_of_arrays(self, op: Op, items: Value) -> None:
-        """A stack holds copies, and what is popped stays where it is."""
-        if op.target is list.append:
-            is_safe = not self.aliases.changes_after(op.args[1], op)
-        else:
-            is_safe = op.target is list.pop and items.type.is_tape and not self.aliases.is_written(op.result)
-        if not is_safe:
+        """A stack holds copies, so nothing may be written to while it is both in the list and outside it."""
+        is_taken = op.target is operator.getitem or (op.target is list.pop and items.type.is_tape)
+        is_stale = any(self.aliases.changes_after(item, op) for item in kept_by(op))
+        if is_stale or (is_taken and self.aliases.is_written(op.result)):
             raise Unsupported("this use of a list of arrays")
 
     def can_join(self, op: Op) -> bool:
@@ -126,3 +119,17 @@ class Fitting:
         if converted and any(outer.is_loop for outer in op.block.enclosing()):  # That would happen on each pass.
             return False
         return all(self._stays_here(value) for _, value in lists) or has_loop([op])
+
+    def runs(self, block: Block) -> list[tuple[bool, list[Op]]]:
+        """The stretches of a block, and whether each can be a kernel. One cannot make a list for others to use."""
+        joining = set(filter(self.can_join, block.ops))
+        while True:
+            runs = [(joins, list(ops)) for joins, ops in itertools.groupby(block.ops, joining.__contains__)]
+            made = [(op, ops) for joins, ops in runs if joins for op in ops if op.target in NEW_LISTS]
+            shared = [op for op, ops in made if self._last_use(op) not in ops]
+            if not shared:
+                return runs
+            joining.difference_update(shared)
+
+    def _last_use(self, made: Op) -> Op:
+        return _outermost([made, *self.aliases.uses[made.result]][-1], made.block)

@@ -70,9 +70,9 @@ def _slice(w: Writer, part: slice, length: str) -> tuple[str, str, str]:
         return str(max(places.start, 0)), str(len(places)), step
     if stride == 1 and first is not None and last is not None and first >= 0 and (stop is None or last < 0):
         return str(first), let("length", f"max({length} - {first - last}, 0)") if first - last else length, step
-    if not stride:
-        raise Unsupported("a slice whose step is not a constant")
-    lowest, ends = ("0", ("0", length)) if stride > 0 else ("(-1)", (f"({length} - 1)", "(-1)"))
+    if not stride:  # Its sign would decide what the ends mean.
+        w.code.require(f"{step} > 0")
+    lowest, ends = ("0", ("0", length)) if (stride or 1) > 0 else ("(-1)", (f"({length} - 1)", "(-1)"))
     begin, end = (let("at", f"nk.bound({x}, {length}, {lowest})" if x else own) for x, own in zip((start, stop), ends))
     return (
         begin,

@@ -22,7 +22,7 @@ from .memory import Buffer, Items, Stack, address_of, free, reallocate, window
 from .signals import Assumption, GiveUp, Retry, signal_for
 from .threads import SMALLEST_SHARE, thread_count
 from .translate import Layout, Translation, translate, usual_layout
-from .values import FLOATING, SHARED_SLOT, STACK_SLOT, TAGS, Unsupported, classes, storage
+from .values import FLOATING, SHARED_SLOT, STACK_SLOT, TAGS, classes, require_expected, storage
 
 
 class Counts:
@@ -142,8 +142,7 @@ class Kernel:
                 is_usual = key == (self._usual_layouts, frozenset(Assumption), False)
                 variant = _Variant(self.__name__, self.usual if is_usual else translate(self.function, *key))
             except Exception as error:
-                if Settings.verifying and not isinstance(error, (Unsupported, SyntaxError)):
-                    raise
+                require_expected(error)
             self._variants[key] = variant
         return self._variants[key]
 

@@ -96,18 +96,22 @@ def _matmul(w: Writer, op: Op, a: Any, b: Any) -> Any:
         return _inner(w, op, a, b)
     dtype = real_dtype(op)
     left, right = (w.stored(x) if w.array(x).dtype == dtype else w.dense(x, dtype) for x in (a, b))
+    return multiplied(w, op, left, right, is_guarded=op.target is runtime.matrix_product)
+
+
+def multiplied(w: Writer, op: Op, left: Stored, right: Stored, is_guarded: bool) -> Stored:
     w.require_equal(left.shape[-1], right.shape[0])
     result = w.home(op.result, left.shape[:-1] + right.shape[1:])
     sizes = [*left.shape[:-1], "1"][0], right.shape[0], [*right.shape[1:], "1"][0]
     strides = (product(left.shape[-1], left.strides[-1]), *left.strides)[-2:] + (*right.strides, "1")[:2]
     _multiply(w, (result, left, right), sizes, strides)
-    if op.target is runtime.matrix_product:
+    if is_guarded:
         _require_no_nan(w, result)
     return result
 
 
 def _square(w: Writer, op: Op, a: Any) -> Stored:
-    if ndim(a) != 2 or real_dtype(op) != DOUBLE:
+    if ndim(a) != 2 or op.results[0].type.dtype != DOUBLE:
         raise Unsupported("linear algebra on anything but one matrix of float64")
     matrix = w.dense(a, DOUBLE)
     w.require_equal(*matrix.shape)
@@ -145,6 +149,30 @@ def _cofactors(w: Writer, op: Op, a: Any) -> Deferred:
     return Deferred(DOUBLE, inverse.shape, element, scattered(inverse), False)
 
 
+def _by_lapack(w: Writer, ufunc: np.ufunc, arrays: Sequence[Stored], lengths: Sequence[str]) -> None:
+    """The operands and then the results, all dense and of float64."""
+    addresses = packed([f"nk.address({array.pointer})" for array in arrays])
+    strides = packed([*"0" * len(arrays), *(product(stride, "8") for array in arrays for stride in array.strides)])
+    loop = w.inner_loop(ufunc, DOUBLE)
+    w.code.line(f"nk.require(nk.run_loop({loop}, {addresses}, {packed(['1', *lengths])}, {strides}) == 0)")
+
+
+@translates(np.linalg.cholesky)
+def _cholesky(w: Writer, op: Op, a: Any) -> Stored:
+    matrix = _square(w, op, a)
+    result = w.allocate(matrix.shape, DOUBLE, op.result)
+    _by_lapack(w, lapack.cholesky_lo, (matrix, result), matrix.shape[:1])
+    _require_no_nan(w, result)  # That is how a failure is marked.
+    return result
+
+
+@translates(np.linalg.slogdet)
+def _slogdet(w: Writer, op: Op, a: Any) -> list[Scalar]:
+    matrix, results = _square(w, op, a), [w.allocate((), DOUBLE) for _ in op.results]
+    _by_lapack(w, lapack.slogdet, (matrix, *results), matrix.shape[:1])
+    return [Scalar(w.code.assign("t", result.place(())), DOUBLE, str(TAGS[np.float64])) for result in results]
+
+
 @translates(np.linalg.solve)
 def _solve(w: Writer, op: Op, a: Any, b: Any) -> Stored:
     matrix, right = _square(w, op, a), w.dense(b, DOUBLE)
@@ -153,9 +181,6 @@ def _solve(w: Writer, op: Op, a: Any, b: Any) -> Stored:
     w.require_equal(matrix.shape[0], right.shape[0])
     w.code.require(f"{right.shape[-1]} > 0")
     result = w.allocate(right.shape, DOUBLE, op.result)
-    loop, arrays = w.inner_loop(lapack.solve if ndim(b) == 2 else lapack.solve1, DOUBLE), (matrix, right, result)
-    addresses = packed([f"nk.address({array.pointer})" for array in arrays])
-    strides = packed([*"000", *(product(stride, "8") for array in arrays for stride in array.strides)])
-    w.code.line(f"nk.require(nk.run_loop({loop}, {addresses}, {packed(['1', *right.shape])}, {strides}) == 0)")
+    _by_lapack(w, lapack.solve if ndim(b) == 2 else lapack.solve1, (matrix, right, result), right.shape)
     _require_no_nan(w, result)  # That is how a singular matrix is marked.
     return result

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...analysis import effects
 from ...ir.nodes import LIST, Block, Function, Op, Value, is_list, is_mutable, made_by, ndim, values_in
-from ...optimize import Settings
 from ..module import Module
 from .elementwise import CHAINED
 from .fitting import Fitting, has_loop, inside
@@ -16,7 +14,7 @@ from .kernel import Chain, Kernel, Restartable, numpy_version
 from .loading import IMPORTS
 from .memory import as_list, stacking
 from .reductions import REDUCTIONS
-from .values import Unsupported
+from .values import require_expected
 
 _SHORTEST_CHAIN = 4
 
@@ -58,12 +56,9 @@ def lifted(ops: list[Op], name: str, fitting: Fitting) -> Lifted | None:
     inputs = [value for value in dict.fromkeys(used) if (value.op or value.owner) not in within]
     outputs = [v for op in ops for v in op.results if not within.issuperset(fitting.aliases.uses[v])]
     try:
-        if any(map(is_list, outputs)):
-            raise Unsupported("a new list")
         return Lifted(ops, inputs, outputs, Kernel(Function(name, Block(inputs, ops, [tuple(outputs)])).clone()))
     except Exception as error:
-        if Settings.verifying and not isinstance(error, (Unsupported, SyntaxError)):
-            raise
+        require_expected(error)
         fitting.note(next((op for op in every if op.is_loop), ops[0]), error)
         return None
 
@@ -108,8 +103,7 @@ class _Outliner:
 
     def _planned(self, block: Block) -> list[Lifted]:
         plans = []
-        for joins, group in itertools.groupby(block.ops, self.fitting.can_join):
-            ops = list(group)
+        for joins, ops in self.fitting.runs(block):
             if joins and has_loop(ops):
                 if plan := self._plan(ops):
                     plans.append(plan)
@@ -126,7 +120,8 @@ class _Outliner:
         for op in [*ops, None]:
             targets = [v for each in inside([op] if op else []) if (v := effects.written(each))]
             members = [member for v in targets for member in self.aliases.members[self.aliases.class_of(v)]]
-            if op and all(member.op in run or effects.base_of(member) for member in members):
+            has_list = any(is_list(v) for each in inside([op] if op else []) for v in (*each.operands(), *each.results))
+            if op and not has_list and all(member.op in run or effects.base_of(member) for member in members):
                 run.append(op)
                 continue
             if is_long_chain(run):

@@ -110,6 +110,19 @@ def _reduction(w: Writer, op: Op, a: Any, axis: Any = None, *, keepdims: Any = F
     return _along(w, op, w.array(a), axis, keepdims, _NAMES[op.target])
 
 
+@translates(np.var, np.std, np.ndarray.var, np.ndarray.std)
+def _variance(w: Writer, op: Op, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    array, dtype = w.stored(a), real_dtype(op)
+    freedom = f"({product(*[array.shape[k] for k in axes_of(axis, ndim(a))])} - {w.integer(ddof)})"
+    w.code.require(f"{freedom} > 0")
+    mean = w.stretched(_along(w, op, array, axis, True, "mean"), array.shape)
+    squares = mapped(
+        dtype, array.shape, [array, mean], lambda x, m: Scalar(f"nk.square({x.cast(dtype)} - {m.cast(dtype)})", dtype)
+    )
+    finish = f"{'math.sqrt' * (op.target.__name__ == 'std')}({{}} / {freedom})"
+    return _along(w, op, squares, axis, keepdims, "sum", finish)
+
+
 @translates(np.linalg.norm)
 def _norm(w: Writer, op: Op, x: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
     array, dtype = w.array(x), op.result.type.dtype
@@ -155,12 +168,13 @@ def _moved(indices: Indices, axis: int, step: str) -> list[str]:
     return [total(at, step) if k == axis else at for k, at in enumerate(indices)]
 
 
-@translates(np.cumsum, np.ndarray.cumsum)
-def _cumsum(w: Writer, op: Op, a: Any, axis: Any = None) -> Stored:
+@translates(np.cumsum, np.ndarray.cumsum, np.cumprod, np.ndarray.cumprod)
+def _running(w: Writer, op: Op, a: Any, axis: Any = None) -> Stored:
     axis = axis_of(0 if axis is None and ndim(a) == 1 else axis, ndim(a))
-    result = w.copy(w.array(a), op.result, op.result.type.dtype)
+    is_sum = op.target.__name__ == "cumsum"
+    result = w.copy(w.array(a), op.result, op.result.type.dtype if is_sum else real_dtype(op))
     with w.over([f"({n} - 1)" if k == axis else n for k, n in enumerate(result.shape)]) as at:
-        w.store(result, _moved(at, axis, "1"), result.element(at), "+")
+        w.store(result, _moved(at, axis, "1"), result.element(at), "+" if is_sum else "*")
     return result
 
 

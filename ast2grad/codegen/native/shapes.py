@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ... import nests
-from ...ir.nodes import DIM, Op, made_by, ndim, type_of
-from .code import constant, product, total
+from ...ir.nodes import DIM, Op, is_list, made_by, ndim, type_of
+from . import lists
+from .code import constant, moved, product, total
 from .elementwise import copied, spread
-from .values import INT, Array, Deferred, Scalar, Stored, Unsupported, scattered, storage
+from .values import INT, Array, Deferred, Scalar, Stored, Unsupported, literal, scattered, storage
 from .writer import Writer, translates
 
 _MOST_ITEMS = 64
@@ -70,14 +71,6 @@ def _full_like(w: Writer, op: Op, a: Any, fill_value: Any, dtype: Any = None) ->
     return _filled(w, op, w.array(a).shape, fill_value)
 
 
-@translates(np.eye, np.identity)
-def _eye(w: Writer, op: Op, n: Any, m: Any = None, k: Any = 0, /, dtype: Any = None) -> Deferred:
-    shape, offset = lengths(w, (n, n if m is None else m)), w.integer(k)
-    return Deferred(
-        op.result.type.dtype, shape, lambda at: Scalar(f"np.int64({total(at[0], offset)} == {at[1]})", INT), (), False
-    )
-
-
 @translates(np.arange)
 def _arange(w: Writer, op: Op, first: Any, second: Any = None, /) -> Deferred:
     start, stop = map(w.integer, (0, first) if second is None else (first, second))
@@ -87,6 +80,8 @@ def _arange(w: Writer, op: Op, first: Any, second: Any = None, /) -> Deferred:
 
 @translates(np.array, np.asarray)
 def _array(w: Writer, op: Op, nest: Any, dtype: Any = None) -> Any:
+    if is_list(nest):
+        return lists.as_array(w, op, nest)
     if not isinstance(nest, (tuple, list)):
         is_itself = op.target is np.asarray and ndim(nest) and type_of(nest) == op.result.type
         return w.stored(nest) if is_itself else copied(w, op, nest)
@@ -107,7 +102,11 @@ def _array(w: Writer, op: Op, nest: Any, dtype: Any = None) -> Any:
 
 
 @translates(np.concatenate, np.stack)
-def _join(w: Writer, op: Op, operands: Any, /, axis: Any = 0, *, dtype: Any = None) -> Stored:
+def _join(w: Writer, op: Op, operands: Any, /, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    if is_list(operands) and op.target is np.stack and axis == 0:
+        return lists.as_array(w, op, operands)
+    if casting != "same_kind":
+        raise Unsupported("this way of casting")
     if not isinstance(operands, (tuple, list)) or not 0 < len(operands) <= _MOST_ITEMS:
         raise Unsupported("a join of a list of unknown length")
     axis, arrays, is_new = axis_of(axis, ndim(op.result)), list(map(w.array, operands)), op.target is np.stack
@@ -174,6 +173,26 @@ def _swapaxes(w: Writer, op: Op, a: Any, axis1: Any, axis2: Any) -> Stored:
     return permuted(w.stored(a), order)
 
 
+@translates(np.moveaxis)
+def _moveaxis(w: Writer, op: Op, a: Any, source: Any, destination: Any) -> Stored:
+    moves = dict(zip(axes_of(destination, ndim(a)), axes_of(source, ndim(a))))
+    others = iter([k for k in range(ndim(a)) if k not in moves.values()])
+    return permuted(w.stored(a), [moves[k] if k in moves else next(others) for k in range(ndim(a))])
+
+
+@translates(np.pad)
+def _pad(w: Writer, op: Op, array: Any, pad_width: Any, mode: Any = "constant") -> Stored:
+    if mode != "constant" or not ndim(array) or not all(type(n) is int and n >= 0 for n in nests.leaves(pad_width)):
+        raise Unsupported("this padding")
+    source, widths = w.array(array), np.broadcast_to(pad_width, (ndim(array), 2)).tolist()
+    shape = tuple(w.code.let("length", moved(n, sum(width))) for n, width in zip(source.shape, widths))
+    result = w.allocate(shape, source.dtype, op.result)
+    w.fill(result, Deferred(source.dtype, shape, lambda _: literal(0), (), True))
+    with w.over(source.shape) as at:
+        w.store(result, [moved(k, before) for k, (before, _) in zip(at, widths)], source.element(at))
+    return result
+
+
 @translates(np.expand_dims)
 def _expand_dims(w: Writer, op: Op, a: Any, axis: Any) -> Array:
     axes = axes_of(axis, ndim(op.result))
@@ -203,8 +222,10 @@ def _broadcast_to(w: Writer, op: Op, array: Any, shape: Any) -> Any:
 
 
 @translates(np.reshape, np.ravel, np.ndarray.ravel, np.ndarray.flatten)
-def _reshape(w: Writer, op: Op, a: Any, shape: Any = -1, /) -> Stored:
+def _reshape(w: Writer, op: Op, a: Any, shape: Any = -1, /) -> Any:
     """The analyses have seen to it that it makes no difference whether NumPy would give a view or a copy."""
+    if not ndim(a) and op.target is np.ravel:
+        return _filled(w, op, ("1",), a)
     source, given = w.stored(a), shape if isinstance(shape, (tuple, list)) else (shape,)
     if not given:
         raise Unsupported("a reshape to no axes")

@@ -9,15 +9,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...analysis import effects
 from ...errors import NotStatic
-from ...ir.nodes import FOR, IF, LIST, RAISE, Block, Function, Op, Value, is_list, ndim
+from ...ir.nodes import FOR, IF, RAISE, Block, Function, Op, Value, is_list, ndim
 from ...optimize import Settings
 from ...origin import public_name
-from . import indexing, linalg  # noqa: F401  They register their handlers.
+from . import contractions, diagonals, indexing  # noqa: F401  They register their handlers.
 from .code import constant, is_pure, moved, packed, product
 from .elementwise import CHAINED, as_type
-from .lists import Listed
+from .lists import Listed, needs_one_shape, require_one_shape
 from .memory import Items
 from .reductions import REDUCTIONS
 from .signals import Assumption
@@ -34,7 +36,7 @@ from .values import (
     known_units,
     storage,
 )
-from .writer import HANDLERS, Loop, Writer
+from .writer import HANDLERS, NEW_LISTS, Loop, Writer
 
 _LONGEST_EXPRESSION = 100
 _MOST_FUSED_READS = 12
@@ -168,6 +170,8 @@ class _Translator(Writer):
         if is_list(param):
             self.stacks[k] = self.take_words(3)
             self.values[param] = Listed(self.code.assign(hint, str(self.stacks[k])), Items(param.type))
+            if needs_one_shape(self, param):
+                require_one_shape(self, param)
             return
         dtype, tags = storage(param.type), classes(param.type)
         if not ndim(param):
@@ -200,18 +204,19 @@ class _Translator(Writer):
             _signature(handler).bind(self, op, *op.args, **op.kwargs)
         except (KeyError, TypeError):
             raise Unsupported(getattr(op.target, "value", None) or public_name(op.target)) from None
-        if op.has_effect or op.layout is not None:
+        if op.has_effect or (op.layout is not None and op.target is not np.linalg.slogdet):
             raise Unsupported(public_name(op.target))
-        for result in op.results if op.target is not LIST else ():
+        for result in op.results if op.target not in NEW_LISTS else ():
             classes(result.type)
         try:
             found = handler(self, op, *op.args, **op.kwargs)
         except NotStatic as refusal:
             raise Unsupported(refusal.reason) from None
-        if op.target is LIST:
+        if op.target in NEW_LISTS:
             self.values[op.result] = found
-        elif op.results:
-            self._define(op, op.result, found)
+        else:
+            for result, each in zip(op.results, [found] if op.layout is None else found):
+                self._define(op, result, each)
 
     def _define(self, op: Op, value: Value, found: Any) -> None:
         users = self.users[value]

@@ -14,10 +14,10 @@ _capsules: list[object] = []
 
 @functools.cache
 def inner_loop(ufunc: Any, dtype: np.dtype[Any]) -> int:
-    """The address of NumPy's record of how to call `ufunc` on operands and a result of one dtype."""
+    """The address of NumPy's record of how to call `ufunc` on operands and results of one dtype."""
     unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     try:
-        dtypes, capsule = ufunc._resolve_dtypes_and_context((dtype,) * ufunc.nin + (None,))
+        dtypes, capsule = ufunc._resolve_dtypes_and_context((dtype,) * ufunc.nin + (None,) * ufunc.nout)
         ufunc._get_strided_loop(capsule)
         address: int = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, _LAYOUT)
     except (AttributeError, TypeError, ValueError):

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...ir.nodes import Value
 from ...ir.types import Holder, Kind, Numeric
+from ...optimize import Settings
 from .code import constant, product, spelt, total
 
 BOOL, INT, SINGLE, DOUBLE = map(np.dtype, (bool, np.int64, np.float32, np.float64))
@@ -35,6 +36,12 @@ TAGS: dict[type, int] = {
 
 class Unsupported(Exception):
     """This stays in NumPy."""
+
+
+def require_expected(error: Exception) -> None:
+    """A fault in making a kernel costs only speed, but the tests must see it."""
+    if Settings.verifying and not isinstance(error, (Unsupported, SyntaxError)):
+        raise error
 
 
 def class_of(kind: Kind) -> type:

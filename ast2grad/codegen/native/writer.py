@@ -14,7 +14,7 @@ import numpy as np
 from ... import runtime
 from ...analysis import effects
 from ...ir import inference
-from ...ir.nodes import DIM, LIST, Block, Op, Value, is_list, ndim, values_in
+from ...ir.nodes import DIM, LIST, REPEAT, Block, Op, Value, is_list, ndim, values_in
 from ...optimize import Settings
 from . import ufuncs
 from .code import Code, constant, moved, packed, product
@@ -45,8 +45,10 @@ _MOST_UNROLLED_ELEMENTS = 16  # In the body of a loop of constant length. Unroll
 Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
 # The functions whose result may show the memory of their first argument.
-VIEWS = (np.transpose, np.swapaxes, np.flip, np.expand_dims, np.reshape, np.ravel, np.ndarray.ravel, np.broadcast_to)
-SHARING = (*VIEWS, runtime.unbroadcast, np.asarray)
+_READ_ONLY = (np.broadcast_to, np.diag, np.diagonal, np.ndarray.diagonal)
+VIEWS = (np.transpose, np.swapaxes, np.moveaxis, np.flip, np.expand_dims, np.reshape, np.ravel, np.ndarray.ravel)
+SHARING = (*VIEWS, *_READ_ONLY, runtime.unbroadcast, np.asarray)
+NEW_LISTS = (LIST, REPEAT, runtime.zeros_like_each)
 
 
 def translates(*targets: Any) -> Callable[[Handler], Handler]:
@@ -62,6 +64,8 @@ def translates(*targets: Any) -> Callable[[Handler], Handler]:
 def viewed(op: Op) -> Value | None:
     """The array whose memory the result of `op` may show."""
     if not op.results or not ndim(op.results[0]) or not op.args or not ndim(op.args[0]):
+        return None
+    if op.target is np.diag and ndim(op.args[0]) == 1:
         return None
     is_view = op.target in SHARING or (op.target is operator.getitem and inference.is_basic(op.args[1]))
     return op.args[0] if is_view else None
@@ -109,8 +113,7 @@ class Writer:
         arrays = [value for value in body.params if ndim(value)]
         self.changing = written = {self.group(v) for op in body.walk() if (v := effects.written(op)) and not is_list(v)}
         self.written = [value for value in arrays if self.group(value) in written]
-        if any(op.target is np.broadcast_to and self.group(op.result) in written for op in body.walk()):
-            raise Unsupported("a write to an array that is also broadcast")
+        self._refuse_writes_to_read_only(body)
         pops = [op for op in body.walk() if op.target is list.pop and op.args[0] not in self.tapes]
         popped = [op.result for op in pops if op.args[0].type.shares_items]
         if popped or Assumption.SEPARATE not in assumed:
@@ -119,12 +122,28 @@ class Writer:
         self.shared = {op.args[0]: self.group(op.args[1]) for op in appends}  # The group that each tape refers to.
         self._returned = set(map(self.group, values_in(body.yields)))
 
+    def _refuse_writes_to_read_only(self, body: Block) -> None:
+        flows: dict[Value, list[Value]] = defaultdict(list)
+        for op in body.walk():
+            if base := viewed(op):
+                flows[base].append(op.result)
+            for own, sources in op.merges():
+                for source in values_in(sources):
+                    flows[source] += own
+        pending = [
+            op.result for op in body.walk() if op.target is np.broadcast_to or (op.target in _READ_ONLY and viewed(op))
+        ]
+        for value in pending:
+            pending += flows.pop(value, ())
+        if not set(pending).isdisjoint(map(effects.written, body.walk())):
+            raise Unsupported("a write to an array that may be read-only")
+
     def _learn(self, op: Op) -> None:
         for value in dict.fromkeys(op.operands() if op.target is not DIM else ()):
             self.users[value].append(op)
         if base := viewed(op):
             self._unite([base, op.result])
-        if op.target is LIST:
+        if op.target is LIST and op.result.type.is_tape:
             self.tapes[op.result] = None
         elif op.target in (list.append, list.pop) and op.args[0].type.is_tape and op.args[0].type.element.ndim:
             self._unite([*op.args, *op.results])

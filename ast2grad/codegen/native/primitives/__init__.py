@@ -4,7 +4,22 @@ Kernels work on bare pointers, so they count no references, and compile several 
 The common primitives emit LLVM directly, since each one that is written in Python is a compilation of its own.
 """
 
-from .arithmetic import accumulate, bound, count, cube, maximum, minimum, narrowed, over, square, times, unknown, where
+from .arithmetic import (
+    accumulate,
+    bound,
+    count,
+    cube,
+    fmax,
+    fmin,
+    maximum,
+    minimum,
+    narrowed,
+    over,
+    square,
+    times,
+    unknown,
+    where,
+)
 from .checks import (
     assume_equal,
     assume_in_range,
@@ -16,6 +31,7 @@ from .checks import (
     checked_int32,
     checked_mul,
     checked_power,
+    checked_shift,
     checked_sub,
     finite,
     index,

@@ -38,15 +38,16 @@ def over(builder: Any, a: Any, b: Any) -> Any:
     return _guarded(builder, builder.fdiv(a, b), builder.fcmp_ordered("==", a, a.type(0)), is_infinite)
 
 
-def _extreme(symbol: str) -> Any:
+def _extreme(symbol: str, nan_wins: bool) -> Any:
     def extreme(builder: Any, a: Any, b: Any) -> Any:
-        """NaN wins."""
-        return builder.select(builder.or_(builder.fcmp_ordered(symbol, a, b), builder.fcmp_unordered("!=", a, a)), a, b)
+        decides = a if nan_wins else b
+        is_first = builder.or_(builder.fcmp_ordered(symbol, a, b), builder.fcmp_unordered("!=", decides, decides))
+        return builder.select(is_first, a, b)
 
     return _binary(extreme)
 
 
-maximum, minimum = map(_extreme, "><")
+maximum, minimum, fmax, fmin = (_extreme(symbol, nan_wins) for nan_wins in (True, False) for symbol in "><")
 
 
 @_unary

@@ -68,6 +68,12 @@ def nonzero(builder: Any, x: Any) -> Any:
     return x
 
 
+@emits(of_words(1))
+def checked_shift(builder: Any, places: Any) -> Any:
+    check(builder, builder.icmp_unsigned("<", places, WORD(63)))
+    return places
+
+
 @inlined
 def checked_power(base: Any, exponent: Any) -> Any:
     require((exponent >= 0) & (abs(float(base)) ** float(exponent) < 2.0**62))
