@@ -17,7 +17,23 @@ from ..analysis.aliases import Aliases
 from ..errors import Position
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..ir import nodes
-from ..ir.nodes import DIM, FOR, IF, SHAPE, Block, Function, Op, Value, is_mutable, is_numeric, made_by, ndim, values_in
+from ..ir.nodes import (
+    DIM,
+    FOR,
+    HUSH,
+    IF,
+    SHAPE,
+    UNHUSH,
+    Block,
+    Function,
+    Op,
+    Value,
+    is_mutable,
+    is_numeric,
+    made_by,
+    ndim,
+    values_in,
+)
 from ..ir.types import Opaque
 from .namespace import Namespace
 from .naming import Names
@@ -68,6 +84,7 @@ def _inlined(body: Block) -> set[Op]:
     for block in body.all_blocks():
         places: dict[Op | Block, int] = {op: k for k, op in enumerate(block.ops)} | {block: len(block.ops)}
         barriers = [k for k, op in enumerate(block.ops) if op.blocks or effects.has_effect(op)]
+        brackets = [k for k, op in enumerate(block.ops) if op.target is HUSH or op.target is UNHUSH]
         sizes: dict[int, int] = defaultdict(int)
         for k, op in reversed(list(enumerate(block.ops))):
             if op.blocks or len(op.results) != 1 or op.layout is not None or effects.has_effect(op) or op.result.name:
@@ -76,9 +93,9 @@ def _inlined(body: Block) -> set[Op]:
                 continue
             is_last_test = block.parent and block.parent.target is FOR and op.result is block.yields[-1]
             is_ordered = effects.read(op) or (op.is_users and not effects.cannot_raise(op))
-            crosses = bisect.bisect(barriers, k) < bisect.bisect_left(barriers, place)
+            fixed = barriers if is_ordered else brackets
             if (
-                not (is_ordered and crosses)
+                bisect.bisect(fixed, k) >= bisect.bisect_left(fixed, place)
                 and sizes[place] < _LARGEST_EXPRESSION
                 and not (is_last_test and op.target is not operator.not_)
             ):
@@ -116,26 +133,36 @@ class _Emitter:
             head = (
                 [self._assign(ast.Tuple([self._store(v) for v in packed]), ast.Name("saved"), None)] if packed else []
             )
-        body = self._block(function.body)
         result = function.body.yields[0]
         last = next((value.op.position for value in values_in(result) if value.op in self.inlined), None)
-        body.append(_at(ast.Return(self.expression(result)), last))
+        body = self._block(function.body, _at(ast.Return(self.expression(result)), last))
         arguments = ast.arguments([], [ast.arg(name, None) for name in params], None, [], [], None, [])
         return ast.FunctionDef(function.name, arguments, head + body, [], None)
 
     # Statements
 
-    def _block(self, block: Block) -> list[ast.stmt]:
-        body: list[ast.stmt] = []
+    def _block(self, block: Block, *ending: ast.stmt) -> list[ast.stmt]:
+        whole: list[ast.stmt] = []
+        bodies: dict[Op | None, list[ast.stmt]] = {None: whole}  # With that of each `with` that is still open.
         for op in self._statements(block):
-            position = op.position
+            position, body = op.position, next(reversed(bodies.values()))
+            if op.target is HUSH:
+                bodies[op] = []
+                body.append(_at(ast.With([ast.withitem(self._operation(op))], bodies[op]), position))
+                continue
+            if op.target is UNHUSH:
+                while op.args[0].op in bodies:
+                    closed = bodies.popitem()[1]
+                    closed += [] if closed else [_at(ast.Pass(), position)]
+                continue
             if self.commented and position and not op.blocks and (position.filename, position.line) != self.last_line:
                 self.last_line = position.filename, position.line
                 body.append(comment(f"line {position.line}: {position.text.strip()}"))
             body += (
                 self._if(op) if op.target is IF else self._loop(op) if op.is_loop else [_at(self._simple(op), position)]
             )
-        return body
+        next(reversed(bodies.values())).extend(ending)
+        return whole
 
     def _store(self, value: Value) -> ast.expr:
         return ast.Name(self.names[value])
@@ -243,7 +270,7 @@ class _Emitter:
     def _is_spelt(self, op: Op) -> bool:
         """Whether the target appears by name, rather than as syntax or a method."""
         is_syntax = op.target in _SYNTAX or op.target in (operator.getitem, operator.setitem)
-        return callable(op.target) and not is_syntax and not _is_method(op.target)
+        return callable(op.target) and not is_syntax and op.target is not UNHUSH and not _is_method(op.target)
 
     def _operation(self, op: Op) -> ast.expr:
         target = op.target

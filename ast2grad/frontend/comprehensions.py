@@ -88,6 +88,15 @@ class Comprehensions(Expressions):
 
         return self.assigned_value("total", self._comprehend(node, self.evaluate(node.generators[0].iter), step, start))
 
+    def _searched(self, node: Any, wanted: bool) -> Any:
+        """`any` or `all`, which stop at the first item whose truth is `wanted`."""
+
+        def step() -> None:
+            truth = self.pure(bool, self.test(node.elt))
+            self.frame.variables.update({_TOTAL: truth, STOP: truth if wanted else self.negated(truth)})
+
+        return self._comprehend(node, self.evaluate(node.generators[0].iter), step, not wanted)
+
     def _compared(self, node: Any) -> Any:
         """A generator's items, all at once, for a function that uses each before making the next can write to it."""
         mark = len(self.block.ops)
@@ -104,8 +113,11 @@ class Comprehensions(Expressions):
         function = self.evaluate(node.func)
         if not node.args or not isinstance(first := node.args[0], gast.GeneratorExp):
             return self.call_with(function, self.evaluate_all(node.args), node)
-        if id(function) in _FOLDS and len(node.args) == 1 and not node.keywords:
-            return self._folded(first, *_FOLDS[id(function)])
+        if len(node.args) == 1 and not node.keywords:
+            if id(function) in _FOLDS:
+                return self._folded(first, *_FOLDS[id(function)])
+            if function is any or function is all:
+                return self._searched(first, function is any)
         if node.keywords or not any(function is each for each in (sum, math.prod, *_COLLECT, *_COMPARE)):
             raise NotStatic("a generator is passed to a function that may not use it up")
         rest = self.evaluate_all(node.args[1:])  # Python does so before the generator starts.

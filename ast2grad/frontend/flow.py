@@ -106,6 +106,7 @@ class Flow(Builder):
     widths: dict[Any, Any]  # For each loop, the types that its variables were found to need.
 
     depth = loop_depth = 0
+    outermost: Block  # The block around the branches and loops that are being lowered.
 
     @contextlib.contextmanager
     def _nested(self, block: Block, is_loop: bool) -> Iterator[Block]:
@@ -113,6 +114,8 @@ class Flow(Builder):
             raise limits.TooLarge(f"its branches, exits and loops nest more than {limits.DEEPEST_BLOCK} deep")
         if self.loop_depth + is_loop > limits.DEEPEST_LOOP:
             raise limits.TooLarge(f"its loops nest more than {limits.DEEPEST_LOOP} deep")
+        if not self.depth:
+            self.outermost = self.block
         self.depth, self.loop_depth = self.depth + 1, self.loop_depth + is_loop
         try:
             with self.inside(block):

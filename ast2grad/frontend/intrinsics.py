@@ -224,9 +224,14 @@ def _extreme(low: Calls, function: Any, first: Any, *others: Any) -> Any:
     items = (first, *others) if others else first
     if others and all(map(inference.is_index, items)):
         return functools.reduce(functools.partial(low.pure, function), items)
-    if is_list(items) or ndim(items):  # An empty one raises ValueError, which only the plain call can do.
-        raise NotStatic(f"{function.__name__} is taken of a sequence that may be empty")
-    return low.inline(sequences.largest if function is max else sequences.smallest, (tuple(low.listed(items)),), {})
+    if is_list(items) or ndim(items):
+        try:
+            function([])
+        except ValueError as error:  # Its wording depends on the version of Python.
+            low.raise_if(low.pure(operator.eq, low.length(items), 0), ValueError, str(error))
+    else:
+        items = tuple(low.listed(items))
+    return low.inline(sequences.largest if function is max else sequences.smallest, (items,), {})
 
 
 @handles(sorted)

@@ -14,11 +14,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import gast
+import numpy as np
 
 from .. import trees
 from ..errors import NotStatic
 from ..ir import inference, types
-from ..ir.nodes import Block, Value, is_list, is_mutable, ndim, type_of
+from ..ir.nodes import HUSH, UNHUSH, Block, Value, is_list, is_mutable, ndim, type_of
 from .comprehensions import Comprehensions
 from .externals import Externals, is_fixed
 from .flow import RESULT, RETURNED, SKIP, STOP, Raised
@@ -30,6 +31,7 @@ from .source import room_to_recurse
 from .values import UNSET, Built, External, Frame, Items, NotFixed, NotYetAssigned, Range
 
 _MOST_UNROLLED = 16
+_FLOATING_ERRORS = {"all", "divide", "over", "under", "invalid"}
 
 
 class Lowering(Comprehensions):
@@ -38,6 +40,7 @@ class Lowering(Comprehensions):
         self.externals, self.lists, self.widths = externals, {} if lists is None else lists, {}
         self.frame, self.site = Frame(None, "", frozenset(), (), None), None
         self.nodes_read, self.steps_left = set(), MOST_STEPS
+        self._hushed: dict[Any, Value] = {}  # By its options, each `errstate` that is open around a branch or loop.
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -67,6 +70,10 @@ class Lowering(Comprehensions):
             if method is None:
                 raise NotStatic(f"a {type(node).__name__} statement is dispatched at run time")
             method(node)
+            for options, state in list(self._hushed.items()) if not self.depth else ():
+                if state.block is self.block:
+                    self.emit(UNHUSH, (state,)).has_effect = True
+                del self._hushed[options]
 
     def unless(self, flag: str, action: Callable[[], None]) -> None:
         """Lower `action` for the paths on which an exit flag is down."""
@@ -246,6 +253,31 @@ class Lowering(Comprehensions):
 
         if __debug__:
             self.choose(self.test(node.test), lambda: None, fail)
+
+    def _With(self, node: Any) -> None:
+        """An `np.errstate` that only ignores. In a branch or loop, it is widened to the whole of that."""
+        (item, *others), call = node.items, node.items[0].context_expr
+        is_plain = isinstance(call, gast.Call) and not (others or item.optional_vars or call.args)
+        if not is_plain or self.evaluate(call.func) is not np.errstate:
+            raise NotStatic("a With statement is dispatched at run time")
+        options = {keyword.arg: self.fixed(self.evaluate(keyword.value)) for keyword in call.keywords}
+        if not options.keys() <= _FLOATING_ERRORS or any(action != "ignore" for action in options.values()):
+            raise NotStatic("np.errstate does more than ignore")
+        self.locate(node)
+        if not self.depth:
+            state = self._hush(options)
+            self.run(node.body)
+            self.emit(UNHUSH, (state,)).has_effect = True
+            return
+        if tuple(options) not in self._hushed:
+            with self.inside(self.outermost):
+                self._hushed[tuple(options)] = self._hush(options)
+        self.run(node.body)
+
+    def _hush(self, options: dict[str, str]) -> Value:
+        op = self.emit(HUSH, (), options, results=[types.Opaque(np.errstate)])
+        op.has_effect = True
+        return op.result
 
     def _While(self, node: Any) -> None:
         def body(_: None) -> Any:

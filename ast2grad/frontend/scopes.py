@@ -70,6 +70,8 @@ def body_of(function: Any) -> list[Any]:
 
 def always_exits(statements: list[Any]) -> bool:
     last = statements[-1] if statements else None
+    if isinstance(last, gast.With):
+        return always_exits(last.body)
     if isinstance(last, gast.If):
         return always_exits(last.body) and always_exits(last.orelse)
     return isinstance(last, (gast.Return, gast.Break, gast.Continue))
@@ -78,7 +80,7 @@ def always_exits(statements: list[Any]) -> bool:
 def breaks(statements: list[Any]) -> bool:
     """Whether a loop's body has a `break` of its own."""
     return any(
-        isinstance(node, gast.Break) or breaks(node.orelse + (node.body if isinstance(node, gast.If) else []))
+        isinstance(node, gast.Break)
+        or breaks(getattr(node, "orelse", []) + (node.body if isinstance(node, (gast.If, gast.With)) else []))
         for node in statements
-        if isinstance(node, (gast.Break, gast.If, gast.For, gast.While))
     )

@@ -39,6 +39,8 @@ IF, FOR, WHILE, RAISE = Intrinsic.IF, Intrinsic.FOR, Intrinsic.WHILE, Intrinsic.
 ADD_TO, SUBTRACT_FROM, DIM, SHAPE = Intrinsic.ADD_TO, Intrinsic.SUBTRACT_FROM, Intrinsic.DIM, Intrinsic.SHAPE
 LIST, REPEAT, FORMAT, TURN = Intrinsic.LIST, Intrinsic.REPEAT, Intrinsic.FORMAT, Intrinsic.TURN
 ADD_AT = np.add.at  # One object, so that it can be compared by identity.
+# In a function's own block, these bracket what is printed under `with np.errstate(...)`. The second may be missing.
+HUSH, UNHUSH = np.errstate, np.errstate.__exit__
 ARRAY_WRITES = (operator.setitem, ADD_TO, SUBTRACT_FROM, ADD_AT)
 
 

@@ -99,6 +99,13 @@ def keeps_what_the_last_match_assigned(x):
     return found @ x
 
 
+def searches_with_generators(x):
+    total = max(value * value for value in x) * min(x)
+    if any(x[i] > 1 for i in range(100)) and not all(a < b for a in x[:2] if a < 0 for b in (0.0, x[4], 1.0)):
+        total = total * x[0]
+    return total
+
+
 def is_peeled_and_then_unrolled(x):
     total, y, last = 0, x * 1.0, None
     for i in range(3):
@@ -155,6 +162,7 @@ def assigns_an_attribute_in_a_first_pass(x):
         reads_what_an_earlier_pass_assigned,
         is_peeled_and_then_unrolled,
         keeps_what_the_last_match_assigned,
+        searches_with_generators,
         formats_its_messages,
     ],
 )

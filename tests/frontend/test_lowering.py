@@ -116,6 +116,31 @@ def test_a_variable_that_was_never_assigned_raises_as_in_python():
         ag.grad(assigns_on_some_paths)(-X)
 
 
+def ignores_floating_errors(x):
+    with np.errstate(invalid="ignore"):
+        roots = np.where(x > 0, np.sqrt(x), 0.0)
+    total = np.sum(roots)
+    for i in range(len(x)):
+        with np.errstate(invalid="ignore", divide="ignore"):
+            logs = np.log(x)
+            if not logs[i] > -1:
+                continue
+            total = total * logs[i]
+    loud = np.sqrt(x[0])
+    with np.errstate(all="ignore"):
+        return total * (loud if x[0] > 0 else 1.0) + (np.log(x[1]) > 0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_errstate_compiles_and_hides_only_its_own_warnings(backend):
+    pytest.importorskip(backend)
+    assert is_compiled(ignores_floating_errors, X)
+    check(ignores_floating_errors, X, backend=backend, order=2 if backend == "numpy" else 1)
+    with pytest.warns(RuntimeWarning, match="sqrt"):
+        ag.grad(ignores_floating_errors)(-X)
+
+
 def halves(x):
     return x[0] if len(x) == 1 else np.sin(halves(x[: len(x) // 2])) * halves(x[len(x) // 2 :])
 

@@ -175,6 +175,7 @@ FEATURES = {
         {"h": "h = [s, 0.2]"},
         {
             "S": "h[0]; h[-1]",
+            "b": "any($b for t in h); all(p > -0.43 for p in $V if $b); max($V) > 0.53",
             "s": """sum(h); max(h); h[$i % len(h)]; sum(t * $l for t in h); np.mean(h); sum([$l * p for p in $V]);
                 functools.reduce(lambda t, p: $s, h, $l); math.prod(p for p in $V if $b); max(p * $l for p in h)""",
             "v": "np.array([$l, $s, 1.0, $l]); np.array([t * $l for t in $V]); np.array((h + h)[:4]) * 1.0",

@@ -162,6 +162,8 @@ class _Writer:
             return [self.piece("_", -1)]
         if kind == "loop":
             return self.loop(level, result)
+        if kind == "if" and self.pick(range(8)) == 7:
+            return ["with np.errstate(all='ignore'):", *_indented(self.block(level + 1, result))]
         lines = [f"if {self.piece('b')}:"]
         if kind == "exit":
             lines += _indented([self.piece("_")] if self.pick([False, False, True]) else [])
