@@ -39,7 +39,7 @@ def logs(run: Interpreter, function: Any) -> bool:
     owner, function = (function.__self__, function.__func__) if type(function) is types.MethodType else (None, function)
     if type(function) is not types.FunctionType or function.__module__ != "logging":
         return False
-    logger = getattr(owner, "logger", owner) or function.__globals__["root"]
+    logger: Any = getattr(owner, "logger", owner) or function.__globals__["root"]
     while function.__name__ in _LOG_LEVELS and logger is not None:
         for handler in logger.handlers:
             _may_be_written(run, getattr(handler, "stream", None))

@@ -71,8 +71,8 @@ def library_entry() -> str | None:
     inside = list(itertools.takewhile(lambda frame: is_library_file(frame.f_code.co_filename), _followed_frames()))
     if not inside:
         return None
-    module = inside[-1].f_globals.get("__name__", "").partition("._")[0]
-    return f"{module}.{inside[-1].f_code.co_qualname}"
+    entry = next((frame for frame in reversed(inside) if "<locals>" not in frame.f_code.co_qualname), inside[-1])
+    return f"{entry.f_globals.get('__name__', '').partition('._')[0]}.{entry.f_code.co_qualname}"
 
 
 def is_inside_try() -> bool:

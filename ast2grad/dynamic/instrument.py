@@ -7,7 +7,6 @@ flow, scopes and source positions are untouched. Nested functions are left alone
 from __future__ import annotations
 
 import ast
-import copy
 import types
 from typing import Any
 
@@ -44,7 +43,7 @@ def instrumented(function: types.FunctionType, run: types.CellType) -> types.Fun
 
 
 def rewritten(function: types.FunctionType) -> ast.FunctionDef:
-    node = copy.deepcopy(syntax_tree(function))
+    node = _cloned(syntax_tree(function))
     watched = watched_names(function)
     rewriter = _Rewriter(watched)
     body = [gast.copy_location(gast.Return(node.body), node.body)] if isinstance(node, gast.Lambda) else node.body
@@ -60,6 +59,17 @@ def rewritten(function: types.FunctionType) -> ast.FunctionDef:
     definition.returns = definition.type_comment = None
     result: ast.FunctionDef = gast.gast_to_ast(gast.copy_location(definition, node))
     return ast.fix_missing_locations(result)
+
+
+def _cloned(node: Any) -> Any:
+    """A copy of a syntax tree, several times as quick as `copy.deepcopy`."""
+    if type(node) is list:
+        return [_cloned(item) for item in node]
+    if not isinstance(node, gast.AST):
+        return node
+    twin = type(node).__new__(type(node))
+    vars(twin).update({name: _cloned(value) for name, value in vars(node).items()})
+    return twin
 
 
 def _is_parameter(name: Any) -> bool:

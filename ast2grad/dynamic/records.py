@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,11 +73,13 @@ def moved(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[s
         return NotImplemented
     if not any(root_of(result) is root_of(x) for x in arrays):
         for name in _inexact_fields(result):
-            own, options = nests.map_leaves(
-                lambda x, name=name: plain(x)[name] if is_structured(x) else x, (args, kwargs)
-            )
+            own, options = nests.map_leaves(functools.partial(_column, name), (args, kwargs))
             run.write(plain(result)[name], ..., run.call(function, *own, **options))
     return result
+
+
+def _column(name: str, value: Any) -> Any:
+    return plain(value)[name] if is_structured(value) else value
 
 
 def _inexact_fields(array: np.ndarray) -> list[str]:

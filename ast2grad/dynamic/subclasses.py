@@ -5,7 +5,6 @@ A derivative belongs to memory, so the plain view of an array needs no rule.
 
 from __future__ import annotations
 
-import functools
 import types
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +44,6 @@ def shaped_like(run: Any, value: Any, like: Any) -> Any:
     return value if np.shape(value) == np.shape(like) else run.call(np.reshape, value, np.shape(like))
 
 
-@functools.lru_cache(maxsize=256)
 def computes_as_ndarray(cls: type) -> bool:
     """Whether NumPy's functions give the same numbers for a subclass as for a plain array, though maybe reshaped."""
     own = {name for base in cls.__mro__ if base not in np.ndarray.__mro__ for name in vars(base)}

@@ -42,6 +42,7 @@ JUMPS = [
     ("numpy.linalg.qr", "complex"),  # The last column of a complete Q has an arbitrary phase.
     ("numpy.linalg.svd", "complex"),  # So has that of a full U.
     ("scipy.linalg.qr", "complex"),
+    ("scipy.linalg.eig", "complex"),  # So have the vectors of a generalised problem, whose gradient is NaN.
     ("ast2grad.rules.scipy.spectra._plain_svd", "complex"),
 ]
 

@@ -10,7 +10,7 @@ from scipy.interpolate import BSpline, LinearNDInterpolator, _ppoly, _rgi, _rgi_
 from ...marks import stop_gradient
 from ..registry import Composite, register
 from . import fitpack  # noqa: F401
-from .implicit import moving_like, search
+from .implicit import flat, moving_like, search, settled
 from .solves import as_it_is
 from .twins import follow_twins
 
@@ -150,3 +150,19 @@ def _coordinates(points: Any, ndim: Any = None) -> Any:
 
 
 register(_rgi._ndim_coords_from_arrays, Composite(_coordinates, internal=True))
+
+
+def _real_roots(c: Any, breaks: Any, y: Any, discontinuity: Any, extrapolate: Any) -> Any:
+    """A root at a jump, or on a piece that is flat, has no slope to be divided by. Its derivative is NaN."""
+    roots = []
+    for k, found in enumerate(search(_ppoly.real_roots, c, breaks, y, discontinuity, extrapolate)):
+        column = c[:, :, k : k + 1]
+        value, slope = (stop_gradient(_pieces(column, breaks, found, order)[:, 0]) for order in (0, 1))
+        is_simple = (slope != 0) & np.isclose(value, y, 0, 1e-8 * np.max(np.abs(column)))
+        slope = np.where(is_simple, slope, 1.0)
+        moving = settled(lambda x, c=column: _pieces(c, breaks, x, 0)[:, 0] - y, found, lambda gap, s=slope: gap / s)
+        roots.append(np.where(is_simple, moving, found + flat(moving, 0)))
+    return roots
+
+
+register(_ppoly.real_roots, Composite(_real_roots, internal=True))

@@ -12,7 +12,7 @@ from ...marks import stop_gradient
 from ..matrices import adjoint, conjugated, hermitian_from, identity_like, regular, transposed
 from ..registry import Composite, composite, register
 from ..samples import at, complex_, real
-from . import matrix_functions, spectra  # noqa: F401
+from . import fortran, matrix_functions, spectra  # noqa: F401
 from .solves import (
     ONE_MATRIX,
     as_it_is,

@@ -8,9 +8,9 @@ from scipy import linalg
 from ...marks import stop_gradient
 from ...runtime import matrix_product
 from ..matrices import SQUARES, adjoint, regular, transposed
-from ..registry import composite, constant, define
+from ..registry import composite, constant, define, without_record
 from ..samples import at, complex_, positive, real
-from .implicit import search, settled
+from .implicit import moving_like, search, settled
 
 
 def _balance(direction: Any) -> Any:
@@ -71,6 +71,19 @@ define(
 def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
     a = np.atleast_2d(a)
     return _sylvester(a, adjoint(a), np.atleast_2d(q))
+
+
+_as_written = without_record(linalg.fractional_matrix_power)
+
+
+@composite(linalg.fractional_matrix_power, samples=[at(SQUARES[0], real()), at(SQUARES[2], -2)])
+def _fractional_matrix_power(A: Any, t: Any) -> Any:
+    found, a = search(linalg.fractional_matrix_power, A, t), np.asarray(A)
+    values = np.linalg.eigvals(stop_gradient(a))
+    if np.any((values.real <= 0) & (values.imag == 0)):  # On the logarithm's cut only whole powers are smooth.
+        return _as_written(A, t)
+    power = linalg.expm(t * linalg.logm(a))
+    return moving_like(found, (power if np.iscomplexobj(found) else np.real(power)).astype(found.dtype))
 
 
 def _riccati(solver: Any, is_discrete: bool) -> None:

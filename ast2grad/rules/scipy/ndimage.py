@@ -109,3 +109,32 @@ _selects(ndimage._nd_image.min_or_max_filter1d, 3, 5)
 _selects(ndimage._nd_image.min_or_max_filter, 3, 5, offsets=2)
 if hasattr(ndimage, "_rank_filter_1d"):
     _selects(ndimage._rank_filter_1d.rank_filter, 3, 5)
+
+
+@composite(
+    ndimage.generic_filter, samples=[at(real(2, 3), np.var, 2), at(real(3), np.prod, 3, mode="constant", cval=real())]
+)
+def _generic_filter(
+    input: Any,
+    function: Any,
+    size: Any = None,
+    footprint: Any = None,
+    *,
+    mode: Any = "reflect",
+    cval: Any = 0.0,
+    origin: Any = 0,
+    extra_arguments: Any = (),
+    extra_keywords: Any = None,
+) -> Any:
+    """SciPy slides the window over the elements' numbers, to show which each call is given."""
+    image, windows = np.asarray(input), list[Any]()
+    numbers = np.arange(image.size, dtype=float).reshape(image.shape)
+
+    def note(window: Any) -> float:
+        windows.append(window.astype(np.intp))
+        return 0.0
+
+    search(ndimage.generic_filter, numbers, note, size, footprint, None, mode, -1.0, origin)
+    values = np.append(image, cval).astype(float)
+    results = [float(function(values[window], *extra_arguments, **(extra_keywords or {}))) for window in windows]
+    return np.array(results).reshape(image.shape).astype(image.dtype)

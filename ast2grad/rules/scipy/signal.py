@@ -13,6 +13,8 @@ from ..registry import composite, define
 from ..samples import at, complex_, positive, real
 from . import peaks  # noqa: F401
 from .convolutions import convolved, middle
+from .implicit import moving_like, search
+from .solves import as_it_is
 
 _MODES = [
     at(real(*a), real(*b), mode) for a, b in [((4, 3), (2, 3)), ((2, 3), (4, 4))] for mode in ("full", "same", "valid")
@@ -157,3 +159,33 @@ def _sosfilt(sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
             x, state = _lfilter(section[:3], section[3:], x, axis, zi[k])
             states.append(state)
     return x if zi is None else (x, np.stack(states))
+
+
+_EXTENSIONS = ("constant", "symmetric", "reflect", "edge", "wrap")
+
+
+@composite(
+    signal.upfirdn,
+    samples=[
+        at(real(4), real(5), 2, 3),
+        at(real(3), real(4, 2), 3, 1, 0, "reflect"),
+        at(real(3), real(3), cval=real()),
+    ],
+)
+def _upfirdn(h: Any, x: Any, up: Any = 1, down: Any = 1, axis: Any = -1, mode: Any = "constant", cval: Any = 0) -> Any:
+    found, taps = search(signal.upfirdn, h, x, up, down, axis, mode, cval), np.asarray(h)
+    if mode not in _EXTENSIONS:
+        return as_it_is(signal.upfirdn, h, x, up, down, axis, mode, cval)
+    rows, reach = np.moveaxis(np.asarray(x), axis, -1), -(-len(taps) // up)
+    widths = [(0, 0)] * (rows.ndim - 1) + [(reach, reach)]
+    rows = np.pad(rows, widths, mode, **({"constant_values": cval} if mode == "constant" else {}))
+    # Each output is the product of one phase of the taps with the samples that precede it.
+    places, lags = np.arange(found.shape[axis])[:, None] * down, np.arange(reach)
+    phases = np.pad(taps, (0, reach * up - len(taps)))[places % up + lags * up]
+    model = np.sum(rows[..., reach + places // up - lags] * phases, axis=-1)
+    return moving_like(found, np.moveaxis(model, -1, axis).astype(found.dtype))
+
+
+@composite(signal.medfilt2d, samples=[at(real(3, 4)), at(real(3, 3), (1, 3))])
+def _medfilt2d(input: Any, kernel_size: Any = 3) -> Any:
+    return moving_like(search(signal.medfilt2d, input, kernel_size), signal.medfilt(np.asarray(input), kernel_size))

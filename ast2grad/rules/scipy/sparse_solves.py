@@ -139,3 +139,15 @@ def _if_regular(a: Any, b: Any) -> Any:
 
 for _solver in (linalg.cg, linalg.bicg, linalg.bicgstab, linalg.cgs, linalg.gmres, linalg.lgmres, linalg.minres):
     _iterative(_solver)
+
+
+def _spsolve_triangular(
+    A: Any, b: Any, lower: Any = True, overwrite_A: Any = False, overwrite_b: Any = False, unit_diagonal: Any = False
+) -> Any:
+    found = search(linalg.spsolve_triangular, stop_gradient(A), stop_gradient(b), lower, False, False, unit_diagonal)
+    part = sparse.tril(A, -int(unit_diagonal)) if lower else sparse.triu(A, int(unit_diagonal))
+    part = part + sparse.identity(A.shape[0]) if unit_diagonal else part
+    return moving_like(found, np.reshape(linalg.spsolve(part.tocsc(), b), found.shape))
+
+
+register(linalg.spsolve_triangular, Composite(_spsolve_triangular, internal=True))

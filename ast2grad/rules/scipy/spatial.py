@@ -62,6 +62,11 @@ def _distances(a: Any, b: Any, points: Any, metric: Any, options: Any) -> Any:
         scale = np.sqrt(options["V"] if given else np.var(np.concatenate(points), axis=0, ddof=1))
         return _euclidean(a / scale, b / scale, False)
     gaps = a[:, None] - b
+    if metric == "braycurtis" and not given:
+        return np.sum(np.abs(gaps), axis=-1) / np.sum(np.abs(a[:, None] + b), axis=-1)
+    if metric == "canberra" and not given:
+        sizes = np.abs(a[:, None]) + np.abs(b)
+        return np.sum(np.abs(gaps) / np.where(sizes == 0, 1.0, sizes), axis=-1)
     if metric == "mahalanobis" and given <= {"VI"}:
         inverse = options["VI"] if given else np.linalg.inv(np.atleast_2d(np.cov(np.concatenate(points).T)))
         return np.sqrt(np.sum(gaps @ np.asarray(inverse) * gaps, axis=-1))
@@ -88,6 +93,8 @@ _METRICS: list[tuple[Any, dict[str, Any]]] = [
     ("sqeuclidean", {"w": positive(3)}),
     ("seuclidean", {"V": positive(3)}),
     ("mahalanobis", {"VI": regular(3, 3)}),
+    ("canberra", {}),
+    ("braycurtis", {}),
     (distance.canberra, {}),
 ]
 
@@ -120,6 +127,12 @@ def _squareform(X: Any, force: Any = "no", checks: Any = True) -> Any:
     upper = np.zeros(shape, x.dtype)
     upper[np.triu_indices(len(upper), 1)] = x
     return upper + upper.T
+
+
+@composite(distance.directed_hausdorff, samples=[at(real(3, 2), real(4, 2))])
+def _directed_hausdorff(u: Any, v: Any, *args: Any, **options: Any) -> Any:
+    found, i, j = search(distance.directed_hausdorff, u, v, *args, **options)
+    return float(moving_like(found, np.linalg.norm(_points(u)[i] - _points(v)[j]))), i, j
 
 
 # A tree keeps the very array that it is given, if that needs no conversion. So its `data` has a derivative.
