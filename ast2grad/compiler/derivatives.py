@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import nests
 from ..autodiff.checkpointing import replay, segment
@@ -13,7 +13,7 @@ from ..autodiff.reverse import reverse
 from ..autodiff.taping import split
 from ..codegen.module import Module
 from ..errors import NotStatic
-from ..ir.nodes import Function, is_list, is_mutable
+from ..ir.nodes import Function, is_list, is_mutable, is_numeric, type_of
 from ..optimize import optimize, simplify
 from ..optimize.marks import erase_guards, erase_stops
 from .attachments import erase_attachments, has_attachments
@@ -103,15 +103,24 @@ class Pair:
         return fresh
 
 
-def tangent_module(function: Function, inputs: Sequence[int], outputs: Sequence[int], backend: str) -> Module:
-    """`f_jvp(*params, *tangents)`, which gives `(result, tangents of outputs)`."""
+class Pushforward(NamedTuple):
+    function: Function
+    module: Module
+
+
+def pushforward(function: Function, inputs: Sequence[int], backend: str) -> Pushforward:
+    """`f_jvp(*params, *tangents)`, which gives `(result, tangents of its floating leaves)`."""
     if has_attachments(function.body):
         raise NotStatic("a user's rule has to be tried, to see that it is linear")
     function = function.clone()
-    results = list(nests.leaves(function.body.yields))
-    forward(function, [function.body.params[k] for k in inputs], [results[k] for k in outputs])
+    outputs = [leaf for leaf in nests.leaves(function.body.yields) if may_be_floating(leaf)]
+    forward(function, [function.body.params[k] for k in inputs], outputs)
     optimize(function)
-    return primal_module(function, backend)
+    return Pushforward(function, primal_module(function, backend))
+
+
+def may_be_floating(operand: Any) -> bool:
+    return is_numeric(operand) and bool(type_of(operand).may_be("fc"))
 
 
 def primal_module(function: Function, backend: str) -> Module:

@@ -22,7 +22,7 @@ from ..locks import lock_that_survives_forks
 from ..optimize import Settings, optimize
 from ..subscripts import overlap, overlaps_itself
 from .attachments import has_attachments
-from .derivatives import primal_module
+from .derivatives import Pushforward, primal_module, pushforward
 from .nesting import Lessons, Nesting, returnable
 
 T = TypeVar("T")
@@ -103,6 +103,12 @@ class Program:
     def primal(self, backend: str) -> Module | NotStatic:
         """The function itself, without any derivative."""
         return self.refusal or self.product(backend, lambda: primal_module(self.function, backend))
+
+    def pushforward(self, inputs: tuple[int, ...], backend: str) -> Pushforward | NotStatic:
+        """Its forward derivative in some inputs, which must include each floating one that it writes to."""
+        return self.refusal or self.product(
+            ("tangents", inputs, backend), lambda: pushforward(self.function, inputs, backend)
+        )
 
     def product(self, key: Any, make: Callable[[], T]) -> T | NotStatic:
         """Something generated from this program, made once."""

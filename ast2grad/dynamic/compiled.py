@@ -12,11 +12,10 @@ import numpy as np
 from .. import nests, trees
 from ..codegen.module import with_users_lines
 from ..compiler.cache import program_for
-from ..compiler.derivatives import Pair, tangent_module
+from ..compiler.derivatives import Pair, may_be_floating
 from ..compiler.program import Program
 from ..errors import NotStatic
 from ..frontend.externals import is_fixed
-from ..ir.nodes import is_numeric, type_of
 from ..runtime import adjoint_dtype
 from ..subscripts import overlaps_itself
 from .cotangents import finished, zeros_for
@@ -38,7 +37,7 @@ class _Call:
         self.inputs: list[Any] = [value.copy() if type(value) is list else value for value in inputs]
         slots = [list(map(level.slot, x)) if type(x) is list else level.slot(x) for x in inputs]
         self.slots: dict[int, Any] = {k: slot for k, slot in enumerate(slots) if any(nests.leaves(slot))}
-        self.outputs = [k for k, leaf in enumerate(program.results) if is_numeric(leaf) and type_of(leaf).may_be("fc")]
+        self.outputs = [k for k, leaf in enumerate(program.results) if may_be_floating(leaf)]
         written = [k for k in program.written if trees.is_floating(inputs[k])] if self.slots else []
         self.active = tuple(sorted({*self.slots, *written}))
 
@@ -186,9 +185,7 @@ def with_tangents(level: Tangents, function: Any, call: Arguments) -> Any:
     if not compiled.active:
         return _without_variables(compiled, function, call)
     program, active = compiled.program, compiled.active
-    key = "tangents", active, level.backend
-    module = program.product(key, lambda: tangent_module(program.function, active, compiled.outputs, level.backend))
-    if isinstance(module, NotStatic):
+    if isinstance(found := program.pushforward(active, level.backend), NotStatic):
         return NotImplemented
     compiled.prepare_writes()
 
@@ -199,7 +196,7 @@ def with_tangents(level: Tangents, function: Any, call: Arguments) -> Any:
 
     tangents = [tangent(compiled.slots[k], compiled.inputs[k]) for k in active]
     with np.errstate(all="ignore"):
-        result, ds = _run(level, module.functions[0], *compiled.inputs, *tangents)
+        result, ds = _run(level, found.module.functions[0], *compiled.inputs, *tangents)
     result, outputs = compiled.track(result)
     for (slot, value), d in zip(outputs, ds):
         if slot and isinstance(value, np.ndarray):  # Assigned, not added, since outputs may overlap.

@@ -74,7 +74,7 @@ def _excuse(node: Any) -> str | None:
     if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name):  # A test for NaN.
         return "PLR0124" if node.left.id == getattr(node.comparators[0], "id", None) else None
     if isinstance(node, ast.If) and len(node.body) == 1 and not node.orelse and isinstance(node.body[0], ast.Assign):
-        test, (assign,) = node.test, node.body  # A `max` or `min`, spelt out so that its derivative can follow it.
+        test, assign = node.test, node.body[0]  # A `max` or `min`, spelt out so that its derivative can follow it.
         if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE)):
             compared, assigned = (test.left, *test.comparators), (*assign.targets, assign.value)
             return "PLR1730" if set(map(ast.unparse, compared)) == set(map(ast.unparse, assigned)) else None

@@ -27,7 +27,7 @@ def by_rows(pullback: Callable[[Any, Any], Any], saved: Any, out: Any, *variable
 
 
 def by_columns(pushforward: Callable[[Any], Any], out: Any, variable: Any) -> Any:
-    block = np.zeros(np.shape(out) + np.shape(variable), adjoint_dtype(variable))
+    block: Any = np.zeros(np.shape(out) + np.shape(variable), adjoint_dtype(variable))
     for index, unit in units(variable):
         block[(..., *index)] = pushforward(unit)
     return block

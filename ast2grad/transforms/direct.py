@@ -12,7 +12,6 @@ import numpy as np
 
 from ..codegen.module import with_users_lines
 from ..compiler.cache import program_for
-from ..compiler.derivatives import tangent_module
 from ..compiler.nesting import Request
 from ..compiler.program import Program
 from ..dynamic.interpreter import ambient
@@ -87,8 +86,7 @@ def _plain_program(
 
 def _pushforward(program: Program, inputs: tuple[Any, ...], place: int, options: Options) -> Any:
     """A function from the tangent of one input to that of the result, if forward mode compiles."""
-    key = "tangents", (place,), options.backend
-    module = program.product(key, lambda: tangent_module(program.function, [place], [0], options.backend))
-    if isinstance(module, NotStatic):
+    if isinstance(found := program.pushforward((place,), options.backend), NotStatic):
         return None
+    module = found.module
     return np.errstate(all="ignore")(lambda tangent: module.functions[0](*inputs, tangent)[1][0])

@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from .. import trees
 from ..codegen.module import Module
 from ..codegen.text import comment, to_text
 from ..compiler.cache import program_for
-from ..compiler.derivatives import Pair
-from ..compiler.program import identifier
+from ..compiler.derivatives import Pair, Pushforward
+from ..compiler.program import Program, identifier
 from ..display.text import Source, Ssa, Text
 from ..dynamic.instrument import RUN, rewritten
 from ..errors import NotStatic, SourceError, UnsupportedError
@@ -25,7 +26,9 @@ from ..origin import is_library_file
 from .base import layers
 from .compiled import compiled_gradient
 from .differentiable import Differentiable
+from .forward import jvp
 from .matrices import Hessian, HessianProduct, Jacobian
+from .named import is_plain_variable
 from .options import Options, on_mesh, positional
 from .report import report
 from .reverse import Gradient
@@ -35,14 +38,19 @@ class _Compiled(NamedTuple):
     primal: Function
     module: Module
     pair: Pair | None
+    pushforward: Pushforward | None = None  # What runs, where that is forward mode.
 
 
 def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Source:
-    """The Python text that runs for such arguments. With none, the text for plausible ones, for reading."""
+    """The Python text that runs for such arguments. With none, the text for plausible ones, for reading.
+
+    `source(jvp, f, args, tangents)` gives the forward-mode text.
+    """
     note, compiled = _compiled(df, args, kwargs)
+    df = args[0] if df is jvp else df
     if isinstance(compiled, NotStatic):
         return Source(_dispatched(df, compiled), _original(df, None))
-    return Source(note + compiled.module.text, _original(df, compiled.primal))
+    return Source(note + (compiled.pushforward or compiled).module.text, _original(df, compiled.primal))
 
 
 def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Ssa:
@@ -55,14 +63,17 @@ def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Ssa:
             "Ask for the SSA of the functions that it calls, or read ast2grad.source.",
         )
     functions = compiled.pair.functions if compiled.pair else [compiled.primal]
+    functions = [compiled.pushforward.function] if compiled.pushforward else functions
     return Ssa(note + "\n".join(map(show, functions)), functions)
 
 
 def explain(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """For each line of the user's source: whether it is differentiated, what it saves, and how it runs."""
+    if df is jvp:
+        raise UnsupportedError("forward mode saves nothing, so there is nothing to explain", remedy="Read its source.")
     note, compiled = _compiled(df, args, kwargs)
     if not isinstance(compiled, NotStatic):
-        return Text(note + report(*compiled))
+        return Text(note + report(compiled.primal, compiled.module, compiled.pair))
     place = f"{compiled.position.render()}\n" if compiled.position else ""
     return Text(
         f"{_innermost(df).__name__} is not compiled as a whole: {compiled.reason}.\n{place}"
@@ -73,6 +84,8 @@ def explain(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
 
 def _compiled(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, _Compiled | NotStatic]:
     """A note on the types that were assumed, and what was generated, or else the reason that there is none."""
+    if df is jvp:
+        return "", _for_jvp(*args, **kwargs)
     if args or kwargs:
         return "", _for_call(df, args, kwargs)
     outcome: _Compiled | NotStatic = NotStatic("the types of its arguments are not known")
@@ -97,15 +110,36 @@ def as_gradient(df: Any) -> Gradient:
 def _for_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Compiled | NotStatic:
     if isinstance(df, Differentiable):
         return _primal(df, args, kwargs)
-    df, args = as_gradient(df), (args[0], *args[2:]) if isinstance(df, HessianProduct) else args
+    is_product = isinstance(df, HessianProduct)
+    df, args = as_gradient(df), (args[0], *args[2:]) if is_product else args
     chosen, args, kwargs = positional(df.function, df.argnums, args, kwargs)
     if parallel := on_mesh(df.options):
         own = parallel.compiled(df, (chosen, args, kwargs))
         return own if isinstance(own, NotStatic) else _Compiled(own.program.function, own.module, own.pair)
     found = compiled_gradient(df.function, df.wanted, chosen, df.options.backend, args, kwargs, df.params)
-    return (
-        found if isinstance(found, NotStatic) else _Compiled(found[0].program.function, found[0].module, found[0].pair)
+    if isinstance(found, NotStatic):
+        return found
+    gradient, places = found[0], tuple(found[0].pair.inputs)
+    forward = _pushforward(gradient.program, found[1], places, df.options) if is_product else None
+    return _Compiled(
+        gradient.program.function, gradient.module, gradient.pair, forward if type(forward) is Pushforward else None
     )
+
+
+def _for_jvp(f: Any, args: Sequence[Any], tangents: Sequence[Any], **options: Any) -> _Compiled | NotStatic:
+    if (found := program_for(f, tuple(args), {})) is None or found[0].refusal:
+        return (found and found[0].refusal) or NotStatic("the function is not plain Python")
+    program, chosen = found[0], tuple(i for i, tangent in enumerate(tangents) if tangent is not None)
+    places = tuple(k for k in range(len(program.origins)) if is_plain_variable(program, k, chosen))
+    forward = _pushforward(program, found[1], places, Options.of(f, options))
+    return forward if isinstance(forward, NotStatic) else _Compiled(program.function, forward.module, None, forward)
+
+
+def _pushforward(
+    program: Program, inputs: tuple[Any, ...], places: tuple[int, ...], options: Options
+) -> Pushforward | NotStatic:
+    written = [k for k in program.written if trees.is_floating(inputs[k])]
+    return program.pushforward(tuple(sorted({*places, *written})), options.backend)
 
 
 def _primal(df: Differentiable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Compiled | NotStatic:

@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import math
+import sys
 import traceback
 
 import numpy as np
@@ -130,3 +131,26 @@ def test_a_callee_that_writes_and_then_raises_into_a_handler():
         return np.sum(v)
 
     assert ag.grad(caller)(2.0) == pytest.approx(0.3 + 4 * 1.1)
+
+
+def test_source_shows_forward_mode_where_that_runs():
+    def f(u, k):
+        u *= k
+        return np.sum(np.sin(u))
+
+    def runs(call):
+        seen = set()
+        sys.setprofile(lambda frame, event, _: seen.add(frame.f_code.co_filename))
+        try:
+            call()
+        finally:
+            sys.setprofile(None)
+        return ["".join(linecache.getlines(name)) for name in seen if name.startswith("<ast2grad f")]
+
+    for show, call in [
+        ((ag.jvp, f, (np.ones(2), 2.0), (None, 1.0)), lambda: ag.jvp(f, (np.ones(2), 2.0), (None, 1.0))),
+        ((ag.hvp(f), np.ones(2), np.ones(2), 2.0), lambda: ag.hvp(f)(np.ones(2), np.ones(2), 2.0)),
+    ]:
+        text = ag.source(*show)
+        assert "_jvp(" in text and "saved" not in text and text in runs(call)
+        assert "_jvp" in ag.ssa(*show)
