@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -15,7 +16,7 @@ from ..codegen.emit import emit
 from ..compiler.cache import program_for
 from ..compiler.derivatives import Pair, runnable
 from ..compiler.program import Program, identifier
-from ..errors import NotStatic, UnsupportedError
+from ..errors import Ast2GradError, NotStatic, UnsupportedError
 from ..ir.nodes import Function
 from ..transforms.base import Transformed, definition_of
 from ..transforms.compiled import compiled_gradient
@@ -39,12 +40,16 @@ def export(df: Callable[..., Any], /, *args: Any, path: str | os.PathLike[str] |
     the constants that they are now.
     """
     try:
+        inspect.signature(df).bind(*args, **kwargs)
+    except (TypeError, ValueError) as error:
+        raise Ast2GradError(f"export needs a function and example arguments that fit it: {error}") from None
+    try:
         text = _Exporter(df, args, kwargs).text()
     except NotStatic as refusal:
         raise UnsupportedError(
-            f"this call cannot be exported, because what it does is known only at run time: {refusal.reason}",
+            f"this call cannot be exported, because it does not compile as a whole: {refusal.reason}",
             refusal.position or definition_of(df),
-            "Export the functions that it calls. ast2grad.explain says what compiles.",
+            "Nothing that is known only at run time can be written out. Export the functions that it calls instead.",
         ) from None
     if path is not None:
         write_whole(path, text.encode())

@@ -44,6 +44,10 @@ class Transformed(Nestable):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             return self
@@ -84,7 +88,7 @@ class Transformed(Nestable):
         return object.__new__, (type(self),), {**self._state(), "function": _portable(self.function)}
 
     def _state(self) -> dict[str, Any]:
-        kept = ("__name__", "__qualname__", "__module__", "__doc__", "__signature__")
+        kept = ("__name__", "__qualname__", "__module__", "__doc__")
         return {key: value for key, value in vars(self).items() if key[0] != "_" or key in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -47,7 +47,8 @@ def check_grad(f: Callable[..., Any], *args: Any, argnums: Argnums = 0, order: i
                     probe = Probe(function, weights, args, (i, *path), at(gradient, path), out)
                     enough = len(faults) + _MOST_ROWS + 1
                     for finding in probe.disagreements():
-                        (faults if finding.is_fault else kinks).append((probe, finding))
+                        if finding.is_fault or finding.sides:
+                            (faults if finding.is_fault else kinks).append((probe, finding))
                         if len(faults) == enough:
                             break
         if faults:

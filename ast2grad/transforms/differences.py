@@ -21,6 +21,7 @@ class Finding(NamedTuple):
     entries: np.ndarray
     got: float
     want: float
+    rounding: float
     sides: tuple[float, float] | None = None  # At a kink, the slope on each side. NaN marks a jump.
     is_fault: bool = True
 
@@ -65,7 +66,7 @@ class Probe:
                 want = float(np.sum(a - d + 8 * (c - b)) / (12 * step))
                 rounding = 1e-15 * np.abs(a[a != d]).sum() / _STEPS[0] / max(size, 1.0)
                 excess = abs(got - want) / (self._slack(want) + rounding)
-            findings.append(Finding(excess if np.isfinite(excess) else np.inf, entries, got, want))
+            findings.append(Finding(excess if np.isfinite(excess) else np.inf, entries, got, want, rounding))
             if excess <= 1:
                 return findings[-1]
         # A long step may cross a kink, or a short one drown in rounding, so the usual one is reported.
@@ -79,6 +80,8 @@ class Probe:
         left, right = sides = self._one_sided(finding.entries[0], -1), self._one_sided(finding.entries[0], 1)
         slopes = [slope for slope in sides if slope == slope]
         slack = self._loose(*slopes)
+        if all(abs(slope - finding.got) <= self._slack(slope) + finding.rounding for slope in sides):
+            return finding._replace(is_fault=False)  # Only the curvature jumps, which spoils central differences.
         if not slopes or abs(left - right) <= slack:
             return finding
         return finding._replace(sides=sides, is_fault=not min(slopes) - slack <= finding.got <= max(slopes) + slack)

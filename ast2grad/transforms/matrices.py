@@ -139,20 +139,16 @@ def _by_columns(recorded: Recorded, outputs: list[Any]) -> Blocks:
 class HessianProduct(Transformed):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         super().__init__(function, options, "hvp")
-        self._sign()
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        bound = super().__get__(instance, owner)
-        bound._sign()
-        return bound
-
-    def _sign(self) -> None:
-        """The function's signature, with `v` after its first parameter."""
-        self.__signature__ = inspect.signature(self.__call__)
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """The function's, with `v` after its first parameter."""
         with contextlib.suppress(TypeError, ValueError):
             first, *others = inspect.signature(self.function).parameters.values()
-            x = first.replace(kind=first.POSITIONAL_ONLY, default=first.empty)
-            self.__signature__ = inspect.Signature([x, x.replace(name="v"), *others])
+            if first.kind <= first.POSITIONAL_OR_KEYWORD:
+                x = first.replace(kind=first.POSITIONAL_ONLY, default=first.empty)
+                return inspect.Signature([x, x.replace(name="v"), *others])
+        return inspect.signature(self.__call__)
 
     @intercepted
     def __call__(self, x: Any, v: Any, /, *rest: Any, **kwargs: Any) -> Any:

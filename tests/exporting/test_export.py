@@ -222,3 +222,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*gradient\.py'"):
         ag.export(ag.grad(newton), 2.0, path=path)
     assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["gradient.py"])
+
+
+@pytest.mark.parametrize("df", [ag.hvp(newton), ag.grad(cubic), 3])
+def test_example_arguments_must_fit(df):
+    with pytest.raises(ag.Ast2GradError, match="arguments that fit"):
+        ag.export(df, 1.0)

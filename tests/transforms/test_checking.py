@@ -75,3 +75,13 @@ def test_check_grad_finds_a_wrong_second_derivative():
 @pytest.mark.parametrize("x", [np.float32([0.5, 2]), np.array([0.5 + 1j, 2]), np.array([1e-6, 1e5]), 3])
 def test_check_grad_accepts_right_derivatives(x):
     ag.check_grad(lambda x: (np.log(x), x * x), x, order=2)
+
+
+@pytest.mark.parametrize("offset", [0.0, 3.0])
+def test_a_jump_in_the_curvature_is_a_kink_of_the_second_order_only(offset):
+    def hinge(x):
+        return np.sum((x * (x > 0)) ** 2) + offset
+
+    with pytest.warns(ag.KinkWarning, match="order 2") as caught:
+        ag.check_grad(hinge, np.zeros(2), order=2)
+    assert len(caught) == 1

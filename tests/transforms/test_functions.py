@@ -59,6 +59,7 @@ def test_name_doc_and_source(transform):
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_signature(transform):
     assert inspect.signature(transform(plain)) == inspect.signature(plain)
+    assert inspect.getfullargspec(transform(plain)) == inspect.getfullargspec(plain)
 
 
 def test_signatures_of_methods_and_products():
