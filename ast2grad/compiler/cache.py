@@ -16,7 +16,6 @@ MOST_SIGNATURES = 64
 
 _programs: CodeTable[list[Program]] = CodeTable()
 _rules_version = registry.version()
-_clears = 0
 
 
 class CacheInfo(NamedTuple):
@@ -32,15 +31,9 @@ def cache_info() -> CacheInfo:
 
 def clear_cache() -> None:
     """Forget all generated code, and reset the counts."""
-    global _clears
     _programs.clear()
-    _clears += 1
+    registry.outdate()
     Counts.hits = Counts.compiles = 0
-
-
-def current_epoch() -> int:
-    """A number that changes whenever all that was compiled goes out of date."""
-    return _clears + registry.version()
 
 
 def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, tuple[Any, ...]] | None:

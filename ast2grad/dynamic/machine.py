@@ -15,11 +15,7 @@ if TYPE_CHECKING:
     from .interpreter import Interpreter
 
 current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
-
-
-def ambient() -> Interpreter | None:
-    """The interpreter of the transform that this code is running inside, if any."""
-    return current.get()
+ambient = current.get  # The interpreter of the transform that this code is running inside, if any.
 
 
 class Machine(Unreachable, abc.ABC):

@@ -21,7 +21,7 @@ from ..errors import NotStatic
 from ..ir import types as ir_types
 from ..ir.nodes import Block, Value
 from ..origin import is_library, public_name
-from ..rules.registry import lookup
+from ..rules.registry import lookup, recorded_ids
 from .lengths import spelt
 from .values import Built, External, Partial, Range
 
@@ -36,7 +36,7 @@ class Externals:
     def __init__(self, body: Block) -> None:
         self.body = body
         self.lines: list[str] = []
-        self.constants: dict[str, Any] = {"ndarray": np.ndarray, "lookup": lookup}
+        self.constants: dict[str, Any] = {"ndarray": np.ndarray, "lookup": lookup, "recorded": recorded_ids}
         self.inputs: dict[Value, tuple[str, Any]] = {}
         self.origins: dict[Value, Origin] = {}  # For an input inside a positional argument: the keys that lead to it.
         self.entangled: set[int] = set()  # Arguments that hold a method or closure, which may refer back to them.
@@ -173,7 +173,7 @@ class Externals:
             return value
         if cls is types.FunctionType:
             code = self.constant(weakref.ref(value.__code__))  # The cache forgets a program when its code goes.
-            self.require(f"{name}.__code__ is {code}() and lookup({name}) is None")
+            self.require(f"{name}.__code__ is {code}() and id({name}) not in recorded")
         elif cls is types.MethodType:
             if lookup(value):
                 self.require(f"{name} == {self.constant(value)}")

@@ -142,6 +142,7 @@ class Custom:
 Record = Primitive | Composite | Constant | Unsupported | Custom
 
 _records: dict[Any, tuple[Any, Record]] = {}
+recorded_ids = _records.keys()  # For a guard, to which `lookup` of a plain function is too slow.
 _deferred: dict[str, str] = {}
 _version = 0
 
@@ -168,13 +169,17 @@ def register_while_alive(function: Function, record: Record) -> None:
 
 def customise(function: Function, bprop: Function | None) -> None:
     """Register a user's rule, or with None a user's opaque function."""
-    global _version
     _records[_key(function)] = function, Custom(bprop)
+    outdate()
+
+
+def outdate() -> None:
+    global _version
     _version += 1
 
 
 def version() -> int:
-    """A number that changes whenever a user registers a rule, which makes code compiled before it stale."""
+    """A number that changes whenever compiled code goes stale, as when a user registers a rule."""
     return _version
 
 

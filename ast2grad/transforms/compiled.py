@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ import numpy as np
 
 from .. import nests, trees
 from ..codegen.module import with_users_lines
-from ..compiler.cache import MOST_SIGNATURES, current_epoch, is_full, program_for
+from ..compiler.cache import MOST_SIGNATURES, is_full, program_for
 from ..compiler.derivatives import Pair
 from ..compiler.nesting import Request
 from ..compiler.program import Counts, Program
@@ -23,11 +24,16 @@ from ..ir import types
 from ..ir.nodes import is_list, ndim, type_of
 from ..optimize.marks import holds_nan
 from ..origin import public_name
+from ..rules.registry import version
 from .base import definition_of
 from .named import PARAMS, Named, Params, is_plain_variable, named_inputs, without_cycles
 from .options import arranged
 
 _warned: dict[Any, Any] = {}
+
+# NumPy keeps its error state in a context variable, and entering a ready context is far quicker than `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 class CompiledGradient:
@@ -55,7 +61,7 @@ class CompiledGradient:
         self.forward, self.backward = module.functions
         self.module = self.whole.module if self.whole else module
         self.request, self.chosen = request, chosen
-        self.program, self.epoch = program, current_epoch()
+        self.program, self.version = program, version()
         self.is_settled = not program.holders  # Whether the guard alone decides which inputs are variables.
         self.origins: list[Any] = list(origins.values())
         # Where each chosen argument is itself a variable, nothing has to be mirrored.
@@ -65,17 +71,18 @@ class CompiledGradient:
         self.direct = (
             [(i, direct[i]) for i in chosen] if direct.keys() == set(chosen) and len(direct) == len(chosen) else None
         )
+        self._only = self.direct[0] if self.direct and type(request.argnums) is int else None
 
     def fits(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
         """The inputs for another call, if this serves for that too."""
-        is_current = self.epoch == current_epoch() and not is_detecting()
-        inputs = self.program.guard(function, args, kwargs) if is_current else None
-        if inputs is None or (self.program.written and not self.program.has_separate_memory(inputs)):
+        program = self.program
+        inputs = program.guard(function, args, kwargs) if self.version == version() and not is_detecting() else None
+        if inputs is None or (program.written and not program.has_separate_memory(inputs)):
             return None
         Counts.hits += 1
         return inputs
 
-    def __call__(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
+    def run(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
         try:
             if self.whole and (found := self.whole(inputs)):
                 result, ds = found
@@ -85,10 +92,13 @@ class CompiledGradient:
         except Exception as error:
             with_users_lines(error)
             raise
+        if self._only is not None and params is None:  # The usual case, in which every call of Python counts.
+            i, j = self._only
+            d, request = ds[j], self.request
+            if type(d) is not type(args[i]):
+                d = _like(d, args[i])
+            return request.with_result(result, d) if request.with_value or request.has_aux else d
         if self.direct is not None:
-            if params is None and type(self.request.argnums) is int:
-                ((i, j),) = self.direct
-                return self.request.with_result(result, _like(ds[j], args[i]))
             by_argument = tuple([_like(ds[j], args[i]) for i, j in self.direct])
         else:
             by_argument = self._mirrored(ds, args)
@@ -100,12 +110,12 @@ class CompiledGradient:
         leaves = list(nests.leaves(result))
         return [zeros_for(leaves[k]) + 1 for k in self.outputs]
 
-    @np.errstate(all="ignore")
     def pull(self, saved: Any, seeds: list[Any]) -> Any:
+        quietly = _QUIET.copy().run
         if not self.is_hasty:
-            return self.backward(saved, *seeds)
-        ds = self.backward(self.pair.rewound(saved), *seeds)
-        return self.pair.careful_backward(saved, *seeds) if holds_nan(ds) else ds
+            return quietly(self.backward, saved, *seeds)
+        ds = quietly(self.backward, self.pair.rewound(saved), *seeds)
+        return quietly(self.pair.careful_backward, saved, *seeds) if holds_nan(ds) else ds
 
     def _by_name(self, ds: Any, params: Mapping[str, np.ndarray]) -> dict[str, Any]:
         totals: dict[str, Any] = {}

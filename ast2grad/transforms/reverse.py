@@ -49,7 +49,7 @@ class Gradient(Transformed):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         last = self._last
         if last is not None and ambient() is None and (inputs := last.fits(self.function, args, kwargs)) is not None:
-            return last(inputs, args)
+            return last.run(inputs, args)
         return self._dispatch(*args, **kwargs)
 
     @intercepted
@@ -67,7 +67,7 @@ class Gradient(Transformed):
                 if type(found) is tuple:
                     if self.params is None and len(args) == count and found[0].is_settled:
                         self._last = found[0]
-                    return found[0](found[1], args, self.params)
+                    return found[0].run(found[1], args, self.params)
             elif self.request and (result := run.level.compiled(self, (args, kwargs))) is not NotImplemented:
                 return result
         recorded = Recorded(self.function, args, kwargs, chosen, self.params, self.options)
