@@ -19,7 +19,11 @@ from ..ir.nodes import DIM, LIST, Block, Op, Value, is_list, is_numeric, made_by
 from ..rules.registry import Form
 from . import effects
 
-_KEEP_SHAPE = (np.copy, np.ndarray.copy, np.ndarray.astype, np.array, np.conj, np.real, np.imag, marks.stop_gradient)
+# Unless they change the rank, as `cumsum` of a matrix does without an axis.
+_KEEP_SHAPE = (
+    *(np.copy, np.ndarray.copy, np.ndarray.astype, np.array, np.conj, np.real, np.imag, marks.stop_gradient),
+    *(np.roll, np.flip, np.cumsum, np.cumprod),
+)
 _LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 _MATMUL = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, runtime.matrix_product)
 _REDUCTIONS = (np.sum, np.ndarray.sum, np.mean, np.ndarray.mean, np.max, np.ndarray.max, np.min, np.ndarray.min)
