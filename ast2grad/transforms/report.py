@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from .. import nests
@@ -61,7 +61,15 @@ def _saved(pair: Pair) -> dict[Line, list[str]]:
         kind = "an array" if ndim(value) else "a number"
         if position:
             found[_line(position)][when].append(f"{value.name} ({kind})" if value.name else kind)
-    return {line: [f"saves {', '.join(names)} {when}" for when, names in each.items()] for line, each in found.items()}
+    return {line: [f"saves {_listed(names)} {when}" for when, names in each.items()] for line, each in found.items()}
+
+
+def _listed(names: list[str]) -> str:
+    """Several unnamed values of one kind are counted."""
+    plurals = {"a number": "numbers", "an array": "arrays"}
+    return ", ".join(
+        f"{n} {plurals[name]}" if n > 1 and name in plurals else name for name, n in Counter(names).items()
+    )
 
 
 def _savings(pair: Pair) -> Iterator[tuple[Value, Position | None, str]]:
@@ -80,6 +88,6 @@ def _savings(pair: Pair) -> Iterator[tuple[Value, Position | None, str]]:
 def _placement(ops: list[Op], module: Module, why: str | None) -> str:
     native = [op.position in module.native for op in ops]
     if all(native):
-        return "machine code"
+        return f"machine code, but its backward loop stays in NumPy because of {why}" if why else "machine code"
     where = "partly machine code" if any(native) else "NumPy"
     return f"{where}, and keeps its loop there because of {why}" if why else where

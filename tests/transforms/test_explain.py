@@ -51,3 +51,13 @@ def test_a_function_that_is_not_compiled_points_at_the_cause():
     text = ag.explain(ag.grad(guarded), X)
     assert text.startswith("guarded is not compiled as a whole: a Try statement")
     assert "    try:\n    ^^^^" in text
+
+
+def test_a_loop_that_stays_in_numpy_only_on_the_way_back():
+    def traces(a):
+        for _ in range(2):
+            a = a * np.einsum("ii->", a)
+        return a[0, 0]
+
+    said = facts(traces, np.outer(X, X), backend="numba")['a = a * np.einsum("ii->", a)']
+    assert "machine code, but its backward loop stays in NumPy because of the derivative of an einsum" in said

@@ -16,6 +16,7 @@ from ... import runtime
 from ...ir import inference, types
 from ...ir.nodes import Op, Value, is_numeric, ndim, type_of
 from ...ir.types import Holder, Kind, Numeric
+from ...origin import public_name
 from .code import packed
 from .values import (
     BOOL,
@@ -213,7 +214,7 @@ def _elementwise(w: Writer, op: Op, *operands: Any) -> Any:
             raise Unsupported("a comparison whose precision depends on the path taken")
         shape, arrays = broadcast(w, operands)
         if op.target in _VECTOR and formula is _FORMULAS[op.target] and dtype.kind == "f":
-            return _by_numpy(w, op, shape, arrays)
+            return _by_numpy(w, op, _VECTOR[op.target], shape, arrays)
         return mapped(op.result.type.dtype, shape, arrays, lambda *numbers: Scalar(apply(numbers), dtype))
     numbers = [w.get(operand) for operand in operands]
     if op.target in (operator.pow, pow) and dtype == DOUBLE and all(type_of(x) == types.INT for x in operands):
@@ -275,17 +276,49 @@ def mapped(dtype: Any, shape: Sequence[str], arrays: Sequence[Array], function: 
     return Deferred(dtype, tuple(shape), element, reads, all(array.is_dense for array in arrays))
 
 
-def _by_numpy(w: Writer, op: Op, shape: tuple[str, ...], arrays: list[Array]) -> Stored:
+def _by_numpy(w: Writer, op: Op, ufunc: np.ufunc, shape: tuple[str, ...], arrays: list[Array]) -> Stored:
     dtype = op.result.type.dtype
     sources = [
         x if isinstance(x, Stored) and x.is_dense and x.dtype == dtype else w.copy(x, dtype=dtype) for x in arrays
     ]
-    result = w.home(op.result, shape)
+    result = w.home(op.result, shape) if shape else w.allocate((), dtype)
     addresses = packed([f"nk.address({array.pointer})" for array in (*sources, result)])
     strides = packed([str(dtype.itemsize)] * (len(sources) + 1))
-    loop = w.inner_loop(_VECTOR[op.target], dtype)
+    loop = w.inner_loop(ufunc, dtype)
     w.code.line(f"nk.require(nk.run_loop({loop}, {addresses}, ({w.size(shape)},), {strides}) == 0)")
     return result
+
+
+def any_ufunc(w: Writer, op: Op, *operands: Any) -> Any:
+    """One with no formula here, such as SciPy's special functions, by its own loop for floats."""
+    ufunc, kind = op.target, op.results[0].type
+    is_plain = (
+        ufunc.signature is None and (ufunc.nin, ufunc.nout) == (len(operands), 1) and all(map(is_numeric, operands))
+    )
+    if not is_plain or len(kind.kinds) > 1 or not kind.is_always("f"):
+        raise Unsupported(public_name(ufunc))
+    for kinds in _combinations(operands):
+        given = [class_of(k) if k.holder is Holder.PYTHON and k.dtype != BOOL else k.dtype for k in kinds]
+        if set(ufunc.resolve_dtypes((*given, None))) != {kind.dtype}:
+            raise Unsupported(f"{public_name(ufunc)} of these types")
+    result = _by_numpy(w, op, ufunc, *broadcast(w, operands))
+    return result if result.shape else Scalar(w.code.assign("t", result.place(())), kind.dtype, str(*classes(kind)))
+
+
+@translates(math.log)
+def _logarithm(w: Writer, op: Op, x: Any, base: Any = None) -> Any:
+    if base is None:
+        return _elementwise(w, op, x)
+    top, bottom = (f"nk.finite(math.log({w.scalar(operand).cast(DOUBLE)}))" for operand in (x, base))
+    return Scalar(f"({top} / nk.nonzero({bottom}))", DOUBLE, str(TAGS[float]))
+
+
+@translates(divmod)
+def _divmod(w: Writer, op: Op, a: Any, b: Any) -> list[Scalar]:
+    if not type_of(a) == type_of(b) == types.INT:
+        raise Unsupported("divmod of anything but Python's integers")
+    n, divisor = (w.scalar(operand).text for operand in (a, b))
+    return [Scalar(f"({n} {symbol} nk.checked_divisor({n}, {divisor}))", INT) for symbol in ("//", "%")]
 
 
 def as_type(number: Scalar, kind: Numeric) -> str:

@@ -98,7 +98,11 @@ class _Variant:
     def __call__(self, frame: Any, flat: list[Any]) -> tuple[Any, ...]:
         start, offset = ctypes.addressof(frame), 8 * self.translation.words
         results = start + offset
-        if status := self.machine_code(results, results + self.results.size, start, *flat, *self.translation.loops):
+        try:
+            status = self.machine_code(results, results + self.results.size, start, *flat, *self.translation.loops)
+        except SystemError:  # A ufunc's loop has set an exception, as SciPy's do when told to.
+            raise GiveUp from None
+        if status:
             raise signal_for(status)
         return self.results.unpack_from(frame, offset)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -90,13 +91,35 @@ def _multiply(w: Writer, arrays: Sequence[Stored], sizes: Sequence[str], strides
 
 @translates(operator.matmul, np.matmul, np.dot, np.ndarray.dot, runtime.matrix_product)
 def _matmul(w: Writer, op: Op, a: Any, b: Any) -> Any:
+    if max(ndim(a), ndim(b)) == 3 and min(ndim(a), ndim(b)) > 1 and op.target not in (np.dot, np.ndarray.dot):
+        return _batch_of_products(w, op, a, b)
     if not {ndim(a), ndim(b)} <= {1, 2}:
-        raise Unsupported("a product of anything but vectors and matrices")
+        raise Unsupported("a product of arrays of these ranks")
     if not ndim(op.result):
         return _inner(w, op, a, b)
     dtype = real_dtype(op)
     left, right = (w.stored(x) if w.array(x).dtype == dtype else w.dense(x, dtype) for x in (a, b))
     return multiplied(w, op, left, right, is_guarded=op.target is runtime.matrix_product)
+
+
+def _batch_of_products(w: Writer, op: Op, a: Any, b: Any) -> Stored:
+    dtype = real_dtype(op)
+    left, right = (w.stored(x) if w.array(x).dtype == dtype else w.dense(x, dtype) for x in (a, b))
+    w.require_equal(left.shape[-1], right.shape[-2])
+    (count,) = w.common_shape([replace(array, shape=array.shape[:-2]) for array in (left, right)])
+    result = w.home(op.result, (count, left.shape[-2], right.shape[-1]))
+
+    def matrix(array: Stored, k: str) -> Stored:
+        start = product(k, steps[array], array.strides[0])
+        return replace(array, pointer=w.code.let("matrix", f"nk.shift({array.pointer}, {start})"))
+
+    steps = {array: w.step(array.shape[0], count) if len(array.shape) == 3 else "0" for array in (result, left, right)}
+    with w.over([count]) as (k,):
+        sizes, strides = (*left.shape[-2:], right.shape[-1]), left.strides[-2:] + right.strides[-2:]
+        _multiply(w, [matrix(array, k) for array in (result, left, right)], sizes, strides)
+    if op.target is runtime.matrix_product:
+        _require_no_nan(w, result)
+    return result
 
 
 def multiplied(w: Writer, op: Op, left: Stored, right: Stored, is_guarded: bool) -> Stored:

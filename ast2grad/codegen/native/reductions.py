@@ -28,6 +28,7 @@ from .values import (
     Scalar,
     Stored,
     Unsupported,
+    classes,
     literal,
     scattered,
     widened,
@@ -83,7 +84,7 @@ def reduced(w: Writer, op: Op, array: Array, axes: Collection[int], name: str = 
         number = Scalar(finish.format(running), wide)
         if result:
             w.store(result, outer, number)
-    return result or Scalar(w.code.assign(op.result.name, number.cast(dtype)), dtype, str(TAGS[dtype.type]))
+    return result or Scalar(w.code.assign(op.result.name, number.cast(dtype)), dtype, str(*classes(op.result.type)))
 
 
 def _reshaped(w: Writer, op: Op, found: Any, shape: tuple[str, ...]) -> Array:
@@ -106,8 +107,34 @@ def _along(w: Writer, op: Op, array: Array, axis: Any, keepdims: Any, name: str,
 
 
 @translates(*_NAMES)
-def _reduction(w: Writer, op: Op, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def _reduction(w: Writer, op: Op, a: Any, axis: Any = None, *, dtype: Any = None, keepdims: Any = False) -> Any:
+    if dtype is not None and w.array(a).dtype != op.result.type.dtype:
+        raise Unsupported("a reduction in another dtype")
     return _along(w, op, w.array(a), axis, keepdims, _NAMES[op.target])
+
+
+@translates(np.count_nonzero)
+def _count_nonzero(w: Writer, op: Op, a: Any) -> Any:
+    array = w.array(a)
+    return _along(w, op, mapped(BOOL, array.shape, [array], lambda x: Scalar(x.cast(BOOL), BOOL)), None, False, "sum")
+
+
+@translates(np.searchsorted, np.ndarray.searchsorted)
+def _searchsorted(w: Writer, op: Op, a: Any, v: Any, side: Any = "left") -> Any:
+    table, keys, assign = w.stored(a), w.array(v), w.code.assign
+    if ndim(a) != 1 or side not in ("left", "right") or table.dtype != keys.dtype:
+        raise Unsupported("this search")
+    result = w.allocate(keys.shape, INT, op.result if keys.shape else None)
+    with w.over(keys.shape) as at:
+        key, low, high = assign("key", keys.element(at).text), assign("low", "0"), assign("high", table.shape[0])
+        w.code.require(f"{key} == {key}")
+        with w.code.block(f"while {low} < {high}"):
+            middle = assign("middle", f"({low} + {high}) >> 1")
+            is_after = assign("is_after", f"{table.element([middle]).text} {'<' if side == 'left' else '<='} {key}")
+            w.code.line(f"{low} = nk.where({is_after}, {middle} + 1, {low})")
+            w.code.line(f"{high} = nk.where({is_after}, {high}, {middle})")
+        w.store(result, at, Scalar(low, INT))
+    return result if keys.shape else Scalar(assign("place", result.place(())), INT, str(TAGS[np.int64]), SMALL_BITS)
 
 
 @translates(np.var, np.std, np.ndarray.var, np.ndarray.std)
@@ -124,7 +151,9 @@ def _variance(w: Writer, op: Op, a: Any, axis: Any = None, *, ddof: Any = 0, kee
 
 
 @translates(np.linalg.norm)
-def _norm(w: Writer, op: Op, x: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
+def _norm(w: Writer, op: Op, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    if ord is not None:
+        raise Unsupported("a norm of this order")
     array, dtype = w.array(x), op.result.type.dtype
     squares = mapped(dtype, array.shape, [array], lambda a: Scalar(f"nk.square({a.cast(dtype)})", dtype))
     return _along(w, op, squares, axis, keepdims, "sum", "math.sqrt({})")

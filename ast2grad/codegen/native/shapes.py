@@ -13,7 +13,7 @@ from ...ir.nodes import DIM, Op, is_list, made_by, ndim, type_of
 from . import lists
 from .code import constant, moved, product, total
 from .elementwise import copied, spread
-from .values import INT, Array, Deferred, Scalar, Stored, Unsupported, literal, scattered, storage
+from .values import DOUBLE, INT, Array, Deferred, Indices, Scalar, Stored, Unsupported, literal, scattered, storage
 from .writer import Writer, translates
 
 _MOST_ITEMS = 64
@@ -52,7 +52,9 @@ def _filled(w: Writer, op: Op, shape: tuple[str, ...], fill: Any) -> Any:
 
 
 @translates(np.zeros, np.ones, np.empty)
-def _constant(w: Writer, op: Op, shape: Any, dtype: Any = None) -> Any:
+def _constant(w: Writer, op: Op, shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    if order != "C":
+        raise Unsupported("an array in another order than C's")
     return _filled(w, op, lengths(w, shape), int(op.target is np.ones))
 
 
@@ -72,10 +74,33 @@ def _full_like(w: Writer, op: Op, a: Any, fill_value: Any, dtype: Any = None) ->
 
 
 @translates(np.arange)
-def _arange(w: Writer, op: Op, first: Any, second: Any = None, /) -> Deferred:
-    start, stop = map(w.integer, (0, first) if second is None else (first, second))
-    length = w.code.let("length", f"max({stop} - {start}, 0)")
-    return Deferred(op.result.type.dtype, (length,), lambda at: Scalar(total(start, at[0]), INT), (), True)
+def _arange(w: Writer, op: Op, first: Any, second: Any = None, step: Any = 1, /) -> Deferred:
+    given = (0, first, step) if second is None else (first, second, step)
+    start, stop, step = (w.integer(int(x) if type(x) is float and x.is_integer() else x) for x in given)
+    if not constant(step):
+        w.code.require(f"{step} != 0")
+    length = w.code.let("length", f"max({stop} - {start}, 0)" if step == "1" else f"nk.count({start}, {stop}, {step})")
+    dtype = storage(op.result.type)
+
+    def element(at: Indices) -> Scalar:
+        return Scalar(Scalar(total(start, product(at[0], step)), INT).cast(dtype), dtype)
+
+    return Deferred(op.result.type.dtype, (length,), element, (), True)
+
+
+@translates(np.linspace)
+def _linspace(w: Writer, op: Op, start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Deferred:
+    if ndim(op.result) != 1 or op.result.type.dtype != DOUBLE or type(endpoint) is not bool:
+        raise Unsupported("this linspace")
+    (length,), (first, last) = lengths(w, num), (w.scalar(end).cast(DOUBLE) for end in (start, stop))
+    steps = moved(length, -endpoint)
+    step = w.code.let("step", f"(({last} - {first}) / {steps})")
+    w.code.require(f"({steps} > 0) & (({step} != 0) | ({last} == {first}))")  # NumPy takes more care otherwise.
+
+    def element(at: Indices) -> Scalar:
+        return Scalar(f"nk.where({at[0]} == {steps}, {last}, {at[0]} * {step} + {first})", DOUBLE)
+
+    return Deferred(DOUBLE, (length,), element, (), True)
 
 
 @translates(np.array, np.asarray)
@@ -144,10 +169,22 @@ def _roll(w: Writer, op: Op, a: Any, shift: Any, axis: Any = None) -> Stored:
     return result
 
 
-@translates(np.flip)
+@translates(np.tile, np.repeat, np.ndarray.repeat)
+def _repeated(w: Writer, op: Op, a: Any, times: Any, /) -> Stored:
+    if ndim(a) != 1 or ndim(op.result) != 1 or isinstance(times, (tuple, list)):
+        raise Unsupported("the repetition of anything but a vector")
+    array, count, axis = w.stored(a), lengths(w, times), int(op.target is np.tile)
+    shape = count + array.shape if axis else array.shape + count
+    result = w.copy(
+        Deferred(array.dtype, shape, lambda at: array.element([at[axis]]), scattered(array), False), op.result
+    )
+    return replace(result, shape=(w.size(shape),), strides=("1",))
+
+
+@translates(np.flip, np.flipud, np.fliplr)
 def _flip(w: Writer, op: Op, m: Any, axis: Any = None) -> Stored:
     array = w.stored(m)
-    axes = axes_of(axis, ndim(m))
+    axes = axes_of({np.flipud: 0, np.fliplr: 1}.get(op.target, axis), ndim(m))
     offset = total(*[product(f"({array.shape[k]} - 1)", array.strides[k]) for k in axes])
     pointer = w.code.let(op.result.name, f"nk.shift({array.pointer}, {offset})")
     strides = tuple(w.code.let("stride", f"(-{x})") if k in axes else x for k, x in enumerate(array.strides))

@@ -18,7 +18,7 @@ from ...optimize import Settings
 from ...origin import public_name
 from . import contractions, diagonals, indexing  # noqa: F401  They register their handlers.
 from .code import constant, is_pure, moved, packed, product
-from .elementwise import CHAINED, as_type
+from .elementwise import CHAINED, any_ufunc, as_type
 from .lists import Listed, needs_one_shape, require_one_shape
 from .memory import Items
 from .reductions import REDUCTIONS
@@ -200,11 +200,11 @@ class _Translator(Writer):
 
     def _operation(self, op: Op) -> None:
         try:
-            handler = HANDLERS[op.target]
+            handler = HANDLERS.get(op.target, any_ufunc) if isinstance(op.target, np.ufunc) else HANDLERS[op.target]
             _signature(handler).bind(self, op, *op.args, **op.kwargs)
         except (KeyError, TypeError):
             raise Unsupported(getattr(op.target, "value", None) or public_name(op.target)) from None
-        if op.has_effect or (op.layout is not None and op.target is not np.linalg.slogdet):
+        if op.has_effect or (op.layout is not None and op.target not in (np.linalg.slogdet, divmod)):
             raise Unsupported(public_name(op.target))
         for result in op.results if op.target not in NEW_LISTS else ():
             classes(result.type)

@@ -46,7 +46,18 @@ Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
 # The functions whose result may show the memory of their first argument.
 _READ_ONLY = (np.broadcast_to, np.diag, np.diagonal, np.ndarray.diagonal)
-VIEWS = (np.transpose, np.swapaxes, np.moveaxis, np.flip, np.expand_dims, np.reshape, np.ravel, np.ndarray.ravel)
+VIEWS = (
+    np.transpose,
+    np.swapaxes,
+    np.moveaxis,
+    np.flip,
+    np.flipud,
+    np.fliplr,
+    np.expand_dims,
+    np.reshape,
+    np.ravel,
+    np.ndarray.ravel,
+)
 SHARING = (*VIEWS, *_READ_ONLY, runtime.unbroadcast, np.asarray)
 NEW_LISTS = (LIST, REPEAT, runtime.zeros_like_each)
 

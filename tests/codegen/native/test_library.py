@@ -64,11 +64,46 @@ def leapfrog(a, x):
     return np.sum(np.array(path) ** 2) + np.sum(np.stack(path)[1] * np.array(energies)[1])
 
 
-@pytest.mark.parametrize("f", [diagonals, factors, moments, einsums, filters, steps, leapfrog])
+def tables(a, x):
+    total = 0.0
+    for i in range(1, 3):
+        grid, (row, column) = np.linspace(x[0], 2.0 + i, 6), divmod(-i, 2)
+        places = np.searchsorted(grid, np.tile(x, 2), side="right") + grid.searchsorted(x[0])
+        total += np.sum(grid[places] * np.repeat(np.flipud(x), 2) * np.arange(12.0, 0, -2)) * a[row, column]
+        total += np.linalg.norm(np.full(2, x[1]), 2) * math.log(2 + x[2] ** 2, 3) * np.count_nonzero(a > 0)
+    return total
+
+
+def batches(a, x):
+    stack = a.reshape(3, 2, 2)
+    for _ in range(2):
+        stack = np.cbrt(stack @ np.swapaxes(stack, 1, 2)[:1] + a[:2, :2] @ stack) * np.cbrt(x[0])
+    return np.sum(stack * np.logaddexp2(stack, x[1]))
+
+
+@pytest.mark.parametrize("f", [tables, batches, diagonals, factors, moments, einsums, filters, steps, leapfrog])
 def test_gradient(f):
     args = normal(3, 4), normal(3)
     assert f"def {f.__name__}_gradient_kernel(" in ag.source(ag.grad(f, (0, 1), backend="numba"), *args)
     compare(f, *args, argnums=(0, 1))
+
+
+def test_scipys_special_functions():
+    special = pytest.importorskip("scipy.special")
+
+    def f(x):
+        for _ in range(2):
+            x = special.expit(x) + special.gammaln(2 + x[0] ** 2)
+        return np.sum(x)
+
+    def at_a_pole(x):
+        for _ in range(2):
+            x = special.gammaln(x)
+        return x
+
+    compare(f, normal(3))
+    with special.errstate(singular="raise"):
+        compare(at_a_pole, 1.0, raises=special.SpecialFunctionError)
 
 
 def test_a_list_of_arrays_from_outside_may_be_ragged():
