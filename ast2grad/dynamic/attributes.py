@@ -16,7 +16,7 @@ import numpy as np
 from ..rules.shapes import ATTRIBUTES
 from .frames import refuse
 from .implicit import Place, follow_methods, restore_methods
-from .kinds import NUMBERS, class_attribute, python_method
+from .kinds import NUMBERS, class_attribute, is_float_subclass, python_method
 from .machine import Machine
 from .reach import referent
 
@@ -29,7 +29,6 @@ def _is_field(record: Any, name: str) -> bool:
 
 class Attributes(Machine):
     def __init__(self) -> None:
-        self.constructed: set[int] = set()  # The instances made during this run, by identity.
         self._met: dict[type, list[Place]] | None = None  # None outside a transform.
 
     @contextlib.contextmanager
@@ -60,6 +59,8 @@ class Attributes(Machine):
             return self._number_attribute(owner, name)
         if kind is np.record and _is_field(owner, name):
             return self.item(owner, name)
+        if name == "real" and is_float_subclass(owner) and class_attribute(kind, name) is float.real:
+            return self.call(float.__pos__, owner)
         self.meet(kind)
         if method := python_method(owner, "__getattribute__"):
             return self.call(method, name)
@@ -147,8 +148,6 @@ class Attributes(Machine):
         self.meet(cls)
         is_plain = cls.__new__ is object.__new__
         instance = object.__new__(cls) if is_plain else self.call(cls.__new__, cls, *args, **kwargs)
-        if is_plain:
-            self.constructed.add(id(instance))
         if isinstance(instance, cls) and (type(instance).__init__ is not object.__init__ or is_plain):
             self.callee(class_attribute(type(instance), "__init__").__get__(instance))(*args, **kwargs)
         return instance

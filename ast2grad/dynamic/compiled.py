@@ -22,6 +22,7 @@ from .cotangents import finished, zeros_for
 from .frames import is_inside_try
 from .memory import Slot, Window, root_of
 from .nonfinite import is_detecting
+from .remembered import may_test_a_cache
 
 if TYPE_CHECKING:
     from .level import Arguments, Level
@@ -79,6 +80,8 @@ def _found(level: Level, function: Any, call: Arguments) -> _Call | None:
     if found[0].returns_a_broadcast:  # It would have to be copied, and would then miss writes to its base.
         return None
     compiled = _Call(level, *found)
+    if not compiled.outputs and not found[0].written and may_test_a_cache(function):
+        return None
     # A function that raises leaves no record of its writes, or of numbers in the exception, so nobody must catch it.
     leaves_traces = compiled.program.raises_numbers or any(k in compiled.active for k in compiled.program.written)
     # Generated code drops and moves operations, and their floating-point errors with them.

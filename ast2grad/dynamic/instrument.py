@@ -42,6 +42,10 @@ def instrumented(function: types.FunctionType, run: types.CellType) -> types.Fun
     return result
 
 
+def rewritten_codes(original: types.CodeType) -> list[types.CodeType]:
+    return [code for codes in (_codes, _counting_codes) if (code := codes.get(original))]
+
+
 def rewritten(function: types.FunctionType) -> ast.FunctionDef:
     node = _cloned(syntax_tree(function))
     watched = watched_names(function)

@@ -46,6 +46,7 @@ Kwargs = dict[str, Any]
 
 _SHALLOW = 16  # Calls nested deeper than this are taken to be a recursion.
 _MAY_WRITE = ("overwrite", "copy", "inplace")  # Flags that let a function use its argument as scratch space.
+_ITERATING = ("builtins", "math", "statistics")  # Their functions take any iterable, item by item.
 _SCALARS = frozenset({float, int, np.float64})
 
 
@@ -218,6 +219,8 @@ class Interpreter(Protocols):
 
     def _array_method(self, receiver: Any, method: Any, args: Args, kwargs: Kwargs) -> Any:
         function = getattr(np.ndarray, method.__name__, None)
+        if kinds.is_object_array(receiver) and function in (np.ndarray.tolist, np.ndarray.item):
+            return method(*args, **kwargs)
         if isinstance(receiver, np.ndarray):
             return self.call(function, receiver, *args, **kwargs)
         if function is None or not self.tracks(receiver):
@@ -293,7 +296,8 @@ class Interpreter(Protocols):
         return result
 
     def _composite(self, implementation: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        if odd := [leaf for leaf in nests.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]:
+        odd = [leaf for leaf in nests.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]
+        if odd and getattr(function, "__module__", None) not in _ITERATING:
             return operands.call(self, function, args, kwargs, odd[0])
         if not kinds.accepts(implementation, args, kwargs):
             return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
@@ -304,6 +308,8 @@ class Interpreter(Protocols):
             return function(*args, **kwargs)
         bound = record.bind(args, kwargs)
         if bound is None:
+            if isinstance(function, np.ufunc) and (odd := list(filter(kinds.overrides_ufuncs, args))):
+                return operands.call(self, function, args, kwargs, odd[0])
             if isinstance(function, np.ufunc) and kinds.accepts(outputs.ufunc_with_options, args, kwargs):
                 return self.call(outputs.ufunc_with_options, function, *args, **kwargs)
             if record.otherwise:
@@ -316,11 +322,8 @@ class Interpreter(Protocols):
                 return self.opaque(function, args, kwargs, f"a conversion to {np.dtype(dtype)}")
         for name, value in bound.items():
             is_ruled = name in record.derivatives
-            if (
-                is_ruled
-                and getattr(function, "__module__", "") == "math"
-                and (own := python_method(value, "__float__"))
-            ):
+            is_converted = is_ruled and getattr(function, "__module__", "") == "math" and not isinstance(value, float)
+            if is_converted and (own := python_method(value, "__float__")):
                 value = self.call(own)
             if is_ruled and name == record.sequence:
                 value = bound[name] = [self.operand(item) for item in self.iterate(value)]
@@ -346,17 +349,23 @@ class Interpreter(Protocols):
         if type(value) is ArrayType and not self.tracks(value):
             return np.array(value)
         if not kinds.is_sequence(value):
-            return retyped(self, value)
+            return self._as_float(value)
         nest = self._as_lists(value)
         if not all(kinds.is_operand(leaf) and leaf is not None for leaf in nests.leaves(nest)):
             return or_else() if or_else else value
         return self.level.assemble(nest) if self.level else np.array(nest)
 
+    def _as_float(self, value: Any) -> Any:
+        """A subclass of float with a conversion of its own stays: some of NumPy calls that, and some does not."""
+        return (
+            retyped(self, value) if kinds.is_float_subclass(value) and not python_method(value, "__float__") else value
+        )
+
     def _as_lists(self, value: Any) -> Any:
         return (
             [self._as_lists(item) for item in self.iterate(value)]
             if kinds.is_sequence(value)
-            else retyped(self, plain(value))
+            else self._as_float(plain(value))
         )
 
     # Subscripts of arrays
@@ -372,9 +381,9 @@ class Interpreter(Protocols):
             )
         if self.level is None or array.dtype.kind not in "fciuV":
             return array[index] if not self.tracks(array) else self.opaque(operator.getitem, (array, index), {})
-        if array.dtype.kind == "V" and is_basic(index):
+        if array.dtype.kind == "V" and (is_basic(index) or isinstance(index, str)):
             return array[index]  # A view, even if it is a single record.
-        if array.dtype.kind == "V" and not isinstance(index, str):
+        if array.dtype.kind == "V":
             return records.read(self, array, index)
         return self.level.read(array, index)
 

@@ -128,6 +128,10 @@ def overrides_numpy(value: Any) -> bool:
     return is_structured(value) or (type(value) not in NUMBERS and hasattr(type(value), "__array_function__"))
 
 
+def overrides_ufuncs(value: Any) -> bool:
+    return type(value) not in NUMBERS and hasattr(type(value), "__array_ufunc__")
+
+
 def is_copied_by_element(value: Any) -> bool:
     """Whether storing `value` in an object array may make new Python numbers of an array's elements."""
     return any(isinstance(leaf, np.ndarray) and leaf.dtype != object for leaf in nests.leaves(value))

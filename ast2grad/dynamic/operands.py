@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import nests
 from ..origin import public_name
+from ..rules.registry import lookup
 from . import boxes, kinds, records, subclasses
 from .kinds import python_method
 
@@ -85,7 +86,11 @@ def _of_subclasses(run: Interpreter, function: Any, args: tuple[Any, ...], kwarg
     is_elementwise = isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and not ufunc.signature
     if is_elementwise and any(map(kinds.is_array_subclass, args)):
         return subclasses.wrapped_ufunc(run, ufunc, args, kwargs)
-    if not all(map(subclasses.computes_as_ndarray, classes)) and (original := kinds.python_original(function)):
+    is_ordinary = all(map(subclasses.computes_as_ndarray, classes))
+    if is_ordinary and np.matrix not in classes and getattr(lookup(function), "writes", False):
+        args, kwargs = nests.map_leaves(subclasses.plain, (args, kwargs))
+        return run.call(function, *args, **kwargs)
+    if not is_ordinary and (original := kinds.python_original(function)):
         return run.call(original, *args, **kwargs)  # It calls the subclass's own methods.
     return subclasses.as_arrays(run, function, args, kwargs)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests
+from .. import nests, trees
 from .kinds import is_structured
 from .memory import root_of
 from .subclasses import plain
@@ -44,6 +44,8 @@ def write(run: Interpreter, array: np.ndarray, index: Any, value: Any) -> bool:
         columns = list(value)
     elif type(value) is list and value and all(isinstance(row, tuple) and len(row) == len(names) for row in value):
         columns = [list(column) for column in zip(*value)]
+    elif trees.is_number(value) and not np.ndim(value) and not _names_fields(index):
+        columns = [value] * len(names)
     else:
         return False
     for name, column in zip(names, columns):
@@ -66,7 +68,8 @@ def moved(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[s
         ordered = run.read(args[0], np.argsort(plain(args[0]), *args[1:], **kwargs))
         return ordered if function is np.sort else run.write(args[0], ..., ordered)
     arrays = [x for x in nests.leaves((args, kwargs)) if is_structured(x)]
-    if function not in _MOVES or "dtype" in kwargs or (function is np.array and len(args) > 1):
+    has_loose_records = any(isinstance(x, (np.void, float)) for x in nests.leaves(args))
+    if function not in _MOVES or has_loose_records or "dtype" in kwargs or (function is np.array and len(args) > 1):
         return NotImplemented
     result = function(*args, **kwargs)
     if not all(x.dtype == result.dtype and not x.dtype[name].shape for x in arrays for name in _inexact_fields(x)):

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import cmath
 import dis
+import itertools
 import math
 import operator
 import sys
+import traceback
 import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -22,6 +24,7 @@ from ..codetable import CodeTable
 from ..errors import UnsupportedError
 from ..origin import is_own_file
 from .frames import current_position
+from .instrument import rewritten_codes
 from .kinds import class_attribute, is_compiled_class
 from .reach import keeps_no_state
 
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 _EQUAL = (operator.eq, np.equal, np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose, cmath.isclose)
 # For each test, by identity, the result that means "the same".
 SAME_IF = {id(test): True for test in _EQUAL} | {id(operator.ne): False, id(np.not_equal): False}
+_SPELLINGS = {"==", "!=", "not_equal", *(test.__name__ for test in _EQUAL)}
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 
 _stores: CodeTable[dict[str, set[str]]] = CodeTable()
@@ -51,13 +55,26 @@ def check_comparison(run: Interpreter, test: Any, left: Any, right: Any, result:
             return
 
 
+def may_test_a_cache(function: Any) -> bool:
+    """Whether a function that gives no float is a simple test for equality. Compiled, it could not be checked."""
+    steps = list(dis.get_instructions(function.__code__)) if type(function) is types.FunctionType else []
+    if any(step.opname.startswith(("JUMP_BACKWARD", "POP_JUMP_BACKWARD")) for step in steps):
+        return False
+    return any(step.argval in _SPELLINGS for step in steps if step.opname != "LOAD_CONST" and type(step.argval) is str)
+
+
 def _mark_companions(run: Interpreter, key: Any) -> None:
-    frame = sys._getframe(1)
-    while is_own_file(frame.f_code.co_filename) and frame.f_back:
-        frame = frame.f_back
-    if any(key is constant for constant in nests.leaves(frame.f_code.co_consts)) or keeps_no_state(frame.f_globals):
-        return
-    for state in _states(run, frame, key):
+    """The test is in the code that keeps the results, or in a helper of that."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if not is_own_file(frame.f_code.co_filename))
+    for frame in itertools.islice(frames, 2):
+        is_literal = any(key is constant for constant in nests.leaves(frame.f_code.co_consts))
+        if is_literal or keeps_no_state(frame.f_globals):
+            return
+        _mark_in(run, frame, key)
+
+
+def _mark_in(run: Interpreter, frame: types.FrameType, key: Any) -> None:
+    for state in _states(frame, key):
         leaves = [leaf for _, leaf in trees.walk(state, split=_items)]
         stale = [x for x in leaves if trees.is_floating(x) and x is not key and not run.tracks(x)]
         if stale and any(leaf is key for leaf in leaves):
@@ -76,13 +93,13 @@ def _items(tree: Any) -> dict[Any, Any] | None:
     return trees.children(tree) if isinstance(tree, (list, tuple, dict)) else None
 
 
-def _states(run: Interpreter, frame: types.FrameType, key: Any) -> Iterator[Any]:
+def _states(frame: types.FrameType, key: Any) -> Iterator[Any]:
     """Each group of values that the code of `frame` may keep from call to call."""
     code, stores = frame.f_code, _stored_by(frame.f_code)
     scope = {name: frame.f_globals[name] for name in code.co_names if name in frame.f_globals} | dict(frame.f_locals)
     yield [scope.get(name) for name in stores["STORE_GLOBAL"] | (stores["STORE_DEREF"] & set(code.co_freevars))]
     for name, owner in scope.items():
-        if name == "_run_" or id(owner) in run.constructed or trees.is_number(owner):
+        if name == "_run_" or trees.is_number(owner):
             continue
         if issubclass(type(owner), dict):
             yield owner if stores["STORE_SUBSCR"] or "update" in (*code.co_names, *code.co_consts) else ()
@@ -94,8 +111,10 @@ def _states(run: Interpreter, frame: types.FrameType, key: Any) -> Iterator[Any]
 
 
 def _is_initial_value(cls: type, key: Any) -> bool:
+    """Whether `key` is the very literal that a constructor stores, as written or as rewritten."""
     codes = [getattr(class_attribute(cls, name), "__code__", None) for name in _CONSTRUCTORS]
-    return any(key is constant for code in codes if code for constant in nests.leaves(code.co_consts))
+    codes = [each for code in codes if code for each in (code, *rewritten_codes(code))]
+    return any(key is constant for code in codes for constant in nests.leaves(code.co_consts))
 
 
 def _stored_by_methods(cls: type) -> set[str]:

@@ -145,6 +145,7 @@ _SPELT_OUT: dict[str, Handler] = {
     **{each.reflected: _spelt_out(each.symbol, swapped=True) for each in BINARY.values()},
     **{f"__i{each.method[2:]}": _spelt_out(f"{each.symbol}=") for each in BINARY.values()},
     "__neg__": lambda run, a: run.unary("-", a),
+    "__pos__": lambda run, a: run.unary("+", a),
     "__getitem__": lambda run, a, index: run.item(a, index),
     "__setitem__": lambda run, a, index, value: run.set_item(a, index, value),
     "__iter__": lambda run, a: iter(run.iterate(a)),

@@ -13,6 +13,7 @@ import functools
 import importlib
 import sys
 import types
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -187,10 +188,19 @@ def lookup(function: Any) -> Record | None:
     found = _records.get(_key(function))
     if found is None and not sys.modules.keys().isdisjoint(_deferred):
         for library in [library for library in _deferred if library in sys.modules]:
-            importlib.import_module(_deferred[library])
+            _load(library)
             _deferred.pop(library, None)
         found = _records.get(_key(function))
     return found[1] if found else None
+
+
+def _load(library: str) -> None:
+    """Rules name a library's private routines. If a version lacks one, calls with no rule are refused as usual."""
+    try:
+        importlib.import_module(_deferred[library])
+    except (ImportError, AttributeError, KeyError) as error:
+        if library in _deferred:
+            warnings.warn(f"ast2grad lacks some rules for this version of {library}: {error}", stacklevel=1)
 
 
 def defer(library: str, rules_module: str) -> None:

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import ast2grad as ag
 from tests.harness import check
@@ -32,6 +33,10 @@ def in_attributes():
 
 def within_a_tolerance():
     return Model(np.allclose)
+
+
+def through_a_helper():
+    return Model(lambda a, b: np.all(a == b))
 
 
 def in_globals():
@@ -85,7 +90,7 @@ def keyed_by(key):
     return make
 
 
-BY_TEST = [in_attributes, within_a_tolerance, in_globals, in_cells, in_a_dict]
+BY_TEST = [in_attributes, within_a_tolerance, through_a_helper, in_globals, in_cells, in_a_dict]
 BY_KEY = [keyed_by(key) for key in (tuple, np.ndarray.tobytes, str, lambda x: hashlib.md5(x.tobytes()).hexdigest())]
 
 
@@ -109,6 +114,15 @@ def test_eager_mode_refuses_it_too(make):
 def test_result_of_the_same_call_is_reused(make):
     f = make()
     np.testing.assert_allclose(ag.grad(lambda x: f(x) + f(x))(X), 4 * X)
+
+
+def test_result_that_a_solver_left_is_refused():
+    def f(target):
+        model = in_attributes()
+        return optimize.brentq(lambda v: model(np.array([v])) - target, 0, 2, xtol=1e-14)
+
+    with pytest.raises(ag.UnsupportedError, match="earlier call"):
+        ag.grad(f)(0.7)
 
 
 def test_label_that_is_formatted_twice():

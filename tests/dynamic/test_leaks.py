@@ -63,6 +63,11 @@ class Metres(float):
     pass
 
 
+class Doubling(float):
+    def __float__(self):
+        return 2 * self.real
+
+
 class Tagged(np.ndarray):
     pass
 
@@ -72,7 +77,7 @@ RECORD = np.dtype([("a", float), ("n", int), ("b", float)])
 MODULES = "array collections concurrent.futures csv ctypes decimal fractions heapq io json logging math os "
 MODULES += "pickle shelve sqlite3 struct subprocess sys threading types weakref"
 NAMES = {name.partition(".")[0]: __import__(name) for name in MODULES.split()}
-NAMES |= {"RECORD": RECORD, **{cls.__name__: cls for cls in (Lazy, Convertible, Metres, Tagged)}}
+NAMES |= {"RECORD": RECORD, **{cls.__name__: cls for cls in (Lazy, Convertible, Metres, Doubling, Tagged)}}
 
 # Each is the body of a function of `x`, which leaves something in `y`.
 BODIES = """
@@ -141,6 +146,8 @@ y = float(fractions.Fraction(x[0]) * 2)
 y = float(decimal.Decimal(x[0]) * 2)
 y = math.ldexp(*math.frexp(x[0]))
 y = Metres(x[0]) * 2
+y = math.sin(Doubling(x[0]))
+y = np.array([Doubling(x[0])]) * float(Doubling(x[1]))
 y = float(Convertible(x[0])) + math.sin(Convertible(x[1]))
 y = np.sin(Convertible(x[0]))
 y = np.zeros(2); y[0] = Convertible(x[0]).__float__()

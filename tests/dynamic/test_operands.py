@@ -68,6 +68,10 @@ t = (x * 1).view(Tagged); t += x * x; t[[0, 1]] *= t[[2, 2]]; y = np.asarray(np.
 t = (x * 1).view(OneBased); t[1] = t[3] ** 2; y = np.asarray(t * t[2]) + np.asarray(t[[1, 1, 2]])
 y = np.sin(x.view(Unwrapping)) + x * x.view(Unwrapping)
 m = np.ma.array(x - 0.3, mask=[0, 1, 0]); y = np.sum(m) + np.mean(np.exp(m) * x) + np.ma.log(m).filled(x[1])
+m = np.ma.array(x, mask=[0, 1, 0]); y = np.average(m, weights=x) + np.multiply(m, x, dtype=float).sum()
+t = (x * 1).view(Tagged); t.sort(); t[:1].fill(x[0] ** 2); y = np.asarray(t) * [1, 2, 3] * float(sum(t))
+y = Odd(x[0]).real * x.astype(object).tolist()[1]
+r = np.zeros(3, FLAT); r[:] = x[0]; r["n"][0] = 9 * x[1]; y = r["n"] * r["a"]
 y = np.multiply(x[0], Odd(3.0)) + math.pow(x[1], Odd(x[2])) + float(float(x[0]) * Odd(x[1])) + x[0] * Odd(x[1])
 y = np.array([Odd(x[0]), 1.0]) * math.sin(Odd(x[1]) * x[2])
 o = x.astype(object); y = np.array([(o * o).sum(), o @ o, np.cumprod(o)[-1], np.mean(o), np.max(o), np.var(o)], float)

@@ -1,5 +1,7 @@
 """Every public name in NumPy, `math` and `cmath` is accounted for, and the docs say how."""
 
+import importlib.util
+import pathlib
 import re
 
 import numpy as np
@@ -89,3 +91,17 @@ def test_the_table_in_the_docs_is_current():
                 assert own[name] == kind, name
                 compared += 1
     assert compared > 500
+
+
+def test_every_module_of_rules_loads():
+    for path in pathlib.Path(registry.__file__).parent.rglob("[a-z]*.py"):
+        parts = path.relative_to(pathlib.Path(registry.__file__).parent).with_suffix("").parts
+        if parts[0] not in ("scipy", "pandas") or importlib.util.find_spec(parts[0]):
+            assert importlib.import_module(".".join(["ast2grad.rules", *parts]))
+
+
+def test_rules_that_do_not_fit_a_version_cost_one_warning():
+    registry.defer("math", "ast2grad.rules.for_another_version")
+    with pytest.warns(UserWarning, match="lacks some rules for this version of math"):
+        assert registry.lookup(object()) is None
+    assert registry.lookup(object()) is None

@@ -1,12 +1,16 @@
 """The kernels of `scipy.cluster`. Memberships are piecewise constant; distances and centres move with the points."""
 
+import inspect
 from typing import Any
 
 import numpy as np
-from scipy.cluster import _hierarchy, _vq
+from scipy.cluster import hierarchy, vq
 
 from ..registry import Composite, register
 from .implicit import moving_like, search
+
+# Their place in the package has changed between versions.
+_hierarchy, _vq = inspect.unwrap(hierarchy.linkage).__globals__["_hierarchy"], inspect.unwrap(vq.vq).__globals__["_vq"]
 
 
 def _nearest(obs: Any, codes: Any) -> Any:
