@@ -121,6 +121,8 @@ class Interpreter(Protocols):
         elif type(function) is functools.partial and not lookup(function):
             followed = self._rewritten_directly(function.func)
             return followed and functools.partial(followed, *function.args, **function.keywords)
+        elif getattr(type(function), "is_differentiable", False):
+            return None if self.level is None or lookup(function) else self._rewritten_directly(function.function)
         elif type(method := python_method(function, "__call__")) is types.MethodType and not self.has_rule(function):
             return self._rewritten_directly(method)
         return None

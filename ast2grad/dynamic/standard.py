@@ -256,8 +256,8 @@ def _copy(run: Interpreter, function: Any, value: Any) -> Any:
 
 
 def _rebuilds_itself(run: Interpreter, value: Any) -> bool:
-    """Whether a copy is made by calling a constructor, which may compute with tracked values."""
-    hooks = ("__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__")
+    """Whether a copy is made from a recipe, which may compute with tracked values."""
+    hooks = ("__getstate__", "__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__")
     return any(python_method(value, hook) for hook in hooks) and any(map(run.tracks, reachable(value)))
 
 

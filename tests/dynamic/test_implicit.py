@@ -124,7 +124,7 @@ a = Cached(x[0]); y = a.buffer if a else 0.0
 a = Cached(x[0]); x[1] in a; y = a.log
 a = Cached(x[0]); del a.anything; y = a.v
 y = math.floor(Cached(x[0]))
-y = copy.copy(Restored(x[0])).v + copy.deepcopy([Restored(x[1])])[0].v
+y = copy.copy(Restored(x[0])).v + copy.deepcopy([Restored(x)])[0].v
 y = copy.copy(Rebuilt(x[0])).twice + copy.deepcopy([Rebuilt(x[1])])[0].twice
 d = Scaled(a=x[0]); d.update(b=x[1]); y = list(d.copy().values())
 Generic.v = x[1]; y = Generic[x[0]] + Generic.square + Virtual(x[2]).square

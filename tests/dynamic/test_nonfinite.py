@@ -29,6 +29,7 @@ def root_sum(x):
 
 @pytest.mark.parametrize("options", [{}, {"mode": "eager"}, {"checkpoint": True}, {"backend": "numba"}], ids=str)
 def test_names_the_line_and_the_entry(options):
+    pytest.importorskip(options.get("backend", "numpy"))
     error = caught(ag.grad(root_sum, **options), np.array([1.0, 0.0]))
     assert error.position.text.strip() == "return np.sum(np.sqrt(x))"
     assert "inf at index [1]" in str(error)

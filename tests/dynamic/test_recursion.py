@@ -78,7 +78,7 @@ RECURSIONS = {
     "subscript": (lambda x, n: Chain(n)[x], 2.5),
     "constructor and property": (lambda x, n: Link(x, n).value, 4),
     "lru_cache": (memoised, 4),
-    "differentiable": (decorated, 3),
+    "differentiable": (decorated, 1.25),
     "sum of a generator": (summed, 5),
 }
 

@@ -169,12 +169,12 @@ def kriging_variance(sites, values):
 @case(0.5, 0.2)
 def epidemic_with_delay(beta, gamma):
     def rates(y, t, history):
-        return -beta * y[0] * history(t - 1), beta * y[0] * history(t - 1) - gamma * y[1]
+        return -beta * y[0] * history(t - 0.1), beta * y[0] * history(t - 0.1) - gamma * y[1]
 
     history, y = np.poly1d([0.001, 0.01]), (0.99, 0.01)
-    for start in (0, 1):
-        t = np.linspace(start, start + 1, 3)
-        path = integrate.odeint(rates, y, t, args=(history,), rtol=1e-11, atol=1e-13)
+    for start in (0, 0.1):
+        t = np.linspace(start, start + 0.1, 3)
+        path = integrate.odeint(rates, y, t, args=(history,), rtol=1e-10, atol=1e-12)
         history, y = np.poly1d(np.polyfit(t, path[:, 1], 2)), path[-1]
     return 100 * y[1]
 

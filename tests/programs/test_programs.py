@@ -1,4 +1,4 @@
-"""Programs as their authors would write them, each checked to second order and in both directions."""
+"""Programs as their authors would write them, each checked against finite differences in both directions."""
 
 import importlib
 import importlib.util
@@ -10,6 +10,7 @@ import pytest
 import ast2grad as ag
 from tests.harness import check
 from tests.programs.cases import CASES
+from tests.rules.conftest import rare_collections  # noqa: F401
 
 for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
     if not module.name.startswith("test_") and (module.name != "tables" or importlib.util.find_spec("pandas")):
@@ -17,6 +18,8 @@ for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
 
 # Known limits, each with what its error names.
 REFUSED = {"scripts.ring_buffer_filter": "array.array"}
+# Most of their time goes in following a library. The tests of its rules take those to second order.
+SLOW = ("laboratory", "tables", "scientific")
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -27,4 +30,4 @@ def test_program(name):
         with pytest.raises(ag.NoRuleError, match=REFUSED[name]):
             check(function, *args)
     else:
-        check(function, *args)
+        check(function, *args, order=1 if name.startswith(SLOW) else 2)

@@ -1,5 +1,6 @@
 """The splines of FITPACK. Those that interpolate can be differentiated in their data, and all can be evaluated."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ def _through(x: Any, y: Any, k: Any, low: Any, high: Any, found_t: Any, found_c:
 
 
 _fit_with_options, _fit_grid = map(without_record, (_fitpack_impl.splrep, interpolate.RectBivariateSpline.__init__))
-_fit_curve = _fitpack2.dfitpack.fpcurf0
+_CURVE_FITTER = _fitpack2._curfit if hasattr(_fitpack2, "_curfit") else _fitpack2.dfitpack.fpcurf0
+_fit_curve = without_record(_CURVE_FITTER) if inspect.isfunction(_CURVE_FITTER) else _CURVE_FITTER
 
 
 def _splrep(
@@ -51,9 +53,9 @@ def _splrep(
     return (*_through(x, y, k, xb, xe, found[0], found[1]), k)
 
 
-def _curve(x: Any, y: Any, k: Any, w: Any = None, xb: Any = None, xe: Any = None, s: Any = None) -> Any:
-    data = as_it_is(lambda: _fit_curve(x, y, k, w=w, xb=xb, xe=xe, s=s))
-    if s != 0:
+def _curve(x: Any, y: Any, k: Any, w: Any = None, xb: Any = None, xe: Any = None, s: Any = None, **options: Any) -> Any:
+    data = as_it_is(lambda: _fit_curve(x, y, k, w=w, xb=xb, xe=xe, s=s, **options))
+    if s != 0 or options.get("iopt"):
         return data
     found = search(np.copy, data[8]), search(np.copy, data[9])
     return (*data[:8], *_through(x, y, k, xb, xe, *found), *data[10:])
@@ -99,7 +101,7 @@ def _on_surface(self: Any, x: Any, y: Any, dx: Any = 0, dy: Any = 0, grid: Any =
 
 
 register(_fitpack_impl.splrep, Composite(_splrep, internal=True))
-register(_fit_curve, Composite(_curve, internal=True))
+register(_CURVE_FITTER, Composite(_curve, internal=True))
 register(_fitpack_impl.splev, Composite(_splev, internal=True))
 register(_fitpack_impl.splint, Composite(_splint, internal=True))
 register(interpolate.RectBivariateSpline.__init__, Composite(_surface, internal=True))

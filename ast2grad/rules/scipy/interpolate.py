@@ -102,8 +102,8 @@ class _OnTriangles:
         self.points = _as_points(getattr(points, "points", points))
         self.values, self.fill_value = np.asarray(values), fill_value
 
-    def __call__(self, *args: Any) -> Any:
-        return _on_triangles(self._plain, self.points, self.values, self.fill_value, args)
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return _on_triangles(self._plain, self.points, self.values, self.fill_value, args, options)
 
 
 def _as_points(given: Any) -> Any:
@@ -112,9 +112,11 @@ def _as_points(given: Any) -> Any:
     return np.asarray(given, float)
 
 
-def _on_triangles(plain: Any, points: Any, values: Any, fill_value: Any, args: Any) -> Any:
-    found, x = search(plain, *args), np.reshape(_as_points(args), (-1, points.shape[1]))
+def _on_triangles(plain: Any, points: Any, values: Any, fill_value: Any, args: Any, options: Any) -> Any:
+    found, x = search(plain, *args, **options), np.reshape(_as_points(args), (-1, points.shape[1]))
     cells = search(lambda x: plain.tri.find_simplex(plain._scale_x(x)), stop_gradient(x))
+    if options.get("simplex_tolerance", 1.0) != 1.0:  # It would choose other triangles.
+        return as_it_is(lambda *_: found.copy(), points, values, fill_value, args)
     corners = plain.tri.simplices[cells[cells >= 0]]
     origins = points[corners[:, :1]]
     shares = np.linalg.solve((points[corners[:, 1:]] - origins).mT, (x[cells >= 0, None] - origins).mT)
@@ -124,10 +126,10 @@ def _on_triangles(plain: Any, points: Any, values: Any, fill_value: Any, args: A
     return moving_like(found, np.reshape(model, found.shape))
 
 
-def _on_constant_triangles(self: Any, *args: Any) -> Any:
+def _on_constant_triangles(self: Any, *args: Any, **options: Any) -> Any:
     if type(self) is not LinearNDInterpolator or self.scale is not None:
-        return as_it_is(self, *args)
-    return _on_triangles(self, self.points, self.values, self.fill_value, args)
+        return as_it_is(self, *args, **options)
+    return _on_triangles(self, self.points, self.values, self.fill_value, args, options)
 
 
 register(LinearNDInterpolator, Composite(lambda *args, **options: _OnTriangles(*args, **options), internal=True))

@@ -13,6 +13,7 @@ from ..matrices import adjoint, conjugated, hermitian_from, identity_like, regul
 from ..registry import Composite, composite, register
 from ..samples import at, complex_, real
 from . import fortran, matrix_functions, spectra  # noqa: F401
+from .implicit import search
 from .solves import (
     ONE_MATRIX,
     as_it_is,
@@ -167,9 +168,16 @@ def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite
     return np.linalg.cholesky(checked(a, check_finite), upper=not lower)
 
 
+# Newer SciPy clears the other triangle, and gives the flag as an array.
+_PROBE = linalg.cho_factor(np.array([[2.0, 1.0], [1.0, 2.0]]))
+
+
 @composite(linalg.cho_factor, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
 def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return _cholesky(a, lower, False, check_finite) + triangle(np.asarray(a), not lower, True), lower
+    factor = _cholesky(a, lower, False, check_finite)
+    if _PROBE[0][1, 0]:
+        factor = factor + triangle(np.asarray(a), not lower, True)
+    return factor, np.tile(lower, factor.shape[:-2]) if isinstance(_PROBE[1], np.ndarray) else lower
 
 
 @composite(
@@ -274,10 +282,13 @@ def _lstsq(
 ) -> Any:
     a, b = checked(a, check_finite), checked(b, check_finite)
     cutoff = np.finfo(np.result_type(a, b, 1.0)).eps if cond is None else cond
-    x, residuals, rank, s = np.linalg.lstsq(a, b, cutoff)
+    x, residuals, _, s = np.linalg.lstsq(a, b, cutoff)
+    # The types of the residuals and the rank, and what stands for missing residuals, depend on SciPy's version.
+    _, found, rank, _ = search(linalg.lstsq, a, b, cond, False, False, False, lapack_driver)
     if lapack_driver == "gelsy" or len(residuals) == 0:
-        return x, np.empty(0, x.dtype), int(rank), None if lapack_driver == "gelsy" else s
-    return x, residuals[0] if np.ndim(b) == 1 else residuals, int(rank), s
+        return x, found, rank, None if lapack_driver == "gelsy" else s
+    residuals = residuals.astype(found.dtype)
+    return x, np.reshape(residuals, found.shape) if isinstance(found, np.ndarray) else residuals[0], rank, s
 
 
 @composite(

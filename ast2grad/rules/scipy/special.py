@@ -103,12 +103,22 @@ define(
 )
 
 
+def _voigt_values(x: Any, sigma: Any, gamma: Any) -> Any:
+    """For their type: SciPy's versions promote Python's floats differently."""
+    return sc.voigt_profile(x, sigma, gamma)
+
+
+constant(_voigt_values)
+
+
 @composite(sc.voigt_profile, samples=[at(real(3), positive(), positive())])
 def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
+    dtype = np.result_type(_voigt_values(x, sigma, gamma))
     x, sigma, gamma = np.asarray(x), np.asarray(sigma), np.asarray(gamma)
     width = math.sqrt(2.0) * np.where(sigma == 0, 1.0, sigma)
     lorentzian = over_pole(gamma, math.pi * (x * x + gamma * gamma)) if np.any(sigma == 0) else 0.0
-    return np.where(sigma == 0, lorentzian, np.real(sc.wofz((x + 1j * gamma) / width)) / (width * _ROOT_PI))[()]
+    profile = np.where(sigma == 0, lorentzian, np.real(sc.wofz((x + 1j * gamma) / width)) / (width * _ROOT_PI))
+    return profile.astype(dtype)[()]
 
 
 # Logistic functions, logarithms and entropies
