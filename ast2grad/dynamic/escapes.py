@@ -41,9 +41,9 @@ def logs(run: Interpreter, function: Any) -> bool:
         return False
     logger: Any = getattr(owner, "logger", owner) or function.__globals__["root"]
     while function.__name__ in _LOG_LEVELS and logger is not None:
-        for handler in logger.handlers:
+        for handler in getattr(logger, "handlers", ()):
             _may_be_written(run, getattr(handler, "stream", None))
-        logger = logger.parent
+        logger = getattr(logger, "parent", None)
     return True
 
 
@@ -139,12 +139,19 @@ def _waiting(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> A
     return function(*args, **kwargs) if function.__module__ == "queue" else run.opaque(function, args, kwargs)
 
 
-@handles(os.system, os.write, os.read, os.putenv, os.rename, os.replace)
+@handles(os.system, os.write, os.read, os.putenv)
 def _outside(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Another program can take tracked values from its arguments or from a file, and leave them anywhere."""
     if run.files or any(map(run.tracks, reachable(args, kwargs))):
         run.files.lose_sight()
     return opaque.run(run, function, args, kwargs, lambda: opaque.no_rule(function), reads_back=bool(run.files))
+
+
+@handles(os.rename, os.replace)
+def _rename(run: Interpreter, function: Any, /, src: Any, dst: Any, **kwargs: Any) -> None:
+    holds_tracked = run.files.any_among([src])
+    function(src, dst, **kwargs)
+    run.files.note([dst] if holds_tracked else [])
 
 
 def _exact(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -59,6 +59,10 @@ def _referents(thing: Any) -> list[Any]:
         if is_library(thing):
             return []
         return [*(value for name, value in vars(thing).items() if name != "__builtins__"), *_bases(thing)]
+    if (
+        getattr(kind, "__module__", None) == "logging"
+    ):  # A logger leads to every other, and to streams that it only writes to.
+        return []
     if kind is np.flatiter or issubclass(kind, np.void):
         return [thing.base]
     if kind is weakref.ref:

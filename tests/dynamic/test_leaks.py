@@ -4,6 +4,7 @@ import contextlib
 import decimal
 import functools
 import io
+import os
 import pickle
 import queue
 import sqlite3
@@ -339,6 +340,7 @@ def test_data_can_be_read_beside_a_log(tmp_path):
     def f(x):
         with open(tmp_path / "log", "a") as log:
             print(x, file=log)
+        os.replace(tmp_path / "log", tmp_path / "last")
         return x * np.load(tmp_path / "data.npy")[0]
 
     np.save(tmp_path / "data.npy", X)
