@@ -235,9 +235,11 @@ def _extreme(low: Calls, function: Any, first: Any, *others: Any) -> Any:
 
 
 @handles(sorted)
-def _sorted(low: Calls, function: Any, source: Any, /, *, reverse: Any = False) -> Any:
+def _sorted(low: Calls, function: Any, source: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     """Pairs are ordered by their first items alone if those all differ, as a dict's do."""
     items = low.listed(source)
+    if key is not None:
+        return _at_compile_time(low, function, items, key=key, reverse=reverse)
     heads = [low.fixed(item[:1]) for item in items if type(item) is tuple]
     keys = heads if len(evaluated(set, heads)) == len(items) else low.fixed(items)
     order = evaluated(sorted, range(len(items)), key=keys.__getitem__, reverse=low.fixed(reverse))

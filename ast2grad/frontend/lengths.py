@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import inference
-from ..ir.nodes import DIM, Value, made_by, ndim
+from ..ir.nodes import DIM, Value, is_numeric, made_by, ndim
 from ..rules.registry import Form, Primitive, lookup
 
 _FORMS = {len: "len({})", operator.add: "({} + {})", operator.sub: "({} - {})", min: "min({}, {})", max: "max({}, {})"}
@@ -62,7 +62,11 @@ class _Speller:
         if len(op.args) == 1 and op.target in (np.transpose, np.ndarray.copy, np.copy):
             return self.length(op.args[0], ndim(array) - 1 - axis if op.target is np.transpose else axis)
         record = lookup(op.target)
-        if not isinstance(record, Primitive) or record.form is not Form.ELEMENTWISE:
+        if (
+            not isinstance(record, Primitive)
+            or record.form is not Form.ELEMENTWISE
+            or not all(map(is_numeric, op.args))
+        ):
             raise _Unknown
         places = [(value, axis - ndim(array) + ndim(value)) for value in op.operands()]
         lengths = dict.fromkeys(self.length(value, own) for value, own in places if own >= 0)

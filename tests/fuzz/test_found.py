@@ -31,6 +31,21 @@ BODIES = {
     "an empty list of vectors makes a vector": """
         return np.sum(np.array([x * i for i in range(n)]).sum(axis=0) + c) * s
     """,
+    "a scan accumulates in the dtype of its output": """
+        np.cumsum(x.astype(single), out=x)
+        return A @ (x * c) * s
+    """,
+    "a broadcast number stays read-only": """
+        u = np.broadcast_to(x[-1], (4,))
+        if n > 2:
+            u.reshape(2, 2)[0] *= s
+        return u @ c
+    """,
+    "a masked copy crosses its own source": """
+        m = np.outer(x, c)
+        np.copyto(m[-1], m[:, 2], where=A > 0)
+        return A @ m @ B * s
+    """,
     "a filter may leave a list of vectors empty": """
         return np.sum(np.sum([x * t for t in c if n > 2], axis=0) + c) * s
     """,
