@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from . import store
+from .memory import PAGE_SIZE, USES_HUGE_PAGES
 
 IMPORTS = ("import math", "import numpy as np", "from ast2grad.codegen.native import primitives as nk")
 _C_TYPES: dict[str, Any] = {
@@ -39,9 +40,9 @@ def _environment() -> bytes:
     with contextlib.suppress(RuntimeError):
         processor.append(llvm.get_host_cpu_features().flatten())
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_") and "THREAD" not in item[0])
-    sources = [*sorted(here.glob("primitives/*.py")), here / "signals.py", here / "values.py"]
+    sources = [*sorted(here.glob("primitives/*.py")), here / "signals.py", here / "values.py", here / "memory.py"]
     sources.append(Path(numba.origin).with_name("_version.py"))  # Importing it would take longer than all the rest.
-    facts = sys.version, np.__version__, llvmlite.__version__, processor, settings
+    facts = sys.version, np.__version__, llvmlite.__version__, processor, settings, USES_HUGE_PAGES, PAGE_SIZE
     return repr(facts).encode() + b"".join(map(Path.read_bytes, sources))
 
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import mmap
+import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -15,9 +18,23 @@ from .values import FLOATING, INT, TAGS, classes, storage
 
 # Python's raw allocator needs no GIL, and tracemalloc sees it.
 free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
-reallocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
+_reallocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
     ("PyMem_RawRealloc", ctypes.pythonapi)
 )
+
+
+# As NumPy does, large buffers ask for huge pages: faulting them in by small ones can cost more than the arithmetic.
+USES_HUGE_PAGES = sys.platform == "linux" and os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0"
+HUGE_SIZE, PAGE_SIZE, HUGE_PAGE_ADVICE = 2**22, mmap.PAGESIZE, getattr(mmap, "MADV_HUGEPAGE", 0)
+
+
+def reallocate(address: int, size: int) -> int:
+    """Zero if there is no room."""
+    moved: int = _reallocate(address, size) or 0
+    if moved and USES_HUGE_PAGES and size >= HUGE_SIZE:
+        start = moved - moved % PAGE_SIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(moved + size - start), HUGE_PAGE_ADVICE)
+    return moved
 
 
 def address_of(array: Any) -> int:

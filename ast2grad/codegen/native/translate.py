@@ -22,6 +22,7 @@ from .elementwise import CHAINED, any_ufunc, as_type
 from .lists import Listed, needs_one_shape, require_one_shape
 from .memory import Items
 from .reductions import REDUCTIONS
+from .scalars import make_scalars
 from .signals import Assumption
 from .values import (
     BOOL,
@@ -144,6 +145,8 @@ class _Translator(Writer):
                 results += [number.tag] * (len(classes(value.type)) > 1)
             formats = formats.ljust(len(results), "q")
         self.code.line(f"return {packed(results)}")
+        if Settings.enabled:
+            make_scalars(self.code, [loop.lines for loop in self.independent], self.temporaries)
         threads = self._argument("threads") if is_threaded else ""
         shares = [loop.shared_out(self.code, threads) for loop in self.independent if is_threaded]
         parameters = self.parameters | dict.fromkeys(self.ufuncs.values(), "int64")

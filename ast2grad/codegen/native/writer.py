@@ -22,6 +22,7 @@ from .signals import Assumption
 from .sweeps import Margins, Patches, Sweep
 from .threads import Independent
 from .values import (
+    DOUBLE,
     FRAME_REGION,
     SHARED_SLOT,
     SMALL_BITS,
@@ -110,6 +111,7 @@ class Writer:
         self.local_stacks: list[int] = []  # Their places in the frame.
         self.placed: set[Op] = set()  # The appends whose arrays are on their stacks already.
         self.insets: dict[Stored, tuple[Stored, Margins]] = {}  # The array that a view trims, and by how much.
+        self.temporaries: set[str] = set()
         self.independent: list[Independent] = []
         self._last: tuple[Sweep, list[Any]] | None = None
         self.deferred: dict[Value, None] = {}
@@ -255,6 +257,7 @@ class Writer:
         pointer = self.code.name((value and value.name) or "buffer")
         group, size = self.group(value) if value else pointer, self.size(shape)
         self.require_possible(shape)
+        self.temporaries.update([pointer] * (dtype == DOUBLE))
         is_merged = value is not None and self._is_merged(value)
         held = [each.slot for loop in self.loops for each in loop.arrays if is_merged and each.group is group]
         if self.loops and group in self.shared.values():  # A tape refers to it, so it is never reused.

@@ -150,3 +150,16 @@ def test_the_number_of_threads_is_numbas():
     )
     root, environment = Path(ag.__file__).parent.parent, os.environ | {"NUMBA_NUM_THREADS": "3"}
     assert subprocess.check_output([sys.executable, "-c", script], cwd=root, env=environment).split() == [b"3", b"2"]
+
+
+def test_an_array_that_stays_within_one_loop_takes_no_memory(loaded):
+    def f(x):
+        total = 0.0
+        for i in range(2):
+            ratio = 1.0 / (i + x * x)
+            total += np.sum(ratio * (1.0 + ratio))
+        return total
+
+    x = normal(50)
+    np.testing.assert_allclose(ag.differentiable(f, backend="numba")(x), f(x), rtol=1e-13)
+    assert "ratio_item" in loaded[0][1] and "ratio[" not in loaded[0][1]

@@ -8,9 +8,10 @@ from typing import Any
 
 from numba.core import cgutils
 
+from ..memory import HUGE_PAGE_ADVICE, HUGE_SIZE, PAGE_SIZE, USES_HUGE_PAGES
 from ..values import FRAME_REGION
 from .checks import check, index
-from .emitting import WORD, call, called, emits, inlined, types
+from .emitting import STATUS, WORD, call, called, emits, inlined, types
 from .pointers import in_region
 
 _on_frame = emits(lambda frame, *_: types.int64(frame, types.int64, types.int64))
@@ -33,6 +34,11 @@ class _Slot:
             moved = call(builder, "PyMem_RawRealloc", kind, builder.inttoptr(self[0], kind), capacity)
             check(builder, cgutils.is_not_null(builder, moved))
             self[0], self[1] = builder.ptrtoint(moved, WORD), capacity
+            if USES_HUGE_PAGES:
+                with builder.if_then(builder.icmp_signed(">=", capacity, WORD(HUGE_SIZE))):
+                    start = builder.and_(self[0], WORD(-PAGE_SIZE))
+                    length = builder.sub(builder.add(self[0], capacity), start)
+                    call(builder, "madvise", STATUS, start, length, STATUS(HUGE_PAGE_ADVICE))
         return self[0]
 
 
