@@ -56,6 +56,7 @@ def search(visit, strategy, seed, draws, shrink=True):
                 visit(program)
             except Exception:
                 has_failed = True
+                hypothesis.note(repr(program))
                 raise
 
     each()
