@@ -41,12 +41,21 @@ def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
 # Interpolation
 
 
+def _is_below(x: Any, xp: Any) -> Any:
+    """By a search, since newer NumPy needs no knots if there are no points."""
+    return np.searchsorted(xp, x, side="right") == 0
+
+
+def _is_above(x: Any, xp: Any) -> Any:
+    return (np.searchsorted(xp, x) == len(xp)) & (x == x)
+
+
 def _segments(x: Any, xp: Any) -> tuple[Any, Any, Any]:
     """The knots on either side of `x` and the distance between them, which is infinite beyond the ends."""
     last = len(xp) - 1
     after = np.searchsorted(xp, x, side="right")
     high = np.minimum(after, last)
-    low = np.where(x > xp[last], last, np.maximum(high - 1, 0))
+    low = np.where(_is_above(x, xp), last, np.maximum(high - 1, 0))
     low = np.where(xp[low] == xp[high], high, low)
     return low, high, np.where(low == high, np.inf, xp[high] - xp[low])
 
@@ -67,8 +76,8 @@ def _interp_point(x: Any, xp: Any, fp: Any, dout: Any) -> Any:
 
 
 def _interp_values(x: Any, xp: Any, left: Any, right: Any, dout: Any) -> Any:
-    d = dout if left is None else np.where(x < xp[0], 0.0, dout)
-    return _shared_out(x, xp, d if right is None else np.where(x > xp[-1], 0.0, d))
+    d = dout if left is None else np.where(_is_below(x, xp), 0.0, dout)
+    return _shared_out(x, xp, d if right is None else np.where(_is_above(x, xp), 0.0, d))
 
 
 def _periodic_interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
@@ -93,8 +102,8 @@ define(
         "x": _interp_point,
         "xp": lambda x, xp, fp, dout: -_shared_out(x, xp, _interp_point(x, xp, fp, dout)),
         "fp": _interp_values,
-        "left": lambda x, xp, dout: np.sum(np.where(x < xp[0], dout, 0.0)),
-        "right": lambda x, xp, dout: np.sum(np.where(x > xp[-1], dout, 0.0)),
+        "left": lambda x, xp, dout: np.sum(np.where(_is_below(x, xp), dout, 0.0)),
+        "right": lambda x, xp, dout: np.sum(np.where(_is_above(x, xp), dout, 0.0)),
     },
     choices={"period": (None,)},
     otherwise=_periodic_interp,

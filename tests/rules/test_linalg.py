@@ -46,7 +46,7 @@ def test_norm_is_flat_at_zero(order):
     "values", [lambda a: np.linalg.eigh(a)[0], lambda a: np.linalg.eig(a)[0], lambda a: np.linalg.svd(a)[1]]
 )
 def test_unused_vectors_do_no_harm_where_values_repeat(values):
-    np.testing.assert_allclose(ag.grad(lambda a: np.sum(values(a) ** 2))(np.eye(3)), 2 * np.eye(3), atol=1e-14)
+    np.testing.assert_allclose(ag.grad(lambda a: np.sum(values(a) ** 2).real)(np.eye(3)), 2 * np.eye(3), atol=1e-14)
 
 
 def test_vectors_used_where_values_repeat_are_not_given_a_finite_gradient():
