@@ -1,8 +1,12 @@
 """The sizes beyond which a function is left to the interpreter, with a warning."""
 
+import contextlib
+import sys
 import warnings
+from collections.abc import Iterator
 
 from ..errors import NotStatic
+from .source import room_to_recurse
 
 # Python compiles at most 100 levels of indentation and 20 of loops, and the backward pass may add a few of each.
 DEEPEST_BLOCK = 64
@@ -10,6 +14,16 @@ DEEPEST_LOOP = 16
 DEEPEST_CALL = 40
 # Inlining and unrolling may read this many syntax nodes, and so many more for each that the source has.
 MOST_STEPS, STEPS_PER_NODE = 50_000, 8
+_FRAMES = 2_000  # What lowering takes at those depths.
+
+
+@contextlib.contextmanager
+def room_to_nest() -> Iterator[None]:
+    """Much more room would let a list that contains itself overflow the C stack, instead of raising."""
+    limit = sys.getrecursionlimit()
+    with room_to_recurse():
+        sys.setrecursionlimit(limit + _FRAMES)
+        yield
 
 
 class TooLarge(NotStatic):

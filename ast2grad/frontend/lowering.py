@@ -24,10 +24,9 @@ from .comprehensions import Comprehensions
 from .externals import Externals, is_fixed
 from .flow import RESULT, RETURNED, SKIP, STOP, Raised
 from .intrinsics import evaluated
-from .limits import MOST_STEPS, TooLarge
+from .limits import MOST_STEPS, TooLarge, room_to_nest
 from .operators import BINARY
 from .scopes import always_exits, assigned_names, breaks, is_generator
-from .source import room_to_recurse
 from .values import UNSET, Built, External, Frame, Items, NotFixed, NotYetAssigned, Range
 
 _MOST_UNROLLED = 16
@@ -395,7 +394,7 @@ class Lowering(Comprehensions):
 
 def lower_call(lowering: Lowering, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
-        with room_to_recurse():
+        with room_to_nest():
             return lowering.finished(lowering.call(function, args, kwargs))
     except TooLarge as refusal:
         refusal.warn()

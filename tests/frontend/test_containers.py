@@ -244,3 +244,12 @@ def test_a_dict_that_was_changed_can_be_returned():
 def test_a_method_of_list_on_an_array_raises_as_in_python():
     with pytest.raises(TypeError, match="pop"):
         ag.grad(lambda x: list.pop(x))(X)
+
+
+def test_a_list_that_contains_itself_is_left_to_the_interpreter():
+    def f(x):
+        items = []
+        items.append(items)
+        return np.ndim(np.shape(items)) if x[0] > 5 else x @ x
+
+    np.testing.assert_allclose(ag.grad(f)(X), 2 * X)

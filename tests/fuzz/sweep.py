@@ -7,6 +7,7 @@ Each is also rewritten for the interpreter.
 import ast
 import collections
 import contextlib
+import faulthandler
 import inspect
 import math
 import pathlib
@@ -120,6 +121,7 @@ def sweep(paths):
                 except Exception:
                     code = function.__code__
                     faults.append(f"{code.co_filename}:{code.co_firstlineno}\n{traceback.format_exc(limit=-3)}")
+                    print(faults[-1], flush=True)
                 finally:
                     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     signal.signal(signal.SIGVTALRM, earlier)
@@ -127,8 +129,9 @@ def sweep(paths):
 
 
 if __name__ == "__main__":
+    faulthandler.enable()
     Settings.verifying = True
     files = list(map(pathlib.Path, sys.argv[1:])) or python_files()
     counts, faults = sweep(files)
-    print(*faults, f"{len(files)} files, {len(faults)} faults: {dict(counts)}", sep="\n")
+    print(f"{len(files)} files, {len(faults)} faults: {dict(counts)}")
     sys.exit(bool(faults))
