@@ -71,7 +71,8 @@ def _cloned(node: Any) -> Any:
         return [_cloned(item) for item in node]
     if not isinstance(node, gast.AST):
         return node
-    twin = type(node).__new__(type(node))
+    cls: Any = type(node)
+    twin = cls.__new__(cls)
     vars(twin).update({name: _cloned(value) for name, value in vars(node).items()})
     return twin
 

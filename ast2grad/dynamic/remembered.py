@@ -112,8 +112,8 @@ def _states(frame: types.FrameType, key: Any) -> Iterator[Any]:
 
 def _is_initial_value(cls: type, key: Any) -> bool:
     """Whether `key` is the very literal that a constructor stores, as written or as rewritten."""
-    codes = [getattr(class_attribute(cls, name), "__code__", None) for name in _CONSTRUCTORS]
-    codes = [each for code in codes if code for each in (code, *rewritten_codes(code))]
+    written = [getattr(class_attribute(cls, name), "__code__", None) for name in _CONSTRUCTORS]
+    codes = [each for code in written if code for each in (code, *rewritten_codes(code))]
     return any(key is constant for code in codes for constant in nests.leaves(code.co_consts))
 
 

@@ -19,7 +19,7 @@ for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
 # Known limits, each with what its error names.
 REFUSED = {"scripts.ring_buffer_filter": "array.array"}
 # Most of their time goes in following a library. The tests of its rules take those to second order.
-SLOW = ("laboratory", "tables", "scientific")
+SLOW = ("laboratory", "tables", "scientific", "applied.epidemic")
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
