@@ -161,7 +161,7 @@ def speed() -> bool:
             end=" ",
         )
         print(f"With no communication at all this machine gives {alone / apart:.2f}x.")
-    return bool(best[0] / best[1] >= LEAST_SPEEDUP)
+    return bool(median[0] / median[1] >= LEAST_SPEEDUP)
 
 
 def memory() -> bool:

@@ -23,7 +23,7 @@ def blocks(page, language):
 def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    (tmp_path / "example.py").write_text("".join(blocks(page, "python")), encoding="utf-8")
     runpy.run_path(str(tmp_path / "example.py"), run_name="__main__")
     printed = capsys.readouterr().out
     for shown in re.findall(
