@@ -115,6 +115,8 @@ def _concurrent(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -
             f"{public_name(function)} hands a differentiated value to another thread or process",
             "Use a plain loop here, or take the gradient inside each worker.",
         )
+    if args and isinstance(args[0], threading.Thread):
+        run.workers[args[0]] = dict(vars(args[0]))
     return function(*args, **kwargs) if is_local else run.opaque(function, args, kwargs)
 
 
@@ -127,15 +129,22 @@ def _other_threads() -> list[threading.Thread]:
     return [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
 
 
+def workers() -> dict[threading.Thread, dict[str, Any]]:
+    """The other threads, each with its attributes. One that ends drops its target, and perhaps before it is joined."""
+    return {thread: dict(vars(thread)) for thread in _other_threads()}
+
+
 def _waiting(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A thread that is waited for may have computed with a tracked value in a variable that it shares."""
-    for thread in _other_threads() if args else ():
-        things = list(reachable(thread))
+    for thread, attributes in (workers() | run.workers).items() if args else ():
+        things = list(reachable(thread, attributes))
         if any(thing is args[0] for thing in things) and any(map(run.tracks, things)):
             refuse(
                 f"{public_name(function)} waits for a thread that can read a differentiated value",
                 "Use a plain loop here, or take the gradient inside each worker.",
             )
+    if args and isinstance(args[0], threading.Thread):
+        run.workers.pop(args[0], None)
     return function(*args, **kwargs) if function.__module__ == "queue" else run.opaque(function, args, kwargs)
 
 

@@ -57,6 +57,7 @@ class Interpreter(Protocols):
         self.files = WrittenFiles()
         self._depth = 0
         self.recordings: list[Tape] = []
+        self.workers = escapes.workers()
         self.memos: dict[Any, Any] = {}
         self.fall_back: Callable[..., Any] | None = None  # Calls a user's function that has no source.
         self._shown: list[Any] = []  # The tracked values in the text that is being formatted.

@@ -9,6 +9,7 @@ import pickle
 import queue
 import sqlite3
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -301,13 +302,15 @@ def test_worker_that_is_already_running():
         worker.join()
 
 
-def test_worker_that_reads_a_shared_variable():
+@pytest.mark.parametrize("pause", [0, 0.2], ids=["at once", "after it has ended"])
+def test_worker_that_reads_a_shared_variable(pause):
     def f(x):
         shared, ready, results = [0.0], threading.Event(), []
         worker = threading.Thread(target=lambda: (ready.wait(), results.append(2 * shared[0])))
         worker.start()
         shared[0] = x
         ready.set()
+        time.sleep(pause)
         worker.join()
         return results[0]
 
