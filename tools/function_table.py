@@ -80,7 +80,8 @@ def verdict(member: Any) -> str | None:
         return f"Unsupported ({record.reason})"
     if isinstance(record, registry.Constant):
         return f"{CONSTANT}, unless complex" if record.for_complex else CONSTANT
-    return DIFFERENTIABLE if record else None
+    # A rule that a user has registered in this process is not the library's.
+    return DIFFERENTIABLE if isinstance(record, registry.Primitive | registry.Composite) else None
 
 
 def verdicts() -> dict[str, dict[str, str]]:
