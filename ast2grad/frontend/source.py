@@ -77,7 +77,8 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Any:
         module = _parsed(text, code.co_filename)
         if module is not None and (node := module.definition_of(code)) is not None:
             return _converted(node, module.class_of.get(node))
-        reason = "the text has changed since it was imported"
+        if code.co_filename != "<string>":  # Everything that `exec` makes shares this name with `python -c`.
+            reason = "the text has changed since it was imported"
     return reason
 
 
