@@ -36,6 +36,11 @@ def test_standard_input_falls_back():
     assert (done.stdout, done.stderr.count("eager mode")) == ("6.0\n", 1)
 
 
+def test_exec_under_the_command_line_is_not_called_edited():
+    done = python("-c", "import ast2grad as ag\nexec('f = lambda x: x * x')\nprint(ag.grad(f)(3.0))")
+    assert (done.stdout, done.stderr.count("eager mode"), done.stderr.count("changed")) == ("6.0\n", 1, 0)
+
+
 def test_ipython(tmp_path, monkeypatch):
     pytest.importorskip("IPython")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
