@@ -114,10 +114,11 @@ class Objects(Tables):
     def _super(self) -> Super:
         frame = self.frame
         function = frame.function.value if isinstance(frame.function, External) else frame.function
-        if frame.parent or "__class__" not in function.__code__.co_freevars:
+        if frame.parent or "__class__" not in (code := function.__code__).co_freevars or not code.co_argcount:
             raise NotStatic("super is called outside a method")
-        owner = function.__closure__[function.__code__.co_freevars.index("__class__")].cell_contents
-        instance = frame.variables[function.__code__.co_varnames[0]]
+        cell = function.__closure__[code.co_freevars.index("__class__")]
+        owner = None if cell == types.CellType() else cell.cell_contents
+        instance = frame.variables[code.co_varnames[0]]
         classes = getattr(_class_of(instance), "__mro__", ())
         if owner not in classes:
             raise NotStatic("super is called for something other than an instance")

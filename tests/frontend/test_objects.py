@@ -138,3 +138,30 @@ def test_a_patched_class_is_noticed(monkeypatch):
     monkeypatch.setattr(HeavyBody, "step", lambda self, dt: Body.step(self, 2 * dt), raising=False)
     assert not np.allclose(gradient(X), before)
     check(state_changed_by_methods_in_loops, X)
+
+
+class MisusesSuper(Body):
+    @staticmethod
+    def without_parameters():
+        return super().DRAG
+
+    def by_keyword(*, self):
+        return super().DRAG
+
+    def after_deleting_self(self):
+        del self
+        return super().DRAG
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[0] * MisusesSuper.without_parameters(),
+        lambda x: x[0] * MisusesSuper.by_keyword(self=MisusesSuper(x)),
+        lambda x: x[0] * MisusesSuper(x).after_deleting_self(),
+    ],
+)
+def test_super_with_no_instance_fails_as_in_python(function):
+    for attempt in (function, ag.grad(function)):
+        with pytest.raises(RuntimeError, match=r"super\(\)"):
+            attempt(X)
