@@ -24,8 +24,7 @@ from ast2grad import nn, parallel
 from ast2grad.nn import functional as F
 
 LEAST_SPEEDUP = 1.6
-# Bounds on a rank's peak memory times the number of ranks, over the same for one rank and for two.
-MOST_EXCESS = {1: 1.3, 2: 1.1}  # One rank alone needs no buffer for a change of layout.
+MOST_EXCESS = 1.1  # A rank's peak memory times the number of ranks, over the peak of one rank alone.
 ROUNDS = 9
 
 
@@ -125,12 +124,16 @@ def bytes_on_ranks() -> Any:
     def counting(name: str) -> Callable[..., Any]:
         def method(self: Any, source: Any, target: Any, *rest: Any) -> Any:
             buffer = target if source is MPI.IN_PLACE else source
-            sent.append((buffer[0] if isinstance(buffer, list) else buffer).nbytes)
+            if name == "Alltoallw":
+                _, (counts, _), kinds = buffer
+                sent.extend(count * kind.size for count, kind in zip(counts, kinds))
+            else:
+                sent.append((buffer[0] if isinstance(buffer, list) else buffer).nbytes)
             return getattr(MPI.Intracomm, name)(self, source, target, *rest)
 
         return method
 
-    names = "Allreduce", "Allgather", "Allgatherv", "Alltoallv", "Reduce_scatter"
+    names = "Allreduce", "Allgather", "Allgatherv", "Alltoallw", "Reduce_scatter"
     mesh = parallel.Mesh(type("Counting", (MPI.Intracomm,), {name: counting(name) for name in names})(MPI.COMM_WORLD))
     found = {}
     for name, (function, argnums, args) in workloads(mesh.size, maker(mesh), 1).items():
@@ -169,12 +172,7 @@ def memory() -> bool:
     print("Peak MB on a rank, among 1, 2, 4 and 8")
     for name in peaks[1]:
         print(f"  {name:34}", *[f"{found[name] / 1e6:7.1f}" for found in peaks.values()])
-    return all(
-        count * found[name] <= bound * base * peaks[base][name]
-        for base, bound in MOST_EXCESS.items()
-        for count, found in peaks.items()
-        for name in found
-    )
+    return all(count * found[name] <= MOST_EXCESS * peaks[1][name] for count, found in peaks.items() for name in found)
 
 
 def planned_and_sent() -> bool:

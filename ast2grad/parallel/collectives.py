@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,8 +19,10 @@ from ..rules.axes import with_axes
 from ..rules.registry import Aliasing
 from ..runtime import times
 from . import routes
-from .mesh import Channel
+from .mesh import Block, Channel
 from .routes import Box, Route, overlap
+
+_SHORTEST_RUN = 64  # Elements. MPI takes several times as long as NumPy to gather shorter ones.
 
 
 def split(x: Any, route: Route) -> Any:
@@ -79,12 +82,16 @@ def all_to_all(x: Any, route: Route) -> Any:
     incoming = [overlap(wanted, box) for box in _boxes(route, route.source, shape)]
     own = route.members.index(rank)
     kept, outgoing[own], incoming[own] = outgoing[own], *[((0, 0),) * len(shape)] * 2
-    counts = list(map(route.size, incoming))
-    sent, received = _packed(x, route, held, outgoing), np.empty(sum(counts), x.dtype)
-    _channel(route).all_to_all(route.ways, sent, list(map(route.size, outgoing)), received, counts)
-    del sent
     result = np.empty(_extents(route, wanted), x.dtype)
-    _unpack(received, route, result, wanted, incoming)
+    sent, received = [_block(route, held, box) for box in outgoing], [_block(route, wanted, box) for box in incoming]
+    source, target = x, result
+    if not x.flags.c_contiguous or any(map(_is_thin, sent)):
+        source, sent = _packed(x, route, held, outgoing), _end_to_end(route, outgoing)
+    if any(map(_is_thin, received)):
+        target, received = np.empty(sum(map(route.size, incoming)), x.dtype), _end_to_end(route, incoming)
+    _channel(route).all_to_all(route.ways, source, sent, target, received)
+    if target is not result:
+        _unpack(target, route, result, wanted, incoming)
     _part(result, route, wanted, kept)[...] = _part(x, route, held, kept)
     return result
 
@@ -156,13 +163,32 @@ def _is_in_order(route: Route) -> bool:
     return route.source[1:] == route.target[1:] and route.repeats[0] == 1
 
 
-def _part(x: Any, route: Route, own: Box, box: Box) -> Any:
-    """A view of `box` in the array that holds `own`, with an axis for the stretches before each of its axes."""
-    shape, index = [], []
+def _block(route: Route, own: Box, box: Box) -> Block:
+    """Where `box` lies in the array that holds `own`, with an axis for the stretches before each of its axes."""
+    block = Block([], [], [])
     for (first, last), (start, stop), repeats in zip(own, box, route.repeats):
-        shape += [repeats, last - first]
-        index += [slice(None), slice(start - first, stop - first)]
-    return x.reshape(shape)[tuple(index)]
+        block.shape.extend([repeats, last - first])
+        block.lengths.extend([repeats, stop - start])
+        block.starts.extend([0, start - first])
+    return block
+
+
+def _is_thin(block: Block) -> bool:
+    """Whether it lies in several runs of memory, and short ones."""
+    last = max((k for k, length in enumerate(block.lengths) if length != block.shape[k]), default=0)
+    return math.prod(block.lengths[last:]) < min(_SHORTEST_RUN, math.prod(block.lengths))
+
+
+def _end_to_end(route: Route, boxes: list[Box]) -> list[Block]:
+    sizes = list(map(route.size, boxes))
+    stops = list(itertools.accumulate(sizes))
+    return [Block(stops[-1:], [size], [stop - size]) for size, stop in zip(sizes, stops)]
+
+
+def _part(x: Any, route: Route, own: Box, box: Box) -> Any:
+    """A view of `box` in `x`, which holds `own`."""
+    shape, lengths, starts = _block(route, own, box)
+    return x.reshape(shape)[tuple(slice(start, start + length) for start, length in zip(starts, lengths))]
 
 
 def _slots(flat: Any, route: Route, x: Any, own: Box, boxes: list[Box]) -> list[tuple[Any, Any]]:

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import hashlib
 import importlib
+import math
 import pickle
 import sys
 import time
@@ -87,6 +88,14 @@ class Claim(NamedTuple):
     remedy: str = ""
 
 
+class Block(NamedTuple):
+    """A rectangular part of a contiguous array that is taken to have this `shape`."""
+
+    shape: list[int]
+    lengths: list[int]
+    starts: list[int]
+
+
 class Channel:
     """Private copies of a communicator, so that no message of ours meets one of the user's."""
 
@@ -135,9 +144,23 @@ class Channel:
         self._among(ways, sent.nbytes).Allgatherv(self._raw(sent, None), self._raw(received, counts))
 
     def all_to_all(
-        self, ways: Ways, sent: np.ndarray, sent_counts: list[int], received: np.ndarray, counts: list[int]
+        self, ways: Ways, source: np.ndarray, sent: list[Block], target: np.ndarray, received: list[Block]
     ) -> None:
-        self._among(ways, sent.nbytes).Alltoallv(self._raw(sent, sent_counts), self._raw(received, counts))
+        """MPI reads and writes the blocks where they lie, which saves a buffer on each side."""
+        comm = self._among(ways, source.itemsize * sum(math.prod(block.lengths) for block in sent))
+        with self._in_blocks(source, sent) as outgoing, self._in_blocks(target, received) as incoming:
+            comm.Alltoallw(outgoing, incoming)
+
+    @contextlib.contextmanager
+    def _in_blocks(self, array: np.ndarray, blocks: list[Block]) -> Iterator[list[Any]]:
+        counts, kinds = [int(all(block.lengths)) for block in blocks], [self.mpi.BYTE] * len(blocks)
+        with contextlib.ExitStack() as made:
+            element = self.mpi.BYTE.Create_contiguous(array.itemsize)
+            made.callback(element.Free)
+            for place in np.flatnonzero(counts):  # MPI has no empty subarrays.
+                kinds[place] = element.Create_subarray(*blocks[place]).Commit()
+                made.callback(kinds[place].Free)
+            yield [array.reshape(-1).view(np.uint8), (counts, [0] * len(blocks)), kinds]
 
     def _operation(self, name: str, array: np.ndarray) -> Any:
         return getattr(self.mpi, {"SUM": "LOR", "MAX": "LOR", "MIN": "LAND"}[name] if array.dtype == bool else name)

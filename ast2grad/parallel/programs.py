@@ -206,7 +206,22 @@ def _with_fewer_names(functions: list[Function]) -> list[Function]:
     for op in (op for function in functions for op in function.body.walk()):
         if op.args and type(route := op.args[-1]) is Route and route.source == route.target:
             op.args = (*op.args[:-1], first.setdefault(route.ways, route))
+    for function in functions:
+        _name_after_readers(function.body)
     return functions
+
+
+def _name_after_readers(body: Block) -> None:
+    """What a collective receives takes the variable of its one reader, whose assignment then frees it."""
+    uses = Aliases(body).uses
+    for op in body.walk():
+        if op.target in COMMUNICATING and op.layout is None:
+            value = op.result
+            while not value.name and len(readers := uses[value]) == 1:
+                if not isinstance(reader := readers[0], Op) or reader.blocks or len(reader.results) != 1:
+                    break
+                value = reader.result
+            op.result.name = value.name
 
 
 def _schedule(block: Block) -> str:

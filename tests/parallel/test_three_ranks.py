@@ -54,6 +54,16 @@ def check_dtypes(mesh):
     agrees(mesh, lambda n, k: np.sum(n * n * k), rows(np.arange(5), mesh), 3)
 
 
+def check_changes_of_layout_in_long_runs_and_in_short_ones(mesh):
+    """Long runs go from array to array, and short ones through a buffer. The two ends need not do the same."""
+    by_columns = shard(np.tanh, ((1, 3),))
+    for shape in [(7, 400), (7, 191), (2, 400), (200, 2)]:
+        weights = normal(*shape)[::-1]
+        for x in (normal(*shape), np.asfortranarray(normal(*shape)), normal(*shape) * (0.5 + 0.1j)):
+            plan = agrees(mesh, lambda x, w: np.sum(np.abs(by_columns(x * x) * w + 1)), rows(x, mesh), weights)
+            assert "all-to-all" in kinds(plan)
+
+
 def check_what_is_not_split_gathers_first(mesh):
     def loss(x, w):
         return np.sum(np.linalg.inv(x) * w) + np.sum(x[x > 0] ** 2) + np.sum(np.cumsum(x, 0) * x) + np.median(x)
