@@ -49,6 +49,9 @@ from tests.test_sizes import PAST_THE_LIMITS, assert_right, define
 for write, _, beyond, reason in PAST_THE_LIMITS.values():
     with pytest.warns(UserWarning, match=reason):
         assert_right(define(write(beyond)))
+
+for items in ["(x,)", "[x, x]"]:
+    assert_right(define(f"def f(x):\\n    return len({items} * 10**8) if x[0] > 9 else x[0] * x[1]"))
 """
 
 

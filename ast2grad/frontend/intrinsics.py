@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Handler = Callable[..., Any]
 
+_MOST_REPEATED = 10_000  # The compiler tracks every item of such a sequence.
 _handlers: dict[int, Handler] = {}
 _DRAWS = frozenset(["normal", "standard_normal", "uniform", "random", "integers", "exponential", "poisson"])
 signature = functools.cache(inspect.signature)
@@ -291,7 +292,9 @@ def repeat(low: Calls, items: Any, count: Any) -> Any:
         kind = low.lists.setdefault(site, ListOf())
         low.admit(kind, items[0])
         return low.emit(REPEAT, (items[0], count), results=[kind]).result
-    repeated = items * low.fixed(count)
+    if len(items) * int(count := low.fixed(count)) > _MOST_REPEATED:
+        raise NotStatic(f"a sequence is repeated to more than {_MOST_REPEATED:,} items")
+    repeated = items * count
     return low.new_list(low.site, repeated) if isinstance(items, list) else repeated
 
 

@@ -84,7 +84,7 @@ def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     found: Any = None
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        for trial in _TRIALS:
+        for trial in _TRIALS if values_in((args, kwargs)) else _TRIALS[:1]:  # Constants are the same in each.
             try:
                 results = [function(*a, **k) for a, k in instances((args, kwargs), trial)]
             except NotStatic:
