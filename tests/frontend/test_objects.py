@@ -162,6 +162,7 @@ class MisusesSuper(Body):
     ],
 )
 def test_super_with_no_instance_fails_as_in_python(function):
-    for attempt in (function, ag.grad(function)):
-        with pytest.raises(RuntimeError, match=r"super\(\)"):
-            attempt(X)
+    with pytest.raises((RuntimeError, UnboundLocalError)) as plain:  # Which one depends on the version of Python.
+        function(X)
+    with pytest.raises(plain.type):
+        ag.grad(function)(X)
