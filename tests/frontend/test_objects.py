@@ -162,7 +162,7 @@ class MisusesSuper(Body):
     ],
 )
 def test_super_with_no_instance_fails_as_in_python(function):
-    with pytest.raises((RuntimeError, UnboundLocalError)) as plain:  # Which one depends on the version of Python.
-        function(X)
-    with pytest.raises(plain.type):
-        ag.grad(function)(X)
+    for attempt in (function, ag.grad(function)):
+        # From Python 3.12 `super().name` is one instruction, which reports a deleted `self` as an unbound variable.
+        with pytest.raises((RuntimeError, UnboundLocalError), match=r"super\(\): |local variable 'self'"):
+            attempt(X)
