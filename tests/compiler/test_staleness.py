@@ -102,10 +102,12 @@ def test_a_reloaded_module(tmp_path, monkeypatch):
 
 def test_a_cell_that_is_run_again(tmp_path, monkeypatch):
     from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
 
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    shell = InteractiveShell()
+    # History is saved by a thread that would outlive the test, and slow every later one that uses a queue.
+    shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}))
     for cell in [
         "import math, ast2grad as ag\nseen = []",
         "def inner(x): return 2 * math.sin(x)",
