@@ -19,7 +19,7 @@ from ..rules.axes import with_axes
 from ..rules.registry import Aliasing
 from ..runtime import times
 from . import routes
-from .mesh import Block, Channel
+from .mesh import Channel, Subarray
 from .routes import Box, Route, overlap
 
 _SHORTEST_RUN = 64  # Elements. MPI takes several times as long as NumPy to gather shorter ones.
@@ -90,6 +90,7 @@ def all_to_all(x: Any, route: Route) -> Any:
     if any(map(_is_thin, received)):
         target, received = np.empty(sum(map(route.size, incoming)), x.dtype), _end_to_end(route, incoming)
     _channel(route).all_to_all(route.ways, source, sent, target, received)
+    del source  # If it is a buffer, it goes before the result's pages are touched.
     if target is not result:
         _unpack(target, route, result, wanted, incoming)
     _part(result, route, wanted, kept)[...] = _part(x, route, held, kept)
@@ -163,9 +164,9 @@ def _is_in_order(route: Route) -> bool:
     return route.source[1:] == route.target[1:] and route.repeats[0] == 1
 
 
-def _block(route: Route, own: Box, box: Box) -> Block:
+def _block(route: Route, own: Box, box: Box) -> Subarray:
     """Where `box` lies in the array that holds `own`, with an axis for the stretches before each of its axes."""
-    block = Block([], [], [])
+    block = Subarray([], [], [])
     for (first, last), (start, stop), repeats in zip(own, box, route.repeats):
         block.shape.extend([repeats, last - first])
         block.lengths.extend([repeats, stop - start])
@@ -173,16 +174,17 @@ def _block(route: Route, own: Box, box: Box) -> Block:
     return block
 
 
-def _is_thin(block: Block) -> bool:
+def _is_thin(block: Subarray) -> bool:
     """Whether it lies in several runs of memory, and short ones."""
     last = max((k for k, length in enumerate(block.lengths) if length != block.shape[k]), default=0)
     return math.prod(block.lengths[last:]) < min(_SHORTEST_RUN, math.prod(block.lengths))
 
 
-def _end_to_end(route: Route, boxes: list[Box]) -> list[Block]:
+def _end_to_end(route: Route, boxes: list[Box]) -> list[Subarray]:
+    """Where each box lies in a packed message."""
     sizes = list(map(route.size, boxes))
     stops = list(itertools.accumulate(sizes))
-    return [Block(stops[-1:], [size], [stop - size]) for size, stop in zip(sizes, stops)]
+    return [Subarray(stops[-1:], [size], [stop - size]) for size, stop in zip(sizes, stops)]
 
 
 def _part(x: Any, route: Route, own: Box, box: Box) -> Any:
@@ -194,8 +196,8 @@ def _part(x: Any, route: Route, own: Box, box: Box) -> Any:
 def _slots(flat: Any, route: Route, x: Any, own: Box, boxes: list[Box]) -> list[tuple[Any, Any]]:
     """Each box of `x`, with its place in a message."""
     parts = [_part(x, route, own, box) for box in boxes]
-    stops = itertools.accumulate(part.size for part in parts)
-    return [(part, flat[stop - part.size : stop].reshape(part.shape)) for part, stop in zip(parts, stops)]
+    starts = [slot.starts[0] for slot in _end_to_end(route, boxes)]
+    return [(part, flat[start : start + part.size].reshape(part.shape)) for part, start in zip(parts, starts)]
 
 
 def _packed(x: Any, route: Route, own: Box, boxes: list[Box]) -> Any:

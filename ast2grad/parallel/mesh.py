@@ -88,7 +88,7 @@ class Claim(NamedTuple):
     remedy: str = ""
 
 
-class Block(NamedTuple):
+class Subarray(NamedTuple):
     """A rectangular part of a contiguous array that is taken to have this `shape`."""
 
     shape: list[int]
@@ -144,7 +144,7 @@ class Channel:
         self._among(ways, sent.nbytes).Allgatherv(self._raw(sent, None), self._raw(received, counts))
 
     def all_to_all(
-        self, ways: Ways, source: np.ndarray, sent: list[Block], target: np.ndarray, received: list[Block]
+        self, ways: Ways, source: np.ndarray, sent: list[Subarray], target: np.ndarray, received: list[Subarray]
     ) -> None:
         """MPI reads and writes the blocks where they lie, which saves a buffer on each side."""
         comm = self._among(ways, source.itemsize * sum(math.prod(block.lengths) for block in sent))
@@ -152,7 +152,7 @@ class Channel:
             comm.Alltoallw(outgoing, incoming)
 
     @contextlib.contextmanager
-    def _in_blocks(self, array: np.ndarray, blocks: list[Block]) -> Iterator[list[Any]]:
+    def _in_blocks(self, array: np.ndarray, blocks: list[Subarray]) -> Iterator[list[Any]]:
         counts, kinds = [int(all(block.lengths)) for block in blocks], [self.mpi.BYTE] * len(blocks)
         with contextlib.ExitStack() as made:
             element = self.mpi.BYTE.Create_contiguous(array.itemsize)
