@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import trees
 from .errors import Ast2GradError
+from .support import trees
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from . import trees
 from .errors import UnsupportedError
-from .interception import intercepted
+from .support import trees
+from .support.interception import intercepted
 
 
 @intercepted

@@ -8,8 +8,8 @@ import linecache
 import numpy as np
 
 import ast2grad as ag
-from ast2grad import trees
 from ast2grad.optimize import Settings
+from ast2grad.support import trees
 
 STEP = 2e-5
 _counter = itertools.count()

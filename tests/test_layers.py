@@ -9,7 +9,7 @@ import ast2grad
 PACKAGE = Path(ast2grad.__file__).parent
 # A module may import from its own layer and those before it. The modules at the top of the package come first.
 LAYERS = (
-    "runtime rules ir frontend analysis optimize autodiff codegen display compiler "
+    "support runtime rules ir frontend analysis optimize autodiff codegen display compiler "
     "dynamic eager transforms nn optim parallel exporting cli"
 ).split()
 

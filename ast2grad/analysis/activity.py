@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import marks, nests
+from .. import marks
 from ..errors import NotStatic
 from ..ir import inference
 from ..ir.nodes import LIST, REPEAT, Op, Value, is_list, values_in
 from ..ir.types import Numeric
-from ..origin import public_name
 from ..rules.registry import Constant, lookup
+from ..support import trees
+from ..support.origin import public_name
 from . import effects
 from .aliases import Aliases
 
@@ -94,8 +95,8 @@ def _narrowed(op: Op, source: Value, target: Value, letters: str) -> Any:
     """The type of `target` on those paths where `source` has one of the given kinds of dtype."""
     kinds = frozenset(kind for kind in source.type.kinds if kind.dtype.kind in letters)
     twin = Value(Numeric(source.type.ndim, kinds))
-    args, kwargs = nests.map_leaves(lambda leaf: twin if leaf is source else leaf, (op.args, op.kwargs))
-    return list(nests.leaves(inference.result_type(op.target, args, kwargs)))[op.results.index(target)]
+    args, kwargs = trees.map_leaves(lambda leaf: twin if leaf is source else leaf, (op.args, op.kwargs))
+    return list(trees.leaves(inference.result_type(op.target, args, kwargs)))[op.results.index(target)]
 
 
 def _flows(op: Op) -> Iterator[tuple[Value, Value, bool]]:

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..analysis import effects, views
 from ..analysis.activity import Activity
 from ..analysis.aliases import Aliases
@@ -24,6 +23,7 @@ from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import ADD_TO, Block, Op, Value, is_list, is_mutable, made_by, ndim
+from ..support import trees
 from .inlining import converted, derived_name, zeros_like
 
 
@@ -69,7 +69,7 @@ class Adjoints:
             copy.name = leaf.name and f"{leaf.name}_then"
             return copy
 
-        return nests.map_leaves(kept, nest)
+        return trees.map_leaves(kept, nest)
 
     # Kinds of array
 

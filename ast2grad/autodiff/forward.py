@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, runtime
+from .. import runtime
 from ..analysis import effects, views
 from ..analysis.activity import Activity, carries
 from ..analysis.aliases import Aliases
@@ -19,6 +19,7 @@ from ..ir.builder import Builder
 from ..ir.nodes import LIST, REPEAT, TURN, Block, Function, Op, Value, is_list, is_numeric, ndim, type_of, values_in
 from ..ir.types import ListOf
 from ..rules.registry import Form, Primitive
+from ..support import trees
 from .inlining import conjugated, converted, derived_name, inline_rule, zeros_like
 from .reverse import reverse
 
@@ -146,18 +147,18 @@ class _Pusher:
             source = self.tangents[op.args[0]]
             return [[builder.pure(op.target, source if ndim(source) else builder.pure(np.array, source), op.args[1])]]
         if op.target is np.array and not is_numeric(op.args[0]):
-            return [[builder.pure(np.array, nests.map_leaves(self.tangent, op.args[0]))]]
+            return [[builder.pure(np.array, trees.map_leaves(self.tangent, op.args[0]))]]
         record = effects.primitive_of(op)
         bound = record and record.parameters.bind(op.args, op.kwargs)
         if not record or not bound:
             return []
         active = [
-            name for name in record.derivatives if any(leaf in self.activity for leaf in nests.leaves(bound[name]))
+            name for name in record.derivatives if any(leaf in self.activity for leaf in trees.leaves(bound[name]))
         ]
-        return [list(nests.leaves(self._push(op, record, bound, name))) for name in active]
+        return [list(trees.leaves(self._push(op, record, bound, name))) for name in active]
 
     def _push(self, op: Op, record: Primitive, bound: dict[str, Any], name: str) -> Any:
-        tangent = nests.map_leaves(self.tangent, bound[name])
+        tangent = trees.map_leaves(self.tangent, bound[name])
         if record.form is Form.LINEAR:
             if (
                 type_of(tangent)
@@ -183,10 +184,10 @@ class _Pusher:
         """A reverse rule is linear in its cotangent, so its own reverse pass is the forward rule."""
         builder, block = self.builder, Block()
         douts = [block.add_param(types.adjoint(result.type)) for result in op.results]
-        known = {**bound, "out": op.outcome, "dout": nests.with_leaves(op.layout, douts)}
+        known = {**bound, "out": op.outcome, "dout": trees.with_leaves(op.layout, douts)}
         with builder.inside(block):
-            block.yields = [ds := list(nests.leaves(inline_rule(builder, op, rule, known.__getitem__)))]
-        tangents = list(nests.leaves(tangent))
+            block.yields = [ds := list(trees.leaves(inline_rule(builder, op, rule, known.__getitem__)))]
+        tangents = list(trees.leaves(tangent))
         # Without branches, loops or writes, the two passes can simply run one after the other.
         is_straight = not any(inner.blocks or effects.has_effect(inner) for inner in block.ops)
         if not is_straight or list(map(ndim, ds)) != list(map(ndim, tangents)):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, runtime
+from .. import runtime
 from ..analysis import effects
 from ..analysis.activity import Activity, carries
 from ..analysis.aliases import Aliases
@@ -38,6 +38,7 @@ from ..ir.nodes import (
 )
 from ..ir.types import ListOf
 from ..rules.registry import Form, Primitive
+from ..support import trees
 from .adjoints import Adjoints
 from .inlining import conjugated, converted, derived_name, inline_rule, zeros_like
 
@@ -244,7 +245,7 @@ class _Reverser:
     def _assembled(self, nest: Any, d: Value) -> None:
         builder = self.builder
         if not is_list(nest):
-            for path, leaf in nests.paths(nest):
+            for path, leaf in trees.paths(nest):
                 if leaf in self.activity:
                     self.adjoints.add(leaf, builder.item(d, path if len(path) > 1 else path[0]))
             return
@@ -259,7 +260,7 @@ class _Reverser:
         bound = record.parameters.bind(op.args, op.kwargs)
         assert bound is not None
         ds = [conjugated(builder, zeros_like(builder, out) if d is None else d) for d, out in zip(ds, op.results)]
-        known = {"dout": ds[0] if op.layout is None else nests.with_leaves(op.layout, ds)}
+        known = {"dout": ds[0] if op.layout is None else trees.with_leaves(op.layout, ds)}
 
         def argument(name: str) -> Any:
             if name not in known:

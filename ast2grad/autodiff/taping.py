@@ -13,7 +13,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from .. import nests
 from ..analysis import effects
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
@@ -22,6 +21,7 @@ from ..ir.nodes import DIM, FOR, IF, LIST, TURN, Block, Function, Op, Value, is_
 from ..ir.types import ListOf
 from ..optimize import Settings
 from ..rules.registry import Aliasing
+from ..support import trees
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.neg, operator.not_, operator.floordiv, operator.mod)
 _CHEAP = (*_ARITHMETIC, *effects.COMPARISONS, min, max, DIM)
@@ -185,7 +185,7 @@ class _Splitter:
         elif value.op is None:
             return mirror.params[0]
         else:
-            args, kwargs = nests.map_leaves(
+            args, kwargs = trees.map_leaves(
                 lambda x: self._fetch(x) if type(x) is Value else x, (value.op.args, value.op.kwargs)
             )
             self.prologues[mirror].append(

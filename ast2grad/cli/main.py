@@ -15,11 +15,11 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import __version__
-from ..atomic import write_whole
 from ..display.highlight import for_terminal
 from ..errors import Ast2GradError
 from ..exporting.module import export
-from ..origin import is_library_file
+from ..support.atomic import write_whole
+from ..support.origin import is_library_file
 from ..transforms.base import Transformed
 from ..transforms.checking import check_grad
 from ..transforms.differentiable import Differentiable

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..analysis import effects
 from ..analysis.aliases import Aliases
 from ..errors import Position
@@ -35,6 +34,7 @@ from ..ir.nodes import (
     values_in,
 )
 from ..ir.types import Opaque
+from ..support import trees
 from .namespace import Namespace
 from .naming import Names
 from .text import comment
@@ -111,7 +111,7 @@ class _Emitter:
         self.inlined = _inlined(function.body)
         self.last_line: Any = None
         for op in function.body.walk():  # So that the globals they take are known before variables are named.
-            for leaf in nests.leaves((op.args, op.kwargs, op.target if self._is_spelt(op) else None)):
+            for leaf in trees.leaves((op.args, op.kwargs, op.target if self._is_spelt(op) else None)):
                 if type(leaf) is not Value:
                     namespace.constant(leaf)
         self.names = Names(function.body, self._statements, self._reads, namespace.reserved)

@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..analysis.effects import primitive_of
 from ..ir.builder import Builder
 from ..ir.nodes import Block, Op, is_mutable
 from ..optimize.rewrite import rewrite
 from ..rules import registry
+from ..support import trees
 
 
 def attachment(name: str, operands: list[str], derivatives: dict[str, Any], unread: list[str]) -> Callable[..., Any]:
     """A function of a result and some operands. One that has no derivative must be constant, unless it is `unread`."""
 
     def attached(result: Any, *operands: Any) -> Any:
-        return nests.map_leaves(trees.copy_number, result)
+        return trees.map_leaves(trees.copy_number, result)
 
     attached.__name__ = attached.__qualname__ = name
     parameters = registry.Parameters(", ".join(["_result", *operands]))
@@ -46,6 +46,6 @@ def erase_attachments(body: Block) -> bool:
     def visit(builder: Builder, op: Op) -> list[Any] | None:
         if not _is_attachment(op):
             return None
-        return [builder.pure(np.copy, leaf) if is_mutable(leaf) else leaf for leaf in nests.leaves(op.args[0])]
+        return [builder.pure(np.copy, leaf) if is_mutable(leaf) else leaf for leaf in trees.leaves(op.args[0])]
 
     return rewrite(body, visit)

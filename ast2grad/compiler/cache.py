@@ -6,9 +6,9 @@ import functools
 import types
 from typing import Any, NamedTuple
 
-from ..codetable import CodeTable
 from ..optimize import Settings
 from ..rules import registry
+from ..support.codetable import CodeTable
 from .nesting import Nestable
 from .program import Counts, Program, compiling
 

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import nests
 from ..autodiff.checkpointing import replay, segment
 from ..autodiff.forward import forward
 from ..autodiff.reverse import reverse
@@ -16,6 +15,7 @@ from ..errors import NotStatic
 from ..ir.nodes import Function, is_list, is_mutable, is_numeric, type_of
 from ..optimize import optimize, simplify
 from ..optimize.marks import erase_guards, erase_stops
+from ..support import trees
 from .attachments import erase_attachments, has_attachments
 
 
@@ -54,7 +54,7 @@ class Pair:
     ) -> None:
         joint = function.clone()
         stretches = segment(joint.body) if checkpoint else []
-        results = list(nests.leaves(joint.body.yields))
+        results = list(trees.leaves(joint.body.yields))
         reverse(joint, [joint.body.params[k] for k in inputs], [results[k] for k in outputs], into_shadows)
         simplify(joint)
         replay(joint, stretches)
@@ -113,7 +113,7 @@ def pushforward(function: Function, inputs: Sequence[int], backend: str) -> Push
     if has_attachments(function.body):
         raise NotStatic("a user's rule has to be tried, to see that it is linear")
     function = function.clone()
-    outputs = [leaf for leaf in nests.leaves(function.body.yields) if may_be_floating(leaf)]
+    outputs = [leaf for leaf in trees.leaves(function.body.yields) if may_be_floating(leaf)]
     forward(function, [function.body.params[k] for k in inputs], outputs)
     optimize(function)
     return Pushforward(function, primal_module(function, backend))

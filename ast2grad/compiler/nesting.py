@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..analysis.aliases import Aliases
 from ..codegen.module import Module
 from ..errors import NotStatic
@@ -30,6 +29,7 @@ from ..ir.nodes import (
     values_in,
 )
 from ..optimize import optimize
+from ..support import trees
 from .derivatives import Pair
 from .ruled import Ruled
 
@@ -60,7 +60,7 @@ class Request:
         value = result[0] if self.has_aux else result
         if not self.sum_outputs and (not is_numeric(value) or ndim(value) or not type_of(value).is_always("fiu")):
             raise NotStatic("the function does not return a real scalar")
-        return [k for k, leaf in enumerate(nests.leaves(value)) if is_numeric(leaf) and type_of(leaf).may_be("fciu")]
+        return [k for k, leaf in enumerate(trees.leaves(value)) if is_numeric(leaf) and type_of(leaf).may_be("fciu")]
 
     def packed(self, result: Any, gradients: tuple[Any, ...]) -> Any:
         return self.with_result(result, gradients[0] if isinstance(self.argnums, int) else gradients)
@@ -130,7 +130,7 @@ class Nesting(Ruled):
 
         chosen = request.chosen(len(args))
         for i in set(chosen):
-            if not all(leaf is None or is_numeric(leaf) for leaf in nests.leaves(args[i])):
+            if not all(leaf is None or is_numeric(leaf) for leaf in trees.leaves(args[i])):
                 raise NotStatic("a gradient is taken in more than numbers and arrays")
             given[i] = map_numbers(lambda leaf: variable(leaf, leaf is args[i]), args[i])  # noqa: B023
         variables = list(body.params)
@@ -153,7 +153,7 @@ class Nesting(Ruled):
         result, saved = self.inline(forward, tuple(actuals), {})
         for op in Block(ops=self.block.ops[mark:]).walk():  # It is the user's computation, and must raise as that does.
             op.is_users = op.target not in _BOOKKEEPING
-        leaves = list(nests.leaves(result))
+        leaves = list(trees.leaves(result))
         gradients = dict(zip(variables, self.inline(backward, (saved, *[self._one(leaves[k]) for k in outputs]), {})))
 
         def gradient_of(leaf: Any) -> Any:
@@ -180,7 +180,7 @@ class Nesting(Ruled):
         if not isinstance(nest, (tuple, list)):
             return function(nest)
         items = [self._mirrored(function, item) for item in nest]
-        return Built(items) if isinstance(nest, list) else nests.rebuild(nest, items)
+        return Built(items) if isinstance(nest, list) else trees.rebuild(nest, items)
 
     def require_separate_variables(self, body: Block) -> None:
         """An inner gradient was compiled as if the arrays it writes to shared memory with no other it is given."""
@@ -204,4 +204,4 @@ def returnable(lowering: Lowering, result: Any) -> Any:
     check(lowering.concrete(result))
     if not all(map(is_numeric, values_in(result))):
         raise NotStatic("the function returns a list of unknown length, or text")
-    return nests.map_leaves(lambda leaf: leaf, result)
+    return trees.map_leaves(lambda leaf: leaf, result)

@@ -7,7 +7,6 @@ import keyword
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .. import nests, trees
 from ..analysis.activity import number_type
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
@@ -18,9 +17,10 @@ from ..frontend.externals import Externals, Origin
 from ..frontend.lowering import lower_call
 from ..frontend.values import Restart
 from ..ir.nodes import RAISE, Block, Function, is_mutable, values_in
-from ..locks import lock_that_survives_forks
 from ..optimize import Settings, optimize
-from ..subscripts import overlap, overlaps_itself
+from ..support import trees
+from ..support.locks import lock_that_survives_forks
+from ..support.subscripts import overlap, overlaps_itself
 from .attachments import has_attachments
 from .derivatives import Pushforward, primal_module, pushforward
 from .nesting import Lessons, Nesting, returnable
@@ -89,7 +89,7 @@ class Program:
         self.raises_numbers = any(op is None or op.blocks or any(map(number_type, op.operands())) for op in raised)
         self.has_effects = any(op.has_effect for op in body.walk())
         self.has_rules = has_attachments(body)
-        self.results = list(nests.leaves(body.yields))
+        self.results = list(trees.leaves(body.yields))
         self.returns_a_broadcast = any(map(is_broadcast, values_in(self.results)))
 
     def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:

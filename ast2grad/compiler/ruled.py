@@ -22,12 +22,12 @@ from ..frontend.lowering import lower_call
 from ..frontend.objects import Objects
 from ..frontend.source import syntax_tree
 from ..frontend.values import External, Partial
-from ..interception import is_intercepted
 from ..ir import types as ir_types
 from ..ir.nodes import FORMAT, Block, Function, Value, free_values, is_mutable, is_numeric, ndim, type_of, values_in
 from ..optimize import optimize
-from ..origin import is_library, public_name
 from ..rules.registry import Custom, lookup, reads
+from ..support.interception import is_intercepted
+from ..support.origin import is_library, public_name
 from .attachments import attachment
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..frontend.operators import BINARY, COMPARISONS
+from ..support import trees
 from .kinds import is_object_array, python_method
 
 if TYPE_CHECKING:
@@ -73,26 +73,26 @@ def on_objects(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: d
             return object_array([_Box(run, item) for item in _elements(run, value)], value)
         return _Box(run, value) if run.tracks(value) or is_element(value) else value
 
-    given = nests.map_leaves(boxed, (args, kwargs))
+    given = trees.map_leaves(boxed, (args, kwargs))
     try:
         result = function(*given[0], **given[1])
     except (TypeError, AttributeError, ValueError):
         return _on_numbers(run, function, args, kwargs)
-    arrays = [x for x in nests.leaves(given) if isinstance(x, np.ndarray)]
-    made = [x for x in nests.leaves(result) if isinstance(x, np.ndarray)]
+    arrays = [x for x in trees.leaves(given) if isinstance(x, np.ndarray)]
+    made = [x for x in trees.leaves(result) if isinstance(x, np.ndarray)]
     if result is None or any(np.may_share_memory(a, b) for a in arrays for b in made):
         return NotImplemented
-    return nests.map_leaves(_unboxed, result)
+    return trees.map_leaves(_unboxed, result)
 
 
 def _on_numbers(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A function that converts the elements to floats gets an array of them."""
-    holders = [x for x in nests.leaves((args, kwargs)) if is_object_array(x) or is_element(x)]
+    holders = [x for x in trees.leaves((args, kwargs)) if is_object_array(x) or is_element(x)]
     if not all(is_object_array(x) and all(map(trees.is_number, x.flat)) for x in holders):
         return NotImplemented
-    if not holders or any(map(is_object_array, nests.leaves(function(*args, **kwargs)))):
+    if not holders or any(map(is_object_array, trees.leaves(function(*args, **kwargs)))):
         return NotImplemented
-    args, kwargs = nests.map_leaves(
+    args, kwargs = trees.map_leaves(
         lambda x: run.call(np.array, x.tolist()) if is_object_array(x) else x, (args, kwargs)
     )
     return run.call(function, *args, **kwargs)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..codegen.module import with_users_lines
 from ..compiler.cache import program_for
 from ..compiler.derivatives import Pair, may_be_floating
@@ -17,7 +16,8 @@ from ..compiler.program import Program
 from ..errors import NotStatic
 from ..frontend.externals import is_fixed
 from ..runtime import adjoint_dtype
-from ..subscripts import overlaps_itself
+from ..support import trees
+from ..support.subscripts import overlaps_itself
 from .cotangents import finished, zeros_for
 from .frames import is_inside_try
 from .memory import Slot, Window, root_of
@@ -37,14 +37,14 @@ class _Call:
         self.level, self.program = level, program
         self.inputs: list[Any] = [value.copy() if type(value) is list else value for value in inputs]
         slots = [list(map(level.slot, x)) if type(x) is list else level.slot(x) for x in inputs]
-        self.slots: dict[int, Any] = {k: slot for k, slot in enumerate(slots) if any(nests.leaves(slot))}
+        self.slots: dict[int, Any] = {k: slot for k, slot in enumerate(slots) if any(trees.leaves(slot))}
         self.outputs = [k for k, leaf in enumerate(program.results) if may_be_floating(leaf)]
         written = [k for k in program.written if trees.is_floating(inputs[k])] if self.slots else []
         self.active = tuple(sorted({*self.slots, *written}))
 
     @property
     def is_ordinary(self) -> bool:
-        values = [slot.value for slot in nests.leaves(self.slots) if slot]
+        values = [slot.value for slot in trees.leaves(self.slots) if slot]
         return all(trees.is_floating(x) and not (isinstance(x, np.ndarray) and overlaps_itself(x)) for x in values)
 
     def prepare_writes(self) -> None:
@@ -55,7 +55,7 @@ class _Call:
 
     def track(self, result: Any) -> tuple[Any, list[tuple[Slot | None, Any]]]:
         """The result, with a slot and the value for each output. One that is a view of an input needs no slot."""
-        leaves = list(nests.leaves(result))
+        leaves = list(trees.leaves(result))
         outputs: list[tuple[Slot | None, Any]] = []
         roots = {id(root_of(self.inputs[k])) for k in self.program.arrays}
         for k in self.outputs:
@@ -66,7 +66,7 @@ class _Call:
             if not is_array or overlaps_itself(leaves[k]):  # A number may be an input itself, or a shared constant.
                 leaves[k] = self.level.distinct(leaves[k])
             outputs.append((self.level.track(leaves[k]), leaves[k]))
-        return nests.with_leaves(result, leaves), outputs
+        return trees.with_leaves(result, leaves), outputs
 
 
 def _found(level: Level, function: Any, call: Arguments) -> _Call | None:
@@ -137,7 +137,7 @@ def on_tape(tape: Tape, function: Any, call: Arguments) -> Any:
     result, saved = _run(tape, pair.running[0].functions[0], *compiled.inputs)
     result, outputs = compiled.track(result)
     inputs = [compiled.slots[k] for k in compiled.active]
-    borrowed = [*compiled.inputs, *nests.leaves(result)]
+    borrowed = [*compiled.inputs, *trees.leaves(result)]
     tape.record(_reverse, saved, pair, inputs, outputs, bool(program.written), borrowed=borrowed)
     return result
 
@@ -157,7 +157,7 @@ def _reverse(tape: Tape, saved: Any, pair: Pair, inputs: list[Any], outputs: lis
     except Exception as error:
         with_users_lines(error)
         raise
-    for slot, d in zip(nests.leaves(others), nests.leaves(gradients)):
+    for slot, d in zip(trees.leaves(others), trees.leaves(gradients)):
         if slot:
             slot.add(call, tape.fit(d, slot.value))
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..errors import Ast2GradError
 from ..runtime import adjoint_dtype
+from ..support import trees
 from .memory import Call
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import marks, trees
+from .. import marks
 from ..errors import RuleError
-from ..origin import public_name
 from ..rules.registry import Custom
 from ..runtime import adjoint_dtype
+from ..support import trees
+from ..support.origin import public_name
 from .frames import current_position
 from .level import Arguments, Level
 from .memory import Call, Slot

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..frontend.bytecode import nested_code
-from ..origin import public_name
+from ..support.origin import public_name
 from . import opaque
 from .frames import caller_scopes, refuse
 from .handlers import Handler, as_written, handles

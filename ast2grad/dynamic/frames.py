@@ -7,7 +7,7 @@ import types
 from typing import Any, NoReturn
 
 from ..errors import Position, UnsupportedError
-from ..origin import is_library_file, is_own_file
+from ..support.origin import is_library_file, is_own_file
 
 _HANDLER = dis.opmap["PUSH_EXC_INFO"]
 _LONGEST_CHAIN = 12

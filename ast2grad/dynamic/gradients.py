@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .. import trees
 from ..errors import Ast2GradError, UnsupportedError
+from ..support import trees
 from . import cotangents
 from .frames import current_position
 

@@ -11,8 +11,8 @@ import types
 from typing import Any
 
 from ..frontend.bytecode import nested_code
-from ..interception import interceptor
-from ..origin import is_library
+from ..support.interception import interceptor
+from ..support.origin import is_library
 from .kinds import class_attribute, is_compiled_class
 from .machine import ambient
 from .reach import keeps_no_state

@@ -12,10 +12,10 @@ from typing import Any
 
 import gast
 
-from ..codetable import CodeTable
 from ..frontend.bytecode import nested_code
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..frontend.source import room_to_recurse, syntax_tree
+from ..support.codetable import CodeTable
 from .passes import count_passes, counting
 from .watched import watched_names
 

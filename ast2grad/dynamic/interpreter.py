@@ -16,13 +16,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import nests, trees
 from ..errors import SourceError, UnsupportedError
 from ..frontend.operators import Operator
-from ..origin import is_library, public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
-from ..subscripts import assignment_order, is_basic
+from ..support import trees
+from ..support.origin import is_library, public_name
+from ..support.subscripts import assignment_order, is_basic
 from . import escapes, kinds, opaque, operands, records, remembered, standard
 from .files import WrittenFiles
 from .frames import current_position, library_entry
@@ -299,7 +299,7 @@ class Interpreter(Protocols):
         return result
 
     def _composite(self, implementation: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        odd = [leaf for leaf in nests.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]
+        odd = [leaf for leaf in trees.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]
         if odd and getattr(function, "__module__", None) not in _ITERATING:
             return operands.call(self, function, args, kwargs, odd[0])
         if not kinds.accepts(implementation, args, kwargs):
@@ -340,7 +340,7 @@ class Interpreter(Protocols):
                 continue
             elif name not in record.steps and any(trees.is_floating(x) and self.tracks(x) for x in reachable(value)):
                 return self.opaque(function, args, kwargs, f"the argument {name} of {public_name(function)}")
-            if is_ruled and (odd := [x for x in nests.leaves(value) if not kinds.is_operand(x)]):
+            if is_ruled and (odd := [x for x in trees.leaves(value) if not kinds.is_operand(x)]):
                 args, kwargs = record.parameters.replace(args, kwargs, bound)
                 return operands.call(self, function, args, kwargs, odd[0])
         return self.level.primitive(record, function, record.parameters.replace(args, kwargs, bound), bound)
@@ -354,7 +354,7 @@ class Interpreter(Protocols):
         if not kinds.is_sequence(value):
             return self._as_float(value)
         nest = self._as_lists(value)
-        if not all(kinds.is_operand(leaf) and leaf is not None for leaf in nests.leaves(nest)):
+        if not all(kinds.is_operand(leaf) and leaf is not None for leaf in trees.leaves(nest)):
             return or_else() if or_else else value
         return self.level.assemble(nest) if self.level else np.array(nest)
 

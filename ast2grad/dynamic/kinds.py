@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
+from ..support import trees
 from .memory import Whole
 
 NUMBERS = frozenset({float, int, bool, complex, Whole, np.ndarray, np.memmap, *np.sctypeDict.values()} - {np.void})
@@ -134,4 +134,4 @@ def overrides_ufuncs(value: Any) -> bool:
 
 def is_copied_by_element(value: Any) -> bool:
     """Whether storing `value` in an object array may make new Python numbers of an array's elements."""
-    return any(isinstance(leaf, np.ndarray) and leaf.dtype != object for leaf in nests.leaves(value))
+    return any(isinstance(leaf, np.ndarray) and leaf.dtype != object for leaf in trees.leaves(value))

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..errors import Ast2GradError, UnsupportedError
 from ..rules.registry import Custom, Primitive
 from ..runtime import adjoint_dtype, unbroadcast
-from ..subscripts import overlap, overlaps_itself
+from ..support import trees
+from ..support.subscripts import overlap, overlaps_itself
 from .frames import current_position, refuse
 from .kinds import is_float_subclass
 from .memory import Buffer, Cell, Slot, Whole, Window, foreign_owner, root_of, stand_in
@@ -107,7 +107,7 @@ class Level(Unreachable, abc.ABC):
         """Track the numbers in a result. Returns it, and for each of its leaves a slot, or None if it needs none."""
         values: list[Any] = []
         slots: list[Slot | None] = []
-        for value in nests.leaves(result):
+        for value in trees.leaves(result):
             slot = None
             if trees.is_floating(value) or (integers and trees.is_integer(value)):
                 if isinstance(value, np.ndarray):
@@ -122,7 +122,7 @@ class Level(Unreachable, abc.ABC):
                     slot = self.track(value)
             values.append(value)
             slots.append(slot)
-        return nests.with_leaves(result, values), slots
+        return trees.with_leaves(result, values), slots
 
     def fit(self, d: Any, like: Any, conjugate: bool = False) -> Any:
         """A contribution to the derivative of `like`, brought to its shape and kind."""
@@ -230,7 +230,7 @@ class Level(Unreachable, abc.ABC):
             buffer = self.buffers[id(result)] = Buffer(result)
             self._unshared[id(result)] = result
             return result, [buffer]
-        integers = any(slot and trees.is_integer(slot.value) for slot in nests.leaves(slots))
+        integers = any(slot and trees.is_integer(slot.value) for slot in trees.leaves(slots))
         return self.outputs(result, (*args, *kwargs.values()), integers)
 
     def is_written_through(self, array: np.ndarray, source: Slot | None) -> bool:

@@ -16,7 +16,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from ..errors import UnsupportedError
 from ..runtime import adjoint_dtype
-from ..subscripts import overlaps_itself
+from ..support.subscripts import overlaps_itself
 
 Call = Callable[..., Any]
 

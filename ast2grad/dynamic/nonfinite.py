@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import nests, trees
 from ..errors import NonFiniteGradient, Position
-from ..origin import is_library_file
+from ..support import trees
+from ..support.origin import is_library_file
 from .custom import RuledCall
 from .frames import current_position
 from .level import Level
@@ -91,7 +91,7 @@ def _flaw(value: Any) -> _Flaw | None:
 
 def _slots(step: Any) -> Iterator[Slot]:
     """Those that a step computes with."""
-    for leaf in nests.leaves(step.rest) if step.reverse.__name__ not in _MOVES else ():
+    for leaf in trees.leaves(step.rest) if step.reverse.__name__ not in _MOVES else ():
         if isinstance(leaf, RuledCall):
             yield from (slot for _, slot in leaf.inputs)
         elif isinstance(leaf, (Cell, Buffer, Window)):

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..errors import Ast2GradError, NoRuleError
-from ..origin import is_library, public_name
+from ..support import trees
+from ..support.origin import is_library, public_name
 from .frames import current_position, library_entry, refuse
 from .kinds import CONTAINERS, is_compiled_class
 from .reach import reachable
@@ -94,7 +94,7 @@ def run(
         if made or written:
             _mark(run, inputs, made, written, error())
     _require_unchanged(aliases)
-    if any(type(x) is bytes and run.tracks(x) for x in given) and any(map(trees.is_integer, nests.leaves(result))):
+    if any(type(x) is bytes and run.tracks(x) for x in given) and any(map(trees.is_integer, trees.leaves(result))):
         if function in _FROM_BYTES or getattr(function, "__name__", "") == "from_bytes":
             refuse("the bytes of a differentiated number are read as integers", "Wrap it in ast2grad.stop_gradient.")
     return result

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests
-from ..origin import public_name
 from ..rules.registry import lookup
+from ..support import trees
+from ..support.origin import public_name
 from . import boxes, kinds, records, subclasses
 from .kinds import python_method
 
@@ -60,7 +60,7 @@ def _overridden(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: 
     if isinstance(ufunc, np.ufunc):
         hook, given = "__array_ufunc__", list(args)
     elif type(function) is type(np.sum):
-        hook, given = "__array_function__", list(nests.leaves((args, kwargs)))
+        hook, given = "__array_function__", list(trees.leaves((args, kwargs)))
     else:
         return NotImplemented
     owners: list[Any] = []
@@ -78,7 +78,7 @@ def _overridden(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: 
 
 
 def _of_subclasses(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    given = list(nests.leaves((args, kwargs)))
+    given = list(trees.leaves((args, kwargs)))
     classes = {type(x) for x in given if kinds.is_array_subclass(x)}
     if not classes or any(map(kinds.is_unusual_array, given)):
         return NotImplemented
@@ -88,7 +88,7 @@ def _of_subclasses(run: Interpreter, function: Any, args: tuple[Any, ...], kwarg
         return subclasses.wrapped_ufunc(run, ufunc, args, kwargs)
     is_ordinary = all(map(subclasses.computes_as_ndarray, classes))
     if is_ordinary and np.matrix not in classes and getattr(lookup(function), "writes", False):
-        args, kwargs = nests.map_leaves(subclasses.plain, (args, kwargs))
+        args, kwargs = trees.map_leaves(subclasses.plain, (args, kwargs))
         return run.call(function, *args, **kwargs)
     if not is_ordinary and (original := kinds.python_original(function)):
         return run.call(original, *args, **kwargs)  # It calls the subclass's own methods.
@@ -96,7 +96,7 @@ def _of_subclasses(run: Interpreter, function: Any, args: tuple[Any, ...], kwarg
 
 
 def _of_elements(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    given = list(nests.leaves((args, kwargs)))
+    given = list(trees.leaves((args, kwargs)))
     if any(map(kinds.is_structured, given)):
         return records.moved(run, function, args, kwargs)
     function = _as_ufunc(function, args)

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..errors import UnsupportedError
 from ..frontend.operators import BINARY, COMPARISONS, UNARY, Operator
 from ..rules.shapes import ATTRIBUTES
-from ..subscripts import is_basic
+from ..support import trees
+from ..support.subscripts import is_basic
 from .attributes import Attributes
 from .frames import current_position, refuse
 from .iteration import Iteration

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..codetable import CodeTable
 from ..frontend.bytecode import nested_code
-from ..origin import is_library, is_library_file
+from ..support.codetable import CodeTable
+from ..support.origin import is_library, is_library_file
 
 
 class Unreachable:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests, trees
+from ..support import trees
 from .kinds import is_structured
 from .memory import root_of
 from .subclasses import plain
@@ -67,8 +67,8 @@ def moved(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[s
     if function in (np.sort, np.ndarray.sort) and args and is_structured(args[0]) and args[0].ndim == 1:
         ordered = run.read(args[0], np.argsort(plain(args[0]), *args[1:], **kwargs))
         return ordered if function is np.sort else run.write(args[0], ..., ordered)
-    arrays = [x for x in nests.leaves((args, kwargs)) if is_structured(x)]
-    has_loose_records = any(isinstance(x, (np.void, float)) for x in nests.leaves(args))
+    arrays = [x for x in trees.leaves((args, kwargs)) if is_structured(x)]
+    has_loose_records = any(isinstance(x, (np.void, float)) for x in trees.leaves(args))
     if function not in _MOVES or has_loose_records or "dtype" in kwargs or (function is np.array and len(args) > 1):
         return NotImplemented
     result = function(*args, **kwargs)
@@ -76,7 +76,7 @@ def moved(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[s
         return NotImplemented
     if not any(root_of(result) is root_of(x) for x in arrays):
         for name in _inexact_fields(result):
-            own, options = nests.map_leaves(functools.partial(_column, name), (args, kwargs))
+            own, options = trees.map_leaves(functools.partial(_column, name), (args, kwargs))
             run.write(plain(result)[name], ..., run.call(function, *own, **options))
     return result
 

@@ -19,10 +19,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests, trees
-from ..codetable import CodeTable
 from ..errors import UnsupportedError
-from ..origin import is_own_file
+from ..support import trees
+from ..support.codetable import CodeTable
+from ..support.origin import is_own_file
 from .frames import current_position
 from .instrument import rewritten_codes
 from .kinds import class_attribute, is_compiled_class
@@ -48,7 +48,7 @@ def check_comparison(run: Interpreter, test: Any, left: Any, right: Any, result:
             return
     elif result is not same and result is not np.bool_(same):
         return
-    for new, old in zip(nests.leaves(left), nests.leaves(right)):
+    for new, old in zip(trees.leaves(left), trees.leaves(right)):
         new, old = (old, new) if run.tracks(old) else (new, old)
         if run.tracks(new) and not run.tracks(old) and (trees.is_floating(old) or type(old) is bytes):
             _mark_companions(run, old)
@@ -67,7 +67,7 @@ def _mark_companions(run: Interpreter, key: Any) -> None:
     """The test is in the code that keeps the results, or in a helper of that."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if not is_own_file(frame.f_code.co_filename))
     for frame in itertools.islice(frames, 2):
-        is_literal = any(key is constant for constant in nests.leaves(frame.f_code.co_consts))
+        is_literal = any(key is constant for constant in trees.leaves(frame.f_code.co_consts))
         if is_literal or keeps_no_state(frame.f_globals):
             return
         _mark_in(run, frame, key)
@@ -114,7 +114,7 @@ def _is_initial_value(cls: type, key: Any) -> bool:
     """Whether `key` is the very literal that a constructor stores, as written or as rewritten."""
     written = [getattr(class_attribute(cls, name), "__code__", None) for name in _CONSTRUCTORS]
     codes = [each for code in written if code for each in (code, *rewritten_codes(code))]
-    return any(key is constant for code in codes for constant in nests.leaves(code.co_consts))
+    return any(key is constant for code in codes for constant in trees.leaves(code.co_consts))
 
 
 def _stored_by_methods(cls: type) -> set[str]:

@@ -18,10 +18,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import marks, trees
+from .. import marks
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
-from ..origin import is_own_file
 from ..rules.constants import members
+from ..support import trees
+from ..support.origin import is_own_file
 from . import escapes, gradients, iterators
 from .containers import HOLDERS, container_method, unbound_method
 from .frames import refuse
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 _METHOD_TYPES = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTOR_TYPES = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 # They ask for the ambient interpreter.
-_SELF_RECORDING = ("ast2grad.transforms", "ast2grad.interception", "ast2grad.dynamic.implicit")
+_SELF_RECORDING = ("ast2grad.transforms", "ast2grad.support.interception", "ast2grad.dynamic.implicit")
 _VIEWS: tuple[type, ...] = (type({}.values()), type({}.items()), type({}.keys()))
 _CACHE_TYPE = type(functools.cache(len))
 

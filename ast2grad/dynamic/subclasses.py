@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..rules.python import float_as
 from ..rules.registry import lookup
+from ..support import trees
 from .kinds import is_array_subclass, is_float_subclass, is_operand, python_method
 
 if TYPE_CHECKING:
@@ -67,20 +67,20 @@ def as_arrays(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: di
 
     Gives NotImplemented if the call cannot be made twice, or if the function takes the subclass to mean something else.
     """
-    given = list(nests.leaves((args, kwargs)))
+    given = list(trees.leaves((args, kwargs)))
     is_stateless = isinstance(getattr(function, "__self__", None), types.NoneType | types.ModuleType | np.ufunc)
     if not is_stateless or not all(is_operand(plain(x)) or isinstance(x, (str, type, np.dtype, slice)) for x in given):
         return NotImplemented
-    copied_args, copied_kwargs = nests.map_leaves(_copied, (args, kwargs))
+    copied_args, copied_kwargs = trees.map_leaves(_copied, (args, kwargs))
     expected = function(*copied_args, **copied_kwargs)
     if expected is None:  # It writes to an argument.
         return NotImplemented
-    plain_args, plain_kwargs = nests.map_leaves(plain, (args, kwargs))
+    plain_args, plain_kwargs = trees.map_leaves(plain, (args, kwargs))
     result = run.call(function, *plain_args, **plain_kwargs)
-    values, likes = list(nests.leaves(result)), list(nests.leaves(expected))
+    values, likes = list(trees.leaves(result)), list(trees.leaves(expected))
     if len(values) != len(likes) or not all(map(_agree, values, likes)):
         return NotImplemented
-    return nests.with_leaves(result, [shaped_like(run, value, like) for value, like in zip(values, likes)])
+    return trees.with_leaves(result, [shaped_like(run, value, like) for value, like in zip(values, likes)])
 
 
 def _copied(value: Any) -> Any:

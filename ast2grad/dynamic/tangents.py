@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..errors import Ast2GradError, RuleError, combined
 from ..rules.registry import Custom, Form, Primitive, reads
 from ..runtime import adjoint_dtype
+from ..support import trees
 from . import compiled
 from .cotangents import zeros_for
 from .custom import RuledCall
@@ -51,7 +51,7 @@ class Tangents(Level):
         """The errors of the calls with no derivative that any of `slots` depends on, one for each place."""
         if not self._refused:
             return []
-        errors = (error for slot in nests.leaves(slots) if slot for error in self._refused.get(_owner(slot), ()))
+        errors = (error for slot in trees.leaves(slots) if slot for error in self._refused.get(_owner(slot), ()))
         return list({(error.reason, error.position): error for error in errors}.values())
 
     def _passes_on_refusal(self, inputs: Any, outputs: list[Any]) -> bool:
@@ -80,7 +80,7 @@ class Tangents(Level):
                 tangent = self.tangent(slot, bound[name])
             with np.errstate(all="ignore"):
                 d = self._push(record, function, call, {**bound, "out": result}, name, tangent)
-            for output, part in zip(outputs, nests.leaves(d)):
+            for output, part in zip(outputs, trees.leaves(d)):
                 if output and part is not None:
                     self.contribute(output, part)
         return result
@@ -101,11 +101,11 @@ class Tangents(Level):
             return self.derive(rule, *[known[key] for key in reads(rule)])
 
         def pull(call: Call, douts: list[Any]) -> Any:
-            rule, dout = record.derivatives[name], nests.with_leaves(known["out"], douts)
+            rule, dout = record.derivatives[name], trees.with_leaves(known["out"], douts)
             d = call(rule, *[dout if key == "dout" else known[key] for key in reads(rule)])
-            return [(part, _conjugate(self.derive, t)) for part, t in zip(nests.leaves(d), nests.leaves(tangent))]
+            return [(part, _conjugate(self.derive, t)) for part, t in zip(trees.leaves(d), trees.leaves(tangent))]
 
-        return [_conjugate(self.derive, d) for d in self._transposed(pull, list(nests.leaves(known["out"])))]
+        return [_conjugate(self.derive, d) for d in self._transposed(pull, list(trees.leaves(known["out"])))]
 
     def _transposed(self, pull: Callable[[Call, list[Any]], Any], results: list[Any]) -> list[Any]:
         """Differentiate a reverse rule in its cotangent. `pull` pairs what the rule returns with the tangents."""
@@ -119,10 +119,10 @@ class Tangents(Level):
                 tape.close()
 
     def assemble(self, nest: Any) -> Any:
-        slots = [self.slot(leaf) for leaf in nests.leaves(nest)]
+        slots = [self.slot(leaf) for leaf in trees.leaves(nest)]
         result = self.below(np.array, nest)
         if any(slots) and not self._passes_on_refusal(slots, [output := self.track(result)]):
-            tangents = nests.with_leaves(nest, map(self.tangent, slots, nests.leaves(nest)))
+            tangents = trees.with_leaves(nest, map(self.tangent, slots, trees.leaves(nest)))
             self.contribute(output, self.derive(np.array, tangents))
         return result
 

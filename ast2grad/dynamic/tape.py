@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..errors import Ast2GradError, combined
 from ..rules.registry import Custom, Primitive, reads
 from ..runtime import stored
-from ..subscripts import is_basic, may_repeat, overlaps_itself
+from ..support import trees
+from ..support.subscripts import is_basic, may_repeat, overlaps_itself
 from . import compiled, scalars
 from .cotangents import zeros_for
 from .custom import Hooked, RuledCall, hook_rule
@@ -73,7 +73,7 @@ class Tape(Level):
             return copies[id(value)][1]
 
         for step in dict.fromkeys(self._borrowers.pop(root, ())):
-            step.saved = nests.map_leaves(owned, step.saved)
+            step.saved = trees.map_leaves(owned, step.saved)
 
     def sweep(self, seeds: Iterable[tuple[Any, Any]], wanted: Collection[Slot], start: int = 0) -> list[Any]:
         """The cotangent of each wanted slot, or None, given pairs of a value and its cotangent."""
@@ -131,8 +131,8 @@ class Tape(Level):
             for key in _read_by(record, *slots):
                 value = saved[key] = result if key == "out" else bound[key]
                 if isinstance(value, (list, tuple)):  # Copied at once, since nothing sees a list change.
-                    saved[key] = nests.map_leaves(lambda leaf: leaf, value)
-                    borrowed += nests.leaves(value)
+                    saved[key] = trees.map_leaves(lambda leaf: leaf, value)
+                    borrowed += trees.leaves(value)
                 else:
                     borrowed.append(value)
             several = result if isinstance(result, (tuple, list)) else None
@@ -145,9 +145,9 @@ class Tape(Level):
         if ds[0] is None and all(d is None for d in ds):
             return
         if several is not None:
-            ds = [zeros_for(value) if d is None else d for d, value in zip(ds, nests.leaves(several))]
+            ds = [zeros_for(value) if d is None else d for d, value in zip(ds, trees.leaves(several))]
         ds = [call(np.conj, d) if _is_complex(d) else d for d in ds]
-        known = {**saved, "dout": ds[0] if several is None else nests.with_leaves(several, ds)}
+        known = {**saved, "dout": ds[0] if several is None else trees.with_leaves(several, ds)}
         for name, target in slots.items():
             rule = record.derivatives[name]
             d = call(rule, *[known[key] for key in reads(rule)])
@@ -179,7 +179,7 @@ class Tape(Level):
                 source.add(call, d if isinstance(d, float) else self.fit(d, source.value))
 
     def assemble(self, nest: Any) -> Any:
-        sources = [(path, slot) for path, leaf in nests.paths(nest) if (slot := self.slot(leaf))]
+        sources = [(path, slot) for path, leaf in trees.paths(nest) if (slot := self.slot(leaf))]
         result = self.below(np.array, nest)
         if sources:
             self.record(Tape._assemble, None, sources, self.track(result))
@@ -271,7 +271,7 @@ class Tape(Level):
         if ruled.is_active:
             self.has_custom_steps = True
             saved = ruled.snapshot()
-            self.record(Tape._custom, saved, ruled, borrowed=nests.leaves(saved))
+            self.record(Tape._custom, saved, ruled, borrowed=trees.leaves(saved))
         return ruled.result
 
     def _custom(self, saved: Any, ruled: RuledCall) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..errors import UnsupportedError
-from ..origin import public_name
-from ..subscripts import overlap
+from ..support import trees
+from ..support.origin import public_name
+from ..support.subscripts import overlap
 from .level import Level
 from .memory import Slot
 from .reach import reachable

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..dynamic.reach import named_globals, reachable
-from ..origin import is_library
+from ..support import trees
+from ..support.origin import is_library
 
 Convert = Callable[[Any], Any]
 _HOLD_NOTHING = (float, complex, str, bytes, np.generic, np.dtype, types.BuiltinFunctionType, slice)
@@ -21,11 +21,11 @@ def exchange(roots: list[Any], convert: Convert) -> None:
 
     def converted(value: Any) -> Any:
         if type(value) is slice:
-            return nests.map_leaves(convert, value)
+            return trees.map_leaves(convert, value)
         if not issubclass(type(value), tuple):
             return convert(value)
         items = [converted(item) for item in value]
-        return value if all(a is b for a, b in zip(items, value)) else nests.rebuild(value, items)
+        return value if all(a is b for a, b in zip(items, value)) else trees.rebuild(value, items)
 
     for holder in list(reachable(roots)):
         if not isinstance(holder, _HOLD_NOTHING):

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from .. import nests, trees
 from ..dynamic.interpreter import ambient
 from ..dynamic.memory import Whole
 from ..dynamic.reach import Unreachable
 from ..frontend.operators import BINARY, COMPARISONS
-from ..interception import interceptor
+from ..support import trees
+from ..support.interception import interceptor
 
 if TYPE_CHECKING:
     from .session import Session
@@ -44,7 +44,7 @@ class Proxy(Unreachable):
         if intercept := interceptor.get():
             return intercept(function, *args, **kwargs)
         # It has outlived its function, as in the closure of a hook.
-        args, kwargs = nests.map_leaves(unwrapped, (args, kwargs))
+        args, kwargs = trees.map_leaves(unwrapped, (args, kwargs))
         return run.call(function, *args, **kwargs) if (run := ambient()) else function(*args, **kwargs)
 
     def _let_out(self, where: str) -> Any:

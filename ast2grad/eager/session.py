@@ -10,8 +10,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import trees
-from ..codetable import CodeTable
 from ..dynamic.frames import current_position
 from ..dynamic.interpreter import Interpreter
 from ..dynamic.memory import root_of
@@ -19,9 +17,11 @@ from ..dynamic.reach import Unreachable, reachable
 from ..dynamic.tape import Tape
 from ..dynamic.watched import uses_gradients
 from ..errors import SourceError, UnsupportedError
-from ..interception import interceptor
-from ..origin import is_library
-from ..subscripts import overlap
+from ..support import trees
+from ..support.codetable import CodeTable
+from ..support.interception import interceptor
+from ..support.origin import is_library
+from ..support.subscripts import overlap
 from .holders import exchange
 from .proxy import Proxy
 

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..compiler.program import Program
 from ..errors import UnsupportedError
 from ..frontend.externals import is_fixed
 from ..ir import types as ir_types
-from ..origin import is_library
+from ..support import trees
+from ..support.origin import is_library
 from . import support
 from .spelling import Standalone, is_name
 

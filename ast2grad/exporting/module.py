@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..atomic import write_whole
 from ..codegen.emit import emit
 from ..compiler.cache import program_for
 from ..compiler.derivatives import Pair, runnable
 from ..compiler.program import Program, identifier
 from ..errors import Ast2GradError, NotStatic, UnsupportedError
 from ..ir.nodes import Function
+from ..support.atomic import write_whole
 from ..transforms.base import Transformed, definition_of
 from ..transforms.compiled import compiled_gradient
 from ..transforms.inspection import as_gradient

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..dynamic.cotangents import zeros_for
 from ..dynamic.variables import is_variable
 from ..errors import UnsupportedError
 from ..ir import types
 from ..ir.nodes import is_numeric, ndim, type_of
 from ..runtime.jacobians import by_rows
+from ..support import trees
 from ..transforms.compiled import CompiledGradient
 from ..transforms.named import PARAMS, Params, without_cycles
 from . import support
@@ -142,7 +142,7 @@ def _places(nest: Any, place: str) -> Any:
         for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
             yield from _places(item, f"{place}[{key!r}]")
     else:
-        yield from ((leaf, place) for leaf in nests.leaves(nest))
+        yield from ((leaf, place) for leaf in trees.leaves(nest))
 
 
 def _tuple(items: list[str]) -> str:

@@ -19,7 +19,7 @@ from .. import runtime
 from ..codegen.namespace import MODULES, Namespace
 from ..codegen.text import to_text
 from ..errors import UnsupportedError
-from ..origin import is_library, public_name
+from ..support.origin import is_library, public_name
 from . import support
 
 _LONGEST_LITERAL = 64  # A larger array is written as its bytes.

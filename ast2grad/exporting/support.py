@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..subscripts import overlap, overlaps_itself
+from ..support.subscripts import overlap, overlaps_itself
 
 
 def require(is_met: Any, condition: str) -> None:

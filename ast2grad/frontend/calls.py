@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..errors import NotStatic, SourceError, UnsupportedError
 from ..ir import inference
 from ..ir.builder import ALLOCATORS
 from ..ir.nodes import Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder
-from ..origin import public_name
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Primitive, Record, lookup
+from ..support import trees
+from ..support.origin import public_name
 from . import intrinsics, limits, sequences
 from .containers import Containers, describe
 from .flow import RESULT, RETURNED, SKIP, STOP
@@ -170,9 +170,9 @@ class Calls(Containers, abc.ABC):
         if isinstance(record, Constant) and record.static:
             if record.for_complex and type_of(self.operand(rest[0])).may_be("c"):
                 return self.inline(record.for_complex, rest, options)
-            if not isinstance(function, np.ufunc) and all(map(intrinsics.is_constant, nests.leaves((rest, options)))):
+            if not isinstance(function, np.ufunc) and all(map(intrinsics.is_constant, trees.leaves((rest, options)))):
                 answer = None if function in ALLOCATORS else intrinsics.evaluated(function, *rest, **options)
-                if answer is not None and not any(isinstance(leaf, np.ndarray) for leaf in nests.leaves(answer)):
+                if answer is not None and not any(isinstance(leaf, np.ndarray) for leaf in trees.leaves(answer)):
                     return answer
             return self.pure(function, *self.concrete(rest), **self._with_fixed_options(options))
         if isinstance(record, Composite):
@@ -253,5 +253,5 @@ def _has_no_variable(nest: Any) -> bool:
     """Whether a call's arguments are all constants or single integers, so that it can be left as it is written."""
     return all(
         not is_mutable(leaf) and inference.is_index(leaf) if type(leaf) is Value else intrinsics.is_constant(leaf)
-        for leaf in nests.leaves(nest)
+        for leaf in trees.leaves(nest)
     )

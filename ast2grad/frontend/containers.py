@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..errors import NotStatic, UnsupportedError
 from ..ir import inference, types
 from ..ir.nodes import (
@@ -24,6 +23,7 @@ from ..ir.nodes import (
     values_in,
 )
 from ..ir.types import Holder, ListOf
+from ..support import trees
 from .externals import Externals
 from .flow import Flow
 from .values import Abstract, Built, External, Items, NotFixed, Range, Restart
@@ -51,7 +51,7 @@ class Containers(Flow):
             return self.pure(np.arange, value.start, value.stop, value.step)
         if is_list(value) and (self.element_type(value).ndim or not value.type.element.may_be("fc")):
             self._require_items(value)
-        if is_list(value) or (isinstance(value, (tuple, list)) and all(map(is_numeric, nests.leaves(value)))):
+        if is_list(value) or (isinstance(value, (tuple, list)) and all(map(is_numeric, trees.leaves(value)))):
             return self.pure(np.array, value)
         if isinstance(value, (tuple, list)):
             return self.pure(np.array, [self.operand(item) for item in value])
@@ -82,14 +82,14 @@ class Containers(Flow):
 
     def concrete(self, nest: Any) -> Any:
         """`nest`, which must be something that generated code can spell."""
-        for leaf in nests.leaves(nest):
+        for leaf in trees.leaves(nest):
             if isinstance(leaf, Abstract):
                 raise NotStatic(f"{describe(leaf)} is passed to a library function")
         return nest
 
     def fixed(self, nest: Any) -> Any:
         """`nest` as constants. The compiled code is then specific to the integer inputs in it."""
-        nest = nests.map_leaves(self.externals.pinned, self.concrete(nest))
+        nest = trees.map_leaves(self.externals.pinned, self.concrete(nest))
         if values_in(nest):
             raise NotFixed("a number that decides a type or a structure is known only at run time")
         return nest

@@ -13,13 +13,13 @@ from typing import Any
 import gast
 import numpy as np
 
-from .. import nests
 from ..errors import NotStatic, Position
 from ..ir import inference
 from ..ir import types as ir_types
 from ..ir.nodes import ARRAY_WRITES, FORMAT, Block, Op, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder
 from ..rules.shapes import ATTRIBUTES
+from ..support import trees
 from . import limits
 from .calls import Calls
 from .containers import POSITIONS, describe
@@ -352,7 +352,7 @@ class Expressions(Calls):
                 raise NotStatic("a keyword argument is given twice")
             kwargs |= given
         self.locate(node)
-        if isinstance(function, Abstract) and any(isinstance(leaf, Items) for leaf in nests.leaves((args, kwargs))):
+        if isinstance(function, Abstract) and any(isinstance(leaf, Items) for leaf in trees.leaves((args, kwargs))):
             if not isinstance(function, Partial) or isinstance(function.function, Abstract):
                 raise NotStatic("an iterator is passed to a function")
         return self.call(function, tuple(args), kwargs)

@@ -16,12 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import marks, nests
+from .. import marks
 from ..errors import NotStatic
 from ..ir import types as ir_types
 from ..ir.nodes import Block, Value
-from ..origin import is_library, public_name
 from ..rules.registry import lookup, recorded_ids
+from ..support import trees
+from ..support.origin import is_library, public_name
 from .lengths import spelt
 from .values import Built, External, Partial, Range
 
@@ -206,7 +207,7 @@ class Externals:
         self.require(f"len({name}) == {len(value)}")
         hints = getattr(value, "_fields", None) or [f"{hint}_{i}" for i in range(len(value))]
         items = [self.item(name, i, item, hints[i]) for i, item in enumerate(value)]
-        return Built(items) if type(value) is list else nests.rebuild(value, items)
+        return Built(items) if type(value) is list else trees.rebuild(value, items)
 
     def guard(self, inputs: list[Value]) -> Any:
         """The guard function: `(function, args, kwargs)` to the values of `inputs`, or None."""

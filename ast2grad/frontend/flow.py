@@ -10,11 +10,11 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import nests
 from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import FOR, IF, RAISE, WHILE, Block, Op, Value, is_numeric, type_of
+from ..support import trees
 from . import limits
 from .scopes import last_reads
 from .values import UNSET, Abstract, Built, Frame, Maybe, NotYetAssigned, Range, Record, Unusable
@@ -52,7 +52,7 @@ def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
         if isinstance(a, Built) and isinstance(b, Built):
             b.block = None
             return a.merged(items)
-        return nests.rebuild(a, items)
+        return trees.rebuild(a, items)
     if isinstance(a, Record) and a.is_like(b) and not a.keys | b.keys:
         b.block = None
         return a.merged(zip_merge(a.fields, b.fields, merge))
@@ -69,7 +69,7 @@ def map_numbers(function: Callable[[Any], Any], nest: Any) -> Any:
     if isinstance(nest, dict):
         return {key: map_numbers(function, item) for key, item in nest.items()}
     if isinstance(nest, tuple):
-        return nests.rebuild(nest, [map_numbers(function, item) for item in nest])
+        return trees.rebuild(nest, [map_numbers(function, item) for item in nest])
     return function(nest) if is_numeric(nest) else nest
 
 
@@ -88,7 +88,7 @@ def _is_portable(nest: Any) -> bool:
         not leaf.keys and _is_portable(leaf.fields)
         if isinstance(leaf, Record)
         else is_numeric(leaf) or not isinstance(leaf, (Value, Abstract))
-        for leaf in nests.leaves(nest)
+        for leaf in trees.leaves(nest)
     )
 
 

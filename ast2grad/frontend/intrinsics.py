@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import marks, nests, runtime
+from .. import marks, runtime
 from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import ADD_AT, REPEAT, Value, is_list, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder, ListOf
+from ..support import trees
 from . import sequences
 from .externals import is_plain_namedtuple
 from .flow import map_numbers
@@ -90,7 +91,7 @@ def _about_types(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
 
 @handles(isinstance, callable)
 def _isinstance(low: Calls, function: Any, value: Any, *classes: Any) -> Any:
-    classes = nests.map_leaves(lambda cls: cls.value if isinstance(cls, External) else cls, classes)
+    classes = trees.map_leaves(lambda cls: cls.value if isinstance(cls, External) else cls, classes)
     if isinstance(value, External):
         return evaluated(function, value.value, *low.fixed(classes))
     if isinstance(value, (Closure, Partial)) and function is callable:
@@ -161,7 +162,7 @@ def _same_if_real(low: Calls, function: Any, val: Any) -> Any:
 
 @handles(marks.stop_gradient)
 def _stop_gradient(low: Calls, function: Any, x: Any) -> Any:
-    if not all(is_numeric(leaf) or is_constant(leaf) for leaf in nests.leaves(x)):
+    if not all(is_numeric(leaf) or is_constant(leaf) for leaf in trees.leaves(x)):
         raise NotStatic("stop_gradient is applied to more than numbers")
     return map_numbers(lambda leaf: low.pure(function, leaf), x)
 

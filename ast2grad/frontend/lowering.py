@@ -16,10 +16,10 @@ from typing import Any
 import gast
 import numpy as np
 
-from .. import trees
 from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import HUSH, UNHUSH, Block, Value, is_list, is_mutable, ndim, type_of
+from ..support import trees
 from .comprehensions import Comprehensions
 from .externals import Externals, is_fixed
 from .flow import RESULT, RETURNED, SKIP, STOP, Raised

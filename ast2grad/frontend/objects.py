@@ -12,9 +12,9 @@ import gast
 
 from ..errors import NotStatic
 from ..ir.nodes import Value, is_numeric, ndim
-from ..origin import is_library
 from ..rules.registry import lookup
-from ..trees import names_its_variables
+from ..support.origin import is_library
+from ..support.trees import names_its_variables
 from .calls import Args, Kwargs
 from .operators import BINARY, UNARY
 from .tables import Tables

@@ -20,9 +20,9 @@ from typing import Any
 
 import gast
 
-from ..codetable import CodeTable
 from ..errors import SourceError
-from ..locks import lock_that_survives_forks
+from ..support.codetable import CodeTable
+from ..support.locks import lock_that_survives_forks
 from .bytecode import nested_code, same_code
 
 _EXTRA_DEPTH = 20_000

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import nests
 from ..errors import NotStatic
 from ..ir.nodes import Block
+from ..support import trees
 from .calls import Args, Kwargs
 from .externals import Externals
 from .heap import Heap
@@ -34,9 +34,9 @@ class Tables(Heap):
         return {key: self.field(value, key) for key in value.fields} if isinstance(value, Table) else value
 
     def finished(self, result: Any) -> Any:
-        if not any(isinstance(leaf, Table) for leaf in nests.leaves(result)):
+        if not any(isinstance(leaf, Table) for leaf in trees.leaves(result)):
             return result
-        return nests.map_leaves(lambda x: self.finished(self.contents(x)) if isinstance(x, Table) else x, result)
+        return trees.map_leaves(lambda x: self.finished(self.contents(x)) if isinstance(x, Table) else x, result)
 
     def _put(self, table: Any, key: Any, value: Any) -> None:
         if not isinstance(table, Table):

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..errors import Position
+from ..support import trees
 from . import inference, types
 from .nodes import DIM, Block, Op, Value, ndim, values_in
 from .types import Holder, Numeric, Type
@@ -42,7 +42,7 @@ class Builder:
         blocks: Sequence[Block] = (),
     ) -> Op:
         # The copy keeps the operation apart from any list that the front end goes on to change.
-        args, kwargs = nests.map_leaves(lambda leaf: leaf, (tuple(args), kwargs or {}))
+        args, kwargs = trees.map_leaves(lambda leaf: leaf, (tuple(args), kwargs or {}))
         values = [Value(kind) for kind in results]
         return self.append(Op(target, args, kwargs, values, list(blocks), self.position, is_users=self.is_users))
 
@@ -59,7 +59,7 @@ class Builder:
 
     def typed(self, target: Any, /, *args: Any, **kwargs: Any) -> Any:
         kinds = inference.result_type(target, args, kwargs)
-        op = self.emit(target, args, kwargs, list(nests.leaves(kinds)))
+        op = self.emit(target, args, kwargs, list(trees.leaves(kinds)))
         op.layout = kinds if isinstance(kinds, tuple) else None
         return op.outcome
 

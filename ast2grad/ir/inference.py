@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, runtime
+from .. import runtime
 from ..errors import NotStatic
-from ..origin import public_name
+from ..support import trees
+from ..support.origin import public_name
 from . import types
 from .nodes import Value, key_of, type_of, values_in
 from .types import Holder, Kind, ListOf, Numeric, Opaque
@@ -46,7 +47,7 @@ def instances(nest: Any, trial: tuple[int, int, float] = _TRIALS[0]) -> Iterator
     groups = {(value if apart else value.type): _choices(value.type, trial) for value in values}
     for combination in itertools.product(*groups.values()):
         chosen = dict(zip(groups, combination))
-        yield nests.map_leaves(lambda x: chosen[x if apart else x.type] if type(x) is Value else x, nest)  # noqa: B023
+        yield trees.map_leaves(lambda x: chosen[x if apart else x.type] if type(x) is Value else x, nest)  # noqa: B023
 
 
 def _choices(kind: Any, trial: tuple[int, int, float]) -> list[Any]:
@@ -92,7 +93,7 @@ def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             except Exception:  # These stand-ins do not suit the function. Others may.
                 continue
             for result in results:
-                found = _joined(target, found, nests.map_leaves(types.of, result))
+                found = _joined(target, found, trees.map_leaves(types.of, result))
     if found is None:
         raise NotStatic(f"the type of {public_name(target)}'s result cannot be inferred")
     if target in (operator.pow, pow) and found == types.INT and type(args[1]) is Value:
@@ -101,13 +102,13 @@ def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _joined(target: Any, old: Any, new: Any) -> Any:
-    kinds = list(nests.leaves(new))
+    kinds = list(trees.leaves(new))
     if old is not None:
-        earlier = list(nests.leaves(old))
+        earlier = list(trees.leaves(old))
         kinds = list(map(types.join, earlier, kinds)) if len(earlier) == len(kinds) else [None]
     if not kinds or None in kinds or isinstance(new, list):
         raise NotStatic(f"the type of {public_name(target)}'s result depends on more than its arguments' types")
-    return nests.with_leaves(new, kinds)
+    return trees.with_leaves(new, kinds)
 
 
 def _rank(shape: Any) -> tuple[int, ...]:

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..errors import Position
+from ..support import trees
 from . import types
 from .types import ListOf, Numeric, Type
 
@@ -108,7 +108,7 @@ class Op:
     def outcome(self) -> Any:
         """What the call evaluates to: None, its result, or a tuple of them."""
         if self.layout is not None:
-            return nests.with_leaves(self.layout, self.results)
+            return trees.with_leaves(self.layout, self.results)
         return self.results[0] if self.results else None
 
     def operands(self) -> list[Value]:
@@ -202,12 +202,12 @@ class Block:
         for old, new in zip(self.params, copy.params):
             twins[old], new.owner = new, copy
         for op in self.ops:
-            args, kwargs = nests.map_leaves(twin, (op.args, op.kwargs))
+            args, kwargs = trees.map_leaves(twin, (op.args, op.kwargs))
             blocks = [inner.clone(twins) for inner in op.blocks]
             results = [twins.setdefault(result, result.twin()) for result in op.results]
             ops.append(replace(op, args=args, kwargs=kwargs, results=results, blocks=blocks))
         copy.set_ops(ops)
-        copy.yields = nests.map_leaves(twin, self.yields)
+        copy.yields = trees.map_leaves(twin, self.yields)
         return copy
 
     def substitute(self, replacements: dict[Value, Any]) -> None:
@@ -217,10 +217,10 @@ class Block:
             return leaf
 
         for block in self.all_blocks() if replacements else ():
-            block.yields = nests.map_leaves(replaced, block.yields)
+            block.yields = trees.map_leaves(replaced, block.yields)
             for op in block.ops:
                 if not replacements.keys().isdisjoint(op.operands()):
-                    op.args, op.kwargs = nests.map_leaves(replaced, (op.args, op.kwargs))
+                    op.args, op.kwargs = trees.map_leaves(replaced, (op.args, op.kwargs))
 
 
 @dataclass(eq=False)
@@ -236,7 +236,7 @@ class Function:
 
 
 def values_in(nest: Any) -> list[Value]:
-    """The leaves that are values. The passes spend much of their time here, hence no `nests.leaves`."""
+    """The leaves that are values. The passes spend much of their time here, hence no `trees.leaves`."""
     if type(nest) is Value:
         return [nest]
     if type(nest) is slice or type(nest) is dict:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..origin import public_name
+from ..support.origin import public_name
 from .nodes import Block, Function, Intrinsic, Op, Value
 
 

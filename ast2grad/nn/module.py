@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import nests
-from ..interception import intercepted, interceptor
+from ..support import trees
+from ..support.interception import intercepted, interceptor
 from . import state
 from .errors import SettingError, StateError
 from .state import Arrays, FilePath
@@ -78,10 +78,10 @@ class Module:
                 f"{name} cannot be a {type(value).__name__}, since every rank holds a module's arrays whole",
                 remedy="Pass sharded weights as arguments, and call nn.functional on them.",
             )
-        if not isinstance(value, _CONTAINERS) or not any(isinstance(x, _Registration) for x in nests.leaves(value)):
+        if not isinstance(value, _CONTAINERS) or not any(isinstance(x, _Registration) for x in trees.leaves(value)):
             return value
         items = {key: self._registered(f"{name}.{key}", item) for key, item in _items(value)}
-        return items if isinstance(value, dict) else nests.rebuild(value, list(items.values()))
+        return items if isinstance(value, dict) else trees.rebuild(value, list(items.values()))
 
     # What a module holds
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..atomic import write_whole
 from ..errors import Ast2GradError
+from ..support.atomic import write_whole
 from .errors import StateError
 
 FORMAT_VERSION = 1

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..nn import state
 from ..nn.errors import SettingError
 from ..nn.state import Arrays, FilePath
+from ..support import trees
 from .decay import Decay, L1Decay, L2Decay, non_negative
 
 Params = Mapping[str, np.ndarray]

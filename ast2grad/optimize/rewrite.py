@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from .. import nests
 from ..ir.builder import Builder
 from ..ir.nodes import Block, Op, Value
+from ..support import trees
 
 # Returns None to keep the operation, or what stands for each of its results, having emitted whatever that takes.
 Visitor = Callable[[Builder, Op], list[Any] | None]
@@ -23,7 +23,7 @@ def rewrite(body: Block, visit: Visitor) -> bool:
         ops, block.ops = block.ops, []
         for op in ops:
             if replacements and not replacements.keys().isdisjoint(op.operands()):
-                op.args, op.kwargs = nests.map_leaves(current, (op.args, op.kwargs))
+                op.args, op.kwargs = trees.map_leaves(current, (op.args, op.kwargs))
             for inner in op.blocks:
                 run(inner)
             builder.block, builder.position, builder.is_users = block, op.position, False
@@ -35,12 +35,12 @@ def rewrite(body: Block, visit: Visitor) -> bool:
                 continue
             changed = True
             for new_op in block.ops[mark:]:  # An analysis made before this pass may have named a value since replaced.
-                new_op.args = nests.map_leaves(current, new_op.args)
+                new_op.args = trees.map_leaves(current, new_op.args)
             for old, new in zip(op.results, results):
                 replacements[old] = new
                 if type(new) is Value and not new.name:
                     new.name = old.name
-        block.yields = nests.map_leaves(current, block.yields)
+        block.yields = trees.map_leaves(current, block.yields)
 
     run(body)
     return changed

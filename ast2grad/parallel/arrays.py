@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import trees
 from ..errors import UnsupportedError
 from ..ir import types
+from ..support import trees
 from . import collectives
 from .errors import DisagreementError, LayoutError
 from .layouts import Cut, Layout, Pieces, Way, as_pieces, grid, local_shape, require_fit, whole

@@ -10,8 +10,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import nests
 from ..ir.nodes import Value
+from ..support import trees
 from .layouts import Cut, Layout, Shape, Ways, ways_of
 
 Label = Hashable
@@ -57,7 +57,7 @@ class Axes:
     reduction: Mapping[str, Any] = field(default_factory=dict)  # For those: the axis and keepdims.
 
     def __post_init__(self) -> None:
-        self.operands = [leaf for leaf in nests.leaves((self.args, self.kwargs)) if type(leaf) is Operand]
+        self.operands = [leaf for leaf in trees.leaves((self.args, self.kwargs)) if type(leaf) is Operand]
         self.exact = set(self.exact)
         found: dict[Label, set[int | None]] = {}
         for operand in self.operands:

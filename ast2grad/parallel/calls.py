@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..compiler.nesting import Request
 from ..dynamic import cotangents
 from ..errors import NotStatic
-from ..interception import intercepted
 from ..ir.nodes import is_list
 from ..runtime import adjoint_dtype
+from ..support import trees
+from ..support.interception import intercepted
 from ..transforms import forward
 from ..transforms.named import Params, without_cycles
 from ..transforms.options import Argnums, Options, arranged
@@ -130,8 +130,8 @@ def jvp(function: Callable[..., Any], options: Options, args: Sequence[Any], tan
 
         out, ds = generated(program.function, *inputs, *[tangent(k, *origin) for k, origin in program.origins.items()])
         by_leaf = dict(zip(program.outputs, ds))
-        leaves = [_like(by_leaf[k], leaf) if k in by_leaf else None for k, leaf in enumerate(nests.leaves(out))]
-        return out, nests.with_leaves(out, leaves)
+        leaves = [_like(by_leaf[k], leaf) if k in by_leaf else None for k, leaf in enumerate(trees.leaves(out))]
+        return out, trees.with_leaves(out, leaves)
 
 
 def _like(d: Any, value: Any) -> Any:

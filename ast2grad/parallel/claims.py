@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
+from ..support import trees
 from .arrays import Sharded, Spec, branches, fingerprint
 from .mesh import Claim, Mesh, channel_of
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..frontend import intrinsics
 from ..ir import types
 from ..ir.builder import Builder
@@ -18,6 +17,7 @@ from ..rules import registry
 from ..rules.axes import with_axes
 from ..rules.registry import Aliasing
 from ..runtime import times
+from ..support import trees
 from . import routes
 from .mesh import Channel, Subarray
 from .routes import Box, Route, overlap
@@ -236,7 +236,7 @@ def emit_step(builder: Builder, x: Any, route: Route) -> Any:
 
 
 def bytes_sent(op: Op) -> int | None:
-    kind = type_of(next(nests.leaves(op.args[0]))) if op.target is not common_seed else types.scalar(np.uint64)
+    kind = type_of(next(trees.leaves(op.args[0]))) if op.target is not common_seed else types.scalar(np.uint64)
     count, is_moved = op.args[-1].elements_sent(), op.target in (all_gather, all_to_all)
     rows = 2 if op.target in EXTREMES and kind.may_be("f") else 1
     return count and count * rows * (kind.dtype if is_moved else wire_dtype(kind.dtype)).itemsize

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..analysis import effects
 from ..analysis.aliases import Aliases, kept_by
 from ..ir import inference
 from ..ir.builder import folded
 from ..ir.nodes import DIM, FOR, LIST, REPEAT, Block, Op, Value, is_list, is_numeric, made_by, ndim, type_of, values_in
 from ..rules.registry import Form
+from ..support import trees
 from . import subscripts  # noqa: F401  (It registers a rule.)
 from .axes import Axes, Label, Mismatch, Operand
 from .layouts import Shape, size_of
@@ -104,7 +104,7 @@ class Facts(Integers):
                 raise Mismatch
             return leaf
 
-        return nests.map_leaves(known, nest)
+        return trees.map_leaves(known, nest)
 
     def example(self, value: Value, shape: Sequence[int | None]) -> Any:
         if (size := size_of(tuple(shape))) is None or size > _LARGEST_TRIAL:
@@ -138,7 +138,7 @@ class Facts(Integers):
     def is_placeholder(self, op: Op, k: int) -> bool:
         """Whether a loop's variable starts out as an empty array that stands for no value at all."""
         made = made_by(op.inits[k], np.zeros)
-        is_empty = made and not made.is_users and not any(nests.leaves(made.args[0]))
+        is_empty = made and not made.is_users and not any(trees.leaves(made.args[0]))
         return bool(is_empty) and not self.aliases.uses[op.carried[k]]
 
     # Inference
@@ -196,7 +196,7 @@ class Facts(Integers):
             return [(self.integer(op.args[0]),) * 2]
         record = effects.primitive_of(op)
         if record and record.is_attachment:
-            return list(map(self.shape, nests.leaves(op.args[0])))
+            return list(map(self.shape, trees.leaves(op.args[0])))
         if not record or not (record.form is Form.LINEAR or op.target in (*_SHAPE_BLIND, np.linspace)):
             return []
         bound = record.parameters.bind(op.args, op.kwargs) or {}
@@ -207,11 +207,11 @@ class Facts(Integers):
             return self.example(leaf, self.shape(leaf))[()] if type(leaf) is Value else leaf
 
         trial = {
-            name: nests.map_leaves(example, x) if name in record.derivatives else self.constants(x)
+            name: trees.map_leaves(example, x) if name in record.derivatives else self.constants(x)
             for name, x in bound.items()
         }
         return list(
-            map(np.shape, nests.leaves(_quietly(op.target, *record.parameters.replace(op.args, op.kwargs, trial))))
+            map(np.shape, trees.leaves(_quietly(op.target, *record.parameters.replace(op.args, op.kwargs, trial))))
         )
 
 

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .. import marks, nests, runtime
+from .. import marks, runtime
 from ..analysis import effects
 from ..ir.nodes import Op, is_list, is_numeric, ndim
 from ..nn.functional import kernels
 from ..rules.einsum import _tensordot_subscripts
 from ..rules.registry import Form, Parameters
+from ..support import trees
 from .axes import Axes, Label, Length, Mismatch, Operand, Reshape
 from .layouts import size_of
 
@@ -98,7 +99,7 @@ def _elementwise(facts: Facts, op: Op) -> Axes | None:
         return _stack(facts, op) if op.target is np.array else None
     if op.target in (np.zeros_like, np.ones_like, np.empty_like) and (len(op.args) > 2 or "shape" in op.kwargs):
         return None
-    args, kwargs = nests.map_leaves(lambda x: facts.operand(x, from_the_end(ndim(x))), (op.args, op.kwargs))
+    args, kwargs = trees.map_leaves(lambda x: facts.operand(x, from_the_end(ndim(x))), (op.args, op.kwargs))
     return Axes(args, kwargs, tuple(from_the_end(max(map(ndim, given), default=0))))
 
 

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import nests
 from ..analysis import effects
 from ..analysis.activity import Activity
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import DIM, LIST, REPEAT, Block, Function, Op, Value, is_list, ndim, values_in
 from ..optimize import optimize
-from ..origin import public_name
+from ..support import trees
+from ..support.origin import public_name
 from . import collectives, draws, routes
 from .axes import Axes, Cuts, Length, Operand, Reshape
 from .layouts import Layout, Pieces, Shape, Way, Ways, local_shape, pieces_of, size_of, ways_of, whole
@@ -58,7 +58,7 @@ def partition(
     integers = {param: int(x) for param, x in zip(body.params, inputs) if isinstance(x, (int, np.integer))}
     differentiated = [body.params[k] for k in variables]
     facts, strategies = prepare(function, shapes, integers, differentiated, place.devices)
-    results = list(nests.leaves(body.yields))
+    results = list(trees.leaves(body.yields))
     active = Activity(facts.aliases, differentiated, values_in([results[k] for k in outputs]))
     given = {body.params[k]: layout for k, layout in layouts.items()}
     chosen = Propagation(body, facts, strategies, given, active, place.devices)
@@ -111,9 +111,9 @@ class _Partitioner:
             self._operations(body)
             self.reason = "the result is returned whole"
             results = [
-                self._local(x) if k in unreturned else self._whole(x) for k, x in enumerate(nests.leaves(body.yields))
+                self._local(x) if k in unreturned else self._whole(x) for k, x in enumerate(trees.leaves(body.yields))
             ]
-            block.yields = nests.with_leaves(body.yields, results)
+            block.yields = trees.with_leaves(body.yields, results)
             for param, layout in given.items():
                 if self.aliases.is_written(param) and layout != self.chosen.layout(param):
                     builder.emit(operator.setitem, (pieces[param], ..., self._fetch(param, layout)))
@@ -210,7 +210,7 @@ class _Partitioner:
                 others = f" and {len(params) - 1} more inputs are" if params[1:] else " is"
                 route.reason = f"{params[0].name}{others} read by several ranks"
                 outcome = collectives.emit_step(builder, tuple(params) if params[1:] else params[0], route)
-                for param, shared in zip(params, nests.leaves(outcome)):
+                for param, shared in zip(params, trees.leaves(outcome)):
                     shared.name, shared.known, replacements[bucket[param]] = param.name, param.known, shared
         block.set_ops(builder.block.ops + block.ops)
         block.substitute(dict(replacements))
@@ -235,7 +235,7 @@ class _Partitioner:
             else:
                 self.reason = f"{_name(op)} is not split, so it gathers first"
                 fetch = self._local if op.target is DIM else self._whole
-                self._define(op, self._copy(op, *nests.map_leaves(fetch, (op.args, op.kwargs))))
+                self._define(op, self._copy(op, *trees.map_leaves(fetch, (op.args, op.kwargs))))
 
     def _copy(self, op: Op, args: Any, kwargs: Any, blocks: Sequence[Block] = ()) -> Op:
         results = [Value(result.type, result.name) for result in op.results]
@@ -309,7 +309,7 @@ class _Partitioner:
                 return self._operand(leaf, axes, cuts, ways)
             return self._fetch(leaf, whole(ndim(leaf)), ways)
 
-        args, kwargs = nests.map_leaves(argument, (axes.args, axes.kwargs))
+        args, kwargs = trees.map_leaves(argument, (axes.args, axes.kwargs))
         if (adds := axes.summed(cuts)) and axes.combine in ("max", "min"):
             route = Route(self.place, axes.shape, layout, layout, adds, reason=f"{_name(op)} over a split axis")
             target = collectives.all_max if axes.combine == "max" else collectives.all_min

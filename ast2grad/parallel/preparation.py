@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests
 from ..autodiff.inlining import inline_rule
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import DIM, Block, Function, Op, Value, ndim, type_of
 from ..optimize import simplify
 from ..optimize.rewrite import rewrite
+from ..support import trees
 from .axes import Mismatch
 from .facts import Facts
 from .layouts import Pieces, Shape
@@ -91,7 +91,7 @@ def _expanded(builder: Builder, op: Op) -> list[Any] | None:
         bound = bound_arguments(op, REDUCTION)
     except Mismatch:
         return None
-    reduced = ndim(array) if bound["axis"] is None else len(list(nests.leaves(bound["axis"])))
+    reduced = ndim(array) if bound["axis"] is None else len(list(trees.leaves(bound["axis"])))
     is_euclidean = bound.get("ord") in (None, 2 if reduced == 1 else "fro")
     is_plain = array.type.is_always("f") and bound.get("dtype") is None and type(bound.get("ddof", 0)) is int
     if expansion is not _all and not (is_plain and is_euclidean):

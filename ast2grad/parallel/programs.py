@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import nests
 from ..analysis.aliases import Aliases
 from ..autodiff.forward import forward
 from ..codegen.module import Module
@@ -24,6 +23,7 @@ from ..ir.builder import Builder
 from ..ir.nodes import Block, Function, Op, made_by
 from ..optimize import Settings, optimize
 from ..optimize.rewrite import rewrite
+from ..support import trees
 from ..transforms.base import definition_of
 from ..transforms.compiled import CompiledGradient
 from ..transforms.named import Named, Params, is_plain_variable, named_inputs
@@ -142,7 +142,7 @@ class _OnRank:
         program.function, self.layouts, self.integers = partition(
             program.function, place, inputs, layouts, match.variables, outputs, () if request.with_value else outputs
         )
-        program.results = list(nests.leaves(program.function.body.yields))
+        program.results = list(trees.leaves(program.function.body.yields))
         return program
 
     def _printed(self, functions: Iterable[Function], backend: str) -> Module:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..codegen.module import with_users_lines
 from ..errors import Ast2GradError, NotStatic, UnsupportedError
 from ..ir import types
 from ..ir.nodes import type_of
+from ..support import trees
 from ..transforms import reverse
 from .arrays import Sharded, Spec, map_sharded, sharded_in
 from .claims import claims_on, claims_on_tree
@@ -102,14 +102,14 @@ class Split(_Run):
         self._compiled = compiled
         self.result, self._saved = generated(compiled.forward, *inputs)
         if is_kept:
-            theirs = [x for x in nests.leaves((inputs, self.result)) if isinstance(x, np.ndarray)]
-            self._saved = nests.map_leaves(lambda x: _apart(x, theirs), self._saved)
+            theirs = [x for x in trees.leaves((inputs, self.result)) if isinstance(x, np.ndarray)]
+            self._saved = trees.map_leaves(lambda x: _apart(x, theirs), self._saved)
 
     def pull(self, *d_out: Any) -> tuple[Any, Any]:
         """The gradients of the arguments and of the parameters, for a cotangent or else for ones."""
         compiled, saved = self._compiled, self._saved
         if d_out:
-            given, leaves = list(nests.leaves(d_out)), list(nests.leaves(self.result))
+            given, leaves = list(trees.leaves(d_out)), list(trees.leaves(self.result))
             seeds = [
                 as_derivative(given[k], compiled.program.results[k], np.shape(leaves[k])) for k in compiled.outputs
             ]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import nests
 from ..ir.nodes import ARRAY_WRITES, Op, Value, made_by, ndim, type_of
+from ..support import trees
 from .axes import Axes, Label, Mismatch, Operand
 from .operations import from_the_end, rule
 
@@ -84,7 +84,7 @@ def _sliced(facts: Facts, length: int | None, part: slice) -> int | None:
 def _counts_to(facts: Facts, index: Value, length: int | None) -> bool:
     """Whether `index` is `np.arange(length)`, perhaps with more axes, and never changed."""
     if view := made_by(index, operator.getitem):
-        only_adds_axes = all(leaf is None or leaf is ... for leaf in nests.leaves(view.args[1]))
+        only_adds_axes = all(leaf is None or leaf is ... for leaf in trees.leaves(view.args[1]))
         return only_adds_axes and _counts_to(facts, view.args[0], length)
     op: Any = made_by(index, np.arange)
     is_plain = op and len(op.args) == 1 and not op.kwargs and not facts.aliases.is_written(index)

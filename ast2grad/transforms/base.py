@@ -11,9 +11,9 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
-from .. import trees
 from ..compiler.nesting import Nestable
 from ..errors import Ast2GradError, Position
+from ..support import trees
 from .options import Options
 
 P = ParamSpec("P")

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..dynamic.variables import is_variable
 from ..errors import Ast2GradError, GradientMismatch, KinkWarning
+from ..support import trees
 from .base import definition_of
 from .differences import Finding, Probe, at
 from .options import Argnums, Options, positional

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import nests, trees
 from ..codegen.module import with_users_lines
 from ..compiler.cache import MOST_SIGNATURES, is_full, program_for
 from ..compiler.derivatives import Pair
@@ -23,8 +22,9 @@ from ..errors import NotStatic, Position
 from ..ir import types
 from ..ir.nodes import is_list, ndim, type_of
 from ..optimize.marks import holds_nan
-from ..origin import public_name
 from ..rules.registry import version
+from ..support import trees
+from ..support.origin import public_name
 from .base import definition_of
 from .named import PARAMS, Named, Params, is_plain_variable, named_inputs, without_cycles
 from .options import arranged
@@ -107,7 +107,7 @@ class CompiledGradient:
         return self.request.with_result(result, arranged(self.request.argnums, by_argument, self._by_name(ds, params)))
 
     def _ones(self, result: Any) -> list[Any]:
-        leaves = list(nests.leaves(result))
+        leaves = list(trees.leaves(result))
         return [zeros_for(leaves[k]) + 1 for k in self.outputs]
 
     def pull(self, saved: Any, seeds: list[Any]) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..errors import RuleError
-from ..interception import intercepted
 from ..rules import registry
+from ..support.interception import intercepted
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import trees
+from ..support import trees
 
 _STEPS = (1e-5, 1e-3, 1e-7, 3e-2)  # Rounding spoils the short ones and curvature the long, so any one may agree.
 _TOLERANCE, _SINGLE_TOLERANCE = 1e-5, 5e-3

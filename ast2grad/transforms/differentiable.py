@@ -14,8 +14,8 @@ from ..dynamic.interpreter import Interpreter, ambient
 from ..dynamic.reach import reachable
 from ..dynamic.watched import uses_gradients
 from ..errors import NotStatic
-from ..interception import intercepted
-from ..origin import is_library
+from ..support.interception import intercepted
+from ..support.origin import is_library
 from .base import P, R, Transformed
 from .options import Argnums, Options, on_mesh
 from .reverse import Gradient

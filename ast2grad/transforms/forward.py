@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..dynamic import cotangents
 from ..dynamic.interpreter import Interpreter, ambient
 from ..dynamic.memory import Slot
 from ..dynamic.tangents import Tangents
 from ..errors import Ast2GradError
-from ..interception import intercepted
+from ..support import trees
+from ..support.interception import intercepted
 from .options import Options, on_mesh
 from .recorded import call_with_variables, plain
 

@@ -8,7 +8,6 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import trees
 from ..codegen.module import Module
 from ..codegen.text import comment, to_text
 from ..compiler.cache import program_for
@@ -22,7 +21,8 @@ from ..frontend.source import definition_text
 from ..ir import types as ir_types
 from ..ir.nodes import Function
 from ..ir.printer import show
-from ..origin import is_library_file
+from ..support import trees
+from ..support.origin import is_library_file
 from .base import layers
 from .compiled import compiled_gradient
 from .differentiable import Differentiable

@@ -11,15 +11,15 @@ from typing import Any, overload
 
 import numpy as np
 
-from .. import trees
 from ..compiler.cache import program_for
 from ..dynamic import cotangents
 from ..dynamic.interpreter import Interpreter, ambient
 from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError, UnsupportedError
-from ..interception import intercepted
 from ..runtime import adjoint_dtype
 from ..runtime.jacobians import units
+from ..support import trees
+from ..support.interception import intercepted
 from . import direct
 from .base import P, Transformed, definition_of
 from .forward import jvp

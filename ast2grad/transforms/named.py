@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
 from ..compiler.program import Program
 from ..dynamic.memory import root_of
 from ..errors import NotStatic
 from ..frontend.externals import Origin
 from ..ir import types
 from ..ir.nodes import is_list
+from ..support import trees
 
 Params = Mapping[str, np.ndarray] | None
 Named = tuple[tuple[int, Origin], ...]  # The place of each input, and the keys of its gradient.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import eager, trees
+from .. import eager
 from ..dynamic import cotangents
 from ..dynamic.interpreter import Interpreter, ambient
 from ..dynamic.level import Level
@@ -15,6 +15,7 @@ from ..dynamic.memory import Slot, Whole
 from ..dynamic.tape import Tape
 from ..dynamic.variables import Variables
 from ..errors import Ast2GradError
+from ..support import trees
 from .options import Options
 
 

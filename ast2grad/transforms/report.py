@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from .. import nests
 from ..analysis import effects
 from ..analysis.activity import Activity
 from ..analysis.aliases import Aliases
@@ -14,6 +13,7 @@ from ..codegen.module import Module
 from ..compiler.derivatives import Pair
 from ..errors import Position
 from ..ir.nodes import Function, Op, Value, is_list, ndim, values_in
+from ..support import trees
 
 Line = tuple[str, int]
 
@@ -50,7 +50,7 @@ def _line(position: Position) -> Line:
 
 
 def _activity(aliases: Aliases, pair: Pair | None) -> Activity:
-    params, results = aliases.body.params, list(nests.leaves(aliases.body.yields))
+    params, results = aliases.body.params, list(trees.leaves(aliases.body.yields))
     inputs, outputs = (pair.inputs, pair.outputs) if pair else ((), ())
     return Activity(aliases, [params[k] for k in inputs], values_in([results[k] for k in outputs]))
 

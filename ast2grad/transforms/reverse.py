@@ -8,14 +8,14 @@ from typing import Any, overload
 
 import numpy as np
 
-from .. import trees
 from ..compiler.nesting import Derived, Request
 from ..dynamic import cotangents
 from ..dynamic.interpreter import ambient
 from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError, NotStatic
 from ..frontend import intrinsics
-from ..interception import intercepted
+from ..support import trees
+from ..support.interception import intercepted
 from .base import P, R, Transformed, definition_of
 from .compiled import CompiledGradient, compiled_gradient
 from .named import Params

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
-from ast2grad import nests
+from ast2grad.support import trees
 from tests.harness import check, is_compiled, settings
 
 
@@ -12,7 +12,7 @@ def saved_numbers(function, *args):
     namespace = {}
     exec(ag.source(ag.grad(function), *args), namespace)
     _, saved = namespace[f"{function.__name__}_forward"](*args)
-    return sum(np.size(leaf) for leaf in {id(leaf): leaf for leaf in nests.leaves(saved)}.values())
+    return sum(np.size(leaf) for leaf in {id(leaf): leaf for leaf in trees.leaves(saved)}.values())
 
 
 def linear_stencil(u, steps):

@@ -14,7 +14,8 @@ import pytest
 import scipy.special
 
 import ast2grad as ag
-from ast2grad import nn, trees
+from ast2grad import nn
+from ast2grad.support import trees
 from tests.harness import define
 
 GRID = np.linspace(0.0, 1.0, 200)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ast2grad as ag
-from ast2grad import nests
 from ast2grad.compiler.cache import program_for
+from ast2grad.support import trees
 from tests.harness import STEP, flat, inner, moved, random_like, settings
 
 TRIALS = range(4)
@@ -58,7 +58,7 @@ class Judge:
         if not isinstance(want.error, type(got.error)):  # NumPy raises private subclasses of its own.
             raise AssertionError(f"plain Python raises {want.error!r}, trial {trial}") from got.error
         value, derivative = got.result or (None, None)
-        own, plain = (list(nests.leaves(each)) for each in ([value, got.effects], [want.result, want.effects]))
+        own, plain = (list(trees.leaves(each)) for each in ([value, got.effects], [want.result, want.effects]))
         for a, b in zip(own, plain, strict=True):
             assert (type(a), getattr(a, "dtype", None)) == (type(b), getattr(b, "dtype", None)), (a, b, trial)
             if isinstance(b, (float, np.floating, np.ndarray)):
@@ -165,7 +165,7 @@ class Judge:
 
         def second_pull(*args):
             value, pullback = ag.vjp(self.function, *args, argnums=self.argnums)
-            arrays = [leaf for leaf in nests.leaves(args) if isinstance(leaf, np.ndarray)]
+            arrays = [leaf for leaf in trees.leaves(args) if isinstance(leaf, np.ndarray)]
             kept = [array.copy() for array in arrays]
             for array in arrays:
                 array.fill(np.nan)
@@ -217,7 +217,7 @@ def _pulled(function, argnums, cotangent, *args):
 
 
 def _form(tree):
-    return [(np.shape(leaf), np.result_type(leaf)) for leaf in nests.leaves(tree)]
+    return [(np.shape(leaf), np.result_type(leaf)) for leaf in trees.leaves(tree)]
 
 
 def _agree(got, want, tolerance, what, scale=0.0):

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ast2grad as ag
-from ast2grad import nests, nn
+from ast2grad import nn
+from ast2grad.support import trees
 
 
 class Case(NamedTuple):
@@ -78,8 +79,8 @@ def outputs(result):
 
 def assert_same(got, want, tolerance=1e-10):
     """Equal nests of arrays, key for key."""
-    assert nests.map_leaves(np.shape, got) == nests.map_leaves(np.shape, want)
-    for a, b in zip(nests.leaves(got), nests.leaves(want)):
+    assert trees.map_leaves(np.shape, got) == trees.map_leaves(np.shape, want)
+    for a, b in zip(trees.leaves(got), trees.leaves(want)):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance, equal_nan=False)
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
-from ast2grad import nests, nn
+from ast2grad import nn
 from ast2grad.nn import functional as F
+from ast2grad.support import trees
 from tests.nn.cases import CASES, assert_same, loss, outputs
 
 torch = pytest.importorskip("torch")
@@ -14,11 +15,11 @@ rng = np.random.default_rng(0)
 
 
 def tensors(nest):
-    return nests.map_leaves(lambda x: torch.tensor(x, requires_grad=x.dtype.kind == "f"), nest)
+    return trees.map_leaves(lambda x: torch.tensor(x, requires_grad=x.dtype.kind == "f"), nest)
 
 
 def arrays(nest):
-    return nests.map_leaves(lambda x: x.detach().numpy(), nest)
+    return trees.map_leaves(lambda x: x.detach().numpy(), nest)
 
 
 def torch_loss(result):
@@ -61,7 +62,7 @@ def test_sequences_of_uneven_length(kind, options):
     packed, final = twin(torch.nn.utils.rnn.pack_padded_sequence(given[0], lengths, enforce_sorted=False), given[1])
     result = torch.nn.utils.rnn.pad_packed_sequence(packed)[0], final
     assert_same(layer(x, state, lengths), arrays(result))
-    want = torch_loss(result), (gradients_of(twin), *nests.map_leaves(lambda t: t.grad.numpy(), given))
+    want = torch_loss(result), (gradients_of(twin), *trees.map_leaves(lambda t: t.grad.numpy(), given))
     assert_same(ag.value_and_grad(loss, (0, 1, 2))(layer, x, state, lengths), want)
 
 

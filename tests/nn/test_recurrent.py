@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
-from ast2grad import nests, nn
+from ast2grad import nn
 from ast2grad.nn import functional as F
+from ast2grad.support import trees
 from tests.harness import check
 from tests.nn.cases import assert_same, is_compiled, loss
 
@@ -64,9 +65,9 @@ def test_each_sequence_is_treated_as_if_it_were_alone(kind):
     layer, x, lengths = kind(2, 3, 2, bidirectional=True, dtype=float), rng.normal(size=(4, 3, 2)), [2, 4, 0]
     x[2:, 0] = x[:, 2] = np.nan
     output, state = layer(x, lengths=lengths)
-    assert_same(nests.map_leaves(lambda a: a[:, :1], (output[:2], state)), layer(x[:2, :1]))
+    assert_same(trees.map_leaves(lambda a: a[:, :1], (output[:2], state)), layer(x[:2, :1]))
     assert not output[2:, 0].any()
-    assert not any(a[:, 2].any() for a in nests.leaves((output, state)))
+    assert not any(a[:, 2].any() for a in trees.leaves((output, state)))
 
 
 def test_padding_may_hold_nan():

@@ -18,9 +18,10 @@ from pathlib import Path
 import numpy as np
 
 import ast2grad as ag
-from ast2grad import parallel, trees
+from ast2grad import parallel
 from ast2grad.optimize import Settings
 from ast2grad.parallel.arrays import branches, map_sharded
+from ast2grad.support import trees
 
 ROOT = Path(__file__).parents[2]
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
-from ast2grad import trees
 from ast2grad.rules.samples import Drawn, Made
+from ast2grad.support import trees
 from tests.harness import flat, inner, random_like, slope
 from tests.rules.test_records import NARROWING, RULED, label
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import ast2grad.nn  # noqa: F401  (It has records too.)
-from ast2grad import nests, trees
-from ast2grad.origin import public_name
 from ast2grad.rules import registry
 from ast2grad.rules.samples import Drawn, Made
+from ast2grad.support import trees
+from ast2grad.support.origin import public_name
 from tests.harness import check, define, settings
 
 for library in list(registry._deferred):
@@ -59,7 +59,7 @@ def as_program(function, sample, rng):
 
 
 def fresh(values):
-    return nests.map_leaves(lambda x: np.copy(x) if isinstance(x, np.ndarray) else x, values)
+    return trees.map_leaves(lambda x: np.copy(x) if isinstance(x, np.ndarray) else x, values)
 
 
 def label(function):

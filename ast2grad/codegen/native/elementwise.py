@@ -16,7 +16,7 @@ from ... import runtime
 from ...ir import inference, types
 from ...ir.nodes import Op, Value, is_numeric, ndim, type_of
 from ...ir.types import Holder, Kind, Numeric
-from ...origin import public_name
+from ...support.origin import public_name
 from .code import packed
 from .values import (
     BOOL,

@@ -7,11 +7,11 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ... import nests
 from ...analysis.aliases import Aliases, kept_by
 from ...errors import Position
 from ...ir.nodes import IF, LIST, Block, Op, Value, is_list, is_mutable, made_by, ndim
 from ...ir.types import ListOf, Numeric
+from ...support import trees
 from .translate import check, raises
 from .values import Unsupported, classes, require_expected
 from .writer import NEW_LISTS
@@ -36,7 +36,7 @@ class Fitting:
         self.obstacles: list[tuple[Position, str]] = []
         self._fits: dict[Op, bool] = {}
         # Kernels lay new arrays out in C's order, which need not be NumPy's choice.
-        options = [x for op in body.walk() for x in nests.leaves((op.args, op.kwargs)) if type(x) is str]
+        options = [x for op in body.walk() for x in trees.leaves((op.args, op.kwargs)) if type(x) is str]
         self.depends_on_layout = "K" in options or "A" in options
         self._adopt_tapes([op for op in body.walk() if op.target is LIST and self._is_used_as_tape(op)])
 

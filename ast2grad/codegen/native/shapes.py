@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ... import nests
 from ...ir.nodes import DIM, Op, is_list, made_by, ndim, type_of
+from ...support import trees
 from . import lists
 from .code import constant, moved, product, total
 from .elementwise import copied, spread
@@ -110,7 +110,7 @@ def _array(w: Writer, op: Op, nest: Any, dtype: Any = None) -> Any:
     if not isinstance(nest, (tuple, list)):
         is_itself = op.target is np.asarray and ndim(nest) and type_of(nest) == op.result.type
         return w.stored(nest) if is_itself else copied(w, op, nest)
-    items = list(nests.paths(nest))
+    items = list(trees.paths(nest))
     if not 0 < len(items) <= _MOST_ITEMS or len({(len(path), ndim(item)) for path, item in items}) > 1:
         raise Unsupported("an array made of this nest")
     outer = [n + 1 for n in items[-1][0]]
@@ -219,7 +219,7 @@ def _moveaxis(w: Writer, op: Op, a: Any, source: Any, destination: Any) -> Store
 
 @translates(np.pad)
 def _pad(w: Writer, op: Op, array: Any, pad_width: Any, mode: Any = "constant") -> Stored:
-    if mode != "constant" or not ndim(array) or not all(type(n) is int and n >= 0 for n in nests.leaves(pad_width)):
+    if mode != "constant" or not ndim(array) or not all(type(n) is int and n >= 0 for n in trees.leaves(pad_width)):
         raise Unsupported("this padding")
     source, widths = w.array(array), np.broadcast_to(pad_width, (ndim(array), 2)).tolist()
     shape = tuple(w.code.let("length", moved(n, sum(width))) for n, width in zip(source.shape, widths))

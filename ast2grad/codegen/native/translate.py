@@ -15,7 +15,7 @@ from ...analysis import effects
 from ...errors import NotStatic
 from ...ir.nodes import FOR, IF, RAISE, Block, Function, Op, Value, is_list, ndim
 from ...optimize import Settings
-from ...origin import public_name
+from ...support.origin import public_name
 from . import contractions, diagonals, indexing  # noqa: F401  They register their handlers.
 from .code import constant, is_pure, moved, packed, product
 from .elementwise import CHAINED, any_ufunc, as_type

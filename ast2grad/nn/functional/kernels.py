@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...interception import intercepted
 from ...rules import registry
 from ...rules.samples import at, real
 from ...runtime import times
+from ...support.interception import intercepted
 
 Pair = tuple[int, int]
 Margins = tuple[Pair, Pair]  # The rows above and below an image, and the columns to its left and right.

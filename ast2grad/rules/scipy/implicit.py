@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ... import trees
 from ...marks import gradients, stop_gradient
 from ...runtime import times
+from ...support import trees
 from ..registry import Form, constant, define, unsupported
 from ..samples import at, positive
 

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 
 import ast2grad as ag
-from ast2grad import nests
 from ast2grad.codegen.native.kernel import Counts
+from ast2grad.support import trees
 
 
 def outcome(function, args):
@@ -22,7 +22,7 @@ def outcome(function, args):
 
 
 def assert_alike(got, expected):
-    for a, b in zip(nests.leaves(got), nests.leaves(expected), strict=True):
+    for a, b in zip(trees.leaves(got), trees.leaves(expected), strict=True):
         assert type(a) is type(b)
         if isinstance(a, (float, np.floating, np.ndarray)):
             assert (np.shape(a), np.result_type(a)) == (np.shape(b), np.result_type(b))

@@ -7,7 +7,7 @@ import sysconfig
 import types
 from typing import Any
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,4 +1,8 @@
-"""Users' containers of numbers: tuples, lists, dicts, dataclasses and plain objects."""
+"""Values inside containers.
+
+A nest is made of tuples, lists, dicts and slices, as call arguments, indices and results are. A tree is whatever a
+user keeps numbers in, and may also have dataclasses, plain objects and cycles.
+"""
 
 import copy
 import dataclasses
@@ -10,13 +14,62 @@ from typing import Any
 
 import numpy as np
 
-from . import nests
-
 Path = tuple[Any, ...]
 Split = Callable[[Any], dict[Any, Any] | None]
 
 _LEAF_TYPES = (np.ndarray, np.generic, int, float, complex, str, bytes, type, enum.Enum, types.ModuleType)
 _CODE_TYPES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, np.ufunc)
+
+
+# Nests
+
+
+def leaves(nest: Any) -> Iterator[Any]:
+    if isinstance(nest, (tuple, list)):
+        for item in nest:
+            yield from leaves(item)
+    elif type(nest) is slice:
+        yield from (nest.start, nest.stop, nest.step)
+    elif type(nest) is dict:
+        for item in nest.values():
+            yield from leaves(item)
+    else:
+        yield nest
+
+
+def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+    if isinstance(nest, (tuple, list)):
+        return rebuild(nest, [map_leaves(function, item) for item in nest])
+    if type(nest) is slice:
+        return slice(function(nest.start), function(nest.stop), function(nest.step))
+    if type(nest) is dict:
+        return {key: map_leaves(function, item) for key, item in nest.items()}
+    return function(nest)
+
+
+def with_leaves(nest: Any, items: Any) -> Any:
+    """A nest of the same shape whose leaves are taken in order from `items`."""
+    remaining = iter(items)
+    return map_leaves(lambda _: next(remaining), nest)
+
+
+def rebuild(like: Any, items: list[Any]) -> Any:
+    """A list, tuple or namedtuple of the same kind as `like`."""
+    if isinstance(like, list):
+        return items
+    return tuple.__new__(type(like), items) if hasattr(like, "_fields") else tuple(items)
+
+
+def paths(nest: Any, prefix: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """Each leaf of nested sequences, with the index that it gets in an array made of them."""
+    if isinstance(nest, (tuple, list)):
+        for i, item in enumerate(nest):
+            yield from paths(item, (*prefix, i))
+    else:
+        yield prefix, nest
+
+
+# Trees
 
 
 def is_floating(value: Any) -> bool:
@@ -97,7 +150,7 @@ def set_attribute(instance: Any, name: str, value: Any) -> None:
 def with_children(like: Any, items: dict[Any, Any]) -> Any:
     """A new container of the same class as `like`."""
     if isinstance(like, tuple):
-        return nests.rebuild(like, list(items.values()))
+        return rebuild(like, list(items.values()))
     container = copy.copy(like)
     fill(container, items)
     return container
