@@ -7,9 +7,9 @@ from pathlib import Path
 import ast2grad
 
 PACKAGE = Path(ast2grad.__file__).parent
-# A module may import from its own layer and those before it. The modules at the top of the package come first.
+# A module may import from its own layer and those before it. `support` and the top's modules come first.
 LAYERS = (
-    "support runtime rules ir frontend analysis optimize autodiff codegen display compiler "
+    "runtime rules ir frontend analysis optimize autodiff codegen display compiler "
     "dynamic eager transforms nn optim parallel exporting cli"
 ).split()
 
@@ -28,7 +28,7 @@ def imports_of(path):
 
 
 def test_every_package_is_a_layer():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= set(LAYERS)
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= {"support", *LAYERS}
 
 
 def test_no_module_imports_from_a_later_layer():
