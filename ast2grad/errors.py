@@ -93,6 +93,11 @@ class NotStatic(Exception):
     def __init__(self, reason: str, position: Position | None = None) -> None:
         super().__init__(reason)
         self.reason, self.position = reason, position
+        self.is_conditional = False  # It concerns code that only some paths reach.
+
+
+class GivenUp(Exception):
+    """Internal: compiled code has come to a branch that it has no code for. The call is made again without it."""
 
 
 def combined(errors: Sequence[Ast2GradError]) -> Ast2GradError:

@@ -47,6 +47,10 @@ class Activity:
     def _node(self, value: Value) -> Value:
         return self._aliases.class_of(value) if self._aliases.is_written(value) else value
 
+    def is_varied(self, operand: Any) -> bool:
+        """Whether an operand depends on a chosen input, whatever depends on it in turn."""
+        return type(operand) is Value and self._node(operand) in self._varied
+
     def flows_through(self, op: Op) -> bool:
         """Whether a pure operation has a derivative. Its result may be active only because it is written to later."""
         return any(value in self and carries(value, result) for value in op.operands() for result in op.results)

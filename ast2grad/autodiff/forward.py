@@ -17,10 +17,9 @@ from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import LIST, REPEAT, TURN, Block, Function, Op, Value, is_list, is_numeric, ndim, type_of, values_in
-from ..ir.types import ListOf
 from ..rules.registry import Form, Primitive
 from ..support import trees
-from .inlining import conjugated, converted, derived_name, inline_rule, zeros_like
+from .inlining import conjugated, converted, derivative_type, derived_name, inline_rule, zeros_like
 from .reverse import reverse
 
 
@@ -36,15 +35,11 @@ def forward(function: Function, inputs: Sequence[Value], outputs: Sequence[Any])
     pusher = _Pusher(Builder(body), aliases, activity, Shapes(body))
     for value in inputs:
         pusher.tangents[value] = body.add_param(
-            _tangent_type(value), derived_name("d", value), pusher.shapes.keys(value)
+            derivative_type(value), derived_name("d", value), pusher.shapes.keys(value)
         )
     pusher.block(body)
     body.yields = [(body.yields[0], tuple(map(pusher.tangent, outputs)))]
     function.name += "_jvp"
-
-
-def _tangent_type(value: Value) -> Any:
-    return ListOf(types.adjoint(value.type.element)) if is_list(value) else types.adjoint(value.type)
 
 
 class _Pusher:
@@ -81,7 +76,7 @@ class _Pusher:
         merged = [(k, own) for k, (own, _) in enumerate(op.merges()) if own[0] in self.activity]
         first = len(op.results)
         for k, own in merged:
-            kind, name = _tangent_type(own[0]), derived_name("d", own[0])
+            kind, name = derivative_type(own[0]), derived_name("d", own[0])
             if self.aliases.is_written(own[0]) and len(own[0].type.kinds) > 1:
                 raise NotStatic("an array that is written to has a dtype that depends on the path taken", op.position)
             if op.is_loop:
@@ -138,7 +133,7 @@ class _Pusher:
             args = [self.tangent(item, element) for item in op.args]
         else:
             args = [self.tangent(op.args[0], element), op.args[1]] if op.target is REPEAT else list(op.args)
-        return self.builder.emit(op.target, args, results=[_tangent_type(op.result)]).result
+        return self.builder.emit(op.target, args, results=[derivative_type(op.result)]).result
 
     def _contributions(self, op: Op) -> list[list[Any]]:
         """For each active argument, what it adds to the tangent of each result."""

@@ -11,11 +11,11 @@ import numpy as np
 from ..errors import NotStatic
 from ..frontend.externals import Externals
 from ..frontend.lowering import Lowering, lower_call
-from ..frontend.values import Restart
+from ..frontend.values import Lessons, Restart
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.nodes import Block, Op, type_of
-from ..ir.types import Numeric
+from ..ir.nodes import Block, Op, is_list, type_of
+from ..ir.types import ListOf, Numeric
 from ..rules.registry import reads
 
 # Far quicker on a Python float. They raise only where the `math` function being differentiated already has.
@@ -34,10 +34,10 @@ def inline_rule(builder: Builder, op: Op, rule: Callable[..., Any], argument: Ca
     args = tuple(map(argument, reads(rule)))
     kind = _MathLowering if getattr(op.target, "__module__", None) == "math" else Lowering
     mark = len(builder.block.ops)
-    lists: dict[Any, Any] = {}
+    lessons = Lessons()
     while True:
         externals = Externals(Block())
-        lowering = kind(builder.block, externals, lists)
+        lowering = kind(builder.block, externals, lessons)
         lowering.position = builder.position
         try:
             result = lower_call(lowering, rule, args, {})
@@ -75,6 +75,10 @@ def zeros_like(builder: Builder, value: Any, kind: Numeric | None = None) -> Any
     """The zero derivative of `value`, in the type for `kind` if that is given."""
     adjoint = types.adjoint(kind or type_of(value))
     return builder.zeros(builder.shape(value), adjoint.dtype) if adjoint.ndim else types.zero(adjoint)
+
+
+def derivative_type(value: Any) -> Numeric | ListOf:
+    return ListOf(types.adjoint(value.type.element)) if is_list(value) else types.adjoint(type_of(value))
 
 
 def derived_name(prefix: str, value: Any) -> str:

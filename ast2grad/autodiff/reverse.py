@@ -40,7 +40,7 @@ from ..ir.types import ListOf
 from ..rules.registry import Form, Primitive
 from ..support import trees
 from .adjoints import Adjoints
-from .inlining import conjugated, converted, derived_name, inline_rule, zeros_like
+from .inlining import conjugated, converted, derivative_type, derived_name, inline_rule, zeros_like
 
 
 def reverse(function: Function, inputs: Sequence[Value], outputs: Sequence[Any], into_shadows: bool) -> None:
@@ -57,9 +57,7 @@ def reverse(function: Function, inputs: Sequence[Value], outputs: Sequence[Any],
     backward = Block(mirror=body)
     reverser = _Reverser(Builder(backward), aliases, activity, Shapes(body))
     given = [value for value in inputs if into_shadows and ndim(value)]
-    seeds = [
-        Value(types.adjoint(type_of(x)), "d_out" if len(outputs) == 1 else f"d_out_{k}") for k, x in enumerate(outputs)
-    ]
+    seeds = [Value(derivative_type(x), "d_out" if len(outputs) == 1 else f"d_out_{k}") for k, x in enumerate(outputs)]
     shadows = [Value(types.adjoint(value.type), derived_name("d", value)) for value in given]
     for value, like in zip(seeds + shadows, (*outputs, *given)):
         value.known = reverser.shapes.keys(like)
@@ -103,10 +101,15 @@ class _Reverser:
 
     def block(self, block: Block, seeds: list[tuple[Any, Any]], lists: Sequence[Value] = ()) -> None:
         made = [result for op in block.ops for result in op.results if is_list(result) and result in self.activity]
+        given = {value: d for value, d in seeds if is_list(value)}
         for items in (*lists, *made):
-            self._shadow_list(items)
+            if items in given:
+                self.adjoints.set(items, given[items])
+            else:
+                self._shadow_list(items)
         for value, d in seeds:
-            self.adjoints.add(value, d)
+            if not is_list(value):
+                self.adjoints.add(value, d)
         for op in reversed(block.ops):
             self.builder.position = op.position
             if op.blocks:

@@ -55,7 +55,7 @@ def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     with compiling:
         program = Program(function, args, kwargs)
         # One that compiled goes first: the guard of one that did not is shorter, and may match its calls too.
-        _programs[code] = [*(programs or ()), program] if program.refusal else [program, *(programs or ())]
+        _programs[code] = [*(programs or ()), program] if program.obstacle else [program, *(programs or ())]
     inputs = program.guard(function, args, kwargs)
     return None if inputs is None else (program, inputs)
 

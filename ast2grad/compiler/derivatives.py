@@ -51,6 +51,7 @@ class Pair:
         backend: str,
         into_shadows: bool = False,
         checkpoint: bool = False,
+        guarded: bool = False,
     ) -> None:
         joint = function.clone()
         stretches = segment(joint.body) if checkpoint else []
@@ -62,7 +63,7 @@ class Pair:
         self.functions = split(joint, list(filter(is_mutable, joint.body.params)) if into_shadows else [])
         for each in self.functions:
             optimize(each)
-        self.inputs, self.outputs = inputs, outputs
+        self.inputs, self.outputs, self.guarded = inputs, outputs, guarded
         self.backend, self.into_shadows, self.checkpoint = backend, into_shadows, checkpoint
         saved = self.functions[1].body.params[: self.functions[1].saved]
         self._stacks = [k for k, value in enumerate(saved) if is_list(value)]
@@ -76,10 +77,10 @@ class Pair:
         """The text that runs, and whether its backward function lacks guards.
 
         Without them it is quicker and reads better, but gives NaN where a discarded value has an infinite slope. The
-        caller then asks `careful_backward`. A function that adds to shadows cannot be run twice, so it keeps them.
+        caller then asks `careful_backward`. A `guarded` pair keeps them from the start.
         """
         first, second = self.functions
-        backward, is_hasty = runnable(second, guarded=self.into_shadows)
+        backward, is_hasty = runnable(second, guarded=self.guarded)
         return module_for(self.backend, runnable(first)[0], backward), is_hasty
 
     @functools.cached_property
@@ -108,12 +109,15 @@ class Pushforward(NamedTuple):
     module: Module
 
 
-def pushforward(function: Function, inputs: Sequence[int], backend: str) -> Pushforward:
-    """`f_jvp(*params, *tangents)`, which gives `(result, tangents of its floating leaves)`."""
+def pushforward(
+    function: Function, inputs: Sequence[int], backend: str, places: Sequence[int] | None = None
+) -> Pushforward:
+    """`f_jvp(*params, *tangents)`, which gives `(result, tangents of its floating leaves)`, or of those at `places`."""
     if has_attachments(function.body):
         raise NotStatic("a user's rule has to be tried, to see that it is linear")
     function = function.clone()
-    outputs = [leaf for leaf in trees.leaves(function.body.yields) if may_be_floating(leaf)]
+    leaves = list(trees.leaves(function.body.yields))
+    outputs = list(filter(may_be_floating, leaves)) if places is None else [leaves[k] for k in places]
     forward(function, [function.body.params[k] for k in inputs], outputs)
     optimize(function)
     return Pushforward(function, primal_module(function, backend))

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..analysis.aliases import Aliases
-from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals
-from ..frontend.flow import map_numbers
 from ..frontend.lowering import Lowering, lower_call
-from ..frontend.values import Abstract, Built, External
+from ..frontend.merging import map_numbers
+from ..frontend.values import Abstract, Built, External, Lessons
 from ..ir import types
 from ..ir.nodes import (
     LIST,
@@ -86,19 +85,9 @@ class Derived(Abstract):
     request: Request
 
 
-@dataclass
-class Lessons:
-    """What lowering has learnt before it had to start again. It is tied to syntax nodes, so those are kept too."""
-
-    lists: dict[Any, Any] = field(default_factory=dict)
-    attributes: dict[Any, set[str]] = field(default_factory=dict)
-    modules: dict[str, Module] = field(default_factory=dict)
-
-
 class Nesting(Ruled):
     def __init__(self, block: Block, externals: Externals, lessons: Lessons) -> None:
-        super().__init__(block, externals, lessons.lists, lessons.attributes)
-        self._modules = lessons.modules
+        super().__init__(block, externals, lessons)
         self._separate: list[tuple[list[Value], list[Value]]] = []
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -148,7 +137,7 @@ class Nesting(Ruled):
 
         optimize(inner := Function("inner", body))
         module = Pair(inner, range(len(variables)), outputs, "numpy").to_read_again()
-        forward, backward = self._modules.setdefault(module.text, module).functions
+        forward, backward = self.lessons.modules.setdefault(module.text, module).functions
         mark = len(self.block.ops)
         result, saved = self.inline(forward, tuple(actuals), {})
         for op in Block(ops=self.block.ops[mark:]).walk():  # It is the user's computation, and must raise as that does.
@@ -201,7 +190,7 @@ def returnable(lowering: Lowering, result: Any) -> Any:
         for item in nest.values() if isinstance(nest, dict) else nest if isinstance(nest, (tuple, list)) else ():
             check(item)
 
-    check(lowering.concrete(result))
+    check(lowering.concrete(result := lowering.finished(result)))
     if not all(map(is_numeric, values_in(result))):
         raise NotStatic("the function returns a list of unknown length, or text")
     return trees.map_leaves(lambda leaf: leaf, result)

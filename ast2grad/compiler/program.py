@@ -14,16 +14,18 @@ from ..analysis.views import is_broadcast
 from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
+from ..frontend.flow import is_repeatable
 from ..frontend.lowering import lower_call
-from ..frontend.values import Restart
-from ..ir.nodes import RAISE, Block, Function, is_mutable, values_in
+from ..frontend.values import Lessons, NotFixed, Recursive, Restart, Unmerged
+from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, values_in
 from ..optimize import Settings, optimize
 from ..support import trees
 from ..support.locks import lock_that_survives_forks
 from ..support.subscripts import overlap, overlaps_itself
+from .assembly import Assembly
 from .attachments import has_attachments
 from .derivatives import Pushforward, primal_module, pushforward
-from .nesting import Lessons, Nesting, returnable
+from .nesting import Nesting, returnable
 
 T = TypeVar("T")
 
@@ -31,44 +33,121 @@ compiling = lock_that_survives_forks()  # Compiling swaps the warning filters, w
 
 
 class Program:
-    """If the call cannot be compiled, `refusal` says why, and the guard matches the calls that fail alike."""
+    """If the call cannot be compiled, `obstacle` says why, and the guard matches the calls that fail alike.
+
+    One that makes or changes objects needs the interpreter to put its results in their places, with `assemble`. It
+    cannot stand alone, which `refusal` says, as it does where there is an obstacle.
+    """
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.obstacle: NotStatic | None = None
         self.refusal: NotStatic | None = None
+        self.assembly: Assembly | NotStatic
+        self.is_speculative = False  # If so, and it raises, its writes must be undone and the interpreter called.
+        self.runs = self._failures = 0
         self._products: dict[Any, Any] = {}
         self._externals = Externals(Block())
         if isinstance(outcome := _attempt(lambda: self._lower(function, args, kwargs)), NotStatic):
-            self.refusal = outcome
-        externals = vars(self).pop("_externals")  # It holds this call's arguments.
-        inputs = [] if self.refusal else self.function.body.params
+            self.obstacle = self.refusal = outcome
+        externals = vars(self).pop("_externals")  # It holds this call's arguments, as does the assembly.
+        assembly = vars(self).pop("assembly", None)
+        inputs = [] if self.obstacle else self.function.body.params
         self.guard: Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None] = externals.guard(inputs)
         self.guard_lines, self.input_names = externals.lines, [externals.inputs[value][0] for value in inputs]
         self.origins: list[Origin | None] = [externals.origins.get(value) for value in inputs]
         # For each input inside an object that names its variables, the keys that lead to that object.
         self.holders = {k: path for k, origin in enumerate(self.origins) if origin and (path := _holder(args, origin))}
         self.entangled: set[int] = externals.entangled
+        externals.let_go()
+        self.link_refusal = self.obstacle or (assembly if isinstance(assembly, NotStatic) else None)
+        if not self.link_refusal:
+            self.classes, self.changes_objects = assembly.classes, assembly.changes_objects
+            self.assemble = externals.function(assembly.lines, "values")
+            self.texts = externals.function([f"return [{', '.join(externals.texts)}]"]) if externals.texts else None
+
+    def _name(self, function: Any) -> str:
+        return identifier(function)
+
+    def _run(self, lowering: Nesting, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Lower the call, and set what its block yields and the assembly of that."""
+        externals, names = lowering.externals, _parameter_names(function, len(args))
+        externals.require(
+            f"len(args) == {len(args)} and " + (f"list(kwargs) == {list(kwargs)}" if kwargs else "not kwargs")
+        )
+        callee = externals.read("function", function)
+        given = tuple(externals.read(f"args[{i}]", arg, names[i], (i,)) for i, arg in enumerate(args))
+        named = {name: externals.read(f"kwargs[{name!r}]", arg, name) for name, arg in kwargs.items()}
+        result = lower_call(lowering, callee, given, named)
+        self.assembly = _attempt(lambda: _assembly_of(lowering, result))
+        whole = _attempt(lambda: [returnable(lowering, result)])
+        if any(lowering.outside.stored()):
+            whole = NotStatic("an attribute of an object from outside the function is assigned")
+        if isinstance(whole, NotStatic):
+            if isinstance(self.assembly, NotStatic):
+                raise self.assembly
+            self.refusal, whole = whole, [tuple(self.assembly.values)]
+        lowering.block.yields = whole
+
+    def _lowered(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Nesting:
+        lessons, externals = Lessons(), Externals(body := Block())
+        self._externals = externals
+        first_refusal = None
+        while True:
+            body.ops, lessons.are_new, self.refusal = [], False, None
+            for kind in lessons.lists.values():
+                kind.is_read = False
+            try:
+                self._run(lowering := Nesting(body, externals, lessons), function, args, kwargs)
+                self._require_repeatable(lowering)
+            except Restart:
+                continue
+            except NotStatic as refusal:
+                if lessons.are_new:
+                    continue
+                if not self._may_generalise(lessons, refusal):
+                    raise refusal if refusal.position or not first_refusal else first_refusal from None
+                lessons.is_general, first_refusal = True, refusal
+                continue
+            except Exception:
+                if not lessons.are_new:
+                    raise
+            if not lessons.are_new:
+                self.is_speculative, self.caveat = lowering.is_speculative, _bare(first_refusal)
+                return lowering
+
+    def _may_generalise(self, lessons: Lessons, refusal: NotStatic) -> bool:
+        may_help = refusal.is_conditional or isinstance(refusal, (Unmerged, NotFixed))
+        return may_help and not lessons.is_general and not isinstance(refusal, Recursive)
+
+    def _require_repeatable(self, lowering: Nesting) -> None:
+        if lowering.is_speculative and not is_repeatable(lowering.externals.body):
+            if lowering.lessons.must_be_repeatable:
+                raise NotStatic("it prints, logs or draws, and also has a try or a branch that does not compile")
+            lowering.lessons.is_general = lowering.lessons.must_be_repeatable = True
+            raise Restart
+
+    @property
+    def standalone_refusal(self) -> NotStatic | None:
+        """Why the code cannot run where there is no interpreter to fall back on."""
+        if self.refusal or not self.is_speculative:
+            return self.refusal
+        return self.caveat or NotStatic("it may catch an exception")
+
+    def note_failure(self) -> None:
+        """A speculative program has raised. One that does so often is worse than none."""
+        self._failures += 1
+        if self._failures > self.runs // 4:
+            self.refusal = self.link_refusal = self.caveat or NotStatic("it raises exceptions and catches them")
 
     def _lower(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        lessons = Lessons()
-        names = _parameter_names(function, len(args))
-        while True:
-            externals = self._externals = Externals(body := Block())
-            externals.require(
-                f"len(args) == {len(args)} and " + (f"list(kwargs) == {list(kwargs)}" if kwargs else "not kwargs")
-            )
-            lowering = Nesting(body, externals, lessons)
-            callee = externals.read("function", function)
-            given = tuple(externals.read(f"args[{i}]", arg, names[i], (i,)) for i, arg in enumerate(args))
-            named = {name: externals.read(f"kwargs[{name!r}]", arg, name) for name, arg in kwargs.items()}
-            try:
-                body.yields = [returnable(lowering, lower_call(lowering, callee, given, named))]
-                break
-            except Restart:
-                for kind in lessons.lists.values():
-                    kind.is_read = False
+        lowering = self._lowered(function, args, kwargs)
+        body, externals = lowering.externals.body, lowering.externals
+        places = {leaf: k for k, leaf in enumerate(trees.leaves(body.yields)) if type(leaf) is Value}
+        # Where among the results each of the values that `assemble` takes is.
+        self.assembled = [places[value] for value in getattr(self.assembly, "values", ())]
         lowering.require_separate_variables(body)
         lowering.require_unwritten_copies(body)
-        self.function = Function(identifier(function), body)
+        self.function = Function(self._name(function), body)
         Shapes(body, externals.assumes).require_vectors_in_space()
         optimize(self.function)
         aliases = Aliases(body)
@@ -80,25 +159,27 @@ class Program:
         self.pinned = {k for k, value in enumerate(body.params) if value in externals.pinned_inputs}
         aliases.require_supported_writes()
         self.written = [k for k, value in enumerate(body.params) if is_mutable(value) and aliases.is_written(value)]
-        self.arrays = [
-            k
-            for k, value in enumerate(body.params)
-            if is_mutable(value) and not isinstance(externals.inputs[value][1], list)
-        ]
+        self.arrays = [k for k, value in enumerate(body.params) if is_mutable(value) and not is_list(value)]
+        self.lists = [k for k, value in enumerate(body.params) if is_list(value)]
+        self._lists_of_arrays = [k for k in self.lists if body.params[k].type.element.is_mutable]
         raised = [op.args[0].op for op in body.walk() if op.target is RAISE]
         self.raises_numbers = any(op is None or op.blocks or any(map(number_type, op.operands())) for op in raised)
-        self.has_effects = any(op.has_effect for op in body.walk())
+        self.has_effects = not is_repeatable(body)
+        self.is_pure = not any(op.has_effect for op in body.walk()) and not self.is_speculative
+        self.has_loop = any(op.is_loop for op in body.walk())
         self.has_rules = has_attachments(body)
         self.results = list(trees.leaves(body.yields))
         self.returns_a_broadcast = any(map(is_broadcast, values_in(self.results)))
 
     def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:
         """Whether the arrays that are written to overlap nothing, not even themselves, as the compiler assumed."""
-        return not any(
-            overlaps_itself(inputs[k]) if other == k else overlap(inputs[k], inputs[other])
-            for k in self.written
-            for other in self.arrays
-        )
+        for k in self.written:
+            array = inputs[k]
+            others = [inputs[j] for j in self.arrays if j != k]
+            others += [item for j in self._lists_of_arrays for item in inputs[j]]
+            if overlaps_itself(array) or any(overlap(array, other) for other in others):
+                return False
+        return True
 
     def primal(self, backend: str) -> Module | NotStatic:
         """The function itself, without any derivative."""
@@ -130,13 +211,24 @@ def _attempt(step: Callable[[], T]) -> T | NotStatic:
     try:
         return step()
     except NotStatic as refusal:
-        return NotStatic(refusal.reason, refusal.position)  # Without the traceback, which holds the call's arguments.
+        return _bare(refusal)
     except RecursionError:
         return NotStatic("the function nests too deeply")
     except Exception as error:
         if Settings.verifying:
             raise
         return NotStatic(f"the compiler could not handle it ({type(error).__name__}: {error})")
+
+
+def _bare(refusal: NotStatic | None) -> Any:
+    """A refusal without its traceback, which holds the call's arguments."""
+    return refusal and NotStatic(refusal.reason, refusal.position)
+
+
+def _assembly_of(lowering: Nesting, result: Any) -> Assembly:
+    assembly = Assembly(lowering)
+    assembly.result = assembly.spelt(result)
+    return assembly
 
 
 def _holder(tree: Any, origin: Origin) -> Origin | None:

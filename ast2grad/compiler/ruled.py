@@ -21,7 +21,7 @@ from ..frontend.externals import Externals
 from ..frontend.lowering import lower_call
 from ..frontend.objects import Objects
 from ..frontend.source import syntax_tree
-from ..frontend.values import External, Partial
+from ..frontend.values import External, Lessons, Partial
 from ..ir import types as ir_types
 from ..ir.nodes import FORMAT, Block, Function, Value, free_values, is_mutable, is_numeric, ndim, type_of, values_in
 from ..optimize import optimize
@@ -32,8 +32,8 @@ from .attachments import attachment
 
 
 class Ruled(Objects):
-    def __init__(self, block: Block, externals: Externals, *lessons: Any) -> None:
-        super().__init__(block, externals, *lessons)
+    def __init__(self, block: Block, externals: Externals, lessons: Lessons) -> None:
+        super().__init__(block, externals, lessons)
         self._copied: list[Value] = []  # Arrays that the plain function would have shared with others.
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -94,6 +94,7 @@ class Ruled(Objects):
         """A call's operations in a block of their own, and its result."""
         with self.inside(Block()) as block, self.keeping_attributes():
             result = function.lower(*args) if type(function) is _Lowered else lower_call(self, function, args, {})
+            result = self.finished(result)
         block.yields = values_in(self.concrete(result))
         probe = _closed(block)
         aliases = Aliases(probe)

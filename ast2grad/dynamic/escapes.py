@@ -47,6 +47,13 @@ def logs(run: Interpreter, function: Any) -> bool:
     return True
 
 
+def may_show(run: Interpreter, inputs: list[Any]) -> None:
+    _may_be_written(run, sys.stdout)
+    for value in inputs:
+        if type(value).__module__ == "logging":
+            logs(run, value.info)
+
+
 def _may_be_written(run: Interpreter, stream: Any) -> None:
     if isinstance(stream, io.IOBase) and not run.files.is_console(stream) and not run.tracks(stream):
         run.taint(stream, "a round trip through text")

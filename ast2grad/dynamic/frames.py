@@ -1,6 +1,5 @@
 """Reading the user's current position off the stack."""
 
-import dis
 import itertools
 import sys
 import types
@@ -9,7 +8,6 @@ from typing import Any, NoReturn
 from ..errors import Position, UnsupportedError
 from ..support.origin import is_library_file, is_own_file
 
-_HANDLER = dis.opmap["PUSH_EXC_INFO"]
 _LONGEST_CHAIN = 12
 
 
@@ -73,8 +71,3 @@ def library_entry() -> str | None:
         return None
     entry = next((frame for frame in reversed(inside) if "<locals>" not in frame.f_code.co_qualname), inside[-1])
     return f"{entry.f_globals.get('__name__', '').partition('._')[0]}.{entry.f_code.co_qualname}"
-
-
-def is_inside_try() -> bool:
-    """Whether followed code up the stack has a `try` or `with`, which might catch an exception raised here."""
-    return any(_HANDLER in frame.f_code.co_code[::2] for frame in _followed_frames())

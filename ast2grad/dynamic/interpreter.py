@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import inspect
 import operator
+import time
 import types
 import warnings
 from array import ArrayType
@@ -18,12 +19,14 @@ import numpy as np
 
 from ..errors import SourceError, UnsupportedError
 from ..frontend.operators import Operator
+from ..optimize import Settings
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
 from ..support import trees
+from ..support.codetable import CodeTable
 from ..support.origin import is_library, public_name
 from ..support.subscripts import assignment_order, is_basic
-from . import escapes, kinds, opaque, operands, records, remembered, standard
+from . import escapes, kinds, links, opaque, operands, records, remembered, standard
 from .files import WrittenFiles
 from .frames import current_position, library_entry
 from .instrument import instrumented
@@ -32,7 +35,8 @@ from .level import Level
 from .machine import ambient, current
 from .memory import Call
 from .protocols import Protocols
-from .reach import reachable
+from .reach import keeps_no_state, reachable
+from .regions import Regions
 from .scalars import is_plainly_elementwise
 from .subclasses import plain, retyped, shaped_like
 from .tape import Tape
@@ -48,9 +52,12 @@ _SHALLOW = 16  # Calls nested deeper than this are taken to be a recursion.
 _MAY_WRITE = ("overwrite", "copy", "inplace")  # Flags that let a function use its argument as scratch space.
 _ITERATING = ("builtins", "math", "statistics")  # Their functions take any iterable, item by item.
 _SCALARS = frozenset({float, int, np.float64})
+_COST_OF_FOLLOWING = 30  # Relative to that of a plain call.
+
+_light: CodeTable[bool] = CodeTable()
 
 
-class Interpreter(Protocols):
+class Interpreter(Regions, Protocols):
     def __init__(self) -> None:
         super().__init__()
         self.level: Level | None = None
@@ -109,6 +116,20 @@ class Interpreter(Protocols):
             return function  # They look up the stack for their caller.
         return functools.partial(self.call, function)
 
+    def _rewritten(self, function: types.FunctionType) -> types.FunctionType:
+        with_sites = self.level is not None and Settings.compiling and links.are_possible(self.level)
+        return instrumented(function, types.CellType(self), with_sites)
+
+    def comprehension(self, function: types.FunctionType, source: Any) -> Any:
+        """A generator is always followed: what it will meet is not known yet."""
+        if function.__code__.co_flags & inspect.CO_GENERATOR:
+            return self._rewritten(function)(iter(self.iterate(source)))
+        return self.callee(function)(source)
+
+    def may_show(self, inputs: list[Any]) -> None:
+        """Note that compiled code with these inputs may print or log tracked values."""
+        escapes.may_show(self, inputs)
+
     def _rewritten_directly(self, function: Any) -> Any:
         """A user's function or method, rewritten, so that a recursion goes as deep as it does in plain Python."""
         if type(function) is types.MethodType:
@@ -118,7 +139,7 @@ class Interpreter(Protocols):
             if is_library(function) or lookup(function) or inspect.iscoroutinefunction(function):
                 return None
             with contextlib.suppress(SourceError):
-                return instrumented(function, types.CellType(self))
+                return self._rewritten(function)
         elif type(function) is functools.partial and not lookup(function):
             followed = self._rewritten_directly(function.func)
             return followed and functools.partial(followed, *function.args, **function.keywords)
@@ -159,12 +180,16 @@ class Interpreter(Protocols):
         return lookup(function) is not None or bool(python_method(function, "bprop"))
 
     def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
-        if is_library(function) and self.may_run_as_it_is(function, args, kwargs):
+        is_core = keeps_no_state(function.__globals__)
+        if is_core and self.may_run_as_it_is(function, args, kwargs):
             return function(*args, **kwargs)
-        if self.level and (result := self.level.compiled(function, (args, kwargs))) is not NotImplemented:
+        if self.level and (result := links.call(self.level, function, (args, kwargs))) is not NotImplemented:
             return result
+        if not is_core and is_library(function) and not _light.get(function.__code__):
+            if (result := self._unfollowed(function, args, kwargs)) is not NotImplemented:
+                return result
         try:
-            followed: Any = instrumented(function, types.CellType(self))
+            followed: Any = self._rewritten(function)
         except SourceError as error:
             followed = functools.partial(self._without_source, function, error)
         if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
@@ -176,6 +201,20 @@ class Interpreter(Protocols):
             return followed(*args, **kwargs)
         finally:
             self._depth -= 1
+
+    def _unfollowed(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
+        """The result of a call into an installed package, if that can reach nothing tracked, or NotImplemented.
+
+        Finding that out takes a search of the package's data. It is not made again for a function that is quicker to
+        follow, which is always right.
+        """
+        start = time.perf_counter()
+        if any(map(self.tracks, reachable(args, kwargs))) or not self.may_run_as_it_is(function, args, kwargs):
+            return NotImplemented
+        searched = time.perf_counter()
+        result = function(*args, **kwargs)
+        _light[function.__code__] = searched - start > _COST_OF_FOLLOWING * (time.perf_counter() - searched)
+        return result
 
     def _without_source(self, function: types.FunctionType, error: SourceError, /, *args: Any, **kwargs: Any) -> Any:
         if function.__name__ == "__init__" and args and dataclasses.is_dataclass(args[0]):
@@ -304,7 +343,7 @@ class Interpreter(Protocols):
             return operands.call(self, function, args, kwargs, odd[0])
         if not kinds.accepts(implementation, args, kwargs):
             return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
-        return instrumented(implementation, types.CellType(self))(*args, **kwargs)
+        return self._rewritten(implementation)(*args, **kwargs)
 
     def _primitive(self, record: Primitive, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if self.level is None:

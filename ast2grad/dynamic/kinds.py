@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
+import dis
 import functools
 import inspect
+import itertools
 import types
 from typing import Any
 
@@ -33,6 +35,23 @@ def python_method(value: Any, name: str) -> Any:
     if method is None or isinstance(method, (types.WrapperDescriptorType, types.MethodDescriptorType)):
         return None
     return method.__get__(value, type(value)) if hasattr(method, "__get__") else method
+
+
+def may_catch(manager: Any) -> bool:
+    """Whether a context manager that is written in Python may keep an exception from going on."""
+    generator = getattr(manager, "__dict__", {}).get("gen")
+    code = generator.gi_code if inspect.isgenerator(generator) else getattr(manager.__exit__, "__code__", None)
+    return code is None or _may_catch(code)
+
+
+@functools.lru_cache(maxsize=256)
+def _may_catch(code: types.CodeType) -> bool:
+    steps = list(dis.get_instructions(code))
+    if code.co_flags & inspect.CO_GENERATOR:  # It ends its handlers by raising again, as `finally` does.
+        return any(a.opname == "POP_EXCEPT" and b.opname != "RERAISE" for a, b in itertools.pairwise(steps))
+    results = [a for a, b in itertools.pairwise(steps) if b.opname == "RETURN_VALUE"]
+    results += [step for step in steps if step.opname == "RETURN_CONST"]
+    return any("CONST" not in step.opname or step.argval for step in results)
 
 
 def python_original(function: Any) -> Any:

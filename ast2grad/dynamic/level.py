@@ -7,7 +7,6 @@ innermost level, which has the next one out compute the value and any derivative
 from __future__ import annotations
 
 import abc
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,18 +24,22 @@ from .reach import Unreachable, reachable
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
+    from .links import Run
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class Level(Unreachable, abc.ABC):
-    def __init__(self, run: Interpreter, backend: str) -> None:
-        self.backend = backend
+    is_reverse: bool
+    checkpoint = False
+
+    def __init__(self, run: Interpreter, backend: str, strict: bool) -> None:
+        self.backend, self.strict = backend, strict
         self.cells: dict[int, Cell] = {}
         self.buffers: dict[int, Buffer] = {}
         self.variables: list[np.ndarray] = []  # Stand-ins for the chosen arrays.
         self.surroundings: Any = ()  # What the function can reach besides them.
-        self._texts: list[Cell] = []
+        self.has_texts = False  # Whether any text has been made from tracked values.
         self._unshared: dict[int, np.ndarray] = {}
         self.attach(run)
 
@@ -70,18 +73,11 @@ class Level(Unreachable, abc.ABC):
                 self.buffers[id(root)] = Buffer(root)
                 self._unshared[id(root)] = root
         else:
-            cell = self.cells.setdefault(id(value), Cell(value))
-            if isinstance(value, (str, bytes)):
-                self._texts.append(cell)
+            self.cells.setdefault(id(value), Cell(value))
+            self.has_texts |= isinstance(value, (str, bytes))
         slot = self.slot(value)
         assert slot is not None
         return slot
-
-    def reaches_text(self, *roots: Any) -> bool:
-        """Whether text made from tracked values is in reach. The compiler would take it for a constant."""
-        if self._texts:  # Most was printed and dropped, so that only its cell and this count refer to it.
-            self._texts = [cell for cell in self._texts if sys.getrefcount(cell.value) > 2]
-        return bool(self._texts) and any(isinstance(x, (str, bytes)) and self.slot(x) for x in reachable(*roots))
 
     def variable(self, value: Any) -> tuple[Any, Slot]:
         """An equal value, on the same memory, that this level tracks apart from every other."""
@@ -199,9 +195,13 @@ class Level(Unreachable, abc.ABC):
         """A primitive of Python floats and ints and float64 scalars, all its parameters given by position."""
         return self.primitive(record, function, (args, {}), dict(zip(record.parameters.positional, args)))
 
-    def compiled(self, function: Any, call: Arguments) -> Any:
-        """The result of a call made through its generated pair, or NotImplemented."""
-        return NotImplemented
+    @abc.abstractmethod
+    def linked(self, run: Run, generated: Callable[..., Any]) -> list[Any]:
+        """Run compiled code that has active inputs, and track its outputs."""
+
+    def has_refusal(self, slots: Any) -> bool:
+        """Whether any of `slots` is known already to depend on a call with no derivative."""
+        return False
 
     def operand_slots(self, record: Primitive, bound: dict[str, Any]) -> dict[str, Any]:
         """The tracked arguments of a primitive. A sequence parameter gives a list, with None for a constant."""
@@ -237,12 +237,16 @@ class Level(Unreachable, abc.ABC):
         """Whether a write has a derivative. A float stored in an integer array is a step function."""
         if source is None:
             return self.slot(array) is not None
+        self.before_storing_in(array)
+        return trees.is_floating(array) or (trees.is_integer(array) and trees.is_integer(source.value))
+
+    def before_storing_in(self, array: np.ndarray) -> None:
+        """A differentiated value must not get into memory that can be read without NumPy."""
         if array.base is not None:
             root = root_of(array)
             self.run.files.note([root])
             if (owner := foreign_owner(root)) is not None and not self.slot(array):
                 refuse(f"a differentiated value is stored in the memory of a {type(owner).__name__}", "Use np.empty.")
-        return trees.is_floating(array) or (trees.is_integer(array) and trees.is_integer(source.value))
 
 
 def _is_alike(d: Any, like: Any) -> bool:

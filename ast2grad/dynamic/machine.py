@@ -44,6 +44,10 @@ class Machine(Unreachable, abc.ABC):
     @abc.abstractmethod
     def update_array(self, array: np.ndarray, how: Operator, value: Any) -> np.ndarray: ...
 
+    @abc.abstractmethod
+    def catch(self, change: int) -> None:
+        """Count a block that may catch an exception, as it is entered or left."""
+
     def callback(self, function: Any) -> Any:
         """`function`, followed when compiled code calls it."""
         return self.callee(function) if callable(function) else function

@@ -22,7 +22,7 @@ from ..support.subscripts import is_basic
 from .attributes import Attributes
 from .frames import current_position, refuse
 from .iteration import Iteration
-from .kinds import CONTAINERS, NUMBERS, class_attribute, is_array_subclass, is_float_subclass, python_method
+from .kinds import CONTAINERS, NUMBERS, class_attribute, is_array_subclass, is_float_subclass, may_catch, python_method
 from .memory import root_of
 from .operands import describe
 from .reach import reachable
@@ -293,11 +293,16 @@ class _Context:
     run: Protocols
     manager: Any
     pattern: Any
+    catches: bool = False
 
     def __enter__(self) -> Any:
-        return self.run.unpack(self.run.call(self.manager.__enter__), self.pattern)
+        target = self.run.unpack(self.run.call(self.manager.__enter__), self.pattern)
+        self.catches = may_catch(self.manager)
+        self.run.catch(self.catches)
+        return target
 
     def __exit__(self, *details: Any) -> Any:
+        self.run.catch(-self.catches)
         return self.run.call(self.manager.__exit__, *details)
 
 

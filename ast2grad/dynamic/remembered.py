@@ -6,11 +6,8 @@ that one were computed from it, and not from the variable. So their derivative i
 
 from __future__ import annotations
 
-import cmath
 import dis
 import itertools
-import math
-import operator
 import sys
 import traceback
 import types
@@ -20,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import UnsupportedError
+from ..rules.constants import SAME_IF
 from ..support import trees
 from ..support.codetable import CodeTable
 from ..support.origin import is_own_file
@@ -31,10 +29,6 @@ from .reach import keeps_no_state
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
-_EQUAL = (operator.eq, np.equal, np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose, cmath.isclose)
-# For each test, by identity, the result that means "the same".
-SAME_IF = {id(test): True for test in _EQUAL} | {id(operator.ne): False, id(np.not_equal): False}
-_SPELLINGS = {"==", "!=", "not_equal", *(test.__name__ for test in _EQUAL)}
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 
 _stores: CodeTable[dict[str, set[str]]] = CodeTable()
@@ -53,14 +47,6 @@ def check_comparison(run: Interpreter, test: Any, left: Any, right: Any, result:
         if run.tracks(new) and not run.tracks(old) and (trees.is_floating(old) or type(old) is bytes):
             _mark_companions(run, old)
             return
-
-
-def may_test_a_cache(function: Any) -> bool:
-    """Whether a function that gives no float is a simple test for equality. Compiled, it could not be checked."""
-    steps = list(dis.get_instructions(function.__code__)) if type(function) is types.FunctionType else []
-    if any(step.opname.startswith(("JUMP_BACKWARD", "POP_JUMP_BACKWARD")) for step in steps):
-        return False
-    return any(step.argval in _SPELLINGS for step in steps if step.opname != "LOAD_CONST" and type(step.argval) is str)
 
 
 def _mark_companions(run: Interpreter, key: Any) -> None:

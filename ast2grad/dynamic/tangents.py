@@ -12,7 +12,7 @@ from ..errors import Ast2GradError, RuleError, combined
 from ..rules.registry import Custom, Form, Primitive, reads
 from ..runtime import adjoint_dtype
 from ..support import trees
-from . import compiled
+from . import interpreted, links
 from .cotangents import zeros_for
 from .custom import RuledCall
 from .frames import current_position
@@ -22,8 +22,10 @@ from .tape import Tape, own_index
 
 
 class Tangents(Level):
-    def __init__(self, run: Any, backend: str = "numpy") -> None:
-        super().__init__(run, backend)
+    is_reverse = False
+
+    def __init__(self, run: Any, backend: str = "numpy", strict: bool = False) -> None:
+        super().__init__(run, backend, strict)
         self._refused: dict[Any, list[Ast2GradError]] = {}
 
     def tangent(self, slot: Slot | None, like: Any) -> Any:
@@ -71,6 +73,10 @@ class Tangents(Level):
         if not slots:
             return self.below(function, *call[0], **call[1])
         result, outputs = self.evaluate(function, call, slots)
+        if self.strict and any(outputs):
+            inputs = [slot for slot in trees.leaves(slots) if slot]
+            error = interpreted.error_for(function, self.run.declined)
+            self.refuse(inputs, [slot.value for slot in outputs if slot], error)
         if not any(outputs) or self._passes_on_refusal(slots, outputs):
             return result
         for name, slot in slots.items():
@@ -126,8 +132,8 @@ class Tangents(Level):
             self.contribute(output, self.derive(np.array, tangents))
         return result
 
-    def compiled(self, function: Any, call: Arguments) -> Any:
-        return compiled.with_tangents(self, function, call)
+    def linked(self, run: links.Run, generated: Callable[..., Any]) -> list[Any]:
+        return links.with_tangents(self, run, generated)
 
     # Subscripts
 

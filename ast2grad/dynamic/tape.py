@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 
+from ..compiler.linking import Link
 from ..errors import Ast2GradError, combined
 from ..rules.registry import Custom, Primitive, reads
 from ..runtime import stored
 from ..support import trees
 from ..support.subscripts import is_basic, may_repeat, overlaps_itself
-from . import compiled, scalars
+from . import interpreted, links, scalars
 from .cotangents import zeros_for
 from .custom import Hooked, RuledCall, hook_rule
 from .level import Arguments, Level
@@ -36,13 +38,16 @@ class Step:
 
 
 class Tape(Level):
-    def __init__(self, run: Any, backend: str = "numpy", checkpoint: bool = False) -> None:
-        super().__init__(run, backend)
+    is_reverse = True
+
+    def __init__(self, run: Any, backend: str = "numpy", checkpoint: bool = False, strict: bool = False) -> None:
+        super().__init__(run, backend, strict)
         self.checkpoint = checkpoint
         self.steps: list[Step] = SitedSteps() if is_detecting() else []
         self._borrowers: dict[int, list[Step]] = {}
         self._refusals: list[Ast2GradError] = []
-        self.has_custom_steps = False
+        self.has_custom_steps = self.has_refusals = False
+        self.runs: Counter[Link] = Counter()
         self.births: dict[int, int] = {}  # How many steps came before a value that is not a variable.
 
     def record(self, reverse: Callable[..., None], saved: Any, *rest: Any, borrowed: Iterable[Any] = ()) -> None:
@@ -137,7 +142,13 @@ class Tape(Level):
                     borrowed.append(value)
             several = result if isinstance(result, (tuple, list)) else None
             self.record(Tape._primitive, saved, record, slots, outputs, several, borrowed=borrowed)
+            if self.strict:
+                self.record(Tape._interpreted, None, outputs, interpreted.error_for(function, self.run.declined))
         return result
+
+    def _interpreted(self, _: None, outputs: list[Slot | None], error: Ast2GradError) -> None:
+        if any(slot and slot.read(self.derive) is not None for slot in outputs):
+            self._refusals.append(error)
 
     def _primitive(self, saved: Any, record: Primitive, slots: Any, outputs: list[Any], several: Any) -> None:
         call = self.derive
@@ -161,7 +172,7 @@ class Tape(Level):
         if not any(sources):
             return self.below(function, *args)
         plan = scalars.plan(record, len(args))
-        if plan:
+        if plan and not self.strict:
             result = self.below(function, *args)
             if isinstance(result, float) and id(result) not in map(id, args):
                 cell = cells[id(result)] = Cell(result)
@@ -191,8 +202,8 @@ class Tape(Level):
             for path, slot in sources:
                 slot.add(call, self.fit(call(operator.getitem, d, path), slot.value))
 
-    def compiled(self, function: Any, call: Arguments) -> Any:
-        return compiled.on_tape(self, function, call)
+    def linked(self, run: links.Run, generated: Callable[..., Any]) -> list[Any]:
+        return links.on_tape(self, run, generated)
 
     # Subscripts
 
@@ -255,6 +266,7 @@ class Tape(Level):
     # Calls with no derivative, and those with the user's
 
     def refuse(self, inputs: list[Slot], outputs: list[Any], error: Ast2GradError) -> None:
+        self.has_refusals |= any(map(trees.is_floating, outputs))
         self.record(Tape._refuse, None, inputs, [self.track(value) for value in outputs], error)
 
     def _refuse(self, _: None, inputs: list[Slot], outputs: list[Slot], error: Ast2GradError) -> None:

@@ -92,6 +92,8 @@ class _Exporter:
         return "\n".join(filter(None, [head, imports, f'__all__ = ["{self.name}"]\n\n', code]))
 
     def _arguments(self, program: Program, function: Any) -> Arguments:
+        if refusal := program.standalone_refusal:
+            raise refusal
         call = {"function": function, "args": self.args, "kwargs": self.kwargs}
         names: dict[int | str, str] = {
             **dict(enumerate(self.names)),
@@ -109,8 +111,8 @@ class _Exporter:
         if (found := program_for(self.df, self.args, self.kwargs)) is None:
             raise NotStatic("the function is not plain Python")
         program, inputs = found
-        if program.refusal or not program.has_separate_memory(inputs):
-            raise program.refusal or NotStatic("an array that is written to shares memory with another")
+        if not program.refusal and not program.has_separate_memory(inputs):
+            raise NotStatic("an array that is written to shares memory with another")
         arguments = self._arguments(program, self.df)
         forward = self._define(runnable(program.function)[0], f"{self.name}_forward")
         return [*arguments.checks, f"return {forward}({', '.join(arguments.inputs)})"]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import operator
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,18 +14,18 @@ import numpy as np
 from ..errors import NotStatic, SourceError, UnsupportedError
 from ..ir import inference
 from ..ir.builder import ALLOCATORS
-from ..ir.nodes import Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
-from ..ir.types import Holder
+from ..ir.nodes import FORMAT, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
+from ..ir.types import Holder, Opaque
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Primitive, Record, lookup
 from ..support import trees
 from ..support.origin import public_name
-from . import intrinsics, limits, sequences
+from . import copies, intrinsics, limits, observers, questions, sequences  # noqa: F401
 from .containers import Containers, describe
 from .flow import RESULT, RETURNED, SKIP, STOP
-from .scopes import local_names
+from .scopes import is_generator, local_names
 from .source import syntax_tree
-from .values import UNSET, Closure, External, Frame, Partial
+from .values import UNSET, Choice, Closure, External, Frame, Generator, Partial, Raises, Recursive, uncatchable
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -46,9 +48,17 @@ class Calls(Containers, abc.ABC):
             return self._call_external(function, args, kwargs)
         if not callable(function):
             raise NotStatic(f"{describe(function)} is called")
-        if (owner := getattr(function, "__objclass__", None)) in (list, tuple, dict):
+        if any(isinstance(arg, Choice) for arg in (*args, *kwargs.values())):
+            return self.resolved(
+                lambda *x: self.call(function, x[: len(args)], dict(zip(kwargs, x[len(args) :]))),
+                *args,
+                *kwargs.values(),
+            )
+        if (owner := getattr(function, "__objclass__", None)) in (list, tuple, dict) and function is not dict.get:
             if not args or not (isinstance(args[0], owner) or (owner is list and is_list(args[0]))):
-                raise NotStatic(f"a method of {owner.__name__} is called on something else")
+                raise NotStatic(f"{owner.__name__}.{function.__name__} is applied to {describe(args and args[0])}")
+        if observers.is_logging_function(function):
+            return observers.from_users_line(self, function, *args, **kwargs)
         if (handler := intrinsics.handler_for(function)) is not None:
             try:
                 intrinsics.signature(handler).bind(self, function, *args, **kwargs)
@@ -85,7 +95,7 @@ class Calls(Containers, abc.ABC):
     def inline(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         real = function.value if isinstance(function, External) else function
         if not isinstance(real, types.FunctionType):
-            raise NotStatic(f"{public_name(real)} has no rule")
+            raise NotStatic(f"it calls {public_name(real)}")
         try:
             node = syntax_tree(real)
         except SourceError as error:
@@ -95,26 +105,36 @@ class Calls(Containers, abc.ABC):
     def _inline(
         self, node: Any, function: Any, parent: Frame | None, defaults: Kwargs | None, args: Args, kwargs: Kwargs
     ) -> Any:
-        name, outer = getattr(node, "name", "<lambda>"), (self.frame, self.position, self.is_users)
+        name = getattr(node, "name", "<lambda>")
         path = (*self.frame.path, self.site, node)
         # A container of layers calls its own method on the containers inside it, which is no recursion.
         is_delegating = not isinstance(function, External) and args and isinstance(args[0], External)
         if path.count(node) > _MOST_ACTIVATIONS and not is_delegating:
-            raise NotStatic(f"{name} is recursive")
+            raise Recursive(f"{name} is recursive")
         if sum(type(part) is not int for part in path) > 2 * limits.DEEPEST_CALL:
             raise limits.TooLarge(f"its calls nest more than {limits.DEEPEST_CALL} deep")
         frame = Frame(function, name, local_names(node), path, self.position, parent, node=node)
         frame.variables = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
         frame.variables |= self._bind(node, function, defaults, args, kwargs)
+        if is_generator(node):
+            return self.generator(frame, node)
+        # A composite need not fail as the library's own function does.
+        with uncatchable() if _is_rule(function) else contextlib.nullcontext():
+            return self.in_frame(frame, lambda: self.run_body(node))
+
+    def generator(self, frame: Frame, node: Any) -> Generator:
+        raise NotStatic(f"{frame.name} is a generator")
+
+    def in_frame(self, frame: Frame, action: Callable[[], Any]) -> Any:
+        outer = self.frame, self.position, self.is_users, self.site
         self.frame = frame
         try:
-            return self.run_body(node)
+            return action()
         except NotStatic as error:
             error.position = error.position or self.position
             raise
         finally:
-            self.frame, self.position, self.is_users = outer
-            self.site = path[-2]
+            self.frame, self.position, self.is_users, self.site = outer
 
     def _bind(self, node: Any, function: Any, defaults: Kwargs | None, args: Args, kwargs: Kwargs) -> Kwargs:
         spec = node.args
@@ -135,7 +155,7 @@ class Calls(Containers, abc.ABC):
         if spec.vararg:
             bound[spec.vararg.id] = tuple(args[len(positional) :])
         if spec.kwarg:
-            bound[spec.kwarg.id] = extra
+            bound[spec.kwarg.id] = self.new_dict((spec.kwarg, self.site), extra)
         if isinstance(function, External):
             for name, value in bound.items():
                 if type(value) is Value and not value.name:
@@ -244,9 +264,22 @@ class Calls(Containers, abc.ABC):
             return self.inline(sequences.joined, (left, right), {})
         if function is operator.add and type(left) is type(right) and isinstance(left, (tuple, list)):
             return self.new_list(self.site, left + right) if isinstance(left, list) else left + right
+        if function is operator.add and _is_text(left) and _is_text(right) and values_in((left, right)):
+            parts = [side if isinstance(side, str) else (side, -1, "") for side in (left, right)]
+            return self.emit(FORMAT, parts, results=[Opaque(str)]).result
         if isinstance(left, str) and (function is operator.mod or not values_in(right)):
             return intrinsics.formatted(self, function, left, right)
+        if any(a is None and is_numeric(b) for a, b in [(left, right), (right, left)]):
+            raise Raises(TypeError("None is used in arithmetic"))
         raise NotStatic(f"an operator is applied to {describe(left)} and {describe(right)}")
+
+
+def _is_rule(function: Any) -> bool:
+    return not isinstance(function, External) and function.__globals__ is not vars(sequences)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or type_of(value) == Opaque(str)
 
 
 def _has_no_variable(nest: Any) -> bool:

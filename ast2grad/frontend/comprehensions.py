@@ -15,7 +15,7 @@ from ..ir.nodes import is_list, is_mutable
 from .expressions import Expressions, writes_to_arrays
 from .flow import RESULT, RETURNED, SKIP, STOP
 from .scopes import assigned_names
-from .values import UNSET, Abstract, Frame, NotFixed
+from .values import UNSET, Abstract, Frame, Generator, NotFixed
 
 _TOTAL = "total?"
 _FOLDS = {id(sum): (0, operator.add), id(math.prod): (1, operator.mul)}
@@ -76,6 +76,17 @@ class Comprehensions(Expressions):
         self._comprehend(node, source, enter)
         return self.new_dict(node, entries)
 
+    def _GeneratorExp(self, node: Any) -> Generator:
+        source, frame = self.evaluate(node.generators[0].iter), self.frame
+
+        def run(body: Callable[[Any], Any]) -> None:
+            def give() -> None:
+                self.frame.variables[STOP] = body(self.storable(self.evaluate(node.elt))) or False
+
+            self.in_frame(frame, lambda: self._comprehend(node, source, give))
+
+        return Generator(run)
+
     def used_up(self, node: Any) -> Any:
         """The value of an expression all of whose items are about to be taken."""
         return self._ListComp(node) if isinstance(node, gast.GeneratorExp) else self.evaluate(node)
@@ -119,7 +130,7 @@ class Comprehensions(Expressions):
             if function is any or function is all:
                 return self._searched(first, function is any)
         if node.keywords or not any(function is each for each in (sum, math.prod, *_COLLECT, *_COMPARE)):
-            raise NotStatic("a generator is passed to a function that may not use it up")
+            return self.call_with(function, self.evaluate_all(node.args), node)
         rest = self.evaluate_all(node.args[1:])  # Python does so before the generator starts.
         items = self._ListComp(first) if any(function is each for each in _COLLECT) else self._compared(first)
         return self.call_with(function, [items, *rest], node)

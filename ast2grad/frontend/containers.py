@@ -24,9 +24,8 @@ from ..ir.nodes import (
 )
 from ..ir.types import Holder, ListOf
 from ..support import trees
-from .externals import Externals
 from .flow import Flow
-from .values import Abstract, Built, External, Items, NotFixed, Range, Restart
+from .values import Abstract, Built, External, Generator, Items, NotFixed, Raises, Range, Restart
 
 POSITIONS = "__positions__"  # In generated code's globals: the user's position for each line.
 _MOST_LISTED = 64
@@ -35,7 +34,6 @@ _IN_PLACE = {operator.add: ADD_TO, operator.sub: SUBTRACT_FROM}
 
 
 class Containers(Flow):
-    externals: Externals
     site: Any  # The syntax node being lowered.
     iterated: tuple[Any, ...] = ()
     lists: dict[Any, ListOf]  # The list displays found to need a real list at run time.
@@ -90,6 +88,8 @@ class Containers(Flow):
     def fixed(self, nest: Any) -> Any:
         """`nest` as constants. The compiled code is then specific to the integer inputs in it."""
         nest = trees.map_leaves(self.externals.pinned, self.concrete(nest))
+        if self.lessons.is_general:
+            nest = trees.map_leaves(self.externals.pinned_count, nest)
         if values_in(nest):
             raise NotFixed("a number that decides a type or a structure is known only at run time")
         return nest
@@ -112,7 +112,8 @@ class Containers(Flow):
     def new_list(self, site: Any, items: list[Any], always_real: bool = False) -> Any:
         site = site, self.frame.path
         # Each list found to be real costs a fresh start. After many, an empty one is taken to be another.
-        if site in self.lists or always_real or (not items and self.is_users and len(self.lists) > _MOST_LESSONS):
+        is_guessed = not items and self.is_users and len(self.lists) > _MOST_LESSONS
+        if site in self.lists or always_real or (is_guessed and site not in self.lessons.short_lists):
             return self.real_list(self.lists.setdefault(site, ListOf()), items)
         built = Built(items)
         built.block, built.site = self.block, site
@@ -127,6 +128,11 @@ class Containers(Flow):
         """Widen a list's element type to cover `item`."""
         wider = types.join(kind.element or type_of(item), type_of(item))
         if not isinstance(wider, types.Numeric):
+            if site := next((site for site, known in self.lists.items() if known is kind), None):
+                if site not in self.lessons.short_lists:  # Its loops may be short enough to unroll.
+                    self.lessons.short_lists.add(site)
+                    del self.lists[site]
+                    raise Restart
             raise NotStatic("a list that changes at run time holds more than numbers or arrays of one rank")
         if wider != kind.element:
             kind.element = wider
@@ -145,6 +151,8 @@ class Containers(Flow):
         if isinstance(items, Built) and items.block is not self.block:
             if items.site is None:
                 raise NotStatic("a list from outside the function, or from one of several paths, is changed")
+            if items.site in self.lessons.short_lists:
+                raise NotFixed("a list that changes at run time holds more than numbers or arrays of one rank")
             self.lists[items.site] = ListOf()
             raise Restart
         if any(items is each for each in self.iterated):
@@ -161,7 +169,7 @@ class Containers(Flow):
             items.append(item)
 
     def length(self, value: Any) -> Any:
-        if isinstance(value, (tuple, list, dict, str)):
+        if isinstance(value, (tuple, list, dict, str, frozenset)):
             return len(value)
         if isinstance(value, Range):
             value = self._in_python_ints(value)
@@ -171,6 +179,10 @@ class Containers(Flow):
             return self.pure(max, span, 0)
         if is_list(value):
             return self.emit(len, (value,), results=[types.INT]).result
+        if _is_large_container(value):
+            return self.externals.read(f"len({value.name})", len(value.value), "length")
+        if value is None or (is_numeric(value) and not ndim(value)):
+            raise Raises(TypeError("an object that has no len() is measured"))
         if not ndim(value):
             raise NotStatic(f"the length of {describe(value)} is taken")
         return self.dim(value, 0)
@@ -216,13 +228,38 @@ class Containers(Flow):
             owner = self.real_list(ListOf(), owner)
         if is_list(owner) and inference.is_index(index):
             return self.emit(operator.getitem, (owner, index), results=[self.element_type(owner)]).result
+        if (
+            isinstance(owner, Range)
+            and not owner.reverse
+            and (bounds := self.externals.pinned_range(owner, _MOST_LISTED))
+        ):
+            found = evaluated(operator.getitem, range(bounds.start, bounds.stop, bounds.step), self.fixed(index))
+            return Range(found.start, found.stop, found.step) if type(found) is range else found
+        if _is_large_container(owner) and type(key := self.fixed(index)) is not slice:
+            if isinstance(owner.value, dict) and not self.contains(owner, key):
+                raise Raises(KeyError(key))
+            if not isinstance(owner.value, dict) and not self.externals.has_item(owner, key):
+                raise NotStatic(f"{describe(owner)} has no item {key!r}")
+            return self.externals.item(owner.name, key, owner.value[key], str(key))
+        if owner is None or (is_numeric(owner) and type_of(owner).is_python):
+            raise Raises(TypeError("an object that is not subscriptable is subscripted"))
         if not isinstance(owner, (tuple, list, dict, str)):
             raise NotStatic(f"{describe(owner)} is subscripted")
-        try:
-            found = owner[self.fixed(index)]
-        except (LookupError, TypeError) as error:
-            raise NotStatic(f"a subscript fails: {error!r}") from None
-        return self.new_list(self.site, found) if type(found) is list else found
+        found = evaluated(operator.getitem, owner, index := self.fixed(index))
+        return self.new_list(self.site, found) if type(index) is slice and isinstance(found, list) else found
+
+    def contains(self, container: Any, item: Any) -> Any:
+        """For a container that finds its items by their hashes."""
+        key = self.fixed(item)
+        if not _is_large_container(container):
+            return evaluated(operator.contains, self.contents(container), key)
+        is_in = evaluated(operator.contains, container.value, key)
+        return self.externals.decides(f"{self.externals.constant(key)} in {container.name}", is_in)
+
+    def delete(self, owner: Any, index: Any) -> None:
+        if not isinstance(owner, Built):
+            raise NotStatic(f"an item of {describe(owner)} is deleted")
+        evaluated(operator.delitem, self.changeable(owner), self.fixed(index))
 
     def store(self, owner: Any, index: Any, value: Any) -> None:
         if ndim(owner):
@@ -230,6 +267,9 @@ class Containers(Flow):
         elif isinstance(owner, Built) and type(index) is int and -len(owner) <= index < len(owner):
             self.changeable(owner)[index] = value
         elif (is_list(owner) or isinstance(owner, Built)) and inference.is_index(index):
+            if isinstance(owner, Built) and owner.site in self.lessons.short_lists:
+                evaluated(operator.setitem, self.changeable(owner), self.fixed(index), value)
+                return
             if isinstance(owner, Built):
                 owner.block = None
             self.admit(self.changeable(owner).type, value)
@@ -293,6 +333,8 @@ class Containers(Flow):
 
     def listed(self, source: Any) -> list[Any]:
         """Each item of an iterable whose length is known at compile time."""
+        if isinstance(source, Generator):
+            return self._generated(source)
         items = self.items(source)
         if items.known is not None:
             return list(items.known)
@@ -302,10 +344,21 @@ class Containers(Flow):
             raise NotStatic("the number of items is known only at run time")
         return [items.at(i) for i in positions]
 
+    def _generated(self, source: Generator) -> list[Any]:
+        block, items = self.block, []
+
+        def take(item: Any) -> None:
+            if self.block is not block:
+                raise NotFixed("the number of items is known only at run time")
+            items.append(item)
+
+        source.run(take)
+        return items
+
     def unpacked(self, source: Any, count: int) -> list[Any]:
         if not ndim(source) and not is_list(source):
             if len(items := self.listed(source)) != count:
-                raise NotStatic("the wrong number of values is unpacked")
+                raise Raises(ValueError("the wrong number of values is unpacked"))
             return items
         length = self.length(source)
         for compare, message in [(operator.gt, "too many"), (operator.lt, "not enough")]:
@@ -313,6 +366,20 @@ class Containers(Flow):
                 self.pure(compare, length, count), ValueError, f"{message} values to unpack (expected {count})"
             )
         return [self.subscript(source, i) for i in range(count)]
+
+
+def evaluated(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call that is made now, while compiling."""
+    try:
+        result = function(*args, **kwargs)
+    except Exception as error:
+        raise Raises(error) from None
+    return Built(result) if type(result) is list else result
+
+
+def _is_large_container(value: Any) -> bool:
+    """Whether `value` is a built-in container from outside whose items are read only as they are needed."""
+    return isinstance(value, External) and type(value.value) in (dict, list, tuple, set, frozenset)
 
 
 def _is_uniform(items: Any) -> bool:

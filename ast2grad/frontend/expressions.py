@@ -20,13 +20,17 @@ from ..ir.nodes import ARRAY_WRITES, FORMAT, Block, Op, Value, is_list, is_mutab
 from ..ir.types import Holder
 from ..rules.shapes import ATTRIBUTES
 from ..support import trees
-from . import limits
+from . import limits, observers, sequences
 from .calls import Calls
-from .containers import POSITIONS, describe
-from .intrinsics import evaluated
+from .containers import POSITIONS, describe, evaluated
+from .externals import is_empty
+from .intrinsics import replace_fields
 from .operators import BINARY, COMPARISONS, UNARY
-from .values import UNSET, Abstract, Closure, External, Frame, Items, Partial, Range
+from .steps import is_temporary
+from .syntax import construct
+from .values import UNSET, Abstract, Built, Choice, Closure, External, Frame, Generator, Items, Partial, Raises, Range
 
+_MISSING = object()
 _PLAIN_MEMBERS = (types.FunctionType, types.MemberDescriptorType, staticmethod, classmethod)
 
 
@@ -56,7 +60,7 @@ class Expressions(Calls):
         if self.steps_left < 0:
             raise limits.TooLarge("inlining its calls and unrolling its loops makes too much code")
         if method is None:
-            raise NotStatic(f"a {type(node).__name__} expression is dispatched at run time")
+            raise NotStatic(f"it uses {construct(node)}")
         return method(node)
 
     def evaluate_all(self, nodes: list[Any]) -> list[Any]:
@@ -68,7 +72,9 @@ class Expressions(Calls):
 
     def truth(self, value: Any) -> Any:
         """A Python bool, or a value to branch on."""
-        if is_list(value):
+        if isinstance(value, Choice):
+            return self.resolved(self.truth, value)
+        if is_list(value) or (isinstance(value, External) and type(value.value) in (dict, list, tuple, set)):
             return self.pure(operator.ne, self.length(value), 0)
         if type(value) is Value:
             if not is_numeric(value):
@@ -82,11 +88,6 @@ class Expressions(Calls):
             raise NotStatic(f"the truth of {describe(value)} is tested")
         return bool(self.contents(value))
 
-    def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        if type(condition) is Value:
-            return self.branch(condition, if_true, if_false)
-        return if_true() if condition else if_false()
-
     def test(self, node: Any) -> Any:
         """The truth of an expression, for which `a and b` need not have operands of one type."""
         if isinstance(node, gast.BoolOp):
@@ -98,7 +99,9 @@ class Expressions(Calls):
     # Names and attributes
 
     def variable(self, frame: Frame, name: str) -> Any:
-        return frame.variables.get(name, UNSET)
+        if frame.scope is None or name in frame.variables:
+            return frame.variables.get(name, UNSET)
+        return self.externals.in_cell(*self.externals.cell(frame.scope, name), "" if is_temporary(name) else name)
 
     def _Name(self, node: Any) -> Any:
         name, frame = node.id, self.frame.home_of(node.id)
@@ -108,9 +111,11 @@ class Expressions(Calls):
         function = outside.value if outside else frame.function
         if name in function.__code__.co_freevars:
             place = function.__code__.co_freevars.index(name)
-            if (cell := function.__closure__[place]) == types.CellType():
+            if is_empty(cell := function.__closure__[place]):
                 raise NotStatic(f"{name} is not yet assigned")
             value, source = cell.cell_contents, f".__closure__[{place}].cell_contents"
+            if outside:
+                self.externals.cells_read.append((name, f"{outside.name}.__closure__[{place}]", cell))
         elif name in function.__globals__:
             value, source = function.__globals__[name], f".__globals__[{name!r}]"
         elif hasattr(builtins, name):
@@ -126,7 +131,13 @@ class Expressions(Calls):
     def _Attribute(self, node: Any) -> Any:
         owner = self.evaluate(node.value)
         self.locate(node)
-        return self.attribute(owner, node.attr)
+        return self.resolved(self.attribute, owner, node.attr)
+
+    def assign_attribute(self, owner: Any, name: str, value: Any) -> None:
+        is_closed = is_numeric(owner) or is_list(owner) or owner is None or type(owner) in (tuple, Built, dict, str)
+        if is_closed and not hasattr(np.ndarray, name):
+            raise Raises(AttributeError(f"{describe(owner)} has no attribute {name}"))
+        raise NotStatic(f"an attribute of {describe(owner)} is assigned")
 
     def attribute(self, owner: Any, name: str) -> Any:
         if is_numeric(owner):
@@ -135,7 +146,9 @@ class Expressions(Calls):
             return self._external_attribute(owner, name)
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
-        if type(owner) is Value or isinstance(owner, (tuple, list, dict, str)):
+        if isinstance(owner, tuple) and hasattr(owner, "_fields") and name in ("_replace", "_fields"):
+            return Partial(replace_fields, (owner,)) if name == "_replace" else owner._fields
+        if type(owner) is Value or isinstance(owner, (tuple, list, dict, str, frozenset)):
             cls = list if is_list(owner) or isinstance(owner, list) else getattr(type_of(owner), "cls", type(owner))
             if callable(method := evaluated(getattr, cls, name)):
                 return Partial(method, (owner,))
@@ -148,6 +161,13 @@ class Expressions(Calls):
         kind = type_of(number)
         if name in ("real", "imag") or (name in ATTRIBUTES and kind.ndim):
             return self.call(ATTRIBUTES[name], (number,), {})
+        have_it = [hasattr(each, name) for each in inference.instances(number)]
+        if not any(have_it):
+            raise Raises(AttributeError(f"{describe(number)} has no attribute {name}"))
+        if self.try_depth and not all(have_it):
+            self.raise_if(self.negated(self.call(hasattr, (number, name), {})), AttributeError, name)
+        if name == "conjugate" and not kind.ndim:
+            return Partial(sequences.conjugate if kind.held_by(Holder.PYTHON) else np.conj, (number,))
         if kind.is_python:
             raise NotStatic(f"the attribute {name} of a Python number is read")
         if name in ("shape", "size", "ndim"):
@@ -167,20 +187,45 @@ class Expressions(Calls):
 
     def _external_attribute(self, owner: External, name: str) -> Any:
         value = owner.value
-        classes = value.__mro__ if isinstance(value, type) else type(value).__mro__
-        member = next((vars(cls)[name] for cls in classes if name in vars(cls)), None)
+        if name == "__class__":
+            return self.call(type, (owner,), {})
+        if observers.is_logger(value):
+            return observers.logger_method(self, owner, name)
+        if type(value) is dict and name == "get":
+            return Partial(dict.get, (owner,))
+        classes = (*value.__mro__, *type(value).__mro__) if isinstance(value, type) else type(value).__mro__
+        member = next((vars(cls)[name] for cls in classes if name in vars(cls)), _MISSING)
         if type(member) is property and member.fget and not isinstance(value, type):
             getter = self.externals.read(f"getattr(type({owner.name}), {name!r}).fget", member.fget)
             return self.call(getter, (owner,), {})
-        computes = hasattr(member, "__get__") and not isinstance(member, _PLAIN_MEMBERS)
+        own = getattr(value, "__dict__", {}) if not isinstance(value, type) else {}
+        is_hidden = name in own and not hasattr(member, "__set__")
+        computes = hasattr(member, "__get__") and not isinstance(member, _PLAIN_MEMBERS) and not is_hidden
         is_hooked = not isinstance(type(value).__getattribute__, types.WrapperDescriptorType)
-        is_stored = member is not None or name in getattr(value, "__dict__", ())
-        if computes or is_hooked or not is_stored:
+        if is_hooked or (computes and name not in ("__name__", "__qualname__")):
             raise NotStatic(f"the attribute {name} of {describe(owner)} is computed")
+        if member is _MISSING and name not in own:
+            return self._missing_attribute(owner, name)
         try:
             return self.externals.attribute(owner, name, getattr(value, name))
         except AttributeError:
             raise NotStatic(f"{describe(owner)} has no attribute {name}") from None
+
+    def _missing_attribute(self, owner: External, name: str) -> Any:
+        value, spelling = owner.value, owner.name
+        hook = getattr(type(value), "__getattr__", None)
+        if isinstance(value, types.ModuleType) and "__getattr__" in vars(value):
+            hook, args = self.externals.read(f"{spelling}.__getattr__", value.__getattr__), (name,)
+        elif type(hook) is types.FunctionType:
+            hook, args = self.externals.read(f"type({spelling}).__getattr__", hook), (owner, name)
+        elif hook is not None or hasattr(value, name):
+            raise NotStatic(f"the attribute {name} of {describe(owner)} is computed")
+        else:
+            self.externals.require(f"not hasattr({spelling}, {name!r})")
+            raise Raises(AttributeError(f"{describe(owner)} has no attribute {name}"))
+        self.externals.require(f"{name!r} not in getattr({spelling}, '__dict__', ())")
+        self.externals.require(f"not hasattr(type({spelling}), {name!r})")
+        return self.call(hook, args, {})
 
     # Displays
 
@@ -236,7 +281,7 @@ class Expressions(Calls):
         return Closure(node, self.frame, {name.id: self.evaluate(default) for name, default in named if default})
 
     def storable(self, value: Any) -> Any:
-        if isinstance(value, Items) and self.is_users:
+        if isinstance(value, (Items, Generator)) and self.is_users:
             raise NotStatic("an iterator is kept for later")
         return value
 
@@ -250,7 +295,7 @@ class Expressions(Calls):
         for each in reversed(spine):
             right = self.evaluate(each.right)
             self.locate(each)
-            left = self.binary(BINARY[type(each.op)].function, left, right)
+            left = self.resolved(self.binary, BINARY[type(each.op)].function, left, right)
         return left
 
     def _UnaryOp(self, node: Any) -> Any:
@@ -258,7 +303,7 @@ class Expressions(Calls):
             return self.negated(self.test(node.operand))
         value = self.evaluate(node.operand)
         self.locate(node)
-        return self.unary(node, value)
+        return self.resolved(self.unary, node, value)
 
     def unary(self, node: Any, value: Any) -> Any:
         if not is_numeric(value):
@@ -289,41 +334,62 @@ class Expressions(Calls):
             is_choice = isinstance(other, gast.Set) and isinstance(node.ops[k], (gast.In, gast.NotIn))
             right = self._Tuple(other) if is_choice and len(node.ops) == 1 and not ndim(left) else self.evaluate(other)
             self.locate(node)
-            result = self._compare(type(node.ops[k]), left, right)
+            result = self.resolved(self.compare, type(node.ops[k]), left, right)
             if k + 1 == len(node.ops):
                 return result
             return self.choose(self.truth(result), lambda: chain(right, k + 1), lambda: result)
 
         return chain(self.evaluate(node.left), 0)
 
-    def _compare(self, kind: type, left: Any, right: Any) -> Any:
+    def compare(self, kind: type, left: Any, right: Any) -> Any:
         if kind in (gast.Is, gast.IsNot):
-            return self._is(left, right) == (kind is gast.Is)
+            return self._is(left, right) if kind is gast.Is else self.negated(self._is(left, right))
         if kind in (gast.In, gast.NotIn):
-            if isinstance(right := self.contents(right), (dict, str)):
-                return evaluated(operator.contains, right, self.fixed(left)) == (kind is gast.In)
+            is_hashed = isinstance(right, External) and type(right.value) in (dict, set, frozenset)
+            if is_hashed or isinstance(right := self.contents(right), (dict, str, frozenset)):
+                return self.contains(right, left) == (kind is gast.In)
             found: Any = False
             for item in self.listed(right):
-                found = self.pure(operator.or_, found, self.truth(self._compare(gast.Eq, left, item)))
+                found = self.pure(operator.or_, found, self.truth(self.compare(gast.Eq, left, item)))
             return found if kind is gast.In else self.negated(found)
         function = COMPARISONS[kind].function
         if is_numeric(left) and is_numeric(right):
             return self.pure(function, left, right)
+        if kind in (gast.Eq, gast.NotEq) and (is_equal := self._equal_by_class(left, right)) is not None:
+            return is_equal == (kind is gast.Eq)
         if not values_in(self.concrete((left, right))):
             return evaluated(function, left, right)
-        if kind in (gast.Eq, gast.NotEq) and type(left) is type(right) is tuple:
+        if kind in (gast.Eq, gast.NotEq) and type(left) is type(right) and type(left) in (tuple, Built):
             equal: Any = len(left) == len(right)
             for a, b in zip(left, right) if equal else ():
-                equal = self.pure(operator.and_, equal, self.truth(self._compare(gast.Eq, a, b)))
+                equal = self.pure(operator.and_, equal, self.truth(self.compare(gast.Eq, a, b)))
             return equal if kind is gast.Eq else self.negated(equal)
-        if kind in (gast.Eq, gast.NotEq) and not ndim(left) + ndim(right):
-            if any(is_numeric(a) and (b is None or isinstance(b, str)) for a, b in [(left, right), (right, left)]):
-                return kind is gast.NotEq
         if ndim(left) or ndim(right):
             return self.pure(function, self.operand(left), self.operand(right))
         raise NotStatic(f"{describe(left)} is compared with {describe(right)}")
 
-    def _is(self, left: Any, right: Any) -> bool:
+    def _equal_by_class(self, left: Any, right: Any) -> bool | None:
+        """Whether two things are equal, if their classes decide that."""
+        if any(isinstance(side, External) and type(side.value) is type for side in (left, right)):
+            return None if is_numeric(left) or is_numeric(right) else self._is(left, right)
+        for thing, other in [(left, right), (right, left)]:
+            is_container = isinstance(thing, (tuple, list, dict, Closure))
+            if (other is None or isinstance(other, str)) and (is_container or (is_numeric(thing) and not ndim(thing))):
+                return False
+            if is_container and is_numeric(other) and type_of(other).is_python:
+                return False
+        return None
+
+    def _is(self, left: Any, right: Any) -> Any:
+        if left is right and not is_numeric(left) and not isinstance(left, (str, tuple)):
+            return True
+        if isinstance(left, External) and isinstance(right, External):
+            return self.externals.decides(f"{left.name} is {right.name}", left.value is right.value)
+        for thing, other in [(left, right), (right, left)]:
+            # Nothing that the compiler looks into is one of the objects that it does not.
+            is_token = isinstance(thing, External) and type(thing.value) in (object, type)
+            if (is_token or isinstance(thing, (enum.Enum, type))) and not isinstance(other, External):
+                return False
         if left is None or right is None or left is ... or right is ...:
             return left is right
         for flag, other in [(left, right), (right, left)]:
@@ -331,6 +397,12 @@ class Expressions(Calls):
                 type(other) is Value and is_numeric(other) and other.type.may_be("b") and not other.type.ndim
             ):
                 return flag is other
+            if type(flag) is bool and other.type is ir_types.BOOL:
+                return self.pure(operator.eq, other, flag)
+            if type(flag) is bool and not other.type.held_by(Holder.PYTHON):
+                return False
+            if type(flag) is bool:
+                return self.emit(operator.is_, (other, flag), results=[ir_types.BOOL]).result
         if all(isinstance(side, (type, np.ufunc, types.FunctionType)) for side in (left, right)):
             return left is right
         raise NotStatic("the identity of two objects is compared")
@@ -340,7 +412,7 @@ class Expressions(Calls):
     def _Subscript(self, node: Any) -> Any:
         owner, index = self.evaluate(node.value), self.evaluate(node.slice)
         self.locate(node)
-        return self.subscript(owner, index)
+        return self.resolved(self.subscript, owner, index)
 
     def call_with(self, function: Any, args: list[Any], node: Any) -> Any:
         """The call that `node` spells, once its positional arguments are evaluated."""
@@ -352,10 +424,12 @@ class Expressions(Calls):
                 raise NotStatic("a keyword argument is given twice")
             kwargs |= given
         self.locate(node)
-        if isinstance(function, Abstract) and any(isinstance(leaf, Items) for leaf in trees.leaves((args, kwargs))):
+        if isinstance(function, Abstract) and any(
+            isinstance(leaf, (Items, Generator)) for leaf in trees.leaves((args, kwargs))
+        ):
             if not isinstance(function, Partial) or isinstance(function.function, Abstract):
                 raise NotStatic("an iterator is passed to a function")
-        return self.call(function, tuple(args), kwargs)
+        return self.resolved(self.call, function, tuple(args), kwargs)
 
 
 def writes_to_arrays(ops: list[Op]) -> bool:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import enum
 import functools
-import sys
+import re
 import types
 import unicodedata
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,14 @@ from ..ir import types as ir_types
 from ..ir.nodes import Block, Value
 from ..rules.registry import lookup, recorded_ids
 from ..support import trees
-from ..support.origin import is_library, public_name
+from ..support.origin import is_library, is_trusted, public_name
 from .lengths import spelt
-from .values import Built, External, Partial, Range
+from .sequences import call_method
+from .values import UNSET, Built, External, Partial, Range
 
 _MOST_ITEMS = 64
+_VARIABLE = re.compile(r"\bv\d+\b")
+_BOUNDS = ("start", "stop", "step")
 _BY_VALUE = (str, bytes, np.dtype)
 _BY_IDENTITY = (bool, type(None), type(...), enum.Enum, np.ufunc, type(np.sum), types.MethodDescriptorType)
 
@@ -38,11 +42,15 @@ class Externals:
         self.body = body
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {"ndarray": np.ndarray, "lookup": lookup, "recorded": recorded_ids}
+        self.constants["is_empty"] = is_empty
+        self.cells_read: list[tuple[str, str, types.CellType]] = []  # Closures' cells, with name and expression.
+        self.texts: list[str] = []  # The variables that hold strings, which are taken for constants.
         self.inputs: dict[Value, tuple[str, Any]] = {}
         self.origins: dict[Value, Origin] = {}  # For an input inside a positional argument: the keys that lead to it.
         self.entangled: set[int] = set()  # Arguments that hold a method or closure, which may refer back to them.
         self.pinned_inputs: set[Value] = set()  # Integer inputs that some use treats as constants.
         self._read: dict[str, Any] = {}
+        self._containers: dict[int, tuple[object, str]] = {}
         self._required: set[str] = set()
         self._origins: dict[str, Origin] = {}
 
@@ -71,6 +79,11 @@ class Externals:
             self.require(condition)
         return is_met
 
+    def decides(self, condition: str, is_met: bool) -> bool:
+        """Require that a condition stays as it is now."""
+        self.require(condition if is_met else f"not ({condition})")
+        return is_met
+
     def assumes_a_pass(self, over: Range) -> bool | None:
         """Require that a range which counts up by one is not empty, if it is not now. None if the inputs do not say."""
         start, stop = spelt(over.start, self.inputs), spelt(over.stop, self.inputs)
@@ -93,9 +106,26 @@ class Externals:
         except (ArithmeticError, ValueError):
             return None
 
-    def holds(self, container: Any) -> bool:
-        """Whether a list or dict stands for one of the caller's."""
-        return any(container is known for known in self._read.values())
+    def name_of(self, container: object) -> str | None:
+        """The variable that holds a list or dict of the caller's, given what stands for it."""
+        return self._containers.get(id(container), (None, None))[1]
+
+    def holds(self, container: object) -> bool:
+        return id(container) in self._containers
+
+    def holds_any(self, cls: type) -> bool:
+        return any(isinstance(container, cls) for container, _ in self._containers.values())
+
+    def cell(self, scope: types.FunctionType, name: str) -> tuple[types.CellType, str]:
+        """The cell of a region's variable, and its expression."""
+        place = scope.__code__.co_freevars.index(name)
+        return (scope.__closure__ or ())[place], f"function.__closure__[{place}]"
+
+    def in_cell(self, cell: types.CellType, expression: str, hint: str) -> Any:
+        if is_empty(cell):
+            self.require(f"is_empty({expression})")
+            return UNSET
+        return self.read(f"{expression}.cell_contents", cell.cell_contents, hint)
 
     def read(self, expression: str, value: Any, hint: str = "", origin: Origin | None = None) -> Any:
         """What stands for `value`, which the guard function gets by evaluating `expression`."""
@@ -104,7 +134,9 @@ class Externals:
             self.lines.append(f"{name} = {expression}")
             if origin is not None:
                 self._origins[name] = origin
-            self._read[expression] = self._abstract(name, value, hint)
+            found = self._read[expression] = self._abstract(name, value, hint)
+            if isinstance(found, (list, dict)):
+                self._containers[id(found)] = found, name
         return self._read[expression]
 
     def library(self, value: Any, hint: str = "") -> Any:
@@ -112,12 +144,26 @@ class Externals:
         if type(value) is tuple:
             return tuple(map(self.library, value))
         is_number = ir_types.of(value) and not isinstance(value, np.ndarray)
-        if is_number or isinstance(value, (*_BY_VALUE, *_BY_IDENTITY, np.finfo)) or is_fixed(value) or lookup(value):
+        if (
+            is_number
+            or isinstance(value, (*_BY_VALUE, *_BY_IDENTITY, np.finfo, np.iinfo))
+            or is_fixed(value)
+            or lookup(value)
+        ):
             return value
         return self.read(self.constant(value), value, hint)
 
     def item(self, owner: str, key: Any, value: Any, hint: str) -> Any:
         return self.read(f"{owner}[{self.constant(key)}]", value, hint, self._within(owner, key))
+
+    def has_item(self, owner: External, index: object) -> bool:
+        is_within = type(owner.value) in (list, tuple) and type(index) is int
+        return is_within and -len(owner.value) <= index < len(owner.value)  # type: ignore[operator]
+
+    def passed_along(self, thing: External) -> Value:
+        """An object from outside as an input, which generated code hands on without looking into it."""
+        known = next((value for value, (name, _) in self.inputs.items() if name == thing.name), None)
+        return known or self._input(thing.name, thing.value, ir_types.Opaque(type(thing.value)), thing.hint)
 
     def attribute(self, owner: External, name: str, value: Any) -> Any:
         if type(value) is types.MethodType and value.__self__ is owner.value and not lookup(value):
@@ -138,6 +184,16 @@ class Externals:
         self.pinned_inputs.add(value)
         return number
 
+    def pinned_count(self, value: Any) -> Any:
+        """Likewise for a small integer that the inputs decide, such as a length."""
+        if type(value) is not Value or value.type != ir_types.INT or not (found := spelt(value, self.inputs)):
+            return value
+        if (now := self._now(found[0])) is None or abs(now) > _MOST_ITEMS:
+            return value
+        self.require(f"{found[0]} == {now}")
+        self.pinned_inputs.update(found[1])
+        return int(now)
+
     def _input(self, name: str, value: Any, kind: Any, hint: str) -> Value:
         param = self.body.add_param(kind, identifier(hint))
         self.inputs[param] = name, value
@@ -154,12 +210,15 @@ class Externals:
         if callable(value) and len(origin := self._origins.get(name, ())) > 1 and not is_fixed(value):
             if cls in (types.MethodType, functools.partial) or getattr(value, "__closure__", None):
                 self.entangled.add(origin[0])
-        if isinstance(value, _BY_IDENTITY) or is_fixed(value):
+        if isinstance(value, _BY_IDENTITY) or value is NotImplemented or is_fixed(value):
             self.require(f"{name} is {self.constant(value)}")
             return value
         if isinstance(value, (type, types.ModuleType)):
             self.require(f"{name} is {self.constant(value)}")
             return External(value, name)
+        if isinstance(value, (np.finfo, types.UnionType)):
+            self.require(f"{name} == {self.constant(value)}")
+            return value
         self.require(f"type({name}) is {'ndarray' if cls is np.ndarray else self.constant(cls)}")
         if cls is np.ndarray and ir_types.of(value):
             self.require(f"{name}.ndim == {value.ndim} and {name}.dtype == {self.constant(value.dtype)}")
@@ -171,7 +230,14 @@ class Externals:
             return self._input(name, value, ir_types.Opaque(cls), hint)
         if isinstance(value, _BY_VALUE) or (cls is types.BuiltinMethodType and lookup(value)):
             self.require(f"{name} == {self.constant(value)}")
+            if isinstance(value, (str, bytes)):
+                self.texts.append(name)
             return value
+        if cls is types.BuiltinMethodType and isinstance(value.__self__, (np.ndarray, np.number, list, dict)):
+            self.require(f"{name}.__name__ == {value.__name__!r}")
+            return Partial(call_method, (self.read(f"{name}.__self__", value.__self__), value.__name__))
+        if cls is range:
+            return Range(*[self.read(f"{name}.{part}", getattr(value, part), part) for part in _BOUNDS])
         if cls is types.FunctionType:
             code = self.constant(weakref.ref(value.__code__))  # The cache forgets a program when its code goes.
             self.require(f"{name}.__code__ is {code}() and id({name}) not in recorded")
@@ -187,17 +253,13 @@ class Externals:
             parts = [self.read(f"{name}.{part}", getattr(value, part), "arg") for part in ("func", "args", "keywords")]
             return Partial(*parts)
         elif cls is slice:
-            return slice(
-                *[self.read(f"{name}.{part}", getattr(value, part), part) for part in ("start", "stop", "step")]
-            )
+            return slice(*[self.read(f"{name}.{part}", getattr(value, part), part) for part in _BOUNDS])
         elif cls in (list, tuple, dict) or (isinstance(value, tuple) and is_plain_namedtuple(cls)):
             return self._container(name, value, hint)
-        return External(value, name)
+        return External(value, name, hint)
 
     def _container(self, name: str, value: Any, hint: str) -> Any:
-        classes = set(map(type, value)) if type(value) is list else set()
-        if len(classes) == 1 and np.ndarray not in classes and (element := ir_types.of(value[0])):
-            self.require(f"set(map(type, {name})) == {self.constant(classes)}")
+        if type(value) is list and (element := self._element_type(name, value)):
             return self._input(name, value, ir_types.ListOf(element), hint)
         if len(value) > _MOST_ITEMS or (type(value) is dict and not all(type(key) in (str, int) for key in value)):
             return External(value, name)
@@ -209,6 +271,40 @@ class Externals:
         items = [self.item(name, i, item, hints[i]) for i, item in enumerate(value)]
         return Built(items) if type(value) is list else trees.rebuild(value, items)
 
+    def _element_type(self, name: str, items: list[Any]) -> ir_types.Type | None:
+        """The type of a list's items, if the list is better taken whole than item by item."""
+        classes = set(map(type, items))
+        is_long = len(items) > _MOST_ITEMS
+        if not items or (not is_long and (len(classes) > 1 or np.ndarray in classes)):
+            return None
+        kinds = set(map(ir_types.of, items if np.ndarray in classes else {type(x): x for x in items}.values()))
+        element = functools.reduce(ir_types.join, kinds)
+        if element is None or (np.ndarray in classes and (len(kinds) > 1 or not element.ndim)):
+            return None
+        self.require(f"set(map(type, {name})) == {self.constant(classes)}")
+        if np.ndarray in classes:
+            layouts = self.constant({(items[0].dtype, items[0].ndim)})
+            self.require(f"{{(item.dtype, item.ndim) for item in {name}}} == {layouts}")
+        return element
+
+    def let_go(self) -> None:
+        """Drop the caller's objects now, so that they do not wait for the collector along with the compiler's own."""
+        for found in self._read.values():
+            if isinstance(found, External):
+                found.value = None
+
+    def function(self, lines: list[str], parameters: str = "") -> Callable[..., Any]:
+        """A function of `(function, args, kwargs, ...)` that runs `lines`, having fetched the variables they name."""
+        wanted, fetched = set(_VARIABLE.findall(" ".join(lines))), []
+        for line in reversed(self.lines):
+            if line.partition(" ")[0] in wanted:
+                fetched.append(line)
+                wanted.update(_VARIABLE.findall(line))
+        body = "".join(f"    {line}\n" for line in [*reversed(fetched), *lines])
+        namespace = dict(self.constants)
+        exec(compile(f"def run(function, args, kwargs, {parameters}):\n{body}", "<ast2grad link>", "exec"), namespace)
+        return namespace["run"]
+
     def guard(self, inputs: list[Value]) -> Any:
         """The guard function: `(function, args, kwargs)` to the values of `inputs`, or None."""
         lines = [*self.lines, f"return ({''.join(self.inputs[value][0] + ', ' for value in inputs)})"]
@@ -217,6 +313,10 @@ class Externals:
         namespace = {**self.constants, "MISSING": (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)}
         exec(compile(text, "<ast2grad guard>", "exec"), namespace)
         return namespace["guard"]
+
+
+def is_empty(cell: types.CellType) -> bool:
+    return cell == types.CellType()
 
 
 def identifier(hint: str) -> str:
@@ -228,17 +328,11 @@ def is_fixed(value: Any) -> bool:
     """Whether `value` is a library's, or has a record, so that nothing inside it needs guarding."""
     if isinstance(value, types.FunctionType):
         return (
-            lookup(value) is not None or value is marks.stop_gradient or (_is_trusted(value) and not value.__closure__)
+            lookup(value) is not None or value is marks.stop_gradient or (is_trusted(value) and not value.__closure__)
         )
     if isinstance(value, types.BuiltinFunctionType):
         return isinstance(value.__self__, types.ModuleType)
-    return isinstance(value, (type, types.ModuleType)) and _is_trusted(value)
-
-
-def _is_trusted(thing: Any) -> bool:
-    """Another installed package may well have settings that its users change."""
-    package = (thing.__name__ if isinstance(thing, types.ModuleType) else thing.__module__ or "").partition(".")[0]
-    return (package in ("numpy", "scipy", "ast2grad") or package in sys.stdlib_module_names) and is_library(thing)
+    return isinstance(value, (type, types.ModuleType)) and is_trusted(value)
 
 
 def is_plain_namedtuple(cls: type) -> bool:

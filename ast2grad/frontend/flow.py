@@ -10,67 +10,37 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..errors import NotStatic
+from ..errors import GivenUp, NotStatic
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.nodes import FOR, IF, RAISE, WHILE, Block, Op, Value, is_numeric, type_of
-from ..support import trees
+from ..ir.nodes import FOR, HUSH, IF, RAISE, UNHUSH, WHILE, Block, Op, Value, is_numeric, type_of
 from . import limits
+from .caches import may_test_a_cache
+from .externals import Externals
+from .merging import Unmergeable, can_merge, is_portable, is_same, map_numbers, options_of, shapes_among, zip_merge
 from .scopes import last_reads
-from .values import UNSET, Abstract, Built, Frame, Maybe, NotYetAssigned, Range, Record, Unusable
+from .values import (
+    UNSET,
+    Choice,
+    Frame,
+    Lessons,
+    Maybe,
+    NotFixed,
+    NotYetAssigned,
+    Range,
+    Recursive,
+    Unmerged,
+    Unusable,
+    uncatchable,
+)
 
 # Not identifiers, so that they cannot clash with the user's names.
 SKIP, STOP, RETURNED, RESULT = "skip?", "stop?", "returned?", "result?"
+_MOST_OPTIONS = 4
 
 
 class Raised(Exception):
     """The code being lowered always raises from here on."""
-
-
-class Unmergeable(Exception):
-    pass
-
-
-def is_same(a: Any, b: Any) -> bool:
-    if a is b:
-        return True
-    if isinstance(a, (Value, Abstract, list, dict)) or type(a) is not type(b):
-        return False
-    return len(a) == len(b) and all(map(is_same, a, b)) if isinstance(a, tuple) else repr(a) == repr(b) and a == b
-
-
-def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
-    """Two nests of one shape as one, with `merge` applied to the numbers that differ."""
-    if is_same(a, b):
-        return a
-    if isinstance(a, (tuple, list, dict)) and type(a) is type(b) and len(a) == len(b):
-        if isinstance(a, dict):
-            if list(a) != list(b):
-                raise Unmergeable
-            return {key: zip_merge(a[key], b[key], merge) for key in a}
-        items = [zip_merge(x, y, merge) for x, y in zip(a, b)]
-        if isinstance(a, Built) and isinstance(b, Built):
-            b.block = None
-            return a.merged(items)
-        return trees.rebuild(a, items)
-    if isinstance(a, Record) and a.is_like(b) and not a.keys | b.keys:
-        b.block = None
-        return a.merged(zip_merge(a.fields, b.fields, merge))
-    if types.join(type_of(a), type_of(b)) is None:
-        raise Unmergeable
-    return merge(a, b)
-
-
-def map_numbers(function: Callable[[Any], Any], nest: Any) -> Any:
-    if isinstance(nest, Built):
-        return nest.merged([map_numbers(function, item) for item in nest])
-    if isinstance(nest, Record) and not nest.keys:
-        return nest.merged(map_numbers(function, nest.fields))
-    if isinstance(nest, dict):
-        return {key: map_numbers(function, item) for key, item in nest.items()}
-    if isinstance(nest, tuple):
-        return trees.rebuild(nest, [map_numbers(function, item) for item in nest])
-    return function(nest) if is_numeric(nest) else nest
 
 
 def _parts(variable: Any) -> tuple[Any, Any]:
@@ -82,16 +52,6 @@ def _joined(value: Any, is_set: Any) -> Any:
     return value if is_set is True else Maybe(value, is_set)
 
 
-def _is_portable(nest: Any) -> bool:
-    """Whether a nest made inside a block still means something outside, once its numbers are passed out."""
-    return all(
-        not leaf.keys and _is_portable(leaf.fields)
-        if isinstance(leaf, Record)
-        else is_numeric(leaf) or not isinstance(leaf, (Value, Abstract))
-        for leaf in trees.leaves(nest)
-    )
-
-
 def _hint(name: str) -> str:
     return name.partition("?")[0]
 
@@ -101,11 +61,27 @@ def _mismatch(name: str, *values: Any) -> Unusable:
     return Unusable(f"the type of {_hint(name)} depends on the path taken", next(filter(None, kinds), None))
 
 
+def is_repeatable(block: Block) -> bool:
+    """Whether nobody could tell that a block had run twice, but for its writes to arrays."""
+    effects = [op for op in block.walk() if op.has_effect and op.target not in (HUSH, UNHUSH)]
+    return all(map(_uses_own_generator, effects))
+
+
+def _uses_own_generator(op: Op) -> bool:
+    """Whether `op` makes a random generator, or draws from one that was made in the same call."""
+    made = [value for value in (*op.operands()[:1], *op.results) if value.op and isinstance(value.type, types.Opaque)]
+    return any(value.type.cls.__module__.startswith("numpy.random") and not value.op.blocks for value in made)
+
+
 class Flow(Builder):
     frame: Frame
+    lessons: Lessons
+    externals: Externals
+    conditions: tuple[Value, ...] = ()  # Of the branches around what is being lowered.
+    is_speculative = False  # Whether the code is right only if it raises nothing.
     widths: dict[Any, Any]  # For each loop, the types that its variables were found to need.
 
-    depth = loop_depth = 0
+    depth = loop_depth = try_depth = 0
     outermost: Block  # The block around the branches and loops that are being lowered.
 
     @contextlib.contextmanager
@@ -118,8 +94,11 @@ class Flow(Builder):
             self.outermost = self.block
         self.depth, self.loop_depth = self.depth + 1, self.loop_depth + is_loop
         try:
-            with self.inside(block):
+            with self.inside(block), uncatchable():
                 yield block
+        except NotStatic as refusal:
+            refusal.is_conditional |= not is_loop
+            raise
         finally:
             self.depth, self.loop_depth = self.depth - 1, self.loop_depth - is_loop
 
@@ -138,14 +117,25 @@ class Flow(Builder):
     def branch(self, condition: Value, *arms: Callable[[], Any]) -> Any:
         """Lower both arms of an `if`. Merges the frame's variables, and returns the merge of what the arms return."""
         frame, before, blocks, ends = self.frame, self.frame.variables, [Block(), Block()], []
-        position = self.position
+        position, outer = self.position, self.conditions
         for block, arm in zip(blocks, arms):
-            frame.variables = dict(before)
+            frame.variables, self.conditions = dict(before), (*outer, condition)
             try:
                 with self._nested(block, is_loop=False):
-                    ends.append((block, arm(), frame.variables))
+                    result = arm()
+                    if self.lessons.is_general and self.lessons.must_be_repeatable and not is_repeatable(block):
+                        raise NotStatic("it prints, logs or draws in a call that may have to be made again")
+                    ends.append((block, result, frame.variables))
             except Raised:
                 pass
+            except (NotFixed, NotYetAssigned, Recursive, limits.TooLarge):
+                raise
+            except NotStatic as refusal:
+                if not self.lessons.is_general or self.is_under_a_cache_test():
+                    raise
+                self._give_up(block, refusal)
+            finally:
+                self.conditions = outer
             self.frame, self.position = frame, position
         if len(ends) < 2:
             return self._after_raising_arm(condition, blocks, ends)
@@ -156,8 +146,59 @@ class Flow(Builder):
             frame.variables[name] = self._merge_variable(op, name, left.get(name, UNSET), right.get(name, UNSET))
         merged = self._merge_variable(op, "", first, second)
         if isinstance(merged, Unusable):
-            raise NotStatic("the type of an expression depends on the path taken")
+            raise Unmerged("the type of an expression depends on the path taken")
         return merged
+
+    def is_under_a_cache_test(self) -> bool:
+        arguments = {value for value, origin in self.externals.origins.items() if len(origin) == 1}
+        return any(may_test_a_cache(condition, arguments) for condition in self.conditions)
+
+    def _give_up(self, arm: Block, refusal: NotStatic) -> None:
+        arm.ops, self.is_speculative = [], True
+        self.position = refusal.position or self.position
+        with self.inside(arm):
+            self.emit(RAISE, (self.exception(GivenUp, refusal.reason),))
+
+    def give_up_if(self, condition: Value, reason: str) -> None:
+        self.is_speculative = True
+        self.raise_if(condition, GivenUp, reason)
+
+    def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        if type(condition) is Value:
+            return self.branch(condition, if_true, if_false)
+        return if_true() if condition else if_false()
+
+    def resolved(self, action: Callable[..., Any], *values: Any) -> Any:
+        """`action(*values)`, lowered once for each option of those that are choices."""
+        place = next((k for k, value in enumerate(values) if isinstance(value, Choice)), None)
+        if place is None:
+            return action(*values)
+
+        def cases(options: list[tuple[int, Any]]) -> Any:
+            (tag, option), *others = options
+            is_it = self.pure(operator.eq, values[place].tag, tag) if others else True
+            given = (*values[:place], option, *values[place + 1 :])
+            return self.choose(is_it, lambda: self.resolved(action, *given), lambda: cases(others))
+
+        return cases(list(options_of(values[place]).items()))
+
+    def _shapes(self, *values: Any) -> list[Any] | None:
+        """The options of a choice among values that cannot simply be merged."""
+        is_needed = self.lessons.is_general and not can_merge(*values)
+        return shapes_among(list(values)) if is_needed else None
+
+    def _as_choice(self, value: Any, shapes: list[Any]) -> Choice:
+        """`value` as a choice with one option of each shape."""
+        options, tag = {}, 0
+        for old, option in options_of(value).items():
+            new = next(k for k, shape in enumerate(shapes) if can_merge(option, shape))
+            options[new] = option
+            is_it = self.pure(operator.eq, value.tag, old) if isinstance(value, Choice) else 1
+            tag = self.pure(operator.add, tag, self.pure(operator.mul, is_it, new)) if new else tag
+        return Choice(tag, tuple(options[k] if k in options else self._blank(x) for k, x in enumerate(shapes)))
+
+    def _blank(self, like: Any) -> Any:
+        return map_numbers(lambda leaf: self.placeholder(type_of(leaf)), like)
 
     def _after_raising_arm(self, condition: Value, blocks: list[Block], ends: list[Any]) -> Any:
         """The arm that goes on needs no merge: it moves out, to follow the `if`."""
@@ -183,9 +224,13 @@ class Flow(Builder):
             return a
         values, flags = map(list, zip(_parts(a), _parts(b)))
         for k in (0, 1):
-            if values[k] is UNSET and _is_portable(values[1 - k]):
+            if values[k] is UNSET and is_portable(values[1 - k]):
                 with self.inside(op.blocks[k]):
-                    values[k] = map_numbers(lambda leaf: self.placeholder(type_of(leaf)), values[1 - k])
+                    values[k] = self._blank(values[1 - k])
+        if shapes := self._shapes(*values):
+            for k in (0, 1):
+                with self.inside(op.blocks[k]):
+                    values[k] = self._as_choice(values[k], shapes)
         try:
             value = zip_merge(*values, merge)  # type: ignore[call-arg]
         except Unmergeable:
@@ -253,6 +298,9 @@ class Flow(Builder):
             return param
 
         value, is_set = _parts(variable)
+        if (name, Choice) in widths:
+            widths[name, Choice] = shapes_among([*widths[name, Choice], value]) or []
+            value = self._as_choice(value, widths[name, Choice]) if widths[name, Choice] else value
         return _joined(map_numbers(carry, value), is_set is True or carry(is_set, f"has_{_hint(name)}"))
 
     def _close(self, op: Op, entries: dict[str, Any], widths: dict[Any, Any], slots: dict[Value, Any]) -> bool:
@@ -269,11 +317,22 @@ class Flow(Builder):
             return param
 
         for name, entry in entries.items():
-            if not isinstance(entry, Unusable):
-                try:
-                    zip_merge(_parts(entry), _parts(self.frame.variables.get(name, UNSET)), feed)
-                except Unmergeable:
-                    widths[name], holds = None, False
+            if isinstance(entry, Unusable):
+                continue
+            (first, was_set), (last, is_set) = _parts(entry), _parts(self.frame.variables.get(name, UNSET))
+            shapes = self._shapes(first, last)
+            if shapes and len(shapes) > len(widths.get((name, Choice), ())) and len(shapes) <= _MOST_OPTIONS:
+                for key in [key for key in widths if key[0] == name and type(key[-1]) is int]:
+                    del widths[key]
+                widths[name, Choice], holds = shapes, False
+                continue
+            if shapes and isinstance(first, Choice):
+                with self.inside(op.blocks[0]):
+                    last = self._as_choice(last, shapes)
+            try:
+                zip_merge((first, was_set), (last, is_set), feed)
+            except Unmergeable:
+                widths[name], holds = None, False
         return holds
 
     def _learn_kept(self, site: Any, before: dict[str, Any], widths: dict[Any, Any]) -> bool:
@@ -295,11 +354,15 @@ class Flow(Builder):
 
         if is_same(first, last):
             return first
-        if isinstance(last, Unusable) or not _is_portable(last):
+        if isinstance(last, Unusable) or not is_portable(last):
             return last if isinstance(last, Unusable) else _mismatch(name)
         init, was_set = _parts(first)
         if init is UNSET:
-            init = map_numbers(lambda leaf: self.placeholder(type_of(leaf)), last)
+            init = self._blank(last)
+        if shapes := self._shapes(init, last):
+            init = self._as_choice(init, shapes)
+            with self.inside(op.blocks[0]):
+                last = self._as_choice(last, shapes)
         try:
             value = zip_merge(init, last, carry)
         except Unmergeable:
@@ -310,8 +373,8 @@ class Flow(Builder):
         self.emit(RAISE, (exception,))
         raise Raised
 
-    def exception(self, cls: Any, *args: Any) -> Value:
-        return self.emit(cls, args, results=[types.Opaque(cls)]).result
+    def exception(self, cls: Any, /, *args: Any, **kwargs: Any) -> Value:
+        return self.emit(cls, args, kwargs, results=[types.Opaque(cls)]).result
 
     def raise_if(self, condition: Any, cls: type, message: str) -> None:
         with self.inside(Block()) as arm:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -17,10 +18,11 @@ from ..ir.nodes import ADD_AT, REPEAT, Value, is_list, is_numeric, ndim, type_of
 from ..ir.types import Holder, ListOf
 from ..support import trees
 from . import sequences
+from .containers import evaluated
 from .externals import is_plain_namedtuple
-from .flow import map_numbers
+from .merging import map_numbers
 from .operators import BINARY
-from .values import Abstract, Built, Closure, External, Items, Partial, Range
+from .values import Abstract, External, Generator, Items, Partial, Range, uncatchable
 
 if TYPE_CHECKING:
     from .calls import Calls
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 Handler = Callable[..., Any]
 
 _MOST_REPEATED = 10_000  # The compiler tracks every item of such a sequence.
+_MOST_ARRANGED = 32
 _handlers: dict[int, Handler] = {}
 _DRAWS = frozenset(["normal", "standard_normal", "uniform", "random", "integers", "exponential", "poisson"])
 signature = functools.cache(inspect.signature)
@@ -49,14 +52,14 @@ def handler_for(function: Any) -> Handler | None:
     if owner is np.add and name == "at":
         return _add_at
     if isinstance(function, type) and issubclass(function, BaseException):
-        return lambda low, cls, *args: low.exception(cls, *low.concrete(args))
+        return lambda low, cls, /, *args, **kwargs: low.exception(cls, *low.concrete(args), **low.concrete(kwargs))
     if name == "default_rng" and function is np.random.default_rng:
         return _default_rng
     if getattr(function, "__qualname__", "") == f"Generator.{name}" and function is getattr(
         np.random.Generator, name, None
     ):
         return _draw
-    if getattr(function, "__objclass__", None) is str:
+    if getattr(function, "__objclass__", None) in (str, frozenset):
         return _at_compile_time
     return None
 
@@ -65,15 +68,7 @@ def is_constant(leaf: Any) -> bool:
     return not isinstance(leaf, (Value, Abstract))
 
 
-def evaluated(function: Any, *args: Any, **kwargs: Any) -> Any:
-    try:
-        result = function(*args, **kwargs)
-    except Exception as error:
-        raise NotStatic(f"a call on constants raises {error!r}") from None
-    return Built(result) if type(result) is list else result
-
-
-@handles(np.dtype, np.finfo, tuple.index, tuple.count, list.index, list.count)
+@handles(np.dtype, np.finfo, np.iinfo, ord, chr, tuple.index, tuple.count, list.index, list.count)
 @handles(np.lib.array_utils.normalize_axis_index, np.lib.array_utils.normalize_axis_tuple)
 def _at_compile_time(low: Calls, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     args = tuple(low.listed(arg) if isinstance(arg, Items) else arg for arg in args)
@@ -89,18 +84,6 @@ def _about_types(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
     return inference.agreed(function, *low.concrete(args), **low.concrete(kwargs))
 
 
-@handles(isinstance, callable)
-def _isinstance(low: Calls, function: Any, value: Any, *classes: Any) -> Any:
-    classes = trees.map_leaves(lambda cls: cls.value if isinstance(cls, External) else cls, classes)
-    if isinstance(value, External):
-        return evaluated(function, value.value, *low.fixed(classes))
-    if isinstance(value, (Closure, Partial)) and function is callable:
-        return True
-    if isinstance(value, (tuple, list, dict)) or is_list(value):
-        return evaluated(function, [] if is_list(value) else value, *low.fixed(classes))
-    return inference.agreed(function, low.concrete(value), *low.fixed(classes))
-
-
 @handles(np.shape)
 def _shape(low: Calls, function: Any, a: Any) -> Any:
     return low.shape(low.operand(a))
@@ -112,20 +95,6 @@ def _size(low: Calls, function: Any, a: Any, axis: Any = None) -> Any:
     if axis is not None:
         return low.subscript(shape, low.fixed(axis))
     return functools.reduce(functools.partial(low.pure, operator.mul), shape) if shape else 1
-
-
-@handles(getattr)
-def _getattr(low: Any, function: Any, owner: Any, name: Any) -> Any:
-    if not isinstance(name, str):
-        raise NotStatic("the name of an attribute is known only at run time")
-    return low.attribute(owner, name)
-
-
-@handles(type)
-def _type(low: Calls, function: Any, value: Any) -> Any:
-    if isinstance(value, (tuple, list, dict)) or is_list(value):
-        return low.externals.library(list if is_list(value) or isinstance(value, list) else type(value))
-    return inference.agreed(function, low.concrete(value))
 
 
 handles(len)(lambda low, _, value: low.length(value))
@@ -192,7 +161,9 @@ def _reversed(low: Calls, function: Any, source: Any) -> Items:
 
 
 @handles(enumerate)
-def _enumerate(low: Calls, function: Any, iterable: Any, start: Any = 0) -> Items:
+def _enumerate(low: Calls, function: Any, iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, Generator):
+        return low.inline(sequences.enumerated, (iterable, start), {})
     items = low.items(iterable)
     if items.known is not None:
         return Items(
@@ -203,8 +174,12 @@ def _enumerate(low: Calls, function: Any, iterable: Any, start: Any = 0) -> Item
 
 
 @handles(zip)
-def _zip(low: Calls, function: Any, first: Any, *others: Any) -> Items:
+def _zip(low: Calls, function: Any, first: Any, *others: Any, strict: Any = False) -> Items:
     sources = [low.items(source) for source in (first, *others)]
+    if low.fixed(strict):
+        length, *lengths = [low.counted(items).over.stop for items in sources]
+        for other in lengths:
+            low.choose(low.pure(operator.ne, other, length), _unequal_lengths, lambda: None)
     lists = tuple(each for items in sources for each in items.lists)
     if all(items.known is not None or low.positions(items, 64) is not None for items in sources):
         return Items(known=list(zip(*map(low.listed, sources))), lists=lists)
@@ -213,6 +188,31 @@ def _zip(low: Calls, function: Any, first: Any, *others: Any) -> Items:
     return Items(Range(0, count), lambda i: tuple(items.at(i) for items in counted), lists=lists)
 
 
+def _unequal_lengths() -> None:
+    raise NotStatic("zip is strict, and its arguments may differ in length")
+
+
+_GENERATORS = {map: sequences.mapped, filter: sequences.filtered, itertools.chain: sequences.chained}
+_GENERATORS[itertools.starmap] = sequences.starmapped
+handles(*_GENERATORS)(lambda low, function, *args: low.inline(_GENERATORS[function], args, {}))
+
+
+@handles(itertools.product)
+def _product(low: Calls, function: Any, *sources: Any, repeat: Any = 1) -> Any:
+    """It reads its sources at once, which makes no difference for those that cannot change."""
+    pools = tuple(source if isinstance(source, Range) else tuple(low.listed(source)) for source in sources)
+    return low.inline(sequences.product, pools * low.fixed(repeat), {})
+
+
+@handles(itertools.combinations, itertools.permutations, itertools.combinations_with_replacement, itertools.pairwise)
+def _arrangements(low: Calls, function: Any, source: Any, *counts: Any) -> Items:
+    arranged = evaluated(function, low.listed(source), *low.fixed(counts))
+    if len(known := list(itertools.islice(arranged, _MOST_ARRANGED + 1))) > _MOST_ARRANGED:
+        raise NotStatic(f"itertools.{function.__name__} gives more than {_MOST_ARRANGED} items")
+    return Items(known=known)
+
+
+handles(frozenset)(lambda low, _, source=(): evaluated(frozenset, low.fixed(low.listed(source))))
 handles(tuple)(lambda low, _, source=(): tuple(low.listed(source)))
 
 
@@ -224,6 +224,8 @@ def _list(low: Calls, function: Any, source: Any = ()) -> Any:
 @handles(min, max)
 def _extreme(low: Calls, function: Any, first: Any, *others: Any) -> Any:
     items = (first, *others) if others else first
+    if isinstance(items, Generator):
+        raise NotStatic("the extreme of a generator is taken")
     if others and all(map(inference.is_index, items)):
         return functools.reduce(functools.partial(low.pure, function), items)
     if is_list(items) or ndim(items):
@@ -243,7 +245,8 @@ def _sorted(low: Calls, function: Any, source: Any, /, *, key: Any = None, rever
     if key is not None:
         return _at_compile_time(low, function, items, key=key, reverse=reverse)
     heads = [low.fixed(item[:1]) for item in items if type(item) is tuple]
-    keys = heads if len(evaluated(set, heads)) == len(items) else low.fixed(items)
+    with uncatchable():
+        keys = heads if len(evaluated(set, heads)) == len(items) else low.fixed(items)
     order = evaluated(sorted, range(len(items)), key=keys.__getitem__, reverse=low.fixed(reverse))
     return low.new_list(low.site, [items[k] for k in order])
 
@@ -279,7 +282,7 @@ def _pop(low: Calls, function: Any, items: Any, index: Any = -1) -> Any:
     return low.emit(function, (items,), results=[low.element_type(items)]).result
 
 
-@handles(list.insert, list.reverse)
+@handles(list.insert, list.reverse, list.clear)
 def _rearrange(low: Calls, function: Any, items: Any, *args: Any) -> None:
     if is_list(low.changeable(items)):
         raise NotStatic(f"list.{function.__name__} is applied to a list whose length is known only at run time")
@@ -289,7 +292,13 @@ def _rearrange(low: Calls, function: Any, items: Any, *args: Any) -> None:
 def repeat(low: Calls, items: Any, count: Any) -> Any:
     """`items * count`."""
     site = low.site, low.frame.path
-    if isinstance(items, list) and len(items) == 1 and (type(count) is Value or site in low.lists or count > 64):
+    is_short = site in low.lessons.short_lists
+    if (
+        isinstance(items, list)
+        and len(items) == 1
+        and not is_short
+        and (type(count) is Value or site in low.lists or count > 64)
+    ):
         kind = low.lists.setdefault(site, ListOf())
         low.admit(kind, items[0])
         return low.emit(REPEAT, (items[0], count), results=[kind]).result
@@ -312,7 +321,9 @@ def _dict_view(low: Calls, function: Any, table: Any) -> Items:
     return Items(known=list(function(table)))
 
 
-handles(dict.get)(lambda low, _, table, key, default=None: table.get(low.fixed(key), default))
+@handles(dict.get)
+def _get(low: Calls, function: Any, table: Any, key: Any, default: Any = None) -> Any:
+    return low.subscript(table, key) if low.contains(table, key) else default
 
 
 @handles(dict, dict.copy)
@@ -327,9 +338,19 @@ handles(functools.partial)(lambda low, _, function, /, *args, **kwargs: Partial(
 
 
 def make_namedtuple(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not is_plain_namedtuple(cls) or len(args) + len(kwargs) != len(cls._fields):
-        raise NotStatic(f"{cls.__name__} is constructed with defaults, or has code of its own")
+    defaults = [cls._field_defaults.get(name) for name in cls._fields[len(args) :] if name not in kwargs]
+    if not is_plain_namedtuple(cls) or not all(x is None or type(x) in (bool, int, float, str) for x in defaults):
+        raise NotStatic(f"{cls.__name__} has code of its own, or an object as a default")
     return evaluated(cls, *args, **kwargs)
+
+
+def replace_fields(like: Any, /, **changes: Any) -> Any:
+    """Stands for `_replace`."""
+
+
+@handles(replace_fields)
+def _replace_fields(low: Calls, function: Any, like: Any, /, **changes: Any) -> Any:
+    return evaluated(like._replace, **changes)
 
 
 # Functions that stand for syntax, and those with effects
@@ -358,11 +379,6 @@ def formatted(low: Calls, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not values_in((args, kwargs)):
         return evaluated(function, *args, **kwargs)
     return low.emit(function, args, kwargs, results=[types.Opaque(str)]).result
-
-
-@handles(print)
-def _print(low: Calls, function: Any, *args: Any, **kwargs: Any) -> None:
-    low.emit(print, low.concrete(args), low.fixed(kwargs)).has_effect = True
 
 
 def _default_rng(low: Calls, function: Any, seed: Any = None) -> Any:

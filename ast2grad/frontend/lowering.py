@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import importlib
+import importlib.util
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,24 +20,28 @@ import numpy as np
 from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import HUSH, UNHUSH, Block, Value, is_list, is_mutable, ndim, type_of
-from ..support import trees
 from .comprehensions import Comprehensions
+from .containers import evaluated
+from .exceptions import lower_try, lower_with
 from .externals import Externals, is_fixed
 from .flow import RESULT, RETURNED, SKIP, STOP, Raised
-from .intrinsics import evaluated
 from .limits import MOST_STEPS, TooLarge, room_to_nest
+from .merging import options_of
 from .operators import BINARY
-from .scopes import always_exits, assigned_names, breaks, is_generator
-from .values import UNSET, Built, External, Frame, Items, NotFixed, NotYetAssigned, Range
+from .patterns import lower_match
+from .scopes import always_exits, assigned_names, breaks
+from .steps import is_temporary
+from .syntax import construct
+from .values import UNSET, Built, Choice, External, Frame, Items, Lessons, NotFixed, NotYetAssigned, Range, uncatchable
 
 _MOST_UNROLLED = 16
 _FLOATING_ERRORS = {"all", "divide", "over", "under", "invalid"}
 
 
 class Lowering(Comprehensions):
-    def __init__(self, block: Block, externals: Externals, lists: dict[Any, Any] | None = None) -> None:
+    def __init__(self, block: Block, externals: Externals, lessons: Lessons) -> None:
         super().__init__(block)
-        self.externals, self.lists, self.widths = externals, {} if lists is None else lists, {}
+        self.externals, self.lessons, self.lists, self.widths = externals, lessons, lessons.lists, {}
         self.frame, self.site = Frame(None, "", frozenset(), (), None), None
         self.nodes_read, self.steps_left = set(), MOST_STEPS
         self._hushed: dict[Any, Value] = {}  # By its options, each `errstate` that is open around a branch or loop.
@@ -46,8 +51,6 @@ class Lowering(Comprehensions):
         return self.frame.variables
 
     def run_body(self, node: Any) -> Any:
-        if is_generator(node):
-            raise NotStatic(f"{self.frame.name} is a generator")
         if isinstance(node, gast.Lambda):
             return self.storable(self.evaluate(node.body))
         self.run(node.body)
@@ -67,7 +70,7 @@ class Lowering(Comprehensions):
                 )
             method = getattr(self, f"_{type(node).__name__}", None)
             if method is None:
-                raise NotStatic(f"a {type(node).__name__} statement is dispatched at run time")
+                raise NotStatic(f"it uses {construct(node)}")
             method(node)
             for options, state in list(self._hushed.items()) if not self.depth else ():
                 if state.block is self.block:
@@ -96,18 +99,23 @@ class Lowering(Comprehensions):
 
     def assign(self, target: Any, value: Any) -> None:
         if isinstance(target, gast.Name):
+            if is_temporary(target.id):
+                self.bind(target.id, value)
+                return
             if type(value) is Value and not value.name and (self.is_users or self.is_generated):
                 value.name = target.id
             self.bind(target.id, self.storable(value))
         elif isinstance(target, gast.Subscript):
             owner, index = self.evaluate(target.value), self.evaluate(target.slice)
             self.locate(target)
-            self.store(owner, index, value)
+            self.resolved(lambda owner: self.store(owner, index, value), owner)
+        elif isinstance(value, Choice) and not isinstance(target, gast.Attribute):
+            self.resolved(self.assign, target, value)
         elif isinstance(target, (gast.Tuple, gast.List)):
             for part, item in zip(target.elts, self._unpacked_for(target, value)):
                 self.assign(part.value if isinstance(part, gast.Starred) else part, item)
         else:
-            raise NotStatic("an attribute is assigned")
+            self.resolved(lambda owner: self.assign_attribute(owner, target.attr, value), self.evaluate(target.value))
 
     def _unpacked_for(self, target: Any, value: Any) -> list[Any]:
         stars = [k for k, part in enumerate(target.elts) if isinstance(part, gast.Starred)]
@@ -134,7 +142,7 @@ class Lowering(Comprehensions):
         if isinstance(target, gast.Name):
             old, value = self.evaluate(target), self.evaluate(node.value)
             self.locate(node)
-            self.assign(target, self._augmented(old, function, value))
+            self.assign(target, self.resolved(self._augmented, old, function, value))
             return
         if isinstance(target, gast.Attribute):
             self._update_attribute(node, function)
@@ -155,16 +163,7 @@ class Lowering(Comprehensions):
             self.store(owner, index, new)
 
     def _update_attribute(self, node: Any, function: Any) -> None:
-        """`owner.name += value` for an array, which leaves the attribute as it is."""
-        owner, name = self.evaluate(node.target.value), node.target.attr
-        cls = type(owner.value) if isinstance(owner, External) else None
-        old = self.attribute(owner, name)
-        is_plain = cls and cls.__setattr__ is object.__setattr__ and name in trees.attributes(owner.value)
-        if not is_plain or not ndim(old):
-            raise NotStatic("an attribute is assigned")
-        value = self.evaluate(node.value)
-        self.locate(node)
-        self.update(old, ..., function, value)
+        raise NotStatic("an attribute is assigned")
 
     def _augmented(self, old: Any, function: Any, value: Any) -> Any:
         if ndim(old):
@@ -179,15 +178,18 @@ class Lowering(Comprehensions):
 
     def _Delete(self, node: Any) -> None:
         for target in node.targets:
-            if not isinstance(target, gast.Name):
-                raise NotStatic("an item or attribute is deleted")
-            self.evaluate(target)
-            self.bind(target.id, UNSET)
+            if isinstance(target, gast.Subscript):
+                self.delete(self.evaluate(target.value), self.evaluate(target.slice))
+            elif isinstance(target, gast.Name) and not isinstance(self.evaluate(target), External):
+                self.bind(target.id, UNSET)
+            else:
+                raise NotStatic("an object or an attribute is deleted")
 
     def _FunctionDef(self, node: Any) -> None:
-        if node.decorator_list:
-            raise NotStatic("a nested function is decorated")
-        self.bind(node.name, self._Lambda(node))
+        decorators, function = self.evaluate_all(node.decorator_list), self._Lambda(node)
+        for decorator in reversed(decorators):
+            function = self.call(decorator, (function,), {})
+        self.bind(node.name, function)
 
     def _Import(self, node: Any) -> None:
         for alias in node.names:
@@ -201,11 +203,17 @@ class Lowering(Comprehensions):
             self.bind(alias.asname or alias.name, self.attribute(module, alias.name))
 
     def _library_module(self, name: str) -> Any:
+        """A module that is imported already. To import another would run its code while compiling."""
+        owner = self.frame.function
+        package = getattr(owner, "value", owner).__globals__.get("__package__")
+        name = evaluated(importlib.util.resolve_name, name, package)
         if name.partition(".")[0] in ("math", "cmath", "operator", "numpy", "scipy"):
-            module = evaluated(importlib.import_module, name)
-            if is_fixed(module):
-                return module
-        raise NotStatic(f"{name} is imported")
+            evaluated(importlib.import_module, name)
+        if (module := sys.modules.get(name)) is None:
+            raise NotStatic(f"{name} is imported")
+        if is_fixed(module):
+            return module
+        return self.externals.read(f"{self.externals.constant(sys.modules)}[{name!r}]", module)
 
     # Control flow
 
@@ -215,11 +223,34 @@ class Lowering(Comprehensions):
     def _Pass(self, node: Any) -> None:
         pass
 
+    _Global = _Nonlocal = _Pass  # What they declare is in the function's scopes.
+
     def _If(self, node: Any) -> None:
         self._branch_on(node.test, node.body, node.orelse)
 
     def _branch_on(self, test: Any, body: list[Any], orelse: list[Any]) -> None:
-        self.choose(self.test(test), lambda: self.run(body), lambda: self.run(orelse))
+        def arm(statements: list[Any], holds: bool) -> None:
+            self._narrow(test, holds)
+            self.run(statements)
+
+        self.choose(self.test(test), lambda: arm(body, True), lambda: arm(orelse, False))
+
+    def _narrow(self, test: Any, holds: bool) -> None:
+        """After `x is None`, a choice has fewer options."""
+        if not isinstance(test, gast.Compare) or not isinstance(test.ops[0], (gast.Is, gast.IsNot)):
+            return
+        name, other = getattr(test.left, "id", ""), test.comparators[0]
+        choice = self.variables.get(name)
+        if (
+            isinstance(choice, Choice)
+            and len(test.ops) == 1
+            and isinstance(other, gast.Constant)
+            and other.value is None
+        ):
+            is_none = holds == isinstance(test.ops[0], gast.Is)
+            left = Choice(choice.tag, tuple(x if (x is None) == is_none else UNSET for x in choice.options))
+            options = list(options_of(left).values())
+            self.variables[name] = options[0] if len(options) == 1 else left if options else choice
 
     def _Return(self, node: Any) -> None:
         self._leave(self.storable(self.evaluate(node.value)) if node.value else None)
@@ -238,7 +269,7 @@ class Lowering(Comprehensions):
             raise NotStatic("an exception is raised again, or from another")
         exception = self.evaluate(node.exc)
         self.locate(node)
-        if isinstance(exception, type):
+        if isinstance(getattr(exception, "value", exception), type):
             exception = self.call(exception, (), {})
         if not isinstance(type_of(exception), types.Opaque):
             raise NotStatic("something other than a built-in exception is raised")
@@ -253,25 +284,30 @@ class Lowering(Comprehensions):
         if __debug__:
             self.choose(self.test(node.test), lambda: None, fail)
 
+    def _Try(self, node: Any) -> None:
+        lower_try(self, node)
+
     def _With(self, node: Any) -> None:
+        lower_with(self, node.items, node.body)
+
+    def _Match(self, node: Any) -> None:
+        lower_match(self, self.evaluate(node.subject), node.cases)
+
+    def ignoring_floating_errors(self, options: dict[str, Any], body: Callable[[], None]) -> None:
         """An `np.errstate` that only ignores. In a branch or loop, it is widened to the whole of that."""
-        (item, *others), call = node.items, node.items[0].context_expr
-        is_plain = isinstance(call, gast.Call) and not (others or item.optional_vars or call.args)
-        if not is_plain or self.evaluate(call.func) is not np.errstate:
-            raise NotStatic("a With statement is dispatched at run time")
-        options = {keyword.arg: self.fixed(self.evaluate(keyword.value)) for keyword in call.keywords}
         if not options.keys() <= _FLOATING_ERRORS or any(action != "ignore" for action in options.values()):
             raise NotStatic("np.errstate does more than ignore")
-        self.locate(node)
         if not self.depth:
             state = self._hush(options)
-            self.run(node.body)
-            self.emit(UNHUSH, (state,)).has_effect = True
+            try:
+                body()
+            finally:
+                self.emit(UNHUSH, (state,)).has_effect = True
             return
         if tuple(options) not in self._hushed:
             with self.inside(self.outermost):
                 self._hushed[tuple(options)] = self._hush(options)
-        self.run(node.body)
+        body()
 
     def _hush(self, options: dict[str, str]) -> Value:
         op = self.emit(HUSH, (), options, results=[types.Opaque(np.errstate)])
@@ -302,7 +338,8 @@ class Lowering(Comprehensions):
         self.locate(node)
         is_library = not self.is_users and not self.is_generated
         with self._looping():
-            self.for_each(node, source, assigned_names([node.target, *node.body]), body, unroll=is_library)
+            assigned = assigned_names([node.target, *node.body])
+            self.resolved(lambda source: self.for_each(node, source, assigned, body, unroll=is_library), source)
         self._after_loop(node)
 
     @contextlib.contextmanager
@@ -394,8 +431,8 @@ class Lowering(Comprehensions):
 
 def lower_call(lowering: Lowering, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
-        with room_to_nest():
-            return lowering.finished(lowering.call(function, args, kwargs))
+        with room_to_nest(), uncatchable():
+            return lowering.call(function, args, kwargs)
     except TooLarge as refusal:
         refusal.warn()
         raise NotStatic(refusal.reason, refusal.position) from None

@@ -5,34 +5,23 @@ from __future__ import annotations
 import abc
 import dataclasses
 import types
-from collections.abc import Iterable
-from typing import Any
-
-import gast
+from collections.abc import Callable, Iterable
+from typing import Any, Generic
 
 from ..errors import NotStatic
 from ..ir.nodes import Value, is_numeric, ndim
 from ..rules.registry import lookup
-from ..support.origin import is_library
-from ..support.trees import names_its_variables
+from ..support import trees
+from ..support.origin import is_foreign
 from .calls import Args, Kwargs
 from .operators import BINARY, UNARY
 from .tables import Tables
-from .values import UNSET, Abstract, External, Instance, Items, Partial
+from .values import UNSET, Abstract, External, Generator, Instance, Items, Partial, Raises
 
 _INFIX = {each.function: each for each in BINARY.values()}
 _SPECIAL: dict[Any, str] = {len: "__len__", abs: "__abs__"}
-# With any of these, Python or NumPy would treat an instance in ways that are not spelt out here.
-_HOOKS = (
-    "__getattr__",
-    "__getattribute__",
-    "__setattr__",
-    "__del__",
-    "__new__",
-    "__array_ufunc__",
-    "__array__",
-    "bprop",
-)
+# With any of these, Python would treat an instance in ways that are not spelt out here.
+_HOOKS = ("__getattribute__", "__setattr__", "__del__", "__new__", "bprop")
 
 
 @dataclasses.dataclass(eq=False)
@@ -44,7 +33,7 @@ class Super(Abstract):
 def _class_of(value: Any) -> Any:
     if isinstance(value, Instance):
         return value.cls.value
-    if isinstance(value, External) and (not is_library(type(value.value)) or names_its_variables(value.value)):
+    if isinstance(value, External) and (not is_foreign(type(value.value)) or trees.names_its_variables(value.value)):
         return type(value.value)
     return None
 
@@ -66,22 +55,19 @@ class Objects(Tables):
             return self.items(args[0])
         if any(function is own for own in (len, reversed)) and len(args) == 1 and _class_of(args[0]):
             return self.call(self._special(args[0], f"__{function.__name__}__"), (), {})
-        if function is super and not args:
-            return self._super()
-        if args and isinstance(args[0], Instance) and function is isinstance:
-            classes = args[1] if type(args[1]) is tuple else args[1:]
-            return issubclass(_class_of(args[0]), self.fixed(tuple(getattr(each, "value", each) for each in classes)))
+        if function is super and len(args) in (0, 2):
+            return _super_of(getattr(args[0], "value", args[0]), args[1]) if args else self._super()
         if len(args) == 1 and _class_of(args[0]) and isinstance(function, types.BuiltinFunctionType):
             if function in _SPECIAL:
                 return self.call(self._special(args[0], _SPECIAL[function]), (), {})
         return super().call(function, args, kwargs)
 
     def _is_plain(self, cls: type) -> bool:
-        bases = [base for base in cls.__mro__ if base not in (object, abc.ABC)]
+        bases = [base for base in cls.__mro__ if base not in (object, abc.ABC, Generic)]
         is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
         hooks = [name for name in _HOOKS if _member(bases, name) and not (is_frozen and name == "__setattr__")]
         is_ordinary = type(cls) in (type, abc.ABCMeta) and not getattr(cls, "__abstractmethods__", None)
-        return is_ordinary and not hooks and not any(map(is_library, bases)) and lookup(cls) is None
+        return is_ordinary and not hooks and not any(map(is_foreign, bases)) and lookup(cls) is None
 
     def _construct(self, cls: External, args: Args, kwargs: Kwargs) -> Instance:
         instance = Instance(*self.record_parts((self.site, self.frame.path)), cls)
@@ -104,9 +90,12 @@ class Objects(Tables):
         if not is_simple or len(args) > len(names) or not kwargs.keys() <= set(names[len(args) :]):
             raise NotStatic(f"{cls.__name__} has keyword-only or computed fields, or is given the wrong ones")
         for field in fields:
-            if field.name not in given | kwargs and field.default is dataclasses.MISSING:
-                raise NotStatic(f"the field {field.name} is missing, or is made by a factory")
             value = (given | kwargs).get(field.name, UNSET)
+            if value is UNSET and field.default is dataclasses.MISSING:
+                if field.default_factory is dataclasses.MISSING:
+                    raise NotStatic(f"the field {field.name} is missing")
+                self.site = self.site, field.name  # Each factory makes a list or dict of its own.
+                value = self.call(self.externals.library(field.default_factory), (), {})
             self._set(instance, field.name, self._default(init, names, field.name) if value is UNSET else value)
         if "__post_init__" in code.co_names:
             self.call(self.attribute(instance, "__post_init__"), (), {})
@@ -118,11 +107,7 @@ class Objects(Tables):
             raise NotStatic("super is called outside a method")
         cell = function.__closure__[code.co_freevars.index("__class__")]
         owner = None if cell == types.CellType() else cell.cell_contents
-        instance = frame.variables[code.co_varnames[0]]
-        classes = getattr(_class_of(instance), "__mro__", ())
-        if owner not in classes:
-            raise NotStatic("super is called for something other than an instance")
-        return Super(instance, classes[classes.index(owner) + 1 :])
+        return _super_of(owner, self.variable(frame, code.co_varnames[0]))
 
     # Attributes
 
@@ -131,11 +116,19 @@ class Objects(Tables):
             if name == "__init__" and not _member(owner.classes, name):
                 return Partial(_nothing, ())
             return self._bound(owner.instance, owner.classes, name)
+        if isinstance(owner, External) and (assigned := self.outside.get(owner, name)) is not UNSET:
+            return assigned
         if not isinstance(owner, Instance):
             return super().attribute(owner, name)
-        if name in owner.keys or name in owner.fields:
+        if (name in owner.keys or name in owner.fields) and self.field_variable(owner, name) is not UNSET:
             return self.field(owner, name)
-        return owner.cls if name == "__class__" else self._bound(owner, _class_of(owner).__mro__, name)
+        classes = _class_of(owner).__mro__
+        if name == "__class__" or _member(classes, name) or hasattr(object, name) or name == "__dict__":
+            return owner.cls if name == "__class__" else self._bound(owner, classes, name)
+        self.externals.require(f"not hasattr({owner.cls.name}, {name!r})")
+        if _member(classes, "__getattr__"):
+            return self.call(self._special(owner, "__getattr__"), (name,), {})
+        raise Raises(AttributeError(f"a {classes[0].__name__} has no attribute {name}"))
 
     def _bound(self, instance: Any, classes: tuple[type, ...], name: str) -> Any:
         """A member of the first of `classes` that has it, as an instance sees it."""
@@ -162,37 +155,39 @@ class Objects(Tables):
     def _special(self, value: Any, name: str) -> Any:
         return self._bound(value, _class_of(value).__mro__, name)
 
-    def assign(self, target: Any, value: Any) -> None:
-        if not isinstance(target, gast.Attribute):
-            return super().assign(target, value)
-        return self._assign_attribute(self.evaluate(target.value), target.attr, value)
+    def assign_attribute(self, owner: Any, name: str, value: Any) -> None:
+        cls = _class_of(owner)
+        if isinstance(owner, External) and type(owner.value) is types.SimpleNamespace:
+            return self.outside.set(owner, name, self.storable(value))
+        if cls is None or issubclass(cls, (type, types.ModuleType)) or _member(cls.__mro__, "__setattr__"):
+            return super().assign_attribute(owner, name, value)
+        _, member = _member(cls.__mro__, name) or (None, None)
+        if type(member) is property and member.fset:
+            setter = self.externals.read(f"getattr({self.externals.constant(cls)}, {name!r}).fset", member.fset)
+            self.call(setter, (owner, value), {})
+            return None
+        return self._set(owner, name, self.storable(value))
 
-    def _assign_attribute(self, owner: Any, name: str, value: Any) -> None:
-        if not isinstance(owner, Instance) or _member(_class_of(owner).__mro__, "__setattr__"):
-            raise NotStatic("an attribute of an object from outside the function is assigned")
-        self._set(owner, name, self.storable(value))
-
-    def _set(self, instance: Instance, name: str, value: Any) -> None:
-        cls = _class_of(instance)
+    def _set(self, owner: Instance | External, name: str, value: Any) -> None:
+        cls = _class_of(owner)
         _, member = _member(cls.__mro__, name) or (None, None)
         is_slot = isinstance(member, types.MemberDescriptorType)
-        if not is_slot and (hasattr(member, "__set__") or not cls.__dictoffset__):
+        if name == "__class__" or (not is_slot and (hasattr(member, "__set__") or not cls.__dictoffset__)):
             raise NotStatic(f"the attribute {name} is assigned through a descriptor, or has no slot")
-        self.set_field(instance, name, value)
+        if isinstance(owner, Instance):
+            self.set_field(owner, name, value)
+        else:
+            self.outside.set(owner, name, value)
 
     def _update_attribute(self, node: Any, function: Any) -> None:
-        mark = len(self.block.ops)
         owner, name = self.evaluate(node.target.value), node.target.attr
-        if not isinstance(owner, Instance):
-            if any(op.has_effect or op.blocks or not op.results for op in self.block.ops[mark:]):
-                raise NotStatic("an attribute of a call's result is updated")
-            return super()._update_attribute(node, function)
         old, value = self.attribute(owner, name), self.evaluate(node.value)
         self.locate(node)
-        new = self._augmented(old, function, value)
-        if new is not old or name not in owner.fields or _member(_class_of(owner).__mro__, "__setattr__"):
-            self._assign_attribute(owner, name, new)
-        return None
+        new, cls = self.resolved(self._augmented, old, function, value), _class_of(owner)
+        held = owner.fields if isinstance(owner, Instance) else trees.attributes(getattr(owner, "value", None))
+        is_unchanged = new is old and name in held and self.attribute(owner, name) is old
+        if not is_unchanged or cls is None or _member(cls.__mro__, "__setattr__"):
+            self.assign_attribute(owner, name, new)
 
     # Special methods
 
@@ -235,21 +230,46 @@ class Objects(Tables):
         return super().unary(node, value)
 
     def subscript(self, owner: Any, index: Any) -> Any:
+        if isinstance(owner, External) and lookup(method := getattr(type(owner.value), "__getitem__", None)):
+            self.externals.require(f"{owner.name} is {self.externals.constant(owner.value)}")
+            return self.call(method, (owner, index), {})
         if _class_of(owner) and not isinstance(getattr(owner, "value", None), (list, tuple, dict)):
             return self.call(self._special(owner, "__getitem__"), (index,), {})
         return super().subscript(owner, index)
 
+    def store(self, owner: Any, index: Any, value: Any) -> None:
+        if _class_of(owner) and not isinstance(getattr(owner, "value", None), (list, tuple, dict)):
+            self.call(self._special(owner, "__setitem__"), (index, value), {})
+        else:
+            super().store(owner, index, value)
+
+    def for_each(self, site: Any, source: Any, assigned: list[str], body: Callable[[Any], None], unroll: bool) -> None:
+        super().for_each(site, self._iterator(source), assigned, body, unroll)
+
+    def listed(self, source: Any) -> list[Any]:
+        return super().listed(self._iterator(source))
+
     def items(self, source: Any) -> Items:
+        return super().items(self._iterator(source))
+
+    def _iterator(self, source: Any) -> Any:
         if _class_of(source) and not isinstance(getattr(source, "value", None), (list, tuple, dict)):
             source = self.call(self._special(source, "__iter__"), (), {})
-            if not isinstance(source, Items):
-                raise NotStatic("an object's own iterator is dispatched at run time")
-        return super().items(source)
+            if not isinstance(source, (Items, Generator)):
+                raise NotStatic("it loops over an object that has an iterator of its own")
+        return source
 
     def truth(self, value: Any) -> Any:
         if isinstance(value, Instance) and any(hasattr(_class_of(value), name) for name in ("__bool__", "__len__")):
             raise NotStatic("the truth of an object is tested")
         return super().truth(value)
+
+
+def _super_of(owner: Any, instance: Any) -> Super:
+    classes = getattr(_class_of(instance), "__mro__", ())
+    if not any(owner is cls for cls in classes):
+        raise NotStatic("super is called for something other than an instance")
+    return Super(instance, classes[classes.index(owner) + 1 :])
 
 
 def _is_generated(init: Any) -> bool:

@@ -26,6 +26,8 @@ def assigned_names(roots: list[Any]) -> list[str]:
             names.append(node.id)
         elif isinstance(node, (gast.FunctionDef, gast.ClassDef)):
             names.append(node.name)
+        elif isinstance(node, (gast.MatchAs, gast.MatchStar, gast.MatchMapping)):
+            names += filter(None, [node.rest if isinstance(node, gast.MatchMapping) else node.name])
         elif isinstance(node, gast.alias):
             names.append(node.asname or node.name.partition(".")[0])
     return list(dict.fromkeys(names))
@@ -33,7 +35,8 @@ def assigned_names(roots: list[Any]) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def local_names(function: Any) -> frozenset[str]:
-    return frozenset(assigned_names([function.args, *body_of(function)])) - nonlocal_names(function)
+    declared = [node for node in own_nodes(body_of(function)) if isinstance(node, (gast.Global, gast.Nonlocal))]
+    return frozenset(assigned_names([function.args, *body_of(function)])).difference(*[node.names for node in declared])
 
 
 def _declared_nonlocal(nodes: Iterator[Any]) -> frozenset[str]:

@@ -56,3 +56,65 @@ def _bound(index: Any, default: int, length: int) -> Any:
 def sliced(items: Any, start: Any, stop: Any) -> Any:
     length = len(items)
     return [items[i] for i in range(_bound(start, 0, length), _bound(stop, length, length))]
+
+
+def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)
+
+
+def mapped(function: Any, *sources: Any) -> Any:
+    if len(sources) == 1:
+        for item in sources[0]:
+            yield function(item)
+    else:
+        for items in zip(*sources):
+            yield function(*items)
+
+
+def filtered(function: Any, source: Any) -> Any:
+    for item in source:
+        if item if function is None else function(item):
+            yield item
+
+
+def enumerated(source: Any, count: Any) -> Any:
+    for item in source:
+        yield count, item
+        count = count + 1
+
+
+def chained(*sources: Any) -> Any:
+    for source in sources:
+        yield from source
+
+
+def product(*sources: Any) -> Any:
+    if not sources:
+        yield ()
+    else:
+        for first in sources[0]:
+            for rest in product(*sources[1:]):
+                yield (first, *rest)
+
+
+def starmapped(function: Any, rows: Any) -> Any:
+    for row in rows:
+        yield function(*row)
+
+
+def conjugate(number: Any) -> Any:
+    return complex(number.real, -number.imag) if isinstance(number, complex) else number
+
+
+def popped(table: Any, key: Any, /, *default: Any) -> Any:
+    if default and key not in table:
+        return default[0]
+    value = table[key]
+    del table[key]
+    return value
+
+
+def with_default(table: Any, key: Any, default: Any = None, /) -> Any:
+    if key not in table:
+        table[key] = default
+    return table[key]

@@ -58,6 +58,11 @@ def syntax_tree(function: types.FunctionType) -> Any:
     return tree
 
 
+def define(code: types.CodeType, tree: gast.AST) -> None:
+    """Give the tree of code that was compiled from one, and not from text."""
+    _trees[code] = tree
+
+
 def definition_text(filename: str, name: str, line: int) -> str:
     """The text of the innermost function called `name` around a line, for showing. Empty if there is none."""
     lines = linecache.getlines(filename)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ class External(Abstract):
 
     value: Any
     name: str
+    hint: str = ""
 
 
 class Built(list[Any]):
@@ -80,6 +82,8 @@ class Frame:
     node: Any = None  # None for a comprehension.
     nonlocals: frozenset[str] = frozenset()
     cells: dict[str, str] = field(default_factory=dict)  # The heap's keys for locals that inner functions assign.
+    consumer: Callable[[Any], Any] | None = None  # In a generator: lowers the loop's body for one item.
+    scope: Any = None  # For a region: the closure whose cells hold the locals that it has not assigned.
 
     def home_of(self, name: str) -> Frame:
         """The frame that has `name` as a local, or else the outermost."""
@@ -87,6 +91,21 @@ class Frame:
         while name not in frame.locals and frame.parent:
             frame = frame.parent
         return frame
+
+
+@dataclass
+class Lessons:
+    """What lowering has learnt before it had to start again. It is tied to syntax nodes, so those are kept too."""
+
+    lists: dict[Any, Any] = field(default_factory=dict)  # The list displays that need a real list at run time.
+    fields: dict[Any, set[Any]] = field(default_factory=dict)  # By where a record is made, those assigned elsewhere.
+    outside: dict[Any, Any] = field(default_factory=dict)
+    modules: dict[str, Any] = field(default_factory=dict)
+    # Set after a first failure. Variables may then hold choices, and an arm that does not compile gives the call up.
+    is_general: bool = False
+    must_be_repeatable: bool = False  # The call may be made again, so an arm with an effect gives it up first.
+    short_lists: set[Any] = field(default_factory=set)  # The list displays whose items do not fit in a real list.
+    are_new: bool = False  # The present attempt goes on only to learn more, and its code will be dropped.
 
 
 @dataclass(eq=False)
@@ -124,6 +143,21 @@ class Items(Abstract):
 
 
 @dataclass(eq=False)
+class Generator(Abstract):
+    """An iterator whose code is merged with that of the one loop that uses it up. `run(body)` lowers both."""
+
+    run: Callable[[Callable[[Any], Any]], None]
+
+
+@dataclass(eq=False)
+class Choice(Abstract):
+    """One of several things of different shapes, such as None or an array. The integer `tag` says which."""
+
+    tag: Any
+    options: tuple[Any, ...]
+
+
+@dataclass(eq=False)
 class Maybe(Abstract):
     """A variable that only some paths assign."""
 
@@ -139,11 +173,38 @@ class Unusable(Abstract):
     kind: Any = None  # The type of number that it holds on some path.
 
 
+class Raises(NotStatic):
+    """The code being lowered is certain to raise `error`, so a handler for that can be lowered in its place."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(f"it raises {error!r}")
+        self.error = error
+
+
+@contextlib.contextmanager
+def uncatchable() -> Iterator[None]:
+    """For code that leaves lowering in no state to go on with a handler."""
+    try:
+        yield
+    except Raises as certain:
+        refusal = NotStatic(certain.reason, certain.position)
+        refusal.is_conditional = certain.is_conditional
+        raise refusal from None
+
+
+class Unmerged(NotStatic):
+    """Paths that give different kinds of value meet. A `Choice` may stand for them."""
+
+
+class Recursive(NotStatic):
+    pass
+
+
 class NotFixed(NotStatic):
     """A number that has to be a constant is not. Unrolling the loop around it may make it one."""
 
 
-class NotYetAssigned(NotStatic):
+class NotYetAssigned(Unmerged):
     """A variable lacks a value of the right type. Peeling the first pass off the loop around it may give it one."""
 
 

@@ -80,8 +80,8 @@ class Call:
         if found is None:
             return NotStatic("the function is not plain Python, or has been called with too many different signatures")
         program, inputs = found
-        if program.refusal:
-            return program.refusal
+        if refusal := program.standalone_refusal:
+            return refusal
         try:
             named = named_inputs(program, inputs, self.args, self.chosen, params) if program.holders or params else ()
         except NotStatic as refusal:

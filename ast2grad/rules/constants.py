@@ -16,6 +16,10 @@ def members(namespace: Any, names: str) -> list[Any]:
     return [getattr(namespace, name) for name in names.split() if hasattr(namespace, name)]
 
 
+_EQUAL = (operator.eq, np.equal, np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose, cmath.isclose)
+# For each test of equality, by identity, the result that means "the same".
+SAME_IF = {id(test): True for test in _EQUAL} | {id(operator.ne): False, id(np.not_equal): False}
+
 constant(int, bool, round, runtime.stored, runtime.adjoint_dtype, runtime.zeros_like_each)
 constant(*members(operator, "lt le gt ge eq ne not_ truth index floordiv and_ or_ xor invert lshift rshift"))
 constant(*members(math, "floor ceil trunc isnan isinf isfinite isclose ulp comb perm factorial gcd lcm isqrt"))

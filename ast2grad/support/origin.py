@@ -31,6 +31,21 @@ def is_library(thing: types.FunctionType | types.ModuleType | type) -> bool:
     return is_library_file(filename) if filename else module.__name__ in sys.builtin_module_names
 
 
+def is_trusted(thing: types.FunctionType | types.ModuleType | type) -> bool:
+    """Whether code belongs to Python, NumPy, SciPy or this library. Any other package is treated as the user's own."""
+    package = _package_of(thing)
+    return (package in ("numpy", "scipy", "ast2grad") or package in sys.stdlib_module_names) and is_library(thing)
+
+
+def is_foreign(cls: type) -> bool:
+    """Whether the instances of a class are for the interpreter alone to look into."""
+    return is_trusted(cls) or _package_of(cls) in ("pandas", "matplotlib", "numba", "torch")
+
+
+def _package_of(thing: types.FunctionType | types.ModuleType | type) -> str:
+    return (thing.__name__ if isinstance(thing, types.ModuleType) else thing.__module__ or "").partition(".")[0]
+
+
 def public_name(function: Any) -> str:
     """The dotted name by which a user knows a callable, such as `scipy.special.struve`."""
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)

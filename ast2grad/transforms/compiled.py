@@ -15,6 +15,7 @@ from ..compiler.cache import MOST_SIGNATURES, is_full, program_for
 from ..compiler.derivatives import Pair
 from ..compiler.nesting import Request
 from ..compiler.program import Counts, Program
+from ..compiler.undoing import Undone, undoing
 from ..dynamic.cotangents import zeros_for
 from ..dynamic.nonfinite import is_detecting
 from ..dynamic.variables import is_variable
@@ -62,7 +63,8 @@ class CompiledGradient:
         self.module = self.whole.module if self.whole else module
         self.request, self.chosen = request, chosen
         self.program, self.version = program, version()
-        self.is_settled = not program.holders  # Whether the guard alone decides which inputs are variables.
+        self.run = self._speculate if program.is_speculative else self._run
+        self.is_settled = not program.holders and not program.is_speculative  # Whether the guard decides all.
         self.origins: list[Any] = list(origins.values())
         # Where each chosen argument is itself a variable, nothing has to be mirrored.
         direct = {
@@ -82,7 +84,16 @@ class CompiledGradient:
         Counts.hits += 1
         return inputs
 
-    def run(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
+    def _speculate(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
+        """As `_run`, but NotImplemented if the call has been taken back and is left to the interpreter."""
+        self.program.runs += 1
+        try:
+            return undoing(self._run, [inputs[k] for k in self.program.written])(inputs, args, params)
+        except Undone:
+            self.program.note_failure()
+            return NotImplemented
+
+    def _run(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
         try:
             if self.whole and (found := self.whole(inputs)):
                 result, ds = found

@@ -77,7 +77,7 @@ class Differentiable(Transformed, Generic[P, R]):
 
     def _natively(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         found, backend = program_for(self.function, args, kwargs), self.options.backend
-        if found and not found[0].refusal and found[0].has_separate_memory(found[1]):
+        if found and not found[0].refusal and not found[0].is_speculative and found[0].has_separate_memory(found[1]):
             program, inputs = found
             module = program.primal(backend)
             if not isinstance(module, NotStatic):

@@ -75,7 +75,7 @@ def _plain_program(
     if ambient() is not None or is_detecting() or options.mode != "source" or options.mesh is not None:
         return None
     found = program_for(function, args, kwargs)
-    if found is None or (program := found[0]).refusal or program.written or program.has_effects:
+    if found is None or (program := found[0]).refusal or program.written or not program.is_pure:
         return None
     if not chosen or not all((i,) in program.origins for i in chosen):
         return None

@@ -30,7 +30,7 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **o
     settings = Options.of(f, options)
     if parallel := on_mesh(settings):
         return parallel.jvp(f, settings, args, tangents)
-    level = Tangents(ambient() or Interpreter(), settings.backend)
+    level = Tangents(ambient() or Interpreter(), settings.backend, settings.strict)
     call = level.derive
 
     def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:

@@ -12,16 +12,17 @@ from ..codegen.module import Module
 from ..codegen.text import comment, to_text
 from ..compiler.cache import program_for
 from ..compiler.derivatives import Pair, Pushforward
+from ..compiler.linking import Link
 from ..compiler.program import Program, identifier
 from ..display.text import Source, Ssa, Text
-from ..dynamic.instrument import RUN, rewritten
+from ..dynamic.instrument import rewritten
+from ..dynamic.sites import RUN
 from ..errors import NotStatic, SourceError, UnsupportedError
 from ..frontend.guesses import plausible_arguments
 from ..frontend.source import definition_text
 from ..ir import types as ir_types
 from ..ir.nodes import Function
 from ..ir.printer import show
-from ..support import trees
 from ..support.origin import is_library_file
 from .base import layers
 from .compiled import compiled_gradient
@@ -120,7 +121,11 @@ def _for_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Compil
     if isinstance(found, NotStatic):
         return found
     gradient, places = found[0], tuple(found[0].pair.inputs)
-    forward = _pushforward(gradient.program, found[1], places, df.options) if is_product else None
+    program, forward = gradient.program, None
+    if is_product and program.is_pure and not program.written:
+        forward = program.pushforward(places, df.options.backend)
+    elif is_product:
+        forward = _linked_pushforward(program, places, df.options)
     return _Compiled(
         gradient.program.function, gradient.module, gradient.pair, forward if type(forward) is Pushforward else None
     )
@@ -131,15 +136,15 @@ def _for_jvp(f: Any, args: Sequence[Any], tangents: Sequence[Any], **options: An
         return (found and found[0].refusal) or NotStatic("the function is not plain Python")
     program, chosen = found[0], tuple(i for i, tangent in enumerate(tangents) if tangent is not None)
     places = tuple(k for k in range(len(program.origins)) if is_plain_variable(program, k, chosen))
-    forward = _pushforward(program, found[1], places, Options.of(f, options))
+    forward = _linked_pushforward(program, places, Options.of(f, options))
     return forward if isinstance(forward, NotStatic) else _Compiled(program.function, forward.module, None, forward)
 
 
-def _pushforward(
-    program: Program, inputs: tuple[Any, ...], places: tuple[int, ...], options: Options
-) -> Pushforward | NotStatic:
-    written = [k for k in program.written if trees.is_floating(inputs[k])]
-    return program.pushforward(tuple(sorted({*places, *written})), options.backend)
+def _linked_pushforward(program: Program, places: tuple[int, ...], options: Options) -> Pushforward | NotStatic:
+    key = Pushforward, places, options.backend
+    return program.link_refusal or program.product(
+        key, lambda: Link(program, places, options.backend, False).pushforward
+    )
 
 
 def _primal(df: Differentiable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Compiled | NotStatic:

@@ -29,12 +29,14 @@ class Options:
     mode: str = "source"
     checkpoint: bool = False
     mesh: Distributor | None = None
+    strict: bool = False
 
     def __post_init__(self) -> None:
         for name, allowed in [
             ("backend", ("numpy", "numba")),
             ("mode", ("source", "eager")),
             ("checkpoint", (False, True)),
+            ("strict", (False, True)),
         ]:
             if getattr(self, name) not in allowed:
                 raise Ast2GradError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")

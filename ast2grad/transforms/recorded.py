@@ -61,7 +61,7 @@ class Recorded:
         params: Mapping[str, np.ndarray] | None,
         options: Options,
     ) -> None:
-        self.tape = Tape(ambient() or Interpreter(), options.backend, options.checkpoint)
+        self.tape = Tape(ambient() or Interpreter(), options.backend, options.checkpoint, options.strict)
         self._slots: list[Slot] = []
         self._templates: dict[int, Any] = {}
         self._chosen = chosen

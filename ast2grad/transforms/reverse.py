@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from ..compiler.nesting import Derived, Request
-from ..dynamic import cotangents
+from ..dynamic import cotangents, links
 from ..dynamic.interpreter import ambient
 from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError, NotStatic
@@ -67,8 +67,9 @@ class Gradient(Transformed):
                 if type(found) is tuple:
                     if self.params is None and len(args) == count and found[0].is_settled:
                         self._last = found[0]
-                    return found[0].run(found[1], args, self.params)
-            elif self.request and (result := run.level.compiled(self, (args, kwargs))) is not NotImplemented:
+                    if (result := found[0].run(found[1], args, self.params)) is not NotImplemented:
+                        return result
+            elif self.request and (result := links.call(run.level, self, (args, kwargs))) is not NotImplemented:
                 return result
         recorded = Recorded(self.function, args, kwargs, chosen, self.params, self.options)
         try:

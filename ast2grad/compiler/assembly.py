@@ -1,0 +1,111 @@
+"""Making real the objects that compiled code only knew about, once it has run.
+
+Generated code returns plain numbers, arrays and lists. A second generated function puts them into the tuples, dicts and
+instances that the user's code built, and makes its assignments to variables and attributes outside.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from ..errors import NotStatic
+from ..frontend.containers import describe
+from ..frontend.objects import Objects
+from ..frontend.values import UNSET, Abstract, Built, Choice, External, Instance, Maybe, Range, Table, Unusable
+from ..ir.nodes import Value, is_list, is_numeric
+from ..ir.types import Opaque
+
+
+class Assembly:
+    """The body of `assemble(function, args, kwargs, values)`, which is given what the compiled code made of `values`."""
+
+    def __init__(self, lowering: Objects) -> None:
+        self._lowering, self._externals = lowering, lowering.externals
+        self.values: dict[Value, str] = {}
+        self.stores: list[str] = []
+        self.result = "None"
+        self.classes: set[type] = set()  # Of the objects that are made or changed.
+        self._made: dict[int, tuple[object, str]] = {}
+        self._counts: Counter[type] = Counter()
+        self._merged: Counter[type] = Counter()
+        self.changes_objects = False
+        for owner, name, value in lowering.outside.stored():
+            self.changes_objects = True
+            self.classes.add(type(owner.value))
+            self.assign(f"setattr({owner.name}, {name!r}, {{}})", value)
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self.stores, f"return {self.result}"]
+
+    def assign(self, statement: str, variable: object) -> None:
+        """Add `statement`, with `{}` for the value of a variable, on the paths where that has one."""
+        if isinstance(variable, Maybe):
+            value = self.spelt(variable.value)
+            self.stores.append(f"if {self.spelt(variable.is_set)}: {statement.format(value)}")
+        elif variable is not UNSET:
+            self.stores.append(statement.format(self.spelt(variable)))
+
+    def spelt(self, value: object) -> str:
+        if type(value) is Value:
+            return self._value(value)
+        if isinstance(value, (list, dict, Table, Instance)):
+            return self._externals.name_of(value) or self._object(value)
+        if isinstance(value, tuple):
+            items = f"({''.join(self.spelt(item) + ', ' for item in value)})"
+            return items if type(value) is tuple else f"tuple.__new__({self._externals.constant(type(value))}, {items})"
+        if isinstance(value, slice) or (isinstance(value, Range) and not value.reverse):
+            kind = "slice" if isinstance(value, slice) else "range"
+            return f"{kind}({', '.join(map(self.spelt, (value.start, value.stop, value.step)))})"
+        if isinstance(value, Choice):
+            options = tuple(None if option is UNSET else option for option in value.options)
+            return f"{self.spelt(options)}[{self.spelt(value.tag)}]"
+        if isinstance(value, External):
+            return value.name
+        if isinstance(value, Abstract):
+            raise NotStatic(value.reason if isinstance(value, Unusable) else f"{describe(value)} is kept for later")
+        return self._externals.constant(value)
+
+    def _value(self, value: Value) -> str:
+        if value in self._externals.inputs:
+            return self._externals.inputs[value][0]
+        is_generator = isinstance(value.type, Opaque) and value.type.cls.__module__.startswith(np.random.__name__)
+        if not (is_numeric(value) or is_list(value) or is_generator):  # The interpreter has to see numbers become text.
+            raise NotStatic(f"{describe(value)} is kept for later")
+        return self.values.setdefault(value, f"values[{len(self.values)}]")
+
+    def _object(self, value: list[object] | dict[object, object] | Table | Instance) -> str:
+        """A variable that holds a new mutable object. It is made before its contents, which may refer back to it."""
+        if id(value) in self._made:
+            return self._made[id(value)][1]
+        self._require_one_identity(value)
+        self._made[id(value)] = value, (name := f"made{len(self._made)}")
+        if isinstance(value, list):
+            self.stores.append(f"{name} = []")
+            self.assign(f"{name} += {{}}", tuple(value))
+        elif isinstance(value, Instance):
+            self.classes.add(value.cls.value)
+            self.stores.append(f"{name} = object.__new__({value.cls.name})")
+            for key in value.fields:
+                self.assign(f"object.__setattr__({name}, {key!r}, {{}})", self._lowering.field_variable(value, key))
+        else:
+            self.stores.append(f"{name} = {{}}")
+            for key, item in self._lowering.contents(value).items():
+                self.stores.append(f"{name}[{self.spelt(key)}] = {self.spelt(item)}")
+        return name
+
+    def _require_one_identity(self, value: list[object] | dict[object, object] | Table | Instance) -> None:
+        """Where paths meet, one stand-in takes the place of several objects. It must be the only way to reach them."""
+        if isinstance(value, (Table, Instance)):
+            kind, is_merged = value.cls.value if isinstance(value, Instance) else dict, value.block is None
+        elif isinstance(value, list):
+            kind, is_merged = list, not isinstance(value, Built) or value.block is None
+        else:
+            kind, is_merged = dict, self._lowering.was_merged(value)
+        self._merged[kind] += is_merged
+        self._counts[kind] += 1
+        rivals = self._counts[kind] if kind is dict else self._merged[kind]
+        if self._merged[kind] and (rivals > 1 or self._externals.holds_any(kind)):
+            raise NotStatic(f"which {kind.__name__} a variable holds depends on the path taken")

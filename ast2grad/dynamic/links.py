@@ -1,0 +1,287 @@
+"""Compiled code is one step to a level, however many operations it makes.
+
+Its inputs are looked up by identity and memory, and its outputs registered likewise. Between two such steps the values
+may go through any container, attribute or generator, as the user's code has them.
+"""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.module import with_users_lines
+from ..compiler.cache import program_for
+from ..compiler.linking import Link
+from ..compiler.program import Program
+from ..compiler.undoing import Undone, undoing
+from ..errors import NotStatic
+from ..frontend.externals import is_fixed
+from ..optimize.marks import holds_nan
+from ..runtime import adjoint_dtype
+from ..support import trees
+from ..support.subscripts import overlaps_itself
+from .cotangents import finished, zeros_for
+from .memory import Cell, Slot, Window, root_of
+from .nonfinite import is_detecting
+
+if TYPE_CHECKING:
+    from .level import Arguments, Level
+    from .tangents import Tangents
+    from .tape import Tape
+
+Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
+Slots = Slot | list[Slot | None] | None  # A list has a slot for each item.
+Output = tuple[Slots, Any]
+
+_UNTRACKED = (int, bool)
+_FEW_RUNS, _FEW_ELEMENTS = 8, 4096  # Within either, copying a step's shadows cannot come to cost much.
+
+
+def are_possible(level: Level) -> bool:
+    """An enclosing level, or a tape that follows its own sweeps, must see each operation."""
+    return level.outer is None and level.derive is level.below and not is_detecting()
+
+
+def call(level: Level, function: Any, arguments: Arguments) -> Any:
+    """The result of a call made by its generated code, or NotImplemented."""
+    is_rule = type(function) is types.FunctionType and is_fixed(function) and "ast2grad.nn" not in function.__module__
+    found = None if is_rule or not are_possible(level) else program_for(function, *arguments)
+    if found is None:
+        return NotImplemented
+    program = found[0]
+    # A function that raises leaves no record of its writes, or of numbers in the exception.
+    is_careful = level.run.catching and not program.obstacle and (program.written or program.changes_objects)
+    outcome = attempt(level, *found, (function, *arguments), bool(is_careful))
+    return NotImplemented if type(outcome) is NotStatic else outcome
+
+
+def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call, is_careful: bool) -> Any:
+    """What `program` assembles, or a NotStatic if nothing has been done. A careful attempt that raises is undone."""
+    if refusal := program.link_refusal or _obstacle(level, program, inputs, call, is_careful):
+        return refusal
+    given, slots = list(inputs), {}
+    for k, value in enumerate(inputs):
+        if type(value) is list:
+            given[k] = value.copy()
+            if any(each := list(map(level.slot, value))):
+                slots[k] = each
+        elif type(value) not in _UNTRACKED and (slot := level.slot(value)):
+            slots[k] = slot
+    if not all(map(_is_ordinary, slots.values())) or level.has_refusal(slots):
+        return NotStatic("a differentiated value is an integer or a broadcast, or comes from a call with no rule")
+    key = Link, tuple(slots), level.backend, level.checkpoint, level.is_reverse
+    found = program.product(key, lambda: _prepared(program, tuple(slots), level))
+    if type(found) is NotStatic:
+        return found
+    link, runner = found
+    for k in program.written:
+        level.before_write(given[k])
+    for cls in program.classes:
+        level.run.meet(cls)
+    if program.has_effects and slots:
+        level.run.may_show(given)
+    for k in link.written:
+        level.before_storing_in(given[k])
+        slots[k] = level.track(given[k])
+    program.runs += 1
+    if is_careful or program.is_speculative:
+        tangents = [] if level.is_reverse else [slots[k].shadow(level.derive) for k in link.written]
+        runner = undoing(runner, [*(given[k] for k in program.written), *tangents])
+    try:
+        if link.has_derivative:
+            values = level.linked(Run(level, program, link, given, slots), runner)
+        else:
+            values = _outside(level, runner, given)
+    except Undone:
+        if program.is_speculative:
+            program.note_failure()
+        return NotStatic("it raises an exception that may be caught")
+    return program.assemble(*call, values)
+
+
+def _prepared(program: Program, tracked: tuple[int, ...], level: Level) -> tuple[Link, Callable[..., Any]]:
+    link = Link(program, tracked, level.backend, level.checkpoint)
+    return link, link.runner(level.is_reverse)
+
+
+def _obstacle(
+    level: Level, program: Program, inputs: tuple[Any, ...], call: Call, is_careful: bool
+) -> NotStatic | None:
+    if program.written and not program.has_separate_memory(inputs):
+        return NotStatic("an array that is written to shares memory with another")
+    if program.returns_a_broadcast:  # It would have to be copied, and would then miss writes to its base.
+        return NotStatic("a broadcast array is kept for later")
+    if program.texts and level.has_texts and any(map(level.slot, program.texts(*call))):
+        return NotStatic("it reads text that was made from a differentiated value")
+    if (
+        level.run.catching
+        and not program.is_speculative
+        and (program.raises_numbers or (is_careful and program.has_effects))
+    ):
+        return NotStatic("it may raise an exception that is caught")
+    # Generated code drops and moves operations, and their floating-point errors with them.
+    return NotStatic("NumPy is set to raise floating-point errors") if "raise" in np.geterr().values() else None
+
+
+def _is_ordinary(slot: Slots) -> bool:
+    if type(slot) is list:
+        return all(each is None or _is_ordinary(each) for each in slot)
+    value = slot.value  # type: ignore[union-attr]
+    return trees.is_floating(value) and (type(slot) is Cell or not overlaps_itself(value))
+
+
+def _outside(level: Level, function: Callable[..., Any], args: list[Any]) -> Any:
+    """A call that no level follows."""
+    run, previous = level.run, level.run.level
+    run.level = None
+    try:
+        return function(*args)
+    except Exception as error:
+        with_users_lines(error)
+        raise
+    finally:
+        run.level = previous
+
+
+class Run:
+    """One run of a link: its inputs, the slots of the active ones, and then a slot and the value for each output."""
+
+    __slots__ = ("inputs", "level", "link", "outputs", "program", "slots")
+
+    def __init__(self, level: Level, program: Program, link: Link, inputs: list[Any], slots: dict[int, Any]) -> None:
+        self.level, self.program, self.link, self.inputs, self.slots = level, program, link, inputs, slots
+        self.outputs: list[Output] = []
+
+    def track(self, results: tuple[Any, ...]) -> list[Any]:
+        values = list(results)
+        for k in self.link.outputs:
+            if type(items := values[k]) is list:
+                tracked = list(map(self._tracked, items))
+                items[:] = [value for _, value in tracked]
+                self.outputs.append(([slot for slot, _ in tracked], items.copy()))
+            else:
+                self.outputs.append(output := self._tracked(items))
+                values[k] = output[1]
+        return values
+
+    def _tracked(self, value: Any) -> tuple[Slot | None, Any]:
+        level = self.level
+        if isinstance(value, float):
+            value = value * 1  # It may be an input itself, or a shared constant.
+            cell = level.cells[id(value)] = Cell(value)
+            return cell, value
+        if not trees.is_floating(value):
+            return None, value
+        if isinstance(value, np.ndarray) and not overlaps_itself(value):
+            root = root_of(value)
+            for given in trees.leaves(self.inputs):
+                if type(given) is np.ndarray and root_of(given) is root:
+                    return None, value  # It has the same view of that input's shadow.
+        else:
+            value = level.distinct(value)
+        return level.track(value), value
+
+
+# Reverse mode
+
+
+def on_tape(tape: Tape, run: Run, forward: Callable[..., Any]) -> list[Any]:
+    tape.has_custom_steps |= run.program.has_rules
+    tape.runs[run.link] += 1
+    results, saved = _outside(tape, forward, run.inputs)
+    values = run.track(results)
+    tape.record(_reverse, saved, run.link, run.slots, run.outputs, borrowed=trees.leaves((run.inputs, values)))
+    return values
+
+
+def _reverse(tape: Tape, saved: Any, link: Link, slots: dict[int, Any], outputs: list[Output]) -> None:
+    ds = [_taken(tape, slot) for slot, _ in outputs]
+    are_seeded = (*[d is not None for d in ds], *[slots[k].buffer.d is not None for k in link.written])
+    if not any(are_seeded):
+        return
+    # What came from a call with no rule is an error only if the result needs it, so it must not even get a zero.
+    reached = link.reached(are_seeded) if tape.has_refusals else slots
+    call = tape.derive
+    seeds = [_seed(tape, d, value) for d, (_, value) in zip(ds, outputs)]
+    shadows = [slots[k].shadow(call) if k in reached else zeros_for(slots[k].value) for k in link.shadowed]
+    try:
+        gradients = _pull(tape, link, saved, seeds, shadows)
+    except Exception as error:
+        with_users_lines(error)
+        raise
+    for k, gradient in zip(link.by_value, gradients):
+        if k in reached:
+            for slot, d in zip(slots[k], gradient) if type(gradient) is list else [(slots[k], gradient)]:
+                if slot:
+                    slot.add(call, d if isinstance(d, float) else tape.fit(d, slot.value))
+
+
+def _pull(tape: Tape, link: Link, saved: Any, seeds: list[Any], shadows: list[np.ndarray]) -> Any:
+    pair = link.pair
+    if tape.outer is not None:  # A pullback is being differentiated, so the backward function is followed in its turn.
+        return tape.derive(pair.followable_backward, pair.rewound(saved, as_lists=True), *seeds, *shadows)
+    module, lacks_guards = pair.running
+    if not lacks_guards:
+        return module.functions[1](pair.rewound(saved), *seeds, *shadows)
+    if tape.runs[link] <= _FEW_RUNS or sum(shadow.size for shadow in shadows) <= _FEW_ELEMENTS:
+        before = [shadow.copy() for shadow in shadows]
+        own = [seed.copy() if type(seed) is list else seed for seed in seeds]
+        gradients = module.functions[1](pair.rewound(saved), *own, *shadows)
+        if not holds_nan(gradients) and not holds_nan(shadows):
+            return gradients
+        for shadow, old in zip(shadows, before):
+            shadow[...] = old
+    return pair.careful_backward(pair.rewound(saved), *seeds, *shadows)
+
+
+def _taken(tape: Tape, slot: Slots) -> Any:
+    """An output's cotangent. Other outputs may be views of the same buffer, and must not find it again."""
+    call = tape.derive
+    if type(slot) is list:
+        ds = [_taken(tape, each) for each in slot]
+        return ds if any(d is not None for d in ds) else None
+    if type(slot) is not Window:
+        return slot and slot.take(call)  # type: ignore[union-attr]
+    if (shadow := slot.read(call)) is None:
+        return None
+    d = call(np.copy, shadow)
+    call(operator.setitem, shadow, ..., 0.0)
+    return d
+
+
+def _seed(level: Level, d: Any, value: Any) -> Any:
+    """A cotangent or tangent in exactly the type that generated code expects."""
+    if isinstance(value, float) and (d is None or isinstance(d, float)):
+        return 0.0 if d is None else d
+    if type(value) is list:
+        return [_seed(level, each, item) for each, item in zip(d or [None] * len(value), value)]
+    if np.ndim(value):
+        return zeros_for(value) if d is None else d
+    return finished(level.derive, d, adjoint_dtype(value).type(0))
+
+
+# Forward mode
+
+
+def with_tangents(level: Tangents, run: Run, forward: Callable[..., Any]) -> list[Any]:
+    def tangent(slot: Any, value: Any) -> Any:
+        if type(slot) is list:
+            return list(map(tangent, slot, value))
+        if np.ndim(value):
+            return slot.shadow(level.derive) if slot else zeros_for(value)
+        return _seed(level, slot and slot.read(level.derive), value)
+
+    tangents = [tangent(run.slots[k], run.inputs[k]) for k in run.link.active]
+    with np.errstate(all="ignore"):
+        results, ds = _outside(level, forward, [*run.inputs, *tangents])
+    values = run.track(results)
+    for slot, d in zip(trees.leaves([slot for slot, _ in run.outputs]), trees.leaves(ds)):
+        if slot and isinstance(slot.value, np.ndarray):  # Assigned, not added, since outputs may overlap.
+            slot.shadow(level.derive)[...] = d
+        elif slot:
+            level.contribute(slot, d)
+    return values

@@ -1,0 +1,76 @@
+"""`copy.copy` and `copy.deepcopy`, of what the compiler can see into."""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import NotStatic
+from ..ir.nodes import Value, is_list, is_mutable, is_numeric, ndim
+from ..support import trees
+from .containers import describe
+from .intrinsics import handles, is_constant
+from .values import Instance
+
+if TYPE_CHECKING:
+    from .objects import Objects
+
+_HOOKS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs__")
+
+
+@handles(copy.copy, copy.deepcopy)
+def _copy(low: Objects, function: Any, x: Any) -> Any:
+    return _Copier(low, function is copy.deepcopy).copy(x)
+
+
+class _Copier:
+    def __init__(self, low: Objects, is_deep: bool) -> None:
+        self._low, self._is_deep = low, is_deep
+        self._copies: dict[int, Any] = {}
+        self._arrays: list[Value] = []
+
+    def copy(self, value: Any) -> Any:
+        if id(value) not in self._copies:
+            self._copies[id(value)] = self._new(value)
+        return self._copies[id(value)]
+
+    def _part(self, value: Any) -> Any:
+        return self.copy(value) if self._is_deep else value
+
+    def _new(self, value: Any) -> Any:
+        low, site = self._low, (self._low.site, len(self._copies))
+        if is_numeric(value):
+            return self._array(value) if is_mutable(value) else value
+        if is_list(value) and not (self._is_deep and low.element_type(value).is_mutable):
+            return low.call(list, (value,), {})
+        if isinstance(value, Instance) and not any(
+            hook in vars(cls) for cls in value.cls.value.__mro__[:-1] for hook in _HOOKS
+        ):
+            twin = self._copies[id(value)] = Instance(*low.record_parts((site, low.frame.path)), value.cls)
+            for name in value.fields:
+                low.set_field(twin, name, self._part(low.field(value, name)))
+            return twin
+        if isinstance(entries := low.contents(value), dict):
+            return low.new_dict(site, {key: self._part(item) for key, item in entries.items()})
+        if isinstance(value, (tuple, list)):
+            items = list(map(self._part, value))
+            return low.new_list(site, items) if isinstance(value, list) else trees.rebuild(value, items)
+        if not is_constant(value):
+            raise NotStatic(f"{describe(value)} is copied")
+        return value
+
+    def _array(self, array: Value) -> Value:
+        """One array that is found twice is copied once, so the compiler must know whether two are the same."""
+        for other in self._arrays:
+            if other.type is array.type and not all(map(_is_new, (array, other))):
+                raise NotStatic("an object is copied that may hold one array twice")
+        if not ndim(array) and len(array.type.kinds) > 1:
+            raise NotStatic("whether a number is an array depends on the path taken")
+        self._arrays.append(array)
+        return self._low.pure(np.copy, array)
+
+
+def _is_new(array: Value) -> bool:
+    return array.op is not None and not array.op.blocks and not any(map(is_list, array.op.operands()))

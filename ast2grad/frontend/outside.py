@@ -1,0 +1,73 @@
+"""Attributes that are assigned on objects from outside the function.
+
+Each is a variable on the heap for as long as the compiled code runs, and is written to the object once, at the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..errors import NotStatic
+from .values import UNSET, External, Maybe, Unmerged, Unusable
+
+if TYPE_CHECKING:
+    from .heap import Heap
+
+Place = tuple[int, str]
+
+
+@dataclass
+class Assigned:
+    """What an earlier attempt learnt of an attribute that is assigned in a branch or loop."""
+
+    owner: External
+    keeps_old_value: bool = False
+
+
+class OutsideAttributes:
+    def __init__(self, heap: Heap, lessons: dict[Place, Assigned]) -> None:
+        self._heap, self._lessons = heap, lessons
+        self._variables: dict[Place, tuple[External, str]] = {}
+        self._readers: dict[tuple[str, str], External] = {}
+        for (_, name), lesson in lessons.items():
+            owner = lesson.owner
+            old = heap.externals.attribute(owner, name, getattr(owner.value, name)) if lesson.keeps_old_value else UNSET
+            self._variables[id(owner.value), name] = owner, heap.allocate(name, old)
+
+    def _key(self, owner: External, name: str) -> str | None:
+        self._readers[owner.name, name] = owner
+        return self._variables.get((id(owner.value), name), (owner, None))[1]
+
+    def get(self, owner: External, name: str) -> object:
+        """The value that the attribute has been given, or UNSET if it still has the caller's."""
+        key = self._key(owner, name)
+        value = UNSET if key is None else self._heap.cells.get(key, UNSET)
+        if value is not UNSET and isinstance(value, (Maybe, Unusable)):
+            lesson = self._lessons.get((id(owner.value), name))
+            if lesson is None or lesson.keeps_old_value or not hasattr(owner.value, name):
+                raise Unmerged(f"{name} may not have been assigned, or changes its type")
+            lesson.keeps_old_value = self._heap.lessons.are_new = True
+            return UNSET
+        return value
+
+    def set(self, owner: External, name: str, value: object) -> None:
+        if self._heap.is_under_a_cache_test():
+            raise NotStatic(f"{name} is assigned under a test that may be that of a cache")
+        place, key = (id(owner.value), name), self._key(owner, name)
+        if self._heap.block is not self._heap.externals.body and place not in self._lessons:
+            self._lessons[place], self._heap.lessons.are_new = Assigned(owner), True
+        if key is None or key not in self._heap.cells:
+            self._variables[place] = owner, self._heap.allocate(name, value)
+        else:
+            self._heap.cells[key] = value
+
+    def stored(self) -> Iterator[tuple[External, str, object]]:
+        """Each assigned attribute. The guard learns which other ways to such an attribute lead to the same object."""
+        for (_, name), (owner, key) in self._variables.items():
+            for (_, read), other in self._readers.items():
+                if read == name and other.name != owner.name and type(other.value) is type(owner.value):
+                    relation = "is" if other.value is owner.value else "is not"
+                    self._heap.externals.require(f"{other.name} {relation} {owner.name}")
+            yield owner, name, self._heap.cells.get(key, UNSET)
