@@ -194,7 +194,9 @@ class Calls(Containers, abc.ABC):
         if bound is None or not record.static:
             raise NotStatic(f"this call of {public_name(function)} is dispatched at run time")
         for name, value in bound.items():
-            if name == record.sequence:
+            if name in record.fixed:
+                bound[name] = self.fixed(value)
+            elif name == record.sequence:
                 bound[name] = tuple(map(self.operand, self.listed(value)))
             elif value is not None and (name in record.derivatives or (name in record.steps and is_list(value))):
                 bound[name] = self.operand(value)

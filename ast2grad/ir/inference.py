@@ -1,4 +1,4 @@
-"""Result types, found by making the call on small stand-in values. NumPy itself is the table of promotions."""
+"""Result types, found by calling a record's `typed_as`, or else the function itself, on small stand-in values."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import runtime
 from ..errors import NotStatic
+from ..rules import results
+from ..rules.registry import lookup
 from ..support import trees
 from ..support.origin import public_name
 from . import types
@@ -81,18 +82,21 @@ def _described(value: Value) -> Any:
 
 
 def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    function = _SHAPE_BLIND.get(target, target)
+    typed_as = results.subscripted if target is operator.getitem else getattr(lookup(target), "typed_as", None)
+    function = typed_as or target
+    # A `typed_as` looks at no value, and constants are the same in each trial.
+    trials = _TRIALS if not typed_as and values_in((args, kwargs)) else _TRIALS[:1]
     found: Any = None
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        for trial in _TRIALS if values_in((args, kwargs)) else _TRIALS[:1]:  # Constants are the same in each.
+        for trial in trials:
             try:
-                results = [function(*a, **k) for a, k in instances((args, kwargs), trial)]
+                outcomes = [function(*a, **k) for a, k in instances((args, kwargs), trial)]
             except NotStatic:
                 raise
             except Exception:  # These stand-ins do not suit the function. Others may.
                 continue
-            for result in results:
+            for result in outcomes:
                 found = _joined(target, found, trees.map_leaves(types.of, result))
     if found is None:
         raise NotStatic(f"the type of {public_name(target)}'s result cannot be inferred")
@@ -109,42 +113,6 @@ def _joined(target: Any, old: Any, new: Any) -> Any:
     if not kinds or None in kinds or isinstance(new, list):
         raise NotStatic(f"the type of {public_name(target)}'s result depends on more than its arguments' types")
     return trees.with_leaves(new, kinds)
-
-
-def _rank(shape: Any) -> tuple[int, ...]:
-    if isinstance(shape, np.ndarray):
-        raise NotStatic("a shape is given as an array")
-    return (1,) * (len(shape) if isinstance(shape, (tuple, list)) else 1)
-
-
-def _reshaped(a: Any, shape: Any, *rest: Any, **options: Any) -> Any:
-    return np.zeros(_rank(shape), np.result_type(a))
-
-
-def _crossed(a: Any, b: Any) -> Any:
-    """For vectors in space; see `Shapes.require_vectors_in_space`. Two in a plane give a number."""
-    return a * b
-
-
-def _subscripted(a: Any, index: Any) -> Any:
-    def tame(part: Any) -> Any:
-        if isinstance(part, slice):
-            return slice(None)
-        return part * 0 if isinstance(part, (int, np.integer)) and not isinstance(part, bool) else part
-
-    return a[tuple(map(tame, index)) if type(index) is tuple else tame(index)]
-
-
-# Functions whose constant arguments fit only the real arrays.
-_SHAPE_BLIND: dict[Any, Any] = {
-    np.cross: _crossed,
-    operator.getitem: _subscripted,
-    np.reshape: _reshaped,
-    np.broadcast_to: _reshaped,
-    runtime.unbroadcast: lambda d, shape: _reshaped(d, shape)[()] if shape else np.sum(d),
-    runtime.stored: lambda shape, index: _subscripted(np.ones((2,) * len(shape), bool), index),
-    np.ndarray.item: lambda a: a.flat[0].item(),
-}
 
 
 def agreed(function: Any, *args: Any, **kwargs: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import runtime
 from .registry import constant
+from .results import array_of, subscripted
 
 
 def members(namespace: Any, names: str) -> list[Any]:
@@ -16,7 +17,8 @@ def members(namespace: Any, names: str) -> list[Any]:
     return [getattr(namespace, name) for name in names.split() if hasattr(namespace, name)]
 
 
-constant(int, bool, round, runtime.stored, runtime.adjoint_dtype, runtime.zeros_like_each)
+constant(int, bool, round, runtime.adjoint_dtype, runtime.zeros_like_each)
+constant(runtime.stored, typed_as=lambda shape, index: subscripted(array_of(bool, len(shape)), index))
 constant(*members(operator, "lt le gt ge eq ne not_ truth index floordiv and_ or_ xor invert lshift rshift"))
 constant(*members(math, "floor ceil trunc isnan isinf isfinite isclose ulp comb perm factorial gcd lcm isqrt"))
 constant(*members(cmath, "isnan isinf isfinite isclose"))

@@ -70,6 +70,7 @@ linear(
     "x",
     {"x": lambda x, dout: _as_single_element(x, dout)},
     otherwise=lambda x, *index: (np.ravel(x)[index[0]] if np.ndim(index[0]) + len(index) == 1 else x[index]).item(),
+    typed_as=lambda x: x.flat[0].item(),
     samples=[at(real(1, 1)), at(real(2, 3), 4), at(real(2, 3), 1, 2)],
 )
 linear(

@@ -161,7 +161,14 @@ _CROSS = {
 }
 _VECTORS = [at(real(3), real(3)), at(real(2, 1, 3), complex_(2, 3))]
 linear(cross_product, "a, b", _CROSS, samples=[*_VECTORS, at(real(2), real(2, 3))])
-linear(np.cross, "a, b", _CROSS, otherwise=_cross_along, samples=[*_VECTORS, at(real(3, 2), real(3), axis=0)])
+linear(
+    np.cross,
+    "a, b",
+    _CROSS,
+    otherwise=_cross_along,
+    typed_as=lambda a, b: a * b,  # For vectors in space; see `Shapes.require_vectors_in_space`.
+    samples=[*_VECTORS, at(real(3, 2), real(3), axis=0)],
+)
 
 
 @composite(np.linalg.cross, samples=[at(real(3, 2), real(3, 2), axis=0)])

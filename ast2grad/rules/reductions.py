@@ -8,6 +8,7 @@ from .. import runtime
 from ..runtime import times
 from .axes import kept_shape, merged_in_front, reduced_axes, to_front, with_axes
 from .registry import Aliasing, composite, define, linear
+from .results import reshaped
 from .samples import at, complex_, real
 from .scans import products_before
 
@@ -156,6 +157,7 @@ linear(
     "d, shape",
     {"d": _unbroadcast},
     aliasing=Aliasing.MAYBE,
+    typed_as=lambda d, shape: reshaped(d, shape) if shape else np.sum(d),
     samples=[at(real(2, 3), (3,)), at(real(2, 3), (2, 1)), at(real(3), (1, 3)), at(real(3), ())],
 )
 linear(

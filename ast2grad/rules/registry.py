@@ -3,6 +3,10 @@
 A `Primitive` has a derivative per argument. A `Composite` is rewritten as plain NumPy and followed. A `Constant`
 has a zero derivative. An `Unsupported` is refused with its reason. A Python function with no record is followed like
 the user's own code; a compiled one is refused if a gradient has to pass through it.
+
+The compiler finds the type of a result by making the call on small stand-in values. Where those would not suit it, the
+record has `typed_as`, which is called in its place. That gets the constants as they are and stand-ins for the rest, of
+which it may read only the rank, dtype and class. It returns any value of the result's type, or raises `NotStatic`.
 """
 
 from __future__ import annotations
@@ -97,6 +101,10 @@ class Primitive:
     sequence: str | None = None  # The parameter that is a sequence of arrays. Its rule returns a list.
     steps: tuple[str, ...] = ()  # Parameters with a zero derivative. Any other without a rule is refused.
     static: bool = True  # False if the result's rank or dtype depends on more than the arguments' ranks and dtypes.
+    typed_as: Function | None = None
+    fixed: tuple[
+        str, ...
+    ] = ()  # Parameters whose values decide the result's type, beyond `axis`, `dtype` and the like.
     choices: dict[str, tuple[Any, ...]] = field(default_factory=dict)  # The only values honoured for a parameter.
     otherwise: Function | None = None  # Followed like a composite for a call that does not fit. Else it is refused.
     is_attachment: bool = False  # Copies its first argument, and has a user's rule as its derivative.
@@ -126,6 +134,7 @@ class Constant:
 
     static: bool = True
     for_complex: Function | None = None  # Followed like a composite if the first argument is complex.
+    typed_as: Function | None = None
 
 
 @dataclass(eq=False)
@@ -249,8 +258,8 @@ def without_record(function: Any) -> Any:
     return twin
 
 
-def constant(*functions: Any, static: bool = True) -> None:
-    register(functions, Constant(static))
+def constant(*functions: Any, static: bool = True, typed_as: Function | None = None) -> None:
+    register(functions, Constant(static, typed_as=typed_as))
 
 
 def unsupported(*functions: Any, reason: str) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..runtime import unbroadcast
 from .registry import Aliasing, composite, followed, linear
+from .results import reshaped
 from .samples import at, real
 
 # Reshaping
@@ -36,8 +37,8 @@ def _fixed_order(a: Any, order: Any) -> Any:
 
 
 def _reshape_by_layout(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Any:
-    reshaped = np.reshape(a, newshape if shape is None else shape, _fixed_order(a, order))
-    return reshaped.copy() if copy else reshaped
+    result = np.reshape(a, newshape if shape is None else shape, _fixed_order(a, order))
+    return result.copy() if copy else result
 
 
 linear(
@@ -47,6 +48,7 @@ linear(
     aliasing=Aliasing.MAYBE,
     choices=_FIXED_ORDERS,
     otherwise=_reshape_by_layout,
+    typed_as=reshaped,
     samples=[at(real(2, 3), (3, 2)), at(real(2, 3), -1, order="F"), at(real(2, 3), 6, order="A")],
 )
 _FLATTENINGS = [at(real(2, 3)), at(real(2, 3), "F"), at(real(2, 3), order="K")]
@@ -139,6 +141,7 @@ linear(
     "array, shape, subok=False",
     {"array": lambda array, dout: unbroadcast(dout, np.shape(array))},
     aliasing=Aliasing.OVERLAPPING,
+    typed_as=reshaped,
     samples=[at(real(3, 1), (2, 3, 2)), at(real(), (2,))],
 )
 

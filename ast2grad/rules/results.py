@@ -1,0 +1,38 @@
+"""Helpers for a record's `typed_as`, which returns any value of the type that the real call would return."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import NotStatic
+
+
+def array_of(dtype: Any, rank: int) -> Any:
+    return np.zeros((2,) * rank, dtype)
+
+
+def value_of(dtype: Any, rank: int) -> Any:
+    """A NumPy scalar if the rank is zero, and otherwise an array."""
+    return array_of(dtype, rank)[()]
+
+
+def rank_of(shape: Any) -> int:
+    """The number of axes that a `shape` argument asks for."""
+    if isinstance(shape, np.ndarray) and shape.ndim:
+        raise NotStatic("a shape is given as an array")
+    return len(shape) if isinstance(shape, (tuple, list)) else 1
+
+
+def reshaped(a: Any, shape: Any, *rest: Any, **options: Any) -> Any:
+    return array_of(np.result_type(a), rank_of(shape))
+
+
+def subscripted(a: Any, index: Any) -> Any:
+    """`a[index]` with every position in range."""
+
+    def tame(part: Any) -> Any:
+        if isinstance(part, slice):
+            return slice(None)
+        return part * 0 if isinstance(part, (int, np.integer)) and not isinstance(part, bool) else part
+
+    return a[tuple(map(tame, index)) if type(index) is tuple else tame(index)]
