@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -84,12 +85,11 @@ def _described(value: Value) -> Any:
 def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     typed_as = results.subscripted if target is operator.getitem else getattr(lookup(target), "typed_as", None)
     function = typed_as or target
-    # A `typed_as` looks at no value, and constants are the same in each trial.
-    trials = _TRIALS if not typed_as and values_in((args, kwargs)) else _TRIALS[:1]
+    trials = _TRIALS[:2] if typed_as else _TRIALS  # Two sides show whether a type depends on a list's length.
     found: Any = None
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        for trial in trials:
+        for trial in trials if values_in((args, kwargs)) else trials[:1]:  # Constants are the same in each.
             try:
                 outcomes = [function(*a, **k) for a, k in instances((args, kwargs), trial)]
             except NotStatic:
@@ -97,12 +97,18 @@ def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             except Exception:  # These stand-ins do not suit the function. Others may.
                 continue
             for result in outcomes:
-                found = _joined(target, found, trees.map_leaves(types.of, result))
+                found = _joined(target, found, trees.map_leaves(_type_of_result, result))
     if found is None:
         raise NotStatic(f"the type of {public_name(target)}'s result cannot be inferred")
     if target in (operator.pow, pow) and found == types.INT and type(args[1]) is Value:
         return types.join(found, types.FLOAT)  # A negative exponent gives a float.
     return found
+
+
+def _type_of_result(result: Any) -> Any:
+    if isinstance(result, results.OneOf):
+        return functools.reduce(types.join, map(types.of, result.values))  # type: ignore[arg-type]
+    return types.of(result)
 
 
 def _joined(target: Any, old: Any, new: Any) -> Any:

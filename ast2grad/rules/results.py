@@ -7,6 +7,13 @@ import numpy as np
 from ..errors import NotStatic
 
 
+class OneOf:
+    """A result whose dtype depends on the values, and is that of one of these. They have one rank."""
+
+    def __init__(self, *values: Any) -> None:
+        self.values = values
+
+
 def array_of(dtype: Any, rank: int) -> Any:
     return np.zeros((2,) * rank, dtype)
 
