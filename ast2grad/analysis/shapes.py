@@ -7,7 +7,7 @@ variables, as a string; a tuple that says how it comes from another; or a set of
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +15,19 @@ import numpy as np
 from .. import marks, runtime
 from ..errors import NotStatic
 from ..ir import inference
-from ..ir.nodes import DIM, LIST, Block, Op, Value, is_list, is_numeric, made_by, ndim, type_of
+from ..ir.nodes import DIM, LIST, Block, Op, Value, free_values, is_list, is_numeric, made_by, ndim, type_of, values_in
 from ..rules.registry import Form
 from . import effects
 
 # Unless they change the rank, as `cumsum` of a matrix does without an axis.
 _KEEP_SHAPE = (
     *(np.copy, np.ndarray.copy, np.ndarray.astype, np.array, np.conj, np.real, np.imag, marks.stop_gradient),
-    *(np.roll, np.flip, np.cumsum, np.cumprod),
+    *(np.roll, np.flip, np.cumsum, np.cumprod, np.asarray, np.asanyarray, np.ascontiguousarray),
 )
 _LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 _MATMUL = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, runtime.matrix_product)
 _REDUCTIONS = (np.sum, np.ndarray.sum, np.mean, np.ndarray.mean, np.max, np.ndarray.max, np.min, np.ndarray.min)
+_PERMUTATIONS = (np.transpose, np.swapaxes, np.ndarray.swapaxes, np.moveaxis)
 _SYMBOLS = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.floordiv: "//"}
 _LONGEST_EXPRESSION = 200
 
@@ -45,10 +46,10 @@ def _known(n: int) -> Length:
 class Shapes:
     """`holds(condition)`, if given, is asked whether two lengths that meet may be assumed equal from now on."""
 
-    def __init__(self, body: Block, holds: Callable[[str], bool] | None = None) -> None:
+    def __init__(self, body: Block, holds: Callable[[str], bool] | None = None, varying: Iterable[Value] = ()) -> None:
         self._body, self._holds = body, holds
         # Merged variables and lists are taken to keep their shape, until a pass over the function shows otherwise.
-        self._varying: set[Value] = set()
+        self._varying = set(varying)
         state = None
         while state != (state := (len(self._varying), len(body.equal_lengths))):
             self._shapes: dict[Value, tuple[Length, ...]] = {}
@@ -83,6 +84,10 @@ class Shapes:
     def portable(self, value: Value) -> Any:
         """What is known about a value, for `Value.known` of one that stands for it in another function."""
         return self.keys(value) if ndim(value) else self._integers.get(value, value.known)
+
+    def expression(self, integer: Any) -> str | None:
+        """How the guard function can compute an integer, if it can."""
+        return _spelt(self._integer(integer))
 
     def assume(self, value: Value, like: Value) -> None:
         """Have `value` compare as `like` does, whose shape it is known to have."""
@@ -138,6 +143,8 @@ class Shapes:
         for block in op.blocks:
             self._block(block)
         for own, (first, second) in merges:
+            if made_by(op.args[0], runtime.is_differentiated):
+                second = first  # Both arms compute the same.
             before = len(self._body.equal_lengths)
             self._meet(self.of(first), self.of(second))
             if self.same(first, second):
@@ -197,23 +204,30 @@ class Shapes:
         if not args:
             return None
         if target in effects.TAKES_FROM_LIST and is_list(args[0]):
-            keys = self._items.get(args[0], ()) if args[0] not in self._varying else ()
-            return [Length(key, None) for key in keys]
+            return self._of_items(args[0])
         if target is np.array and isinstance(args[0], (tuple, list)):
             return _nested_lengths(args[0], self.of)
+        if target is np.array and is_list(args[0]):
+            return [None, *self._of_items(args[0])]
+        if target is np.concatenate and record and (bound := record.parameters.bind(args, op.kwargs)):
+            return self._concatenated(args[0], bound["axis"])
         if record and record.is_attachment:
             return self.of(args[0]) if op.layout is None else None
         if target in _KEEP_SHAPE or (target in _LIKE and len(args) < 3 and "shape" not in op.kwargs):
             return self.of(args[0])
-        if target in (np.zeros, np.ones, np.empty, np.full) or (target is np.eye and len(args) + len(op.kwargs) == 1):
-            sizes = args[0] if isinstance(args[0], (tuple, list)) else (args[0],) * (2 if target is np.eye else 1)
+        is_square = target is np.identity or (target is np.eye and len(args) == 1 and "M" not in op.kwargs)
+        if target in (np.zeros, np.ones, np.empty, np.full) or is_square:
+            sizes = args[0] if isinstance(args[0], (tuple, list)) else (args[0],) * (2 if is_square else 1)
             return [known or Length(("size", self._integer(n)), None) for known, n in zip(self._given(sizes), sizes)]
         if target in (np.reshape, np.broadcast_to, runtime.unbroadcast) and len(args) > 1:
             if target is runtime.unbroadcast:
                 self._meet(self.of(args[0]), self._given(args[1]))
-            return self._given(args[1])
-        if target is np.transpose and len(args) == 1 and not op.kwargs:
-            return self.of(args[0])[::-1]
+            return self._reshaped(args[0], args[1]) if target is np.reshape else self._given(args[1])
+        if target in (np.ravel, np.ndarray.ravel, np.ndarray.flatten):
+            return self._reshaped(args[0], -1)
+        if target in _PERMUTATIONS and not values_in((args[1:], op.kwargs)) and is_numeric(args[0]):
+            order = target(np.empty(range(ndim(args[0]))), *args[1:], **op.kwargs).shape
+            return [self.of(args[0])[axis] for axis in order]
         if target is np.expand_dims and len(args) == 2 and type(args[1]) is int:
             lengths = list(self.of(args[0]))
             lengths.insert(args[1] % ndim(op.result), _known(1))
@@ -228,6 +242,14 @@ class Shapes:
         ):
             if all(is_numeric(index) and type_of(index).is_always("iu") for index in indices):
                 return [*self._broadcast(list(map(self.of, indices))), *self.of(args[0])[len(indices) :]]
+        if target is operator.getitem and is_numeric(args[1]) and type_of(args[1]).is_always("b"):
+            return [None, *self.of(args[0])[ndim(args[1]) :]]
+        if target is np.diff and record and (bound := record.parameters.bind(args, op.kwargs)):
+            shortened = list(self.of(args[0]))
+            shortened[bound["axis"]] = _slice_length(shortened[bound["axis"]], 1, None, None)
+            return shortened
+        if target is np.linalg.solve and len(args) == 2 and ndim(args[0]) == 2:
+            return self.of(args[1])
         if target is np.arange and len(args) == 1 and made_by(args[0], DIM):
             return self._given(args[0])
         if target is np.cross and len(args) == 2 and not op.kwargs:
@@ -239,6 +261,27 @@ class Shapes:
         if target in _REDUCTIONS and record and (bound := record.parameters.bind(args, op.kwargs)):
             return self._reduced(args[0], bound["axis"], bound["keepdims"])
         return None
+
+    def _of_items(self, items: Value) -> list[Length]:
+        """Empty if they are not known to have one shape."""
+        keys = self._items.get(items, ()) if items not in self._varying else ()
+        return [Length(key, None) for key in keys]
+
+    def _concatenated(self, arrays: Any, axis: Any) -> list[Length | None] | None:
+        if type(axis) is not int or not isinstance(arrays, (tuple, list)):
+            return None
+        lengths: list[Length | None] = list(self.of(arrays[0]))
+        parts = [self.keys(array)[axis] for array in arrays]
+        lengths[axis] = _known(sum(parts)) if all(type(part) is int for part in parts) else None
+        return lengths
+
+    def _reshaped(self, array: Any, shape: Any) -> list[Length | None]:
+        """A -1 among lengths of one stands for the size."""
+        lengths, sizes = self._given(shape), shape if isinstance(shape, (tuple, list)) else (shape,)
+        others = [length for length in self.of(array) if length.key != 1]
+        if len(others) == 1 and all(type(n) is int and abs(n) == 1 for n in sizes):
+            return [length or others[0] for length in lengths]
+        return lengths
 
     def _reduced(self, array: Value, axis: Any, keepdims: bool) -> list[Length]:
         rank = ndim(array)
@@ -270,6 +313,22 @@ class Shapes:
         return result
 
 
+def shapes_behind(value: Value, holds: Callable[[str], bool]) -> Shapes:
+    """What is known of `value` and its sources, while the rest of the function is still being lowered."""
+    ops: dict[Op, None] = {}
+    pending = [value.op] if value.op else []
+    while pending:
+        op = pending[-1]
+        sources = [each.op for each in (*op.operands(), *free_values(op.blocks)) if each.op and each.op not in ops]
+        if sources:
+            pending += sources
+        else:
+            ops[pending.pop()] = None
+    body = Block(ops=list(ops))
+    # What a list will hold is not known yet.
+    return Shapes(body, holds, varying=[result for op in body.walk() for result in op.results if is_list(result)])
+
+
 def _nested_lengths(nest: Any, of: Callable[[Any], tuple[Length, ...]]) -> list[Length]:
     if not isinstance(nest, (tuple, list)):
         return list(of(nest))
@@ -291,6 +350,10 @@ def _slice_length(length: Length, start: Any, stop: Any, step: Any) -> Length:
 
 def _spelt(key: Any) -> str | None:
     """The expression with which the guard function can compute a length, if there is one."""
+    if type(key) is frozenset:
+        members = list(map(_spelt, key))
+        listed = ", ".join(sorted(filter(None, members)))
+        return f"(min({listed}) and max({listed}))" if all(members) and len(listed) < _LONGEST_EXPRESSION else None
     if type(key) is not tuple or type(key[0]) is not str:
         return str(key) if key is None or type(key) in (int, str) else None
     parts = list(map(_spelt, key[1:]))
