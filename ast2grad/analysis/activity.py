@@ -26,21 +26,28 @@ class Activity:
 
     def __init__(self, aliases: Aliases, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
         self._aliases = aliases
+        self._obstacles: list[tuple[Op, Value, Value, str]] = []
         onward: dict[Value, list[Value]] = defaultdict(list)
         back: dict[Value, list[Value]] = defaultdict(list)
-        obstacles = []
         for op in aliases.start:
             for source, target, is_known in _flows(op):
                 if carries(source, target):
                     onward[self._node(source)].append(self._node(target))
                     back[self._node(target)].append(self._node(source))
                     if not is_known:
-                        obstacles.append((op, source, target, f"a variable is passed to {public_name(op.target)}"))
+                        self._obstacles.append(
+                            (op, source, target, f"a variable is passed to {public_name(op.target)}")
+                        )
                     elif _may_truncate(op, source, target):
-                        obstacles.append((op, source, target, "the path taken decides if a variable is truncated"))
+                        self._obstacles.append(
+                            (op, source, target, "the path taken decides if a variable is truncated")
+                        )
         self._varied = _reached(map(self._node, inputs), onward)
         self._active = self._varied & _reached(map(self._node, outputs), back)
-        for op, source, target, reason in obstacles:
+
+    def require_derivatives(self) -> None:
+        """Decline if a derivative has to pass through an operation that has none."""
+        for op, source, target, reason in self._obstacles:
             if source in self and target in self:
                 raise NotStatic(reason, op.position)
 

@@ -16,11 +16,12 @@ from ..analysis.shapes import Shapes
 from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.nodes import LIST, REPEAT, TURN, Block, Function, Op, Value, is_list, is_numeric, ndim, type_of, values_in
+from ..ir.nodes import LIST, REPEAT, TURN, Block, Function, Op, Value, is_list, is_numeric, ndim, type_of
 from ..ir.types import ListOf
 from ..rules.registry import Form, Primitive
 from ..support import trees
 from .inlining import conjugated, converted, derived_name, inline_rule, zeros_like
+from .preparation import prepared
 from .reverse import reverse
 
 
@@ -30,9 +31,7 @@ def forward(function: Function, inputs: Sequence[Value], outputs: Sequence[Any])
     The tangent of an input array is updated in place when the array is.
     """
     body = function.body
-    aliases = Aliases(body)
-    aliases.require_supported_writes()
-    activity = Activity(aliases, inputs, [*values_in(outputs), *filter(aliases.is_written, inputs)])
+    aliases, activity, outputs = prepared(body, inputs, outputs, with_writes=True)
     pusher = _Pusher(Builder(body), aliases, activity, Shapes(body))
     for value in inputs:
         pusher.tangents[value] = body.add_param(
@@ -161,7 +160,7 @@ class _Pusher:
         tangent = trees.map_leaves(self.tangent, bound[name])
         if record.form is Form.LINEAR:
             if (
-                type_of(tangent)
+                is_numeric(tangent)
                 and ndim(tangent) == 0
                 and type_of(tangent).held_by(types.Holder.PYTHON)
                 and op.target is not float

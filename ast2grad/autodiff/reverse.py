@@ -34,13 +34,13 @@ from ..ir.nodes import (
     is_numeric,
     ndim,
     type_of,
-    values_in,
 )
 from ..ir.types import ListOf
 from ..rules.registry import Form, Primitive
 from ..support import trees
 from .adjoints import Adjoints
 from .inlining import conjugated, converted, derived_name, inline_rule, zeros_like
+from .preparation import prepared
 
 
 def reverse(function: Function, inputs: Sequence[Value], outputs: Sequence[Any], into_shadows: bool) -> None:
@@ -49,11 +49,7 @@ def reverse(function: Function, inputs: Sequence[Value], outputs: Sequence[Any],
     With `into_shadows` it also takes the shadow of each input array, updates that in place, and yields only the rest.
     """
     body = function.body
-    aliases = Aliases(body)
-    aliases.require_supported_writes()
-    activity = Activity(
-        aliases, inputs, [*values_in(outputs), *(v for v in inputs if into_shadows and aliases.is_written(v))]
-    )
+    aliases, activity, outputs = prepared(body, inputs, outputs, with_writes=into_shadows)
     backward = Block(mirror=body)
     reverser = _Reverser(Builder(backward), aliases, activity, Shapes(body))
     given = [value for value in inputs if into_shadows and ndim(value)]
@@ -243,17 +239,12 @@ class _Reverser:
             self.adjoints.add(source, self.builder.pure(np.sum, d) if ndim(d) else d)
 
     def _assembled(self, nest: Any, d: Value) -> None:
-        builder = self.builder
-        if not is_list(nest):
-            for path, leaf in trees.paths(nest):
-                if leaf in self.activity:
-                    self.adjoints.add(leaf, builder.item(d, path if len(path) > 1 else path[0]))
+        if is_list(nest):
+            self._add_to_items(nest, d)
             return
-        length = builder.dim(d, 0)
-        with builder.inside(Block(yields=[True])) as body:
-            i = body.add_param(types.INT, "i")
-            self._add_to_item(nest, i, builder.item(d, i))
-        builder.emit(FOR, (0, length, 1), blocks=[body])
+        for path, leaf in trees.paths(nest):
+            if leaf in self.activity:
+                self.adjoints.add(leaf, self.builder.item(d, path if len(path) > 1 else path[0]))
 
     def _primitive(self, op: Op, record: Primitive, ds: list[Any]) -> None:
         builder, adjoints = self.builder, self.adjoints
@@ -268,6 +259,10 @@ class _Reverser:
             return known[name]
 
         for name, rule in record.derivatives.items():
+            if is_list(bound[name]):
+                if bound[name] in self.activity:
+                    self._add_to_items(bound[name], inline_rule(builder, op, rule, argument), conjugate=True)
+                continue
             operands = bound[name] if name == record.sequence else [bound[name]]
             if any(operand in self.activity for operand in operands):
                 result = inline_rule(builder, op, rule, argument)
@@ -306,6 +301,16 @@ class _Reverser:
             operator.add, self._item(shadow, index), converted(self.builder, d, items.type.element)
         )
         self.builder.emit(operator.setitem, (shadow, index, total))
+
+    def _add_to_items(self, items: Value, ds: Value, conjugate: bool = False) -> None:
+        """`ds` is a list or an array, with a cotangent for each item."""
+        builder = self.builder
+        length = builder.emit(len, (ds,), results=[types.INT]).result if is_list(ds) else builder.dim(ds, 0)
+        with builder.inside(Block(yields=[True])) as body:
+            i = body.add_param(types.INT, "i")
+            d = self._item(ds, i) if is_list(ds) else builder.item(ds, i)
+            self._add_to_item(items, i, conjugated(builder, d) if conjugate else d)
+        builder.emit(FOR, (0, length, 1), blocks=[body])
 
     def _new_list(self, op: Op) -> None:
         shadow = self.adjoints.current[op.result]

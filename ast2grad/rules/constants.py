@@ -17,7 +17,18 @@ def members(namespace: Any, names: str) -> list[Any]:
     return [getattr(namespace, name) for name in names.split() if hasattr(namespace, name)]
 
 
-constant(int, bool, round, runtime.adjoint_dtype, runtime.zeros_like_each)
+def decided(condition: Any) -> bool:
+    """A comparison of lengths. The compiler makes it a constant, and guards that, if the inputs' shapes decide it."""
+    return bool(condition)
+
+
+def slice_bounds(part: slice) -> tuple[Any, Any, Any]:
+    """A slice's start, stop and step. The compiler keeps them as the values that they are."""
+    return part.start, part.stop, part.step
+
+
+constant(int, bool, round, issubclass, decided)
+constant(runtime.adjoint_dtype, runtime.zeros_like_each, runtime.is_differentiated)
 constant(runtime.stored, typed_as=lambda shape, index: subscripted(array_of(bool, len(shape)), index))
 constant(*members(operator, "lt le gt ge eq ne not_ truth index floordiv and_ or_ xor invert lshift rshift"))
 constant(*members(math, "floor ceil trunc isnan isinf isfinite isclose ulp comb perm factorial gcd lcm isqrt"))

@@ -126,6 +126,8 @@ class Composite:
     writes: bool = False
     samples: Sequence[Sample] = ()
     internal: bool = False  # Takes a library's own objects, so tests reach it through that library and not by samples.
+    # Slower than the function, which is therefore called where no derivative is needed. Its results are never views.
+    costly: bool = False
 
 
 @dataclass(eq=False)
@@ -235,18 +237,20 @@ def elementwise(functions: Any, *, samples: Sequence[Sample], **derivatives: Fun
     define(functions, ", ".join(derivatives), derivatives, form=Form.ELEMENTWISE, samples=samples)
 
 
-def composite(*functions: Any, samples: Sequence[Sample], writes: bool = False) -> Callable[[F], F]:
+def composite(
+    *functions: Any, samples: Sequence[Sample], writes: bool = False, costly: bool = False
+) -> Callable[[F], F]:
     def decorate(implementation: F) -> F:
-        register(functions, Composite(implementation, writes, samples))
+        register(functions, Composite(implementation, writes, samples, costly=costly))
         return implementation
 
     return decorate
 
 
-def followed(*functions: Any, samples: Sequence[Sample], writes: bool = False) -> None:
+def followed(*functions: Any, samples: Sequence[Sample], writes: bool = False, costly: bool = False) -> None:
     """Vouch for a library's own Python: it is followed as it stands, and tested like any composite."""
     for function in functions:
-        register(function, Composite(getattr(function, "__wrapped__", function), writes, samples))
+        register(function, Composite(getattr(function, "__wrapped__", function), writes, samples, costly=costly))
 
 
 def without_record(function: Any) -> Any:

@@ -36,3 +36,8 @@ def adjoint_dtype(value: Any) -> np.dtype[Any]:
 
 def zeros_like_each(items: list[Any]) -> list[Any]:
     return [np.zeros(item.shape, adjoint_dtype(item)) for item in items]
+
+
+def is_differentiated(*values: Any) -> bool:
+    """Chooses between a composite's implementation and the plain call. Differentiation replaces it by its answer."""
+    return False
