@@ -18,7 +18,7 @@ from ..rules import outputs
 from ..rules.registry import Composite, Constant, Primitive, Record, lookup
 from ..support import trees
 from ..support.origin import public_name
-from . import intrinsics, limits, sequences
+from . import composites, intrinsics, limits, sequences
 from .containers import Containers, describe
 from .flow import RESULT, RETURNED, SKIP, STOP
 from .scopes import local_names
@@ -176,8 +176,10 @@ class Calls(Containers, abc.ABC):
                     return answer
             return self.pure(function, *self.concrete(rest), **self._with_fixed_options(options))
         if isinstance(record, Composite):
-            if not record.writes and _has_no_variable((rest, options)):
+            if not record.writes and not isinstance(function, type) and _has_no_variable((rest, options)):
                 return self.pure(function, *rest, **options)
+            if record.costly:
+                return composites.spelt_or_plain(self, record.implementation, function, rest, options)
             return self.inline(record.implementation, rest, options)
         raise NotStatic(f"{public_name(function)} is dispatched at run time")
 
@@ -197,7 +199,7 @@ class Calls(Containers, abc.ABC):
             if name in record.fixed:
                 bound[name] = self.fixed(value)
             elif name == record.sequence:
-                bound[name] = tuple(map(self.operand, self.listed(value)))
+                bound[name] = composites.sequence(self, value)
             elif value is not None and (name in record.derivatives or (name in record.steps and is_list(value))):
                 bound[name] = self.operand(value)
         args, kwargs = record.parameters.replace(args, kwargs, self._with_fixed_options(bound))
