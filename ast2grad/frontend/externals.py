@@ -23,6 +23,7 @@ from ..ir.nodes import Block, Value
 from ..rules.registry import lookup, recorded_ids
 from ..support import trees
 from ..support.origin import is_library, public_name
+from . import draws
 from .lengths import spelt
 from .values import Built, External, Partial, Range
 
@@ -154,7 +155,7 @@ class Externals:
         if callable(value) and len(origin := self._origins.get(name, ())) > 1 and not is_fixed(value):
             if cls in (types.MethodType, functools.partial) or getattr(value, "__closure__", None):
                 self.entangled.add(origin[0])
-        if isinstance(value, _BY_IDENTITY) or is_fixed(value):
+        if isinstance(value, _BY_IDENTITY) or is_fixed(value) or draws.handler_for(value):
             self.require(f"{name} is {self.constant(value)}")
             return value
         if isinstance(value, (type, types.ModuleType)):

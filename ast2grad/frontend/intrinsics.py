@@ -15,8 +15,9 @@ from ..errors import NotStatic
 from ..ir import inference, types
 from ..ir.nodes import ADD_AT, REPEAT, Value, is_list, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder, ListOf
+from ..rules.constants import decided, slice_bounds
 from ..support import trees
-from . import sequences
+from . import composites, draws, sequences
 from .externals import is_plain_namedtuple
 from .flow import map_numbers
 from .operators import BINARY
@@ -29,7 +30,6 @@ Handler = Callable[..., Any]
 
 _MOST_REPEATED = 10_000  # The compiler tracks every item of such a sequence.
 _handlers: dict[int, Handler] = {}
-_DRAWS = frozenset(["normal", "standard_normal", "uniform", "random", "integers", "exponential", "poisson"])
 signature = functools.cache(inspect.signature)
 
 
@@ -50,15 +50,9 @@ def handler_for(function: Any) -> Handler | None:
         return _add_at
     if isinstance(function, type) and issubclass(function, BaseException):
         return lambda low, cls, *args: low.exception(cls, *low.concrete(args))
-    if name == "default_rng" and function is np.random.default_rng:
-        return _default_rng
-    if getattr(function, "__qualname__", "") == f"Generator.{name}" and function is getattr(
-        np.random.Generator, name, None
-    ):
-        return _draw
     if getattr(function, "__objclass__", None) is str:
         return _at_compile_time
-    return None
+    return draws.handler_for(function)
 
 
 def is_constant(leaf: Any) -> bool:
@@ -128,6 +122,8 @@ def _type(low: Calls, function: Any, value: Any) -> Any:
     return inference.agreed(function, low.concrete(value))
 
 
+handles(decided)(composites.guarded_comparison)
+handles(slice_bounds)(composites.bounds_of)
 handles(len)(lambda low, _, value: low.length(value))
 
 
@@ -363,20 +359,3 @@ def formatted(low: Calls, function: Any, /, *args: Any, **kwargs: Any) -> Any:
 @handles(print)
 def _print(low: Calls, function: Any, *args: Any, **kwargs: Any) -> None:
     low.emit(print, low.concrete(args), low.fixed(kwargs)).has_effect = True
-
-
-def _default_rng(low: Calls, function: Any, seed: Any = None) -> Any:
-    if not (seed is None or inference.is_index(seed)):
-        raise NotStatic("a generator is made from more than a seed")
-    op = low.emit(function, (seed,), results=[types.Opaque(np.random.Generator)])
-    op.has_effect = True
-    return op.result
-
-
-def _draw(low: Calls, function: Any, generator: Value, *args: Any, **kwargs: Any) -> Any:
-    """A draw from a `Generator`. It is a constant: if its parameters turn out to be variables, lowering fails."""
-    if function.__name__ not in _DRAWS or "out" in kwargs or any(map(is_list, values_in((args, kwargs)))):
-        raise NotStatic(f"the generator's method {function.__name__} is dispatched at run time")
-    result = low.typed(function, generator, *low.concrete(args), **low.concrete(kwargs))
-    result.op.has_effect = True
-    return result

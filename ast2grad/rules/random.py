@@ -4,6 +4,7 @@ Each makes the standard draw that NumPy would make, once, and then moves and str
 `np.random` are methods of one `RandomState`, so these records cover them too.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from numpy.random import Generator, RandomState
 from ..marks import stop_gradient
 from .matrices import regular
 from .registry import composite, constant
+from .results import rank_of
 from .samples import Made, Sample, at, positive, real
 
 
 def _method(name: str, *samples: Sample, writes: bool = False, kinds: Any = (Generator, RandomState)) -> Any:
     def decorate(implementation: Any) -> Any:
         for kind in kinds:
-            rng = Made(lambda kind=kind: kind(np.random.PCG64(0)))  # type: ignore[misc]
+            rng = Made(functools.partial(np.random.default_rng if kind is Generator else kind, 0))
             own = [at(rng, *sample.args, **sample.kwargs) for sample in samples]
             composite(getattr(kind, name), samples=own, writes=writes)(implementation)
         return implementation
@@ -26,18 +28,24 @@ def _method(name: str, *samples: Sample, writes: bool = False, kinds: Any = (Gen
     return decorate
 
 
-def _size(size: Any, *parameters: Any) -> tuple[int, ...] | None:
-    """The shape of a draw, or None for a single Python float."""
-    shape = np.broadcast_shapes(*map(np.shape, parameters))
-    if size is None:
-        return shape or None
-    wanted = tuple(int(n) for n in np.ravel(size))
+def _fitting(size: Any, *shapes: Any) -> tuple[int, ...]:
+    shape, wanted = np.broadcast_shapes(*shapes), tuple(int(n) for n in np.ravel(size))
     if np.broadcast_shapes(shape, wanted) != wanted:
         raise ValueError(f"parameters of shape {shape} do not fit a draw of size {wanted}")
     return wanted
 
 
-constant(_size, static=False)
+constant(_fitting, typed_as=lambda size, *shapes: (1,) * rank_of(size))
+
+
+def _size(size: Any, *parameters: Any) -> Any:
+    """The shape of a draw, or None for a single Python float."""
+    shapes = [np.shape(parameter) for parameter in parameters if np.ndim(parameter) > 0]
+    if size is not None:
+        return _fitting(size, *shapes) if shapes else size
+    if len(shapes) == 0:
+        return None
+    return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
 
 
 def _double(x: Any) -> Any:
@@ -45,9 +53,11 @@ def _double(x: Any) -> Any:
 
 
 def _spread(scale: Any) -> Any:
-    if np.any(np.less(scale, 0)):
+    scale = _double(scale)
+    is_negative = np.any(scale < 0) if np.ndim(scale) else scale < 0
+    if is_negative:
         raise ValueError("scale < 0")
-    return _double(scale)
+    return scale
 
 
 _PLACED = [at(real(), positive()), at(real(3), positive(2, 1)), at(scale=positive(2), size=(3, 2))]
@@ -135,7 +145,7 @@ def _multivariate_normal(
     else:
         u, s, vh = np.linalg.svd(cov)
         factor = np.sqrt(s)[:, None] * (u.T if isinstance(self, Generator) else vh)
-    return mean + self.standard_normal((_size(size) or ()) + np.shape(mean)) @ factor
+    return mean + self.standard_normal((() if size is None else _fitting(size)) + np.shape(mean)) @ factor
 
 
 # Rearrangements draw positions, which uses the generator just as moving the elements would.
@@ -169,5 +179,5 @@ def _permuted(self: Any, x: Any, *, axis: Any = None) -> Any:
 @_method("choice", at(real(4)), at(real(3), (2, 2), p=[0.2, 0.3, 0.5]), kinds=[RandomState])
 def _choice(self: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None, axis: Any = 0, **rest: Any) -> Any:
     count = stop_gradient(a) if np.ndim(a) == 0 else np.shape(a)[axis]
-    positions = self.choice(count, _size(size), replace, stop_gradient(p), **rest)
+    positions = self.choice(count, size, replace, stop_gradient(p), **rest)
     return positions if np.ndim(a) == 0 else np.take(a, positions, axis)
