@@ -1,12 +1,15 @@
 """Making, copying and converting arrays and numbers."""
 
+import enum
 import itertools
 from typing import Any
 
 import numpy as np
 
 from ..runtime import times, unbroadcast
-from .registry import Aliasing, composite, define, followed, linear
+from ..support import trees
+from .registry import Aliasing, Composite, composite, define, followed, linear, register
+from .results import array_of
 from .samples import at, positive, real
 
 _COPIES = [at(real(2, 3))]
@@ -15,9 +18,21 @@ _COPIES = [at(real(2, 3))]
 def _array_by_options(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
 ) -> Any:
-    always = getattr(copy, "value", copy) in (True, 1)  # SciPy passes NumPy's own enumeration.
+    always = (copy.value if isinstance(copy, enum.Enum) else copy) in (True, 1)  # SciPy passes NumPy's enumeration.
     array = np.array(object, dtype, order=order) if always else np.asarray(object, dtype, order)
     return array[(None,) * (ndmin - array.ndim)] if array.ndim < ndmin else array
+
+
+def _nested_rank(nest: Any) -> int:
+    if not isinstance(nest, (tuple, list)):
+        return int(np.ndim(nest))
+    return 1 + _nested_rank(nest[0]) if nest else 1
+
+
+def _type_of_array(object: Any, dtype: Any = None, *, order: Any = "K") -> Any:
+    """An array among rows that are written out has their length, which its stand-in need not."""
+    numbers = [leaf.flat[0] if isinstance(leaf, np.ndarray) else leaf for leaf in trees.leaves(object)]
+    return array_of(np.array(numbers, dtype).dtype, _nested_rank(object))
 
 
 linear(
@@ -25,6 +40,7 @@ linear(
     "object, dtype=None, *, order='K'",
     {"object": lambda dout: dout},
     otherwise=_array_by_options,
+    typed_as=_type_of_array,
     samples=[at(real(3)), at([[real(), 1.0], real(2)], float), at(real(2), ndmin=2), at(real(2), copy=None)],
 )
 linear(
@@ -120,6 +136,13 @@ def _collected(items: Any, dtype: Any, count: Any) -> Any:
         array[k] = item
     return array
 
+
+def _ndarray(shape: Any, dtype: Any = float, *, order: Any = None) -> Any:
+    """With a buffer it is a view, whose derivative is the same view and needs no rule."""
+    return np.empty(shape, dtype) if order is None else np.empty(shape, dtype, order)
+
+
+register(np.ndarray, Composite(_ndarray, internal=True))
 
 # Ranges
 

@@ -68,15 +68,12 @@ for _function, _rule, _draw in [
 def lengths_and_axes(shape: Any, s: Any, axes: Any) -> tuple[tuple[Any, ...], tuple[int, ...]]:
     """A length, or None for the usual one, for each of the axes that are transformed."""
     if axes is None:
-        axes = range(-len(shape if s is None else s), 0)
+        axes = tuple(range(-len(shape if s is None else s), 0))
     if s is None:
         return (None,) * len(axes), tuple(axes)
     if len(s) != len(axes):
         raise ValueError("s and axes must be of equal length")
     return tuple(shape[axis] if n == -1 else n for n, axis in zip(s, axes)), tuple(axes)
-
-
-constant(lengths_and_axes)
 
 
 def along_each(transform: Any, a: Any, lengths: Any, axes: Any, norm: Any) -> Any:

@@ -1,12 +1,14 @@
 """Functions that select elements. Subscripts themselves are part of the language, and have no record."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from .axes import along, axis_index, places
+from .axes import along, axis_index
 from .outputs import is_weak
-from .registry import composite, followed
+from .registry import composite, constant, followed
+from .results import array_of, value_of
 from .samples import at, real
 
 
@@ -75,13 +77,20 @@ def _extract(condition: Any, arr: Any) -> Any:
     return _compress_method(arr, condition)
 
 
+def _chosen(a: Any, count: int, mode: str) -> Any:
+    return np.choose(a, np.arange(count), mode=mode)  # type: ignore[call-overload]
+
+
+constant(_chosen, typed_as=lambda a, count, mode: value_of(np.intp, np.ndim(a)))
+
+
 @composite(
     np.choose,
     np.ndarray.choose,
     samples=[at(np.array([0, 1, 0]), [real(3), real()]), at(np.array([[3], [-2]]), real(2, 3), mode="wrap")],
 )
 def _choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
-    chosen = np.choose(a, np.arange(len(choices)), mode=mode)
+    chosen = _chosen(a, len(choices), mode)
     result = np.where(chosen == 0, choices[0], choices[-1])
     for k in range(1, len(choices) - 1):
         result = np.where(chosen == k, choices[k], result)
@@ -116,22 +125,63 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     arr = np.ravel(arr) if axis is None else np.asarray(arr)
     axis = 0 if axis is None else axis
     kept = np.ones(arr.shape[axis], bool)
-    kept[list(obj) if isinstance(obj, tuple) else obj] = False
+    if not isinstance(obj, (tuple, list)) or len(obj) > 0:
+        kept[list(obj) if isinstance(obj, tuple) else obj] = False
     return arr[along(arr, axis, kept)]
+
+
+def _sources_after_insertion(shape: Any, obj: Any, values_shape: Any, axis: Any) -> Any:
+    """For each element of the result, its place among the elements of the array followed by those of the values."""
+    old, new = math.prod(shape), math.prod(values_shape)
+    return np.insert(np.arange(old).reshape(shape), obj, np.arange(old, old + new).reshape(values_shape), axis)
+
+
+constant(
+    _sources_after_insertion,
+    typed_as=lambda shape, obj, values_shape, axis: array_of(np.intp, 1 if axis is None else len(shape)),
+)
 
 
 @composite(
     np.insert,
-    samples=[at(real(3), 1, real()), at(real(2, 3), 1, real(2), 1), at(real(2, 2), [0, 0, 3], real(3))],
+    samples=[
+        at(real(3), 1, real()),
+        at(real(3), -1, real(2)),
+        at(real(2, 3), 1, real(2), 1),
+        at(real(2, 2), [0, 0, 3], real(3)),
+    ],
+    costly=True,
 )
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     arr = np.asarray(arr)
-    sources = np.insert(places(arr), obj, arr.size + places(values), axis)
-    return np.concatenate((np.ravel(arr), np.ravel(values).astype(arr.dtype)))[sources]
+    new = np.asarray(np.ravel(values), arr.dtype)
+    if arr.ndim == 1 and axis is None and np.ndim(values) <= 1 and isinstance(obj, (int, np.integer)):
+        if abs(obj) > len(arr):
+            raise IndexError(f"index {obj} is out of bounds for axis 0 with size {len(arr)}")
+        return np.concatenate((arr[:obj], new, arr[obj:]))
+    return np.concatenate((np.ravel(arr), new))[_sources_after_insertion(arr.shape, obj, np.shape(values), axis)]
 
 
 followed(np.trim_zeros, samples=[at([0.0, real(), 0.0, real(), 0.0])])
-followed(
+
+_CONDITIONS = [np.array([True, False, False]), np.array([False, True, False])]
+
+
+@composite(
     np.piecewise,
-    samples=[at(real(3), [np.array([True, False, False]), np.array([False, True, False])], [np.sin, real(), np.exp])],
+    samples=[at(real(3), _CONDITIONS, [np.sin, real(), np.exp]), at(real(3), _CONDITIONS[0], [np.multiply], real())],
 )
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    x = np.asarray(x)
+    is_single = np.ndim(condlist) == 0 or (np.ndim(condlist) == 1 and x.ndim > 0)
+    conditions = np.asarray([condlist] if is_single else condlist, bool)
+    if len(funclist) < len(conditions) or len(funclist) > len(conditions) + 1:
+        raise ValueError("np.piecewise needs a function for each condition, and at most one more")
+    conditions = np.concatenate((conditions, ~np.any(conditions, 0, keepdims=True)))
+    y = np.zeros_like(x)
+    for k, piece in enumerate(funclist):
+        if not callable(piece):
+            y[conditions[k]] = piece
+        elif np.any(conditions[k]):
+            y[conditions[k]] = piece(x[conditions[k]], *args, **kw)
+    return y

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .axes import along
-from .constants import members
-from .registry import composite, followed, linear
+from .constants import members, slice_bounds
+from .registry import composite, constant, followed, linear, without_record
 from .samples import at, real
 
 
@@ -94,37 +94,90 @@ def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((arr, values), axis)
 
 
-def _depth_and_rank(blocks: Any) -> Any:
-    if type(blocks) is tuple:
+def _depth(blocks: Any) -> int:
+    if not isinstance(blocks, list):
+        return 0
+    if len(blocks) == 0:
+        raise ValueError("Lists of blocks must not be empty.")
+    return 1 + _depth(blocks[0])
+
+
+def _highest_rank(blocks: Any) -> Any:
+    if isinstance(blocks, tuple):
         raise TypeError("Only lists can be used to arrange blocks.")
-    if type(blocks) is not list:
-        return 0, np.ndim(blocks)
-    inner = [_depth_and_rank(block) for block in blocks]
-    if len({depth for depth, _ in inner}) != 1:
-        raise ValueError("Lists of blocks must be non-empty and of equal depth.")
-    return inner[0][0] + 1, max(rank for _, rank in inner)
+    return max([_highest_rank(block) for block in blocks]) if isinstance(blocks, list) else np.ndim(blocks)
+
+
+def _widened(array: Any, before: int, after: int = 0) -> Any:
+    """`array` with so many new axes in front and behind."""
+    return array[(None,) * before + (...,) + (None,) * after] if before + after > 0 else array
 
 
 def _join_blocks(blocks: Any, depth: int, rank: int) -> Any:
+    if isinstance(blocks, list) != (depth > 0):
+        raise ValueError("Lists of blocks must be of equal depth.")
     if depth == 0:
-        return np.asarray(blocks)[(None,) * (rank - np.ndim(blocks)) + (...,)]
+        return _widened(np.asarray(blocks), rank - np.ndim(blocks))
     return np.concatenate([_join_blocks(block, depth - 1, rank) for block in blocks], -depth)
 
 
 @composite(np.block, samples=[at([[real(2, 2), real(2, 1)], [real(2), real()]]), at([real(), real(2)]), at(real(2))])
 def _block(arrays: Any) -> Any:
-    depth, rank = _depth_and_rank(arrays)
+    rank, depth = _highest_rank(arrays), _depth(arrays)
     return _join_blocks(arrays, depth, max(depth, rank)) if depth else np.array(arrays)
 
 
-followed(
-    type(np.r_).__getitem__,
+# `np.r_` and `np.c_`
+
+_Rows, _Columns = type(np.r_), type(np.c_)
+_numpys_getitem = without_record(_Rows.__getitem__)
+
+
+def _directive(text: str) -> tuple[int, ...]:
+    """As many as are given of: the axis to join along, the least rank, and where an item of lower rank starts."""
+    return tuple(int(number) for number in text.split(",")[:3])
+
+
+constant(_directive)
+
+
+def _as_item(item: Any) -> Any:
+    """An array, or a number as it is, since a Python number gives way to the dtypes of the arrays."""
+    if not isinstance(item, slice):
+        return item if np.isscalar(item) else np.asarray(item)
+    start, stop, step = slice_bounds(item)
+    start = 0 if start is None else start
+    return np.linspace(start, stop, int(abs(step))) if np.iscomplexobj(step) else np.arange(start, stop, step)
+
+
+def _with_least_rank(array: Any, rank: int, place: int) -> Any:
+    missing = max(rank - array.ndim, 0)
+    before = min(place, missing) if place >= 0 else max(place + missing + 1, 0)
+    return _widened(array, before, missing - before)
+
+
+@composite(
+    _Rows.__getitem__,
     samples=[
         at(np.r_, (real(), real(2), 0, [real(), 1.0], slice(0, 3))),
+        at(np.r_, slice(real(), real(), 3j)),
         at(np.r_, ("0,2", real(2), real(2))),
-        at(np.c_, (real(2), real(2, 2))),
+        at(np.r_, ("1,3,-2", real(2), real(3))),
+        at(np.c_, (real(2), real(2, 2), slice(None, 2))),
     ],
 )
+def _concatenator(self: Any, key: Any) -> Any:
+    items = key if isinstance(key, tuple) else (key,)
+    has_directive = len(items) > 0 and isinstance(items[0], str)
+    if not isinstance(self, (_Rows, _Columns)) or isinstance(key, str) or (has_directive and items[0] in ("r", "c")):
+        return _numpys_getitem(self, key)  # It makes a matrix or a masked array.
+    given = _directive(items[0]) if has_directive else ()
+    axis, rank, place = given + ((0, 1, -1) if isinstance(self, _Rows) else (-1, 2, 0))[len(given) :]
+    parts = [_as_item(item) for item in (items[1:] if has_directive else items)]
+    dtype = np.result_type(*parts)
+    arrays = [np.array([part], dtype) if np.isscalar(part) else part for part in parts]
+    return np.concatenate([_with_least_rank(array, rank, place) for array in arrays], axis)
+
 
 # Splitting
 

@@ -1,11 +1,19 @@
 """Functions that call the user's function for each element, row or point."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from .constants import slice_bounds
 from .registry import composite, followed
 from .samples import at, positive, real
+
+
+def _row(rows: Any, k: int) -> Any:
+    if rows.ndim == 1:
+        return rows
+    return rows[k] if rows.ndim == 2 else rows[np.unravel_index(k, rows.shape[:-1])]
 
 
 @composite(
@@ -17,18 +25,50 @@ def _apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: An
     if 0 in rows.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     # Each result is copied at once, since the function may reuse its array.
-    results = [np.array(func1d(rows[index], *args, **kwargs)) for index in np.ndindex(rows.shape[:-1])]
+    results = [np.array(func1d(_row(rows, k), *args, **kwargs)) for k in range(math.prod(rows.shape[:-1]))]
     first, start = results[0], axis % rows.ndim
     stacked = np.reshape(np.array(results, first.dtype), rows.shape[:-1] + first.shape)
     return np.moveaxis(stacked, tuple(range(-first.ndim, 0)), tuple(range(start, start + first.ndim)))
 
 
 followed(np.apply_over_axes, samples=[at(np.sum, real(2, 3, 2), [0, 2])])
-followed(np.fromfunction, samples=[at(np.average, (2,), weights=positive(2))])
-followed(
+
+
+@composite(np.fromfunction, samples=[at(np.average, (2,), weights=positive(2))])
+def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any) -> Any:
+    grids = np.indices(shape, dtype)
+    return function(*[grids[k] for k in range(len(shape))], **kwargs)
+
+
+def _spacing(start: Any, stop: Any, step: Any) -> tuple[Any, Any, Any]:
+    """The first point of a grid's axis, the step, and the number of points. An imaginary step gives that number."""
+    start, step = 0 if start is None else start, 1 if step is None else step
+    if not np.iscomplexobj(step):
+        return start, step, math.ceil((stop - start) / step)
+    count = int(abs(step))
+    return start, (stop - start) / max(count - 1, 1), count
+
+
+@composite(
     type(np.mgrid).__getitem__,
-    samples=[at(np.mgrid, (slice(real(), real(), 3j), slice(0, 2))), at(np.ogrid, slice(real(), 4, positive()))],
+    samples=[
+        at(np.mgrid, (slice(real(), real(), 3j), slice(0, 2))),
+        at(np.ogrid, (slice(real(), 4), slice(real(), 2.0, 2j))),
+        at(np.ogrid, slice(real(), 4, positive())),
+    ],
 )
+def _grid(self: Any, key: Any) -> Any:
+    parts = [slice_bounds(part) for part in ((key,) if isinstance(key, slice) else key)]
+    if isinstance(key, slice) and not np.iscomplexobj(parts[0][2]):
+        start, stop, step = parts[0]
+        return np.arange(0 if start is None else start, stop, step)
+    axes = [_spacing(*part) for part in parts]
+    dtype = np.result_type(0, *[part[1] for part in parts], *[number for axis in axes for number in axis[:2]])
+    lines = [np.arange(count, dtype=dtype) * step + start for start, step, count in axes]
+    if isinstance(key, slice):
+        return lines[0]
+    grids = np.meshgrid(*lines, indexing="ij", sparse=self.sparse, copy=False)
+    return grids if self.sparse else np.array(grids)
 
 
 @composite(

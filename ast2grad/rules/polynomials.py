@@ -6,6 +6,7 @@ import numpy as np
 
 from ..runtime import matrix_product, over
 from .registry import composite, define, followed, unsupported
+from .results import OneOf, array_of
 from .samples import Made, at, complex_, positive, real
 
 
@@ -80,12 +81,20 @@ def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
 
 def _roots(p: Any, out: Any, dout: Any) -> Any:
     exponents = np.arange(len(p) - 1, -1, -1)
-    slopes = np.polyval(p[:-1] * exponents[:-1], out)
-    return -matrix_product(over(dout, slopes), np.vander(out, len(p)))
+    powers = out[:, None] ** exponents
+    return -matrix_product(over(dout, powers[:, 1:] @ (p[:-1] * exponents[:-1])), powers)
 
 
-define(np.roots, "p", {"p": _roots}, static=False, samples=[at(positive(4)), at([1.0, real(), -2.0])])
+def _type_of_roots(p: Any) -> OneOf:
+    """They are real if all of them are, and an empty result is float64."""
+    dtype = np.result_type(p, 1.0)
+    return OneOf(array_of(dtype, 1), array_of(np.result_type(dtype, 1j), 1), array_of(float, 1))
+
+
+define(np.roots, "p", {"p": _roots}, typed_as=_type_of_roots, samples=[at(positive(4)), at([1.0, real(), -2.0])])
 followed(np.polyadd, np.polysub, np.polydiv, samples=_PAIRS)
 followed(np.polyder, samples=[at(real(4)), at(real(4), 2)])
 followed(np.poly, samples=[at(real(3)), at(complex_(2)), at(real(3, 3))])
-followed(np.polyfit, samples=[at(real(5), real(5), 2), at(real(5), real(5, 2), 1, w=positive(5), cov=True)])
+followed(
+    np.polyfit, samples=[at(real(5), real(5), 2), at(real(5), real(5, 2), 1, w=positive(5), cov=True)], costly=True
+)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import cross_product, matrix_product, times, unbroadcast
+from .constants import decided
 from .matrices import as_matrices
 from .registry import composite, linear
 from .samples import at, complex_, real
@@ -95,6 +96,7 @@ linear(
     np.vdot,
     "a, b",
     {"a": _vdot_left, "b": lambda a, b, dout: _like(times(dout, np.conj(a) if np.iscomplexobj(a) else a), b)},
+    typed_as=lambda a, b: np.vdot(np.ravel(a)[:1], np.ravel(b)[:1]),
     samples=[at(real(3), real(3)), at(real(2, 3), real(6)), at(complex_(2), complex_(2))],
 )
 
@@ -114,8 +116,11 @@ def _outer_of_vectors(x1: Any, x2: Any, /) -> Any:
 @composite(np.linalg.multi_dot, samples=[at([real(2), real(2, 3), real(3, 2), real(2)]), at((real(1, 2), real(2, 3)))])
 def _multi_dot(arrays: Any) -> Any:
     # Starting from the narrower end keeps a chain that is applied to a vector cheap.
-    if np.size(arrays[-1]) < np.size(arrays[0]) and len(arrays) > 2:
-        return np.dot(arrays[0], _multi_dot(arrays[1:]))
+    if len(arrays) > 2 and decided(np.size(arrays[-1]) < np.size(arrays[0])):
+        product = arrays[-1]
+        for array in arrays[-2::-1]:
+            product = np.dot(array, product)
+        return product
     product = np.dot(arrays[0], arrays[1])
     for array in arrays[2:]:
         product = np.dot(product, array)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..runtime import unbroadcast
-from .axes import along, axis_index, places
-from .registry import Aliasing, composite, followed, linear
+from .axes import along, axis_index
+from .registry import Aliasing, composite, constant, followed, linear
+from .results import array_of, rank_of
 from .samples import at, positive, real
 
 _MATRIX = [at(real(2, 3))]
@@ -27,7 +28,12 @@ linear(
     aliasing=Aliasing.VIEW,
     samples=[*_MATRIX, at(real(2, 3, 2), 3, (2, 1))],
 )
-followed(np.rollaxis, samples=[at(real(2, 3, 2), 2), at(real(2, 3, 2), 0, 2)])
+
+
+@composite(np.rollaxis, samples=[at(real(2, 3, 2), 2), at(real(2, 3, 2), 0, 2), at(real(2, 3, 2), 0, -1)])
+def _rollaxis(a: Any, axis: Any, start: Any = 0) -> Any:
+    axis, start = axis_index(axis, a.ndim), start if start == a.ndim else axis_index(start, a.ndim)
+    return np.moveaxis(a, axis, start - 1 if axis < start else start)
 
 
 def _roll(shift: Any, axis: Any, dout: Any) -> Any:
@@ -82,11 +88,18 @@ linear(
 )
 
 
-@composite(np.resize, samples=[at(real(2, 2), (3, 3)), at(real(5), 2), at(real(), 2)])
+def _cycled(count: int, shape: Any) -> Any:
+    return np.resize(np.arange(count), shape)
+
+
+constant(_cycled, typed_as=lambda count, shape: array_of(np.intp, rank_of(shape)))
+
+
+@composite(np.resize, samples=[at(real(2, 2), (3, 3)), at(real(5), 2), at(real(), 2)], costly=True)
 def _resize(a: Any, new_shape: Any) -> Any:
     if np.size(a) == 0:
         return np.zeros(new_shape, np.result_type(np.asarray(a)))
-    return np.ravel(a)[np.resize(places(a), new_shape)]
+    return np.ravel(a)[_cycled(np.size(a), new_shape)]
 
 
 @composite(np.meshgrid, samples=[at(real(2), real(3)), at(real(2), real(3), real(), indexing="ij", sparse=True)])
@@ -104,16 +117,28 @@ def _meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "
 # Padding
 
 
+def _pairs(values: Any, rank: int) -> Any:
+    """A value for the start and the end of each axis. The usual forms need no array."""
+    if np.ndim(values) == 0:
+        return ((values, values),) * rank
+    if isinstance(values, tuple) and np.ndim(values) == 1 and len(values) == 2:
+        return (values,) * rank
+    if isinstance(values, tuple) and np.ndim(values) == 2 and len(values) == rank and len(values[0]) == 2:
+        return values
+    table = np.broadcast_to(np.asarray(values), (rank, 2))
+    return tuple((table[k, 0], table[k, 1]) for k in range(rank))
+
+
 def _widths(array: Any, pad_width: Any) -> Any:
     if isinstance(pad_width, dict):
         by_axis = {axis_index(axis, np.ndim(array)): width for axis, width in pad_width.items()}
-        return np.array([np.broadcast_to(by_axis.get(k, 0), 2) for k in range(np.ndim(array))])
-    return np.broadcast_to(np.asarray(pad_width), (np.ndim(array), 2))
+        return tuple(_pairs(by_axis.get(k, 0), 1)[0] for k in range(np.ndim(array)))
+    return _pairs(pad_width, np.ndim(array))
 
 
 def _interior(array: Any, pad_width: Any, dout: Any) -> Any:
     widths = _widths(array, pad_width)
-    return dout[tuple(slice(widths[k, 0], widths[k, 0] + np.shape(array)[k]) for k in range(np.ndim(array)))]
+    return dout[tuple(slice(widths[k][0], int(widths[k][0]) + np.shape(array)[k]) for k in range(np.ndim(array)))]
 
 
 def _sources(positions: Any, length: Any, mode: Any) -> Any:
@@ -130,25 +155,25 @@ def _sources(positions: Any, length: Any, mode: Any) -> Any:
 
 def _pad_in_general(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
     array = np.asarray(array)
-    if mode in ("edge", "wrap", "reflect", "symmetric") and len(options) == 0 and array.ndim > 0:
-        widths = _widths(array, pad_width)
-        if np.any(widths < 0):
-            raise ValueError("index can't contain negative values")
-        for k in range(array.ndim):
-            length = array.shape[k]
-            array = array[along(array, k, _sources(np.arange(-widths[k, 0], length + widths[k, 1]), length, mode))]
-        return array
-    if mode == "constant" and len(options) == 1 and "constant_values" in options:
+    if mode == "constant" and tuple(options) == ("constant_values",):
         return _pad_with_constants(array, pad_width, options["constant_values"])
-    return np.pad.__wrapped__(array, pad_width, mode, **options)  # type: ignore[attr-defined]
+    if mode in ("reflect", "symmetric") and options == {"reflect_type": "even"}:
+        options = {}
+    if array.ndim == 0 or mode not in ("edge", "wrap", "reflect", "symmetric") or len(options) > 0:
+        return np.pad.__wrapped__(array, pad_width, mode, **options)  # type: ignore[attr-defined]
+    for k, (before, after) in enumerate(_widths(array, pad_width)):
+        if before < 0 or after < 0:
+            raise ValueError("index can't contain negative values")
+        length = array.shape[k]
+        array = array[along(array, k, _sources(np.arange(-int(before), length + int(after)), length, mode))]
+    return array
 
 
 def _pad_with_constants(array: Any, pad_width: Any, constant_values: Any) -> Any:
-    padded, widths = np.pad(array, pad_width), _widths(array, pad_width)
-    values = np.broadcast_to(np.asarray(constant_values), (array.ndim, 2))
+    padded, widths, values = np.pad(array, pad_width), _widths(array, pad_width), _pairs(constant_values, array.ndim)
     for k in range(array.ndim):
-        padded[along(padded, k, slice(None, widths[k, 0]))] = values[k, 0]
-        padded[along(padded, k, slice(padded.shape[k] - widths[k, 1], None))] = values[k, 1]
+        padded[along(padded, k, slice(None, widths[k][0]))] = values[k][0]
+        padded[along(padded, k, slice(padded.shape[k] - int(widths[k][1]), None))] = values[k][1]
     return padded
 
 
@@ -158,6 +183,7 @@ linear(
     {"array": _interior},
     choices={"mode": ("constant",)},
     otherwise=_pad_in_general,
+    typed_as=lambda array, *rest, **options: np.array(array),
     samples=[
         at(real(3), 2),
         at(real(2, 2), ((1, 0), (0, 2))),

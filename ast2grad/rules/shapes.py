@@ -3,10 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..runtime import unbroadcast
+from .axes import along, reduced_axes
+from .constants import decided
 from .registry import Aliasing, composite, followed, linear
-from .results import reshaped
+from .results import array_of, rank_of, reshaped
 from .samples import at, real
 
 # Reshaping
@@ -15,11 +19,11 @@ _FIXED_ORDERS = {"order": ("C", "F")}
 
 
 def restore_shape(a: Any, dout: Any) -> Any:
-    return np.reshape(dout, np.shape(a))
+    return np.reshape(dout, np.shape(a)) if np.ndim(a) else np.sum(dout)
 
 
 def _restore_shape_in(a: Any, order: Any, dout: Any) -> Any:
-    return restore_shape(a, dout) if order == "C" else np.reshape(dout, np.shape(a), order=order)
+    return restore_shape(a, dout) if order == "C" or np.ndim(a) == 0 else np.reshape(dout, np.shape(a), order=order)
 
 
 def _ravel_by_layout(a: Any, order: Any = "C") -> Any:
@@ -70,14 +74,23 @@ linear(
     samples=_FLATTENINGS,
 )
 linear(np.expand_dims, "a, axis", {"a": restore_shape}, aliasing=Aliasing.VIEW, samples=[at(real(2, 3), (0, -1))])
-linear(
-    (np.squeeze, np.ndarray.squeeze),
-    "a, axis=None",
-    {"a": restore_shape},
-    aliasing=Aliasing.VIEW,
-    static=False,
-    samples=[at(real(1, 3, 1)), at(real(1, 3, 1), -1)],
-)
+
+
+@composite(np.squeeze, np.ndarray.squeeze, samples=[at(real(1, 3, 1)), at(real(1, 3, 1), -1), at(real(1, 1), (0, 1))])
+def _squeeze(a: Any, axis: Any = None) -> Any:
+    if isinstance(a, np.generic):
+        return a
+    a = np.asarray(a)
+    if a.ndim == 0:
+        return a
+    if axis is None:
+        axes = tuple(k for k in range(a.ndim) if decided(a.shape[k] == 1))
+    else:
+        axes = normalize_axis_tuple(axis, a.ndim)
+        if any(a.shape[k] != 1 for k in axes):
+            raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    index = tuple(0 if k in axes else slice(None) for k in range(a.ndim))
+    return a[index] if len(axes) < a.ndim else a[(*index, ...)]
 
 
 @composite(np.ndarray.reshape, samples=[at(real(2, 3), 3, 2), at(real(2, 3), (6,), order="F")])
@@ -155,5 +168,27 @@ def _broadcast_arrays(*args: Any, subok: Any = False) -> Any:
 # A derivative belongs to memory, so any other view has the same view of it and needs no rule.
 linear(np.ndarray.view, "a", {"a": lambda dout: dout}, aliasing=Aliasing.VIEW, samples=[at(real(2, 3))])
 followed(np.lib.stride_tricks.as_strided, samples=[at(real(5), (3, 2), (8, 16))])
-followed(np.lib.stride_tricks.sliding_window_view, samples=[at(real(5), 3), at(real(3, 4), 2, axis=1)])
 followed(np.ix_, samples=[at(real(2), real(3))])
+
+
+def _overlap_and_add(x: Any, axis: Any, dout: Any) -> Any:
+    """Each axis that has windows has added one at the end, for the place within the window."""
+    d = dout
+    for k in reduced_axes(x, axis)[::-1]:
+        count, width = d.shape[k], d.shape[-1]
+        total = np.zeros(d.shape[:k] + (count + width - 1,) + d.shape[k + 1 : -1], d.dtype)
+        for place in range(width):
+            total[along(total, k, slice(place, place + count))] += d[..., place]
+        d = total
+    return d
+
+
+linear(
+    sliding_window_view,
+    "x, window_shape, axis=None",
+    {"x": _overlap_and_add},
+    aliasing=Aliasing.OVERLAPPING,
+    otherwise=sliding_window_view.__wrapped__,  # type: ignore[attr-defined]
+    typed_as=lambda x, window_shape, axis=None: array_of(np.result_type(x), np.ndim(x) + rank_of(window_shape)),
+    samples=[at(real(5), 3), at(real(3, 4), 2, axis=1), at(real(3, 4), (2, 3)), at(real(5), (2, 3), (0, -1))],
+)

@@ -50,14 +50,21 @@ def _is_above(x: Any, xp: Any) -> Any:
     return (np.searchsorted(xp, x) == len(xp)) & (x == x)
 
 
+def _either(condition: Any, a: Any, b: Any) -> Any:
+    """`np.where`, which for a single point gives a number and not an array."""
+    if np.ndim(condition) == 0:
+        return a if condition else b
+    return np.where(condition, a, b)
+
+
 def _segments(x: Any, xp: Any) -> tuple[Any, Any, Any]:
     """The knots on either side of `x` and the distance between them, which is infinite beyond the ends."""
     last = len(xp) - 1
     after = np.searchsorted(xp, x, side="right")
     high = np.minimum(after, last)
-    low = np.where(_is_above(x, xp), last, np.maximum(high - 1, 0))
-    low = np.where(xp[low] == xp[high], high, low)
-    return low, high, np.where(low == high, np.inf, xp[high] - xp[low])
+    low = _either(_is_above(x, xp), last, np.maximum(high - 1, 0))
+    low = _either(xp[low] == xp[high], high, low)
+    return low, high, _either(low == high, np.inf, xp[high] - xp[low])
 
 
 def _shared_out(x: Any, xp: Any, d: Any) -> Any:
@@ -78,6 +85,18 @@ def _interp_point(x: Any, xp: Any, fp: Any, dout: Any) -> Any:
 def _interp_values(x: Any, xp: Any, left: Any, right: Any, dout: Any) -> Any:
     d = dout if left is None else np.where(_is_below(x, xp), 0.0, dout)
     return _shared_out(x, xp, d if right is None else np.where(_is_above(x, xp), 0.0, d))
+
+
+def _mixed(x: Any, xp: Any, tangent: Any) -> Any:
+    """The transpose of `_shared_out`."""
+    low, high, width = _segments(x, xp)
+    return tangent[low] + times(tangent[high] - tangent[low], over(x - xp[low], width))
+
+
+def _values_tangent(x: Any, xp: Any, left: Any, right: Any, tangent: Any) -> Any:
+    d = _mixed(x, xp, tangent)
+    d = d if left is None else _either(_is_below(x, xp), 0.0, d)
+    return d if right is None else _either(_is_above(x, xp), 0.0, d)
 
 
 def _periodic_interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
@@ -104,6 +123,13 @@ define(
         "fp": _interp_values,
         "left": lambda x, xp, dout: np.sum(np.where(_is_below(x, xp), dout, 0.0)),
         "right": lambda x, xp, dout: np.sum(np.where(_is_above(x, xp), dout, 0.0)),
+    },
+    tangents={
+        "x": lambda x, xp, fp, tangent: _interp_point(x, xp, fp, tangent),
+        "xp": lambda x, xp, fp, tangent: -_interp_point(x, xp, fp, _mixed(x, xp, tangent)),
+        "fp": _values_tangent,
+        "left": lambda x, xp, tangent: _either(_is_below(x, xp), tangent, 0.0),
+        "right": lambda x, xp, tangent: _either(_is_above(x, xp), tangent, 0.0),
     },
     choices={"period": (None,)},
     otherwise=_periodic_interp,

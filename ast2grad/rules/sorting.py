@@ -11,7 +11,9 @@ from .registry import composite, constant, define, followed
 from .samples import at, complex_, real
 
 
-@composite(np.sort, samples=[at(real(5)), at(real(3, 2), 0), at(real(2, 2), None), at(complex_(3), kind="stable")])
+@composite(
+    np.sort, samples=[at(real(5)), at(real(3, 2), 0), at(real(2, 2), None), at(complex_(3), kind="stable")], costly=True
+)
 def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     if axis is None:
         return np.ravel(a)[np.argsort(a, None, "stable")]
@@ -95,13 +97,13 @@ def _quantile_samples(a: Any, whole: int) -> Any:
     return [at(a, q), at(a, [q, 0, whole], -1, keepdims=True), *[at(a, q, 1, method=method) for method in methods]]
 
 
-composite(np.quantile, samples=_quantile_samples(real(2, 4), 1))(_quantile_function(1, False))
-composite(np.percentile, samples=_quantile_samples(real(2, 4), 100)[:2])(_quantile_function(100, False))
-composite(np.nanquantile, samples=_quantile_samples(GAPPY, 1))(_quantile_function(1, True))
-composite(np.nanpercentile, samples=_quantile_samples(GAPPY, 100)[:2])(_quantile_function(100, True))
+composite(np.quantile, samples=_quantile_samples(real(2, 4), 1), costly=True)(_quantile_function(1, False))
+composite(np.percentile, samples=_quantile_samples(real(2, 4), 100)[:2], costly=True)(_quantile_function(100, False))
+composite(np.nanquantile, samples=_quantile_samples(GAPPY, 1), costly=True)(_quantile_function(1, True))
+composite(np.nanpercentile, samples=_quantile_samples(GAPPY, 100)[:2], costly=True)(_quantile_function(100, True))
 
 
-@composite(np.median, samples=[at(real(5)), at(real(4, 2), 0), at(real(2, 2, 3), (0, 2), keepdims=True)])
+@composite(np.median, samples=[at(real(5)), at(real(4, 2), 0), at(real(2, 2, 3), (0, 2), keepdims=True)], costly=True)
 def _median(a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False) -> Any:
     axes = reduced_axes(a, axis)
     rows = np.sort(merged_in_front(a, axes), 0)
@@ -111,7 +113,7 @@ def _median(a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims:
     return np.reshape(median, kept_shape(a, axes)) if keepdims else median
 
 
-@composite(np.nanmedian, samples=[at(GAPPY), at(GAPPY, 1, keepdims=True)])
+@composite(np.nanmedian, samples=[at(GAPPY), at(GAPPY, 1, keepdims=True)], costly=True)
 def _nanmedian(a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False) -> Any:
     return _quantiles(a, 0.5, axis, "linear", keepdims, True)
 
@@ -128,10 +130,10 @@ def _hashed_order(ar: Any, equal_nan: Any) -> Any:
     return np.argsort(np.argsort(np.unique(ar, equal_nan=equal_nan, sorted=False), kind="stable"))
 
 
-constant(_occurrences, _hashed_order, static=False)
+constant(_occurrences, _hashed_order)
 
 
-@composite(np.unique, samples=[at(real(2, 2)), at(real(3), True, True, True), at(real(3, 2), axis=0)])
+@composite(np.unique, samples=[at(real(2, 2)), at(real(3), True, True, True), at(real(3, 2), axis=0)], costly=True)
 def _unique(
     ar: Any,
     return_index: Any = False,
@@ -151,5 +153,42 @@ def _unique(
 
 
 followed(np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values, samples=[at(real(2, 2))])
-followed(np.union1d, np.setdiff1d, np.setxor1d, samples=[at([real(), 5.0, real()], [5.0, real()])])
-followed(np.intersect1d, samples=[at([real(), 5.0], [5.0, real()], return_indices=True)])
+
+_SETS = [at([real(), 5.0, real()], [5.0, real()]), at(real(2, 2), real(3))]
+_UNIQUE_SETS = [*_SETS, at([real(), 5.0], [5.0, real()], True)]
+
+
+def _as_set(ar: Any, assume_unique: Any) -> Any:
+    return np.ravel(ar) if assume_unique else np.unique(ar)
+
+
+@composite(np.union1d, samples=_SETS, costly=True)
+def _union1d(ar1: Any, ar2: Any) -> Any:
+    return np.unique(np.concatenate((ar1, ar2), None))
+
+
+@composite(np.setdiff1d, samples=_UNIQUE_SETS, costly=True)
+def _setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    values = _as_set(ar1, assume_unique)
+    return values[np.isin(values, ar2, invert=True)]
+
+
+@composite(np.setxor1d, samples=_UNIQUE_SETS, costly=True)
+def _setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    first, second = _as_set(ar1, assume_unique), _as_set(ar2, assume_unique)
+    return np.sort(np.concatenate((np.setdiff1d(first, second, True), np.setdiff1d(second, first, True))))
+
+
+def _shared_places(ar1: Any, ar2: Any, assume_unique: Any) -> Any:
+    return np.intersect1d(ar1, ar2, assume_unique, return_indices=True)[1:]
+
+
+constant(_shared_places)
+
+
+@composite(np.intersect1d, samples=[*_UNIQUE_SETS, at([real(), 5.0], [5.0], return_indices=True)], costly=True)
+def _intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+    first, second = np.ravel(ar1), np.ravel(ar2)
+    in_first, in_second = _shared_places(first, second, assume_unique)
+    values = np.asarray(first[in_first], np.result_type(first, second))
+    return (values, in_first, in_second) if return_indices else values

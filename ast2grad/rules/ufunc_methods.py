@@ -8,6 +8,7 @@ from . import constants, elementwise  # noqa: F401  (their records say which ufu
 from .axes import along, kept_shape, merged_in_front, places, reduced_axes
 from .nans import nan_extreme
 from .registry import Constant, composite, constant, lookup, unsupported
+from .results import array_of
 from .samples import at, positive, real, unit
 
 _REDUCTIONS: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min}
@@ -97,13 +98,19 @@ def _accumulate(ufunc: Any) -> Any:
     return by_function if scan else by_doubling if ufunc in _REORDERABLE else by_folding
 
 
+def _run_ends(length: int, indices: Any) -> Any:
+    """NumPy checks the indices, and shows where each run stops."""
+    return np.maximum.reduceat(np.arange(length), indices) + 1
+
+
+constant(_run_ends, typed_as=lambda length, indices: array_of(np.intp, 1))
+
+
 def _reduceat(ufunc: Any) -> Any:
     def reduceat(array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
         array = _converted(ufunc, array, dtype)
-        # NumPy checks the indices, and shows where each run stops.
-        lasts = np.maximum.reduceat(np.arange(array.shape[axis]), indices)
-        runs = [array[along(array, axis, slice(first, last + 1))] for first, last in zip(indices, lasts)]
-        totals = [_reduce_run(ufunc, run, axis) for run in runs]
+        starts, ends = np.asarray(indices, np.intp), _run_ends(array.shape[axis], indices)
+        totals = [_reduce_run(ufunc, array[along(array, axis, slice(*run))], axis) for run in zip(starts, ends)]
         return np.concatenate(totals, axis) if totals else array[along(array, axis, slice(0))].copy()
 
     return reduceat
@@ -120,11 +127,14 @@ def _outer(ufunc: Any) -> Any:
     return outer
 
 
-def _rounds(targets: Any) -> list[Any]:
-    """Split the positions in `targets` into groups without repeats, keeping the order of those that do repeat."""
+def _rounds(targets: Any) -> tuple[Any, Any]:
+    """The positions in `targets`, in groups without repeats, and the groups' bounds. Repeats keep their order."""
     order = np.argsort(targets, kind="stable")
     turn = np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])
-    return np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
+    return order[np.argsort(turn, kind="stable")], np.cumsum([0, *np.bincount(turn)])
+
+
+constant(_rounds)
 
 
 def _at(ufunc: Any) -> Any:
@@ -132,7 +142,9 @@ def _at(ufunc: Any) -> Any:
         targets = places(a)[indices]
         values = [np.broadcast_to(operand, np.shape(targets)).flatten() for operand in operands]
         targets = np.ravel(targets)
-        for group in _rounds(targets):
+        order, bounds = _rounds(targets)
+        for k in range(1, len(bounds)):
+            group = order[bounds[k - 1] : bounds[k]]
             index = np.unravel_index(targets[group], a.shape)
             a[index] = ufunc(a[index], *[value[group] for value in values])
 

@@ -7,7 +7,7 @@ import numpy as np
 from .axes import places
 from .indexing import along_axis
 from .outputs import is_weak
-from .registry import composite
+from .registry import composite, constant
 from .samples import at, real
 
 
@@ -89,6 +89,15 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
         arr[along_axis(arr.shape, indices, axis)] = values
 
 
+def _diagonal_mask(shape: Any, wrap: Any) -> Any:
+    mask = np.zeros(shape, bool)
+    np.fill_diagonal(mask, True, wrap)
+    return mask
+
+
+constant(_diagonal_mask)
+
+
 @composite(
     np.fill_diagonal,
     writes=True,
@@ -99,6 +108,4 @@ def _fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
         steps = np.arange(min(a.shape[0], a.shape[1]))
         a[steps, steps] = val if np.ndim(val) == 0 else np.ravel(val)[steps % np.size(val)]
     else:
-        marks = np.zeros(a.shape, bool)
-        np.fill_diagonal(marks, True, wrap)
-        _place(a, marks, val)
+        _place(a, _diagonal_mask(a.shape, wrap), val)
