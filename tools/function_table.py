@@ -15,8 +15,12 @@ import numpy as np
 
 from ast2grad.rules import registry
 from ast2grad.rules.shapes import ATTRIBUTES
+from ast2grad.support.origin import public_name
 
 PAGE = pathlib.Path(__file__).parent.parent / "docs" / "functions.md"
+# The functions with a sample that does not compile. To update it: python -m tests.rules.test_records
+INTERPRETED = pathlib.Path(__file__).with_name("interpreted.txt")
+MARKS = {"always": "‡", "sometimes": "†"}
 DIFFERENTIABLE, CONSTANT = "Differentiable", "Zero derivative"
 UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
@@ -31,6 +35,9 @@ Generated from the rule registry by `python -m tools.function_table`, with {vers
 
 A function that is not listed is followed like your own code if it is written in Python, and is otherwise unsupported.
 `@ast2grad.rule` gives any function a derivative.
+
+A differentiable function compiles unless it is marked: † if some forms of the call are interpreted, ‡ if all are.
+The gradient is the same either way, and `ast2grad.explain` says which applies to your call.
 
 Every binary ufunc below also has `reduce`, `accumulate`, `reduceat`, `outer` and `at`, except where noted.
 
@@ -67,15 +74,30 @@ def public(namespace: Any) -> Iterator[tuple[str, Any]]:
             yield name, member
 
 
+def label(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    return f"{getattr(owner, '__name__', None) or getattr(owner, 'name', '')}.{public_name(function)}".strip(".")
+
+
+def interpreted() -> dict[str, str]:
+    """By label, whether a function is interpreted always or sometimes."""
+    return dict(line.rsplit(" ", 1) for line in INTERPRETED.read_text(encoding="utf-8").splitlines())
+
+
+def recorded(member: Any) -> Any:
+    """The function whose record applies: the member itself, or a method of a class or of an object such as `np.r_`."""
+    if isinstance(member, type):
+        methods = [vars(member).get("__call__"), vars(member).get("__init__")]
+    else:
+        methods = [getattr(type(member), "__getitem__", None)]
+    return next(filter(registry.lookup, [member, *methods]), None)
+
+
 def verdict(member: Any) -> str | None:
-    """How the registry classifies a function, an attribute of arrays, or an object such as `np.r_`."""
+    """How the registry classifies a function, a class, an object or an attribute of arrays."""
     if inspect.isgetsetdescriptor(member):
         return DIFFERENTIABLE if member.__name__ in ATTRIBUTES else None
-    if isinstance(member, type):
-        entry = next(filter(registry.lookup, map(vars(member).get, ["__call__", "__init__"])), None)
-    else:
-        entry = getattr(type(member), "__getitem__", None)
-    record = registry.lookup(member) or registry.lookup(entry)
+    record = registry.lookup(recorded(member))
     if isinstance(record, registry.Unsupported):
         return f"Unsupported ({record.reason})"
     if isinstance(record, registry.Constant):
@@ -96,6 +118,12 @@ def verdicts() -> dict[str, dict[str, str]]:
     return table
 
 
+def marks(namespace: Any) -> dict[str, str]:
+    exceptions = interpreted()
+    labels = {name: label(function) for name, member in public(namespace) if (function := recorded(member))}
+    return {name: MARKS[exceptions[each]] for name, each in labels.items() if each in exceptions}
+
+
 def versions() -> str:
     libraries = {"Python": sys.version, "NumPy": np.__version__}
     if importlib.util.find_spec("scipy"):
@@ -107,11 +135,12 @@ def page() -> str:
     parts = [INTRODUCTION.format(versions=versions())]
     for title, members in verdicts().items():
         parts.append(f"## {title}\n")
+        marked = marks((namespaces() | optional_namespaces())[title])
         for kind in sorted(set(members.values()), key=lambda kind: (kind.startswith("Unsupported"), kind)):
-            names = ", ".join(f"`{name}`" for name, found in members.items() if found == kind)
+            names = ", ".join(f"`{name}`{marked.get(name, '')}" for name, found in members.items() if found == kind)
             parts.append(f"**{kind}**\n{textwrap.fill(names, 120)}\n")
     return "\n".join(parts)
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    PAGE.write_text(page(), encoding="utf-8")

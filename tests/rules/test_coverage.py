@@ -79,7 +79,7 @@ def test_what_needs_no_record_differentiates(name):
 
 
 def test_the_table_in_the_docs_is_current():
-    text = function_table.PAGE.read_text()
+    text = function_table.PAGE.read_text(encoding="utf-8")
     if function_table.versions() in text:
         assert text == function_table.page(), "run: python -m tools.function_table"
     # Other versions of the libraries have other names, so only those in common can be compared.

@@ -1,17 +1,20 @@
-"""Every record is checked at its own samples, to second order and in both directions."""
+"""Every record is checked at its own samples, to second order and in both directions, and has to compile."""
 
 import contextlib
 import importlib
+import warnings
 
 import numpy as np
 import pytest
 
-import ast2grad.nn  # noqa: F401  (It has records too.)
+import ast2grad as ag
+import ast2grad.nn
 from ast2grad.rules import registry
 from ast2grad.rules.samples import Drawn, Made
 from ast2grad.support import trees
-from ast2grad.support.origin import public_name
 from tests.harness import check, define, settings
+from tools import function_table
+from tools.function_table import label
 
 for library in list(registry._deferred):
     importlib.import_module(library)
@@ -20,6 +23,9 @@ registry.lookup(None)
 RULED = [(f, record) for f, record in registry.entries() if isinstance(record, registry.Primitive | registry.Composite)]
 # Finite differences cannot see through rounding to these. `test_creation.py` has their exact derivatives.
 NARROWING = (np.float16, np.float32, np.complex64)
+SAMPLED = [(f, record) for f, record in RULED if f not in NARROWING and not record.internal]
+INTERPRETED = function_table.interpreted()
+IS_CURRENT = function_table.versions() in function_table.PAGE.read_text(encoding="utf-8")
 
 
 def as_program(function, sample, rng):
@@ -62,25 +68,64 @@ def fresh(values):
     return trees.map_leaves(lambda x: np.copy(x) if isinstance(x, np.ndarray) else x, values)
 
 
-def label(function):
-    owner = getattr(function, "__self__", None)
-    return f"{getattr(owner, '__name__', None) or getattr(owner, 'name', '')}.{public_name(function)}".strip(".")
-
-
-@pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
-@pytest.mark.parametrize(
-    ("function", "record"),
-    [pytest.param(f, record, id=label(f)) for f, record in RULED if f not in NARROWING and not record.internal],
-)
-def test_record_agrees_with_finite_differences(function, record):
+def programs_for(function, record):
     programs = []
     for sample in record.samples:
         # Functions that share a record need not all take arrays or complex numbers. Those of `math` do not.
-        with contextlib.suppress(TypeError, np.exceptions.ComplexWarning):
+        with warnings.catch_warnings(), contextlib.suppress(TypeError, np.exceptions.ComplexWarning):
+            warnings.simplefilter("error", np.exceptions.ComplexWarning)
             programs.append(as_program(function, sample, np.random.default_rng(1)))
     assert programs, "no sample fits this function"
+    return programs
+
+
+def obstacles(programs):
+    """Why the samples that do not compile do not."""
+    found = []
     for program, values in programs:
+        try:
+            ag.ssa(ag.grad(program, tuple(range(len(values)))), *fresh(values))
+        except ag.UnsupportedError as error:
+            found.append(str(error))
+    return found
+
+
+class Interpreted(Exception):
+    pass
+
+
+def with_expected_outcome(function, record):
+    """What compiles of a library's own Python depends on its version, so the list is exact only for those it names."""
+    is_listed = label(function) in INTERPRETED
+    is_followed = getattr(record, "implementation", None) is getattr(function, "__wrapped__", function)
+    may_fail = is_listed or (not IS_CURRENT and (is_followed or "scipy" in label(function)))
+    mark = pytest.mark.xfail(may_fail, reason="it is interpreted", raises=Interpreted, strict=IS_CURRENT)
+    return pytest.param(function, record, id=label(function), marks=mark)
+
+
+@pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize(("function", "record"), [pytest.param(f, record, id=label(f)) for f, record in SAMPLED])
+def test_record_agrees_with_finite_differences(function, record):
+    for program, values in programs_for(function, record):
         with settings(compiling=False):
             check(program, *values)
-        with settings(verifying=False):  # The compiler inlines the same rules. Its own tests take it to second order.
+
+
+@pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize(("function", "record"), [with_expected_outcome(*entry) for entry in SAMPLED])
+def test_record_compiles(function, record):
+    programs = programs_for(function, record)
+    with settings(verifying=False):  # The compiler inlines the same rules. Its own tests take it to second order.
+        for program, values in programs:
             check(program, *values, order=1)
+        if found := obstacles(programs):
+            raise Interpreted(found[0])
+
+
+if __name__ == "__main__":
+    lines = set()
+    for function, record in SAMPLED:
+        programs = programs_for(function, record)
+        if count := len(obstacles(programs)):
+            lines.add(f"{label(function)} {'always' if count == len(programs) else 'sometimes'}\n")
+    function_table.INTERPRETED.write_text("".join(sorted(lines)), encoding="utf-8")
