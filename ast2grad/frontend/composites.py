@@ -50,7 +50,9 @@ def spelt_or_plain(
         return op.outcome
 
     operands = [value for value in values_in((args, kwargs)) if is_numeric(value) or is_list(value)]
-    return low.branch(low.emit(runtime.is_differentiated, operands, results=[types.BOOL]).result, spelt, plain)
+    question = low.emit(runtime.is_differentiated, operands, results=[types.BOOL])
+    question.is_users = False  # So that it goes once it is answered.
+    return low.branch(question.result, spelt, plain)
 
 
 def sequence(low: Calls, source: Any) -> Any:

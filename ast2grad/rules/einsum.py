@@ -186,7 +186,9 @@ linear(
 
 @composite(np.inner, samples=[at(real(3), real(3)), at(real(2, 3), complex_(2, 2, 3)), at(real(), real(2))])
 def _inner(a: Any, b: Any) -> Any:
-    return np.dot(a, b) if np.ndim(a) == 0 or np.ndim(b) <= 1 else np.tensordot(a, b, (-1, -1))
+    if np.ndim(a) == 0 or np.ndim(b) <= 1:
+        return np.dot(a, b)
+    return np.dot(a, np.transpose(b)) if np.ndim(b) == 2 else np.tensordot(a, b, (-1, -1))
 
 
 @composite(np.vecdot, np.linalg.vecdot, samples=[at(complex_(3), real(2, 3)), at(real(2, 3), real(2, 1), axis=0)])

@@ -28,13 +28,18 @@ def _multiplicities(signal: Any, axis: Any) -> Any:
 
 
 def _of_complex(transform: Any) -> Callable[..., Any]:
-    return lambda a, axis, norm, dout: resized(transform(dout, None, axis, norm), np.shape(a)[axis], axis)
+    def rule(a: Any, n: Any, axis: Any, norm: Any, dout: Any) -> Any:
+        d = transform(dout, None, axis, norm)
+        return d if n is None else resized(d, np.shape(a)[axis], axis)
+
+    return rule
 
 
 def _of_real(transform: Any) -> Callable[..., Any]:
     def rule(a: Any, n: Any, axis: Any, norm: Any, dout: Any) -> Any:
         length = np.shape(a)[axis]
-        return resized(np.real(transform(dout, length if n is None else n, axis, norm)), length, axis)
+        d = np.real(transform(dout, length if n is None else n, axis, norm))
+        return d if n is None else resized(d, length, axis)
 
     return rule
 
@@ -82,19 +87,24 @@ def along_each(transform: Any, a: Any, lengths: Any, axes: Any, norm: Any) -> An
     return along_each(transform, transform(a, lengths[-1], axes[-1], norm), lengths[:-1], axes[:-1], norm)
 
 
+def _in_turn(transforms: Any, a: Any, s: Any, axes: Any, norm: Any) -> Any:
+    transform, first, last = transforms
+    lengths, axes = lengths_and_axes(np.shape(a), s, axes)
+    if first is not None:
+        return along_each(transform, first(a, lengths[-1], axes[-1], norm), lengths[:-1], axes[:-1], norm)
+    if last is not None:
+        return last(along_each(transform, a, lengths[:-1], axes[:-1], norm), lengths[-1], axes[-1], norm)
+    return along_each(transform, a, lengths, axes, norm)
+
+
 def _over_axes(whole: Any, planar: Any, transform: Any, first: Any = None, last: Any = None) -> None:
     """Register a transform over any axes and its form for two. `first` or `last` takes the real axis."""
 
     def over_axes(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
-        lengths, axes = lengths_and_axes(np.shape(a), s, axes)
-        if first is not None:
-            return along_each(transform, first(a, lengths[-1], axes[-1], norm), lengths[:-1], axes[:-1], norm)
-        if last is not None:
-            return last(along_each(transform, a, lengths[:-1], axes[:-1], norm), lengths[-1], axes[-1], norm)
-        return along_each(transform, a, lengths, axes, norm)
+        return _in_turn((transform, first, last), a, s, axes, norm)
 
     def over_two(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-        return over_axes(a, s, axes, norm)
+        return _in_turn((transform, first, last), a, s, axes, norm)
 
     samples = [at(real(2, 2, 3)), at((complex_ if first is None else real)(3, 2, 4), (3, -1), (2, 0), "ortho")]
     composite(whole, samples=samples)(over_axes)

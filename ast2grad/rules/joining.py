@@ -67,14 +67,14 @@ _STACKS = [at([real(2), real(2)]), at((real(2, 3), real(2, 3)), dtype=complex), 
 
 
 @composite(np.vstack, *members(np, "row_stack"), samples=[*_STACKS, at([real(2, 3), real(3)])])
-def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    return np.concatenate([_at_least_2d(a) for a in tup], 0, dtype=dtype, casting=casting)
+def _vstack(tup: Any, **options: Any) -> Any:
+    return np.concatenate([_at_least_2d(a) for a in tup], 0, **options)
 
 
 @composite(np.hstack, samples=[*_STACKS, at([real(), real(3)])])
-def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def _hstack(tup: Any, **options: Any) -> Any:
     arrays = [_at_least_1d(a) for a in tup]
-    return np.concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, dtype=dtype, casting=casting)
+    return np.concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, **options)
 
 
 @composite(np.dstack, samples=[at([real(2), real(2)]), at([real(2, 3), real(2, 3, 2)])])

@@ -165,7 +165,9 @@ def _pad_in_general(array: Any, pad_width: Any, mode: Any = "constant", **option
         if before < 0 or after < 0:
             raise ValueError("index can't contain negative values")
         length = array.shape[k]
-        array = array[along(array, k, _sources(np.arange(-int(before), length + int(after)), length, mode))]
+        first = array[along(array, k, _sources(np.arange(-int(before), 0), length, mode))]
+        last = array[along(array, k, _sources(np.arange(length, length + int(after)), length, mode))]
+        array = np.concatenate((first, array, last), k)
     return array
 
 

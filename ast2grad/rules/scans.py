@@ -190,10 +190,14 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> A
     return results[0] if len(axes) == 1 else results
 
 
+def _to_and_from_front(a: Any, axis: Any) -> Any:
+    return a if axis == 0 else np.swapaxes(a, 0, axis)
+
+
 def _slopes_along(f: Any, axis: Any, spacing: Any, edge_order: Any) -> Any:
     if edge_order > 2 or f.shape[axis] <= edge_order:
         raise ValueError("'edge_order' must be at most 2, and less than the length of the axis")
-    rows = np.swapaxes(f, 0, axis)
+    rows = _to_and_from_front(f, axis)
     if np.ndim(spacing) == 0:
         slopes = (rows[1:] - rows[:-1]) / spacing
         inner = (rows[2:] - rows[:-2]) / (2.0 * spacing)
@@ -203,4 +207,4 @@ def _slopes_along(f: Any, axis: Any, spacing: Any, edge_order: Any) -> Any:
         inner = (gaps[1:] * slopes[:-1] + gaps[:-1] * slopes[1:]) / (gaps[:-1] + gaps[1:])
     first = slopes[:1] if edge_order == 1 else 2.0 * slopes[:1] - inner[:1]
     last = slopes[-1:] if edge_order == 1 else 2.0 * slopes[-1:] - inner[-1:]
-    return np.concatenate([np.swapaxes(part, 0, axis) for part in (first, inner, last)], axis, dtype=f.dtype)
+    return np.concatenate([_to_and_from_front(part, axis) for part in (first, inner, last)], axis, dtype=f.dtype)

@@ -184,9 +184,9 @@ def _register(ufunc: Any) -> None:
     if ufunc in (np.power, np.arctan2):
         unsupported(ufunc.reduce, ufunc.reduceat, reason="NumPy's own result depends on the processor")
     else:
-        composite(ufunc.reduce, samples=_REDUCE + all_axes)(_reduce(ufunc))
-        composite(ufunc.reduceat, samples=_REDUCEAT)(_reduceat(ufunc))
-    composite(ufunc.accumulate, samples=_ACCUMULATE)(_accumulate(ufunc))
+        composite(ufunc.reduce, samples=_REDUCE + all_axes, costly=ufunc not in _REDUCTIONS)(_reduce(ufunc))
+        composite(ufunc.reduceat, samples=_REDUCEAT, costly=True)(_reduceat(ufunc))
+    composite(ufunc.accumulate, samples=_ACCUMULATE, costly=ufunc not in _SCANS)(_accumulate(ufunc))
     composite(ufunc.outer, samples=_OUTER)(_outer(ufunc))
 
 

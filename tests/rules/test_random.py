@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
-from tests.harness import check
+from ast2grad.compiler.cache import program_for
+from ast2grad.ir import types
+from tests.harness import check, define, is_compiled
 
 X = np.array([0.5, 1.0, 2.5])
 
@@ -65,3 +67,59 @@ def test_shape_of_gamma_is_refused():
 def test_bad_parameters_raise_as_in_numpy(draw):
     with pytest.raises(ValueError):
         ag.grad(lambda x: np.sum(draw(np.random.default_rng(0), x)))(X)
+
+
+ARGUMENTS = {
+    "": "random standard_cauchy standard_exponential standard_normal",
+    "2.5": "chisquare exponential pareto poisson power rayleigh standard_gamma standard_t weibull zipf",
+    "0.4": "geometric logseries",
+    "2.5, 3.0": "beta f gamma gumbel laplace logistic lognormal noncentral_chisquare normal uniform vonmises wald",
+    "7, 0.4": "binomial negative_binomial",
+    "2, 9": "integers",
+    "2, 3, 4": "hypergeometric noncentral_f triangular",
+    "[0.2, 0.3, 0.5]": "choice dirichlet",
+    "5, [0.2, 0.3, 0.5]": "multinomial",
+    "[2, 3, 4], 5": "multivariate_hypergeometric",
+    "[0.0, 1.0], [[1.0, 0.0], [0.0, 2.0]]": "multivariate_normal",
+}
+CALLS = [
+    f"{name}({arguments}{', ' if arguments else ''}size={size})"
+    for arguments, names in ARGUMENTS.items()
+    for name in names.split()
+    for size in ("None", "(4, len(x))")
+]
+CALLS += [
+    "normal(scale=X)",
+    "poisson(X[:, None])",
+    "integers([5, 6], dtype=np.uint8)",
+    "random(3, np.float32)",
+    "multinomial([4, 5], [0.5, 0.5])",
+    "choice(9)",
+    "choice(3, p=X / 4)",
+    "choice(range(9), 7, replace=False)",
+    "choice(np.outer(X, X), axis=1)",
+    "permutation(7)",
+    "permuted(np.arange(4))",
+]
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_draw_compiles_with_its_own_type(call):
+    function = define(f"def f(x, rng):\n    drawn = rng.{call}\n    return np.sum(x) * np.sum(drawn), drawn\n", X=X)
+    generators = np.random.default_rng(1), np.random.default_rng(1)
+    want = function(X, generators[0])[1]
+    program = program_for(function, (X, generators[1]), {})[0]
+    assert program.refusal is None
+    assert types.of(want).kinds <= program.results[1].type.kinds
+    assert program.results[1].type.ndim == np.ndim(want)
+    np.testing.assert_array_equal(ag.grad(function, has_aux=True)(X, generators[1])[1], want)
+    assert generators[0].random() == generators[1].random()
+
+
+def test_a_draw_into_an_array_is_a_write():
+    def loss(x):
+        noise = x * x
+        np.random.default_rng(0).random(None, float, noise)
+        return noise @ x
+
+    assert not is_compiled(loss, X)
