@@ -1,5 +1,6 @@
 """Sorting, order statistics and sets. Among equal values, the derivative follows a stable sort."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from .axes import kept_shape, merged_in_front, reduced_axes
 from .nans import GAPPY
 from .outputs import is_weak
+from .overwriting import overwriting
 from .registry import composite, constant, define, followed
 from .samples import at, complex_, real
 
@@ -35,7 +37,9 @@ define(
 )
 followed(np.sort_complex, samples=[at(real(3)), at(complex_(3))])
 
-# Order statistics. `overwrite_input` only permits a write, so it is honoured by making none.
+# Order statistics
+
+_order_statistic = functools.partial(overwriting, writes=False, costly=True)
 
 # The plotting positions, alpha and beta, of the methods that interpolate. The others are step functions of q.
 _INTERPOLATING = {
@@ -97,13 +101,13 @@ def _quantile_samples(a: Any, whole: int) -> Any:
     return [at(a, q), at(a, [q, 0, whole], -1, keepdims=True), *[at(a, q, 1, method=method) for method in methods]]
 
 
-composite(np.quantile, samples=_quantile_samples(real(2, 4), 1), costly=True)(_quantile_function(1, False))
-composite(np.percentile, samples=_quantile_samples(real(2, 4), 100)[:2], costly=True)(_quantile_function(100, False))
-composite(np.nanquantile, samples=_quantile_samples(GAPPY, 1), costly=True)(_quantile_function(1, True))
-composite(np.nanpercentile, samples=_quantile_samples(GAPPY, 100)[:2], costly=True)(_quantile_function(100, True))
+_order_statistic(np.quantile, samples=_quantile_samples(real(2, 4), 1))(_quantile_function(1, False))
+_order_statistic(np.percentile, samples=_quantile_samples(real(2, 4), 100)[:2])(_quantile_function(100, False))
+_order_statistic(np.nanquantile, samples=_quantile_samples(GAPPY, 1))(_quantile_function(1, True))
+_order_statistic(np.nanpercentile, samples=_quantile_samples(GAPPY, 100)[:2])(_quantile_function(100, True))
 
 
-@composite(np.median, samples=[at(real(5)), at(real(4, 2), 0), at(real(2, 2, 3), (0, 2), keepdims=True)], costly=True)
+@_order_statistic(np.median, samples=[at(real(5)), at(real(4, 2), 0), at(real(2, 2, 3), (0, 2), keepdims=True)])
 def _median(a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False) -> Any:
     axes = reduced_axes(a, axis)
     rows = np.sort(merged_in_front(a, axes), 0)
@@ -113,7 +117,7 @@ def _median(a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims:
     return np.reshape(median, kept_shape(a, axes)) if keepdims else median
 
 
-@composite(np.nanmedian, samples=[at(GAPPY), at(GAPPY, 1, keepdims=True)], costly=True)
+@_order_statistic(np.nanmedian, samples=[at(GAPPY), at(GAPPY, 1, keepdims=True)])
 def _nanmedian(a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False) -> Any:
     return _quantiles(a, 0.5, axis, "linear", keepdims, True)
 

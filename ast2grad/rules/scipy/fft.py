@@ -7,7 +7,8 @@ from scipy import fft
 
 from ...runtime import times
 from ..fft import along_each, lengths_and_axes, resized
-from ..registry import composite, constant, linear
+from ..overwriting import overwriting
+from ..registry import constant, linear
 from ..samples import at, real
 
 constant(fft.next_fast_len)
@@ -25,7 +26,7 @@ def _same_as(function: Any, twin: Any, usual_axes: Any) -> None:
         return twin(x, _as_tuple(s), _as_tuple(axes), norm)
 
     samples = [at(real(2, 3)), at(real(3, 2), 4, 0, "ortho")]
-    composite(function, samples=samples, writes=True)(along_axis if usual_axes == -1 else over_axes)
+    overwriting(function, samples=samples)(along_axis if usual_axes == -1 else over_axes)
 
 
 def _as_tuple(lengths: Any) -> Any:
@@ -74,14 +75,13 @@ linear(
 
 
 def _cosine_or_sine(name: str) -> None:
-    @composite(
+    @overwriting(
         getattr(fft, name),
         samples=[
             *[at(real(4, 2), type, None, 0, norm) for type in _DUAL for norm in (None, "ortho")],
             at(real(3), n=5, norm="forward", orthogonalize=True),
             at(real(3), 3, norm="ortho", orthogonalize=False),
         ],
-        writes=True,
     )
     def along_axis(
         x: Any,
@@ -98,7 +98,7 @@ def _cosine_or_sine(name: str) -> None:
             orthogonalize = norm == "ortho"
         return _trigonometric(x, name, type, axis, norm, orthogonalize)
 
-    @composite(getattr(fft, f"{name}n"), samples=[at(real(2, 3)), at(real(2, 3), 1, 4, 0, "ortho")], writes=True)
+    @overwriting(getattr(fft, f"{name}n"), samples=[at(real(2, 3)), at(real(2, 3), 1, 4, 0, "ortho")])
     def over_axes(
         x: Any,
         type: Any = 2,

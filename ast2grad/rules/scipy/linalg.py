@@ -1,7 +1,4 @@
-"""`scipy.linalg`, in terms of NumPy's linear algebra and the structured solves.
-
-`overwrite_a` and its kin only permit SciPy to spoil an argument. A differentiated one is left as it is.
-"""
+"""`scipy.linalg`, in terms of NumPy's linear algebra and the structured solves."""
 
 from typing import Any
 
@@ -10,6 +7,7 @@ from scipy import linalg
 
 from ...marks import stop_gradient
 from ..matrices import adjoint, conjugated, hermitian_from, identity_like, regular, transposed
+from ..overwriting import overwriting
 from ..registry import Composite, composite, register
 from ..samples import at, complex_, real
 from . import fortran, matrix_functions, spectra  # noqa: F401
@@ -52,14 +50,13 @@ def _structured(a: Any, assume_a: Any, lower: Any) -> Any:
     return np.tril(np.triu(a, -width), width)
 
 
-@composite(
+@overwriting(
     linalg.solve,
     samples=[
         at(regular(3, 3), real(3), transposed=True),
         at(regular(2, 2, imaginary=True), real(2, 2), assume_a="her"),
         *[at(regular(3, 3), real(3, 2), lower, assume_a=kind) for kind in ("sym", "pos") for lower in (False, True)],
     ],
-    writes=True,
 )
 def _solve(
     a: Any,
@@ -75,17 +72,16 @@ def _solve(
     return np.linalg.solve(a.mT if transposed else a, np.atleast_1d(checked(b, check_finite)))
 
 
-@composite(linalg.inv, samples=ONE_MATRIX, writes=True)
+@overwriting(linalg.inv, samples=ONE_MATRIX)
 def _inv(
     a: Any, overwrite_a: Any = False, check_finite: Any = True, *, assume_a: Any = None, lower: Any = False
 ) -> Any:
     return np.linalg.inv(_structured(checked(a, check_finite), assume_a, lower))
 
 
-@composite(
+@overwriting(
     linalg.solve_triangular,
     samples=[at(regular(3, 3, imaginary=True), real(3), trans, trans == 1, trans == "C") for trans in (0, 1, "C")],
-    writes=True,
 )
 def _solve_triangular(
     a: Any,
@@ -102,7 +98,7 @@ def _solve_triangular(
     return _by_triangle(transposed(a) if trans in (1, "T") else adjoint(a), b, not lower, unit_diagonal)
 
 
-@composite(linalg.solve_banded, samples=[at((1, 2), dominant_band(4, 4, 2), real(4))], writes=True)
+@overwriting(linalg.solve_banded, samples=[at((1, 2), dominant_band(4, 4, 2), real(4))])
 def _solve_banded(
     l_and_u: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, check_finite: Any = True
 ) -> Any:
@@ -112,10 +108,9 @@ def _solve_banded(
     return banded_solve(l_and_u[0], l_and_u[1], ab, b)
 
 
-@composite(
+@overwriting(
     linalg.solveh_banded,
     samples=[at(dominant_band(3, 4, 2), real(4)), at(dominant_band(2, 4, 0), real(4, 2), lower=True)],
-    writes=True,
 )
 def _solveh_banded(
     ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, lower: Any = False, check_finite: Any = True
@@ -141,11 +136,10 @@ def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: Any = True) -> Any:
 def _band_driver(driver: Any) -> None:
     """The routine with which SciPy fits a spline. Its factors have no rule."""
 
+    @overwriting(driver)
     def solve(kl: Any, ku: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False) -> Any:
         factors, pivots, x, info = as_it_is(driver, kl, ku, ab, b)
         return factors, pivots, x if info else banded_solve(kl, ku, np.asarray(ab, x.dtype)[kl:], np.asarray(b)), info
-
-    register(driver, Composite(solve, writes=True, internal=True))
 
 
 _band_driver(linalg.lapack.dgbsv)
@@ -163,7 +157,7 @@ register(linalg.lapack.dlartg, Composite(_givens, internal=True))
 # Cholesky and LU
 
 
-@composite(linalg.cholesky, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
+@overwriting(linalg.cholesky, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)])
 def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return np.linalg.cholesky(checked(a, check_finite), upper=not lower)
 
@@ -172,7 +166,7 @@ def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite
 _PROBE = linalg.cho_factor(np.array([[2.0, 1.0], [1.0, 2.0]]))
 
 
-@composite(linalg.cho_factor, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
+@overwriting(linalg.cho_factor, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)])
 def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     factor = _cholesky(a, lower, False, check_finite)
     if _PROBE[0][1, 0]:
@@ -180,10 +174,9 @@ def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_fini
     return factor, np.tile(lower, factor.shape[:-2]) if isinstance(_PROBE[1], np.ndarray) else lower
 
 
-@composite(
+@overwriting(
     linalg.cho_solve,
     samples=[at((regular(3, 3), True), real(3)), at((regular(2, 2), False), complex_(2, 2))],
-    writes=True,
 )
 def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     c = checked(c_and_lower[0], check_finite)
@@ -193,16 +186,15 @@ def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite:
     return _by_triangle(adjoint(factor), _by_triangle(factor, checked(b, check_finite), True), False)
 
 
-@composite(linalg.lu_factor, samples=[at(real(3, 3))], writes=True)
+@overwriting(linalg.lu_factor, samples=[at(real(3, 3))])
 def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = checked(a, check_finite)
     return packed_lu(a) if np.ndim(a) == 2 else as_it_is(linalg.lu_factor, a)
 
 
-@composite(
+@overwriting(
     linalg.lu_solve,
     samples=[at((regular(3, 3, imaginary=True), np.array([2, 2, 2])), real(3), trans) for trans in (0, 1, 2)],
-    writes=True,
 )
 def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     lu, b = np.asarray(lu_and_piv[0]), checked(b, check_finite)
@@ -215,7 +207,7 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False,
     return _by_triangle(lu, _by_triangle(lu, b, True), False, True)[np.argsort(order)]
 
 
-@composite(linalg.lu, samples=[at(real(4, 3)), at(real(3, 4), True), at(real(4, 4), p_indices=True)], writes=True)
+@overwriting(linalg.lu, samples=[at(real(4, 3)), at(real(3, 4), True), at(real(4, 4), p_indices=True)])
 def _lu(
     a: Any, permute_l: Any = False, overwrite_a: Any = False, check_finite: Any = True, p_indices: Any = False
 ) -> Any:
@@ -233,7 +225,7 @@ def _lu(
 # The twins of NumPy's functions
 
 
-@composite(linalg.det, samples=ONE_MATRIX, writes=True)
+@overwriting(linalg.det, samples=ONE_MATRIX)
 def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = checked(a, check_finite)
     return np.linalg.det(a.astype(np.result_type(a, np.float64)))
@@ -268,9 +260,7 @@ def _pinvh(
     return _pinv(whole, atol=atol, rtol=rtol, return_rank=return_rank, check_finite=check_finite)
 
 
-@composite(
-    linalg.lstsq, samples=[at(real(4, 2), real(4)), at(real(4, 2), real(4, 2)), at(real(2, 3), real(2))], writes=True
-)
+@overwriting(linalg.lstsq, samples=[at(real(4, 2), real(4)), at(real(4, 2), real(4, 2)), at(real(2, 3), real(2))])
 def _lstsq(
     a: Any,
     b: Any,
@@ -291,10 +281,9 @@ def _lstsq(
     return x, np.reshape(residuals, found.shape) if isinstance(found, np.ndarray) else residuals[0], rank, s
 
 
-@composite(
+@overwriting(
     linalg.qr,
     samples=[at(real(3, 2)), at(real(4, 2), mode="r"), at(real(4, 3), mode="economic", pivoting=True)],
-    writes=True,
 )
 def _qr(
     a: Any,

@@ -11,6 +11,7 @@ from scipy import linalg
 from ...marks import stop_gradient
 from ..decompositions import eig_rule, eigh_rule, svd_rule
 from ..matrices import SQUARES, adjoint, hermitian_from, regular
+from ..overwriting import overwriting
 from ..registry import composite, constant, define
 from ..samples import at, complex_, real
 from .implicit import flat, moving_like, search
@@ -40,7 +41,7 @@ define(_plain_eig, "a", {"a": eig_rule}, static=False, samples=ONE_MATRIX)
 define(_plain_eigh, "a, UPLO, driver", {"a": eigh_rule}, samples=[at(SQUARES[2], uplo, "evd") for uplo in "LU"])
 
 
-@composite(linalg.svd, samples=[at(complex_(2, 3), False), at(real(3, 2), compute_uv=False)], writes=True)
+@overwriting(linalg.svd, samples=[at(complex_(2, 3), False), at(real(3, 2), compute_uv=False)])
 def _svd(
     a: Any,
     full_matrices: Any = True,
@@ -52,12 +53,12 @@ def _svd(
     return _plain_svd(checked(a, check_finite), full_matrices, compute_uv, lapack_driver)
 
 
-@composite(linalg.svdvals, samples=[at(real(2, 3))], writes=True)
+@overwriting(linalg.svdvals, samples=[at(real(2, 3))])
 def _svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return np.linalg.svdvals(checked(a, check_finite))
 
 
-@composite(
+@overwriting(
     linalg.eig,
     samples=[
         *ONE_MATRIX,
@@ -66,7 +67,6 @@ def _svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
         at(real(3, 3), regular(3, 3), right=False),
         at(regular(2, 2), np.diag([1.0, 0.3]), True),
     ],
-    writes=True,
 )
 def _eig(
     a: Any,
@@ -119,7 +119,7 @@ constant(_signs)
 constant(_matching, static=False)
 
 
-@composite(
+@overwriting(
     linalg.eigh,
     samples=[
         at(regular(3, 3), driver="ev"),
@@ -129,7 +129,6 @@ constant(_matching, static=False)
         at(complex_(3, 3), regular(3, 3, imaginary=True)),
         *[at(real(3, 3), regular(3, 3), lower=False, type=type) for type in (1, 2, 3)],
     ],
-    writes=True,
 )
 def _eigh(
     a: Any,
