@@ -9,7 +9,7 @@ from pandas._libs.window import aggregations  # type: ignore[import-untyped]
 
 from ..marks import stop_gradient
 from .registry import Composite, register, unsupported
-from .scipy.implicit import moving_like, search
+from .scipy.implicit import filled, moving_like, search
 
 _OPERATORS: dict[Any, str] = {
     np.add: "add",
@@ -39,8 +39,8 @@ def _takes(kernel: Any) -> None:
     """A kernel that only moves elements is run on their numbers, to see where each goes."""
 
     def take(values: Any, indexer: Any, out: Any, fill_value: Any = np.nan, **options: Any) -> None:
-        places = np.empty(out.shape)
-        search(kernel, np.arange(values.size, dtype=float).reshape(values.shape), indexer, places, -1.0, **options)
+        numbers = np.arange(values.size, dtype=float).reshape(values.shape)
+        places = filled(kernel, 2, numbers, indexer, np.empty(out.shape), -1.0, **options)
         out[...] = np.append(values, fill_value)[places.astype(np.intp)]
 
     register(kernel, Composite(take, writes=True, internal=True))

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.sparse import linalg
+from scipy.sparse import csgraph, linalg
 
+import ast2grad as ag
 from tests.harness import check
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
@@ -89,3 +90,40 @@ def banded(values):
 )
 def test_construction_indexing_and_solves(function):
     holds(function)
+
+
+def untidy(kind, p):
+    """Symmetric and positive definite, with unsorted indices and an entry in two parts."""
+    values = np.array([p[4], p[0], p[1], p[5], p[2], p[4], p[7], p[5], p[3], p[2] + 1, p[7]])
+    return kind((values, np.array([1, 0, 0, 2, 1, 0, 3, 1, 2, 3, 2]), np.array([0, 3, 6, 9, 11])), (4, 4))
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a, x: linalg.eigsh(a, 1, sigma=0, v0=np.ones(4))[0],
+        lambda a, x: linalg.eigsh(sparse.diags(x), 1, a, v0=np.ones(4), return_eigenvectors=False),
+        lambda a, x: linalg.spsolve(a, x),
+        lambda a, x: linalg.splu(a).solve(x),
+    ],
+)
+def test_solver_sorts_its_matrix_in_place(kind, call):
+    def loss(values, x):
+        a = untidy(kind, values)
+        return np.sum(np.sin(a @ x)) + np.sum(np.sin(call(a, x))) + a.data @ np.arange(len(a.data))
+
+    check(loss, VALUES, X, order=1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: linalg.spsolve_triangular(a, X),
+        lambda a: linalg.spsolve_triangular(sparse.tril(a, format="csc"), X, overwrite_A=True, unit_diagonal=True),
+        lambda a: csgraph.minimum_spanning_tree(a, overwrite=True),
+    ],
+)
+def test_call_that_reads_or_writes_more_than_its_rule_is_refused(call):
+    with pytest.raises(ag.NoRuleError, match="this form of the call"):
+        ag.grad(lambda values: call(matrix(values)).sum())(VALUES)

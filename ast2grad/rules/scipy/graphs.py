@@ -54,9 +54,9 @@ def _shortest_paths(solver: Any, parameters: str) -> None:
         if np.ma.isMaskedArray(graph) or options.get("overwrite"):
             return as_it_is(solver, graph, **options)
         if options.get("unweighted"):
-            return search(solver, graph, **options)
+            return search(solver, stop_gradient(graph), **options)
         graph = graph if sparse.issparse(graph) else np.asarray(graph, float)
-        found = search(solver, graph, **{**options, "return_predecessors": True})
+        found = search(solver, stop_gradient(graph), **{**options, "return_predecessors": True})
         lengths = _lengths(graph, found[0], found[1], options.get("directed", True))
         return (lengths, *found[1:]) if options.get("return_predecessors") else lengths
 
@@ -64,6 +64,8 @@ def _shortest_paths(solver: Any, parameters: str) -> None:
 
 
 def _spanning_tree(csgraph: Any, overwrite: Any = False) -> Any:
+    if overwrite:
+        return as_it_is(_minimum_spanning_tree, csgraph, overwrite)
     graph = csgraph if sparse.issparse(csgraph) else np.asarray(csgraph, float)
     tree = search(_minimum_spanning_tree, stop_gradient(graph))
     rows = np.repeat(np.arange(tree.shape[0]), np.diff(tree.indptr))

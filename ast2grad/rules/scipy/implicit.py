@@ -18,8 +18,15 @@ _ORDER = 3  # Each correction makes one more order of derivatives exact.
 
 
 def search(solver: Any, /, *args: Any, **options: Any) -> Any:
-    """A call whose result has no derivative."""
+    """A call whose result has no derivative. Nothing sees it write, so pass copies of whatever it may change."""
     return solver(*args, **options)
+
+
+def filled(kernel: Any, output: int, /, *args: Any, **options: Any) -> Any:
+    """What a kernel would leave in its argument number `output`, as a constant."""
+    result = args[output].copy()
+    kernel(*args[:output], result, *args[output + 1 :], **options)
+    return result
 
 
 def flat(x: Any, order: int) -> Any:
@@ -34,6 +41,7 @@ def estimate(value: Any, answer: Any) -> Any:
 
 unsupported(estimate, reason="it is a solver's own estimate, not its answer")
 constant(search, static=False)
+constant(filled, typed_as=lambda kernel, output, /, *args, **options: args[output])
 define(
     flat,
     "x, order",

@@ -10,7 +10,7 @@ from ..registry import Composite, composite, register
 from ..samples import at, complex_, real
 from . import resampling  # noqa: F401
 from .convolutions import convolved
-from .implicit import search
+from .implicit import filled, search
 from .solves import as_it_is
 
 _PADDINGS: dict[str, Any] = {"reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "reflect", "nearest": "edge"}
@@ -98,8 +98,7 @@ def _selects(kernel: Any, output: int, cval: int, offsets: int | None = None) ->
         ranks, ranked = np.argsort(order).astype(float), list(args)
         ranked[0], ranked[cval] = ranks[:-1].reshape(args[0].shape), ranks[-1]
         ranked[output] = np.zeros(args[output].shape)
-        search(kernel, *ranked)
-        args[output][...] = values[order[ranked[output].astype(int)]]
+        args[output][...] = values[order[filled(kernel, output, *ranked).astype(int)]]
 
     register(kernel, Composite(select, writes=True, internal=True))
 

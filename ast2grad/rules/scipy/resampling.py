@@ -9,15 +9,15 @@ from scipy.ndimage import _nd_image
 
 from ...marks import stop_gradient
 from ..registry import Composite, constant, register
-from .implicit import moving_like, search
+from .implicit import filled, moving_like
 from .solves import as_it_is
 
 _NEAREST, _WRAP, _REFLECT, _MIRROR, _CONSTANT, _GRID_WRAP, _GRID_CONSTANT = range(7)
 
 
 def _prefilter(input: Any, order: Any, axis: Any, output: Any, mode: Any) -> None:
-    matrix = np.eye(input.shape[axis])
-    search(_nd_image.spline_filter1d, matrix.copy(), order, 0, matrix, mode)
+    identity = np.eye(input.shape[axis])
+    matrix = filled(_nd_image.spline_filter1d, 3, identity, order, 0, identity, mode)
     output[...] = np.moveaxis(np.tensordot(matrix, input, (1, axis)), 0, axis)
 
 

@@ -9,6 +9,7 @@ from scipy.sparse import linalg
 from ...marks import stop_gradient
 from ...runtime import times
 from ..matrices import conjugated
+from ..overwriting import overwriting
 from ..registry import Composite, Parameters, Primitive, constant, register, without_record
 from .implicit import moving_like, search, settled
 from .solves import as_it_is
@@ -56,7 +57,19 @@ class _Factors:
         return _solve(self._values, np.asarray(rhs), self._places[0], self._places[1], self._factors, trans)
 
 
+def _tidy(a: Any, formats: tuple[str, ...]) -> None:
+    """SciPy sorts and sums the entries of a matrix in place before it factorises it, unless it has to convert it."""
+    if sparse.issparse(a) and a.format in formats:
+        a.sum_duplicates()
+
+
+def _splu(A: Any, *args: Any, **options: Any) -> Any:
+    _tidy(A, ("csc",))
+    return _Factors(A, *args, **options)
+
+
 def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: Any = True) -> Any:
+    _tidy(A, ("csc", "csr"))
     dense = b.toarray() if sparse.issparse(b) else np.asarray(b)
     is_vector = dense.ndim == 1 or dense.shape[1] == 1
     a = sparse.coo_matrix(A)
@@ -78,7 +91,7 @@ constant(_factorise, _of_dtype, static=False)
 _PARAMETERS = Parameters("values, b, rows, columns, factors, trans")
 register(_solve, Primitive(_PARAMETERS, {"values": _values, "b": _right_side}, static=False, internal=True))
 register(linalg.spsolve, Composite(_spsolve, internal=True))
-register(linalg.splu, Composite(lambda A, *args, **options: _Factors(A, *args, **options), internal=True))
+register(linalg.splu, Composite(_splu, internal=True))
 register(linalg.SuperLU.solve, Composite(_solve_with_constant_factors, internal=True))
 
 
@@ -100,9 +113,13 @@ def _eigsh(A: Any, k: Any = 6, M: Any = None, *args: Any, return_eigenvectors: A
     are_matrices = all(x is None or sparse.issparse(x) or isinstance(x, np.ndarray) for x in (A, M))
     if not are_matrices or A.dtype != float or k >= A.shape[0] or len(args) > 6 or options.get("mode") == "buckling":
         return as_it_is(lambda: linalg.eigsh(A, k, M, *args, return_eigenvectors=return_eigenvectors, **options))
-    values, vectors = search(linalg.eigsh, A, k, M, *args, **options)
+    plain_a, plain_mass = stop_gradient((A, M))
+    values, vectors = search(linalg.eigsh, plain_a, k, plain_mass, *args, **options)
+    for matrix, plain in [(A, plain_a), (M, plain_mass)]:
+        if not np.array_equal(getattr(matrix, "indices", ()), getattr(plain, "indices", ())):
+            _tidy(matrix.T if matrix.format == "csr" else matrix, ("csc",))
     if not return_eigenvectors:  # ARPACK then gives the values in another order.
-        alone = search(linalg.eigsh, A, k, M, *args, return_eigenvectors=False, **options)
+        alone = search(linalg.eigsh, stop_gradient(A), k, stop_gradient(M), *args, return_eigenvectors=False, **options)
         order = np.argsort(values)[np.argsort(np.argsort(alone))]
         values, vectors = alone, vectors[:, order]
     a, mass = sparse.csr_array(A), sparse.csr_array(sparse.identity(A.shape[0]) if M is None else M)
@@ -120,7 +137,7 @@ def _iterative(solver: Any) -> None:
     def solve(A: Any, b: Any, *args: Any, **options: Any) -> Any:
         is_matrix = sparse.issparse(A) or isinstance(A, np.ndarray)
         if is_matrix and options.get("callback") is None and not options.get("shift"):
-            found, status = search(solver, A, stop_gradient(b), *args, **options)
+            found, status = search(solver, *stop_gradient((A, b)), *args, **options)
             if status == 0 and (direct := _if_regular(A, np.ravel(b))) is not None:
                 return moving_like(found, direct), status
         return iterate(A, b, *args, **options)
@@ -141,13 +158,15 @@ for _solver in (linalg.cg, linalg.bicg, linalg.bicgstab, linalg.cgs, linalg.gmre
     _iterative(_solver)
 
 
+@overwriting(linalg.spsolve_triangular)
 def _spsolve_triangular(
     A: Any, b: Any, lower: Any = True, overwrite_A: Any = False, overwrite_b: Any = False, unit_diagonal: Any = False
 ) -> Any:
+    # SciPy reads the other triangle too, if it is not empty, and it may store the unit diagonal.
+    other = sparse.triu(stop_gradient(A), 1) if lower else sparse.tril(stop_gradient(A), -1)
+    if other.count_nonzero() or (overwrite_A and unit_diagonal):
+        return as_it_is(linalg.spsolve_triangular, A, b, lower, overwrite_A, overwrite_b, unit_diagonal)
     found = search(linalg.spsolve_triangular, stop_gradient(A), stop_gradient(b), lower, False, False, unit_diagonal)
     part = sparse.tril(A, -int(unit_diagonal)) if lower else sparse.triu(A, int(unit_diagonal))
     part = part + sparse.identity(A.shape[0]) if unit_diagonal else part
     return moving_like(found, np.reshape(linalg.spsolve(part.tocsc(), b), found.shape))
-
-
-register(linalg.spsolve_triangular, Composite(_spsolve_triangular, internal=True))
