@@ -42,7 +42,7 @@ def _gamma_by_shape(a: Any, x: Any) -> Any:
     a = np.asarray(a, float)
     is_lower, stepped = x < a + 1.0, a + 1j * _STEP
     low, high = np.where(is_lower, x, a), np.where(is_lower | np.isinf(x), a + 2.0, x)
-    series, fraction = 1.0, 1.0
+    series, fraction = np.ones(np.shape(low), complex)[()], np.ones(np.shape(low), complex)[()]
     for k in range(_terms(a), 0, -1):
         series = 1.0 + series * low / (stepped + k)
         fraction = high + (2 * k - 1) - stepped - k * (k - stepped) / fraction
@@ -82,7 +82,8 @@ def _beta_by_shape(a: Any, b: Any, x: Any, rest: Any, in_a: bool) -> Any:
     is_lower = x < (a + 1.0) / (a + b + 2.0)
     p, q, near = np.where(is_lower, a, b), np.where(is_lower, b, a), np.where(is_lower, x, rest)
     in_p = is_lower == in_a
-    step_p, step_q, fraction = p + 1j * _STEP * in_p, q + 1j * _STEP * ~in_p, 1.0
+    step_p, step_q = p + 1j * _STEP * in_p, q + 1j * _STEP * ~in_p
+    fraction = np.ones(np.shape(near), complex)[()]
     for k in range(_terms(a + b) // 2, -1, -1):
         middle = step_p + (2 * k + 1)
         fraction = 1.0 + (k + 1) * (step_q - (k + 1)) * near / (middle * (middle + 1.0) * fraction)
@@ -164,18 +165,18 @@ def in_terms(name: str, implementation: Any, *sample: Any) -> None:
 
         @composite(ufunc, samples=[at(*sample)])
         def formula(*args: Any) -> Any:
-            dtype = _result_dtype(ufunc, *args)
+            dtype = _plain(ufunc, *args).dtype
             return np.asarray(implementation(*[np.asarray(arg, float) for arg in args]), dtype)[()]
 
 
-def _result_dtype(ufunc: Any, *args: Any) -> Any:
-    return ufunc(*args).dtype
+def _plain(ufunc: Any, *args: Any) -> Any:
+    return ufunc(*args)
 
 
-constant(_result_dtype)
+constant(_plain)
 
 
-def _binomial_mass(k: Any, n: Any, p: Any) -> Any:
+def binomial_mass(k: Any, n: Any, p: Any) -> Any:
     """As a product of powers where `p` is 0 or 1, since logarithms would lose the derivative there."""
     at_end = (p == 0) | (p == 1)
     inside, log_ways = np.where(at_end, 0.5, p), -np.log1p(n) - sc.betaln(n - k + 1.0, k + 1.0)
@@ -183,7 +184,7 @@ def _binomial_mass(k: Any, n: Any, p: Any) -> Any:
     return np.where(at_end, by_powers, np.exp(log_ways + k * np.log(inside) + (n - k) * np.log1p(-inside)))[()]
 
 
-def _f_quantile(m: Any, n: Any, p: Any) -> Any:
+def f_quantile(m: Any, n: Any, p: Any) -> Any:
     return n / m * sc.betaincinv(m / 2, n / 2, p) / sc.betainccinv(n / 2, m / 2, p)
 
 
@@ -194,13 +195,13 @@ in_terms("pdtr", lambda k, m: sc.gammaincc(np.floor(k) + 1.0, m), [0, 2], positi
 in_terms("pdtrc", lambda k, m: sc.gammainc(np.floor(k) + 1.0, m), [0, 2], positive(2))
 in_terms("fdtr", lambda m, n, x: sc.betainc(m / 2, n / 2, m * x / (n + m * x)), 3.0, 4.0, positive(2))
 in_terms("fdtrc", lambda m, n, x: sc.betainc(n / 2, m / 2, n / (n + m * x)), 3.0, 4.0, positive(2))
-in_terms("fdtri", _f_quantile, 3.0, 4.0, unit(2))
+in_terms("fdtri", f_quantile, 3.0, 4.0, unit(2))
 in_terms("_beta_pdf", lambda x, a, b: _beta_density(a, b, x), unit(2), positive(), positive())
 in_terms("_beta_ppf", lambda p, a, b: sc.betaincinv(a, b, p), unit(2), 2.0, 3.0)
-in_terms("_binom_pmf", _binomial_mass, [0, 2], 5, unit(2))
+in_terms("_binom_pmf", binomial_mass, [0, 2], 5, unit(2))
 in_terms("_binom_cdf", lambda k, n, p: sc.betaincc(k + 1.0, n - k, p), [0, 2], 5, unit(2))
 in_terms("_binom_sf", lambda k, n, p: sc.betainc(k + 1.0, n - k, p), [0, 2], 5, unit(2))
-in_terms("_nbinom_pmf", lambda k, n, p: n / (n + k) * _binomial_mass(n, n + k, p), [0, 2], positive(), unit(2))
+in_terms("_nbinom_pmf", lambda k, n, p: n / (n + k) * binomial_mass(n, n + k, p), [0, 2], positive(), unit(2))
 in_terms("_nbinom_cdf", lambda k, n, p: sc.betainc(n, k + 1.0, p), [0, 2], 2.5, unit(2))
 in_terms("_nbinom_sf", lambda k, n, p: sc.betaincc(n, k + 1.0, p), [0, 2], 2.5, unit(2))
 in_terms("_cauchy_ppf", lambda p, loc, scale: loc + scale * sc.stdtrit(1.0, p), unit(2), real(), positive())

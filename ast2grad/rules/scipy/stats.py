@@ -1,4 +1,4 @@
-"""Draws, covariances and kernel estimates in `scipy.stats`. Its distributions are Python, and are followed."""
+"""Draws, covariances and kernel estimates in `scipy.stats`. What has no record is Python, and is followed."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from scipy.stats._multivariate import _PSD
 from ...marks import stop_gradient
 from ..matrices import hermitian_from
 from ..registry import Composite, register, unsupported, without_record
+from . import univariate  # noqa: F401
 
 
 def _draw_with_shapes(distribution: Any, shapes: Any, size: Any, random_state: Any) -> Any:
