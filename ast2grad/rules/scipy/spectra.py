@@ -115,6 +115,13 @@ def _signs(vectors: Any, wanted: Any) -> Any:
     return np.where(np.sum(np.conj(vectors) * wanted, axis=-2, keepdims=True).real < 0, -1, 1).astype(vectors.dtype)
 
 
+def _own_vectors(a: Any, b: Any, lower: Any, type: Any, driver: Any, by_index: Any, by_value: Any) -> Any:
+    return linalg.eigh(a, b, lower=lower, type=type, driver=driver, subset_by_index=by_index, subset_by_value=by_value)[
+        1
+    ]
+
+
+constant(_own_vectors, typed_as=lambda a, b, *options: _own_vectors(a, b, True, 1, None, None, None))
 constant(_signs)
 constant(_matching, static=False)
 
@@ -164,10 +171,7 @@ def _eigh(
         return values, vectors
     if b is not None:
         vectors = factor @ vectors if type == 3 else np.linalg.solve(adjoint(factor), vectors)
-    subset = {"subset_by_index": subset_by_index, "subset_by_value": subset_by_value}
-    wanted = linalg.eigh(
-        stop_gradient(a), stop_gradient(b), lower=lower, type=type, driver=driver, **stop_gradient(subset)
-    )[1]
+    wanted = _own_vectors(a, b, lower, type, driver, subset_by_index, subset_by_value)
     return values[..., chosen], vectors[..., chosen] * _signs(vectors[..., chosen], wanted)
 
 
