@@ -1,18 +1,17 @@
-"""Convolution in any number of dimensions, which `scipy.signal` and `scipy.ndimage` both reduce to."""
+"""Convolution in any number of dimensions, which those of `scipy.signal` reduce to."""
 
 from typing import Any
 
 import numpy as np
+from scipy.signal import convolve
 
 from ...runtime.multilinear import with_strong_zeros
 from ..registry import linear
+from ..results import array_of
 from ..samples import at, complex_, real
 
 
 def convolved(a: Any, b: Any, mode: str, method: str) -> Any:
-    # Importing `scipy.signal` is slow, and a user of `scipy.ndimage` need not have done it.
-    from scipy.signal import convolve
-
     dtype = np.result_type(a, b)
     return convolve(a.astype(dtype, copy=False), b.astype(dtype, copy=False), mode, method)
 
@@ -37,5 +36,6 @@ linear(
     (convolved, _convolved_back),
     "a, b, mode, method",
     {"a": _operand, "b": lambda a, b, method, dout: _operand(b, a, method, dout)},
+    typed_as=lambda a, b, mode, method: array_of(np.result_type(a, b), np.ndim(a)),
     samples=[at(real(2, 3), complex_(3, 2), "full", "direct"), at(real(2, 2), real(3, 4), "valid", "fft")],
 )
