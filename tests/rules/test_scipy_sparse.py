@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import _sparsetools, csgraph, linalg
 
 import ast2grad as ag
-from tests.harness import check
+from tests.harness import check, is_compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 
@@ -29,6 +29,7 @@ def holds(function):
         lambda a, x: a @ x + x @ a,
         lambda a, x: a @ np.outer(x, x[:2]) + (np.outer(x[:2], x) @ a).T,
         lambda a, x: (a @ a.T - 2 * a + sparse.eye(4) * x[0]) @ x,
+        lambda a, x: a @ list(x) + (a @ [[v, 1.0] for v in x])[:, 0] + a.toarray(order="F")[1],
         lambda a, x: a.multiply(a.T).toarray() * x,
         lambda a, x: a.sum(axis=0) * a.diagonal() + a.sum(),
         lambda a, x: linalg.spsolve(a.tocsc(), x),
@@ -67,6 +68,7 @@ def banded(values):
     "function",
     [
         lambda v, x: banded(v) @ x + (banded(v) @ np.outer(x, x))[0],
+        lambda v, x: banded(v) @ list(x) + (banded(v) @ [[v, 1.0] for v in x])[:, 0],
         lambda v, x: (banded(v) @ banded(v).T + banded(v)).toarray(),
         lambda v, x: linalg.spsolve(banded(v).tocsr(), x),
         lambda v, x: sparse.csr_matrix(v.reshape(2, 4)) @ x,
@@ -127,3 +129,27 @@ def test_solver_sorts_its_matrix_in_place(kind, call):
 def test_call_that_reads_or_writes_more_than_its_rule_is_refused(call):
     with pytest.raises(ag.NoRuleError, match="this form of the call"):
         ag.grad(lambda values: call(matrix(values)).sum())(VALUES)
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "coo", "dia"])
+def test_product_with_a_matrix_from_outside_compiles(format):
+    a = sparse.csr_matrix(matrix(VALUES)[:3]).asformat(format)
+
+    def loss(x):
+        return np.sum(np.sin(a.dot(x))) + np.sum(np.sin(a.__rmatmul__(np.outer(x, x[:3]))))
+
+    assert is_compiled(loss, X)
+    check(loss, X, order=1)
+    with pytest.raises(ValueError, match="dimension mismatch"):
+        ag.grad(loss)(X[:3])
+
+
+def test_kernel_that_moves_entries_compiles():
+    def transposed(values):
+        pointers, rows, moved = np.empty(4, np.int32), np.empty(3, np.int32), np.empty(3)
+        _sparsetools.csr_tocsc(2, 3, indptr, indices, values, pointers, rows, moved)
+        return np.sum(np.sin(moved * rows + pointers[1:]))
+
+    indptr, indices = np.int32([0, 2, 3]), np.int32([2, 0, 1])
+    assert is_compiled(transposed, VALUES[:3])
+    check(transposed, VALUES[:3])

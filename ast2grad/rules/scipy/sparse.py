@@ -11,6 +11,9 @@ from scipy import sparse
 from scipy.sparse import _csparsetools, _sparsetools
 
 from ..registry import Composite, constant, register, without_record
+from ..results import array_of
+from .implicit import search
+from .sparse_products import diagonal_entries, entry_rows, sparse_product
 
 
 def _kernel(name: str, module: Any = _sparsetools) -> Any:
@@ -24,46 +27,57 @@ def _kernel(name: str, module: Any = _sparsetools) -> Any:
     return decorate
 
 
-def _on_indices(kernel: Any, *args: Any) -> Any:
-    return kernel(*args)
+# Kernels that only move entries are run on their numbers, to see where each goes. What they write comes last.
 
 
-def _rows(pointers: Any) -> Any:
-    return np.repeat(np.arange(len(pointers) - 1), np.diff(pointers))
+def _destinations(kernel: Any, source: int, first: int, *args: Any) -> Any:
+    """The arrays that a kernel would write, from argument `first` on. The last holds the numbers of the entries."""
+    numbered = [*args[:first], *[array.copy() for array in args[first:-1]], np.zeros(args[-1].shape, np.intp)]
+    numbered[source] = np.arange(args[source].size)
+    kernel(*numbered)
+    return tuple(numbered[first:])
 
 
-constant(_on_indices, _rows, static=False)
+def _numbered(kernel: Any, source: int, first: int, *args: Any) -> Any:
+    return *args[first:-1], array_of(np.intp, args[-1].ndim)
 
-# Kernels that only move entries are run on their numbers, counted from one, to see where each goes.
+
+constant(_destinations, typed_as=_numbered)
 
 
-def _moves(name: str, source: int, target: int) -> None:
+def _moves(name: str, source: int, first: int) -> None:
+    kernel = getattr(_sparsetools, name, None)
+
     @_kernel(name)
-    def move(*args: Any) -> Any:
-        numbered = list(args)
-        numbered[target] = np.zeros(np.shape(args[target]), np.int64)
-        numbered[source] = np.arange(1, np.size(args[source]) + 1).reshape(np.shape(args[source]))
-        result = _on_indices(getattr(_sparsetools, name), *numbered)
-        filled = numbered[target] > 0
-        args[target][filled] = np.ravel(args[source])[numbered[target][filled] - 1]
-        return result
+    def move(*args: Any) -> None:
+        *indices, numbers = _destinations(kernel, source, first, *args)
+        for target, found in zip(args[first:], indices):
+            target[...] = found
+        args[-1][...] = np.ravel(args[source])[numbers]
 
 
-_moves("coo_tocsr", 5, 8)
-_moves("csr_tocsc", 4, 7)
-_moves("csr_sort_indices", 3, 3)
-_moves("csr_row_index", 4, 6)
-_moves("csr_row_slice", 5, 7)
-_moves("csr_column_index2", 4, 6)
-_moves("csr_hstack", 5, 8)
-_moves("bsr_tocsr", 6, 9)
-_moves("bsr_transpose", 6, 9)
+_moves("coo_tocsr", 5, 6)
+_moves("csr_tocsc", 4, 5)
+_moves("csr_sort_indices", 3, 2)
+_moves("csr_row_index", 4, 5)
+_moves("csr_row_slice", 5, 6)
+_moves("csr_column_index2", 4, 5)
+_moves("csr_hstack", 5, 6)
+_moves("bsr_tocsr", 6, 7)
+_moves("bsr_transpose", 6, 7)
+
+
+def _submatrix_entries(m: Any, n: Any, pointers: Any, columns: Any, *bounds: Any) -> Any:
+    return _sparsetools.get_csr_submatrix(m, n, pointers, columns, np.arange(len(columns)), *bounds)
+
+
+constant(_submatrix_entries, typed_as=lambda m, n, pointers, columns, *bounds: (pointers, columns, np.arange(2)))
 
 
 @_kernel("get_csr_submatrix")
 def _submatrix(m: Any, n: Any, pointers: Any, columns: Any, values: Any, *bounds: Any) -> Any:
-    part = _on_indices(_sparsetools.get_csr_submatrix, m, n, pointers, columns, np.arange(len(values)), *bounds)
-    return part[0], part[1], values[part[2]]
+    pointers, columns, numbers = _submatrix_entries(m, n, pointers, columns, *bounds)
+    return pointers, columns, values[numbers]
 
 
 @_kernel("csr_eliminate_zeros")
@@ -75,19 +89,23 @@ def _keep_zeros(*args: Any) -> None:
 
 
 def _compressed(pointers: Any, columns: Any, values: Any) -> Any:
-    return _rows(pointers), columns[: pointers[-1]], values[: pointers[-1]]
+    return entry_rows(pointers), columns[: pointers[-1]], values[: pointers[-1]]
 
 
-def _diagonals(m: Any, n: Any, offsets: Any, values: Any) -> Any:
-    columns = np.broadcast_to(np.arange(values.shape[1]), values.shape)
-    rows = columns - offsets[:, None]
-    inside = (rows >= 0) & (rows < m) & (columns < n)
-    return rows[inside], columns[inside], values[inside]
+def _distinct(keys: Any) -> Any:
+    """`np.unique` with its inverse, by a sort that is quick on keys that are mostly in order."""
+    order = np.argsort(keys, kind="stable")
+    is_first, which = np.diff(keys[order], prepend=-1) != 0, np.empty(len(keys), np.intp)
+    which[order] = np.cumsum(is_first) - 1
+    return keys[order[is_first]], which
+
+
+constant(_distinct)
 
 
 def _summed(n: Any, rows: Any, columns: Any, values: Any) -> Any:
     """The distinct places, in order and as flat indices, and the total at each."""
-    places, which = np.unique(rows.astype(np.int64) * n + columns, return_inverse=True)
+    places, which = _distinct(rows.astype(np.int64) * n + columns)
     totals = np.zeros((len(places),) + values.shape[1:], values.dtype)
     np.add.at(totals, which, values)
     return places, totals
@@ -104,14 +122,14 @@ def _sum_duplicates(m: Any, n: Any, *a: Any) -> None:
     _store(m, n, *_summed(n, *_compressed(*a)), *a)
 
 
-def _combine(m: Any, n: Any, arrays: Any, sign: int, block: int) -> None:
-    a = _compressed(arrays[0], arrays[1], np.reshape(arrays[2], (-1, block)))
-    b = _compressed(arrays[3], arrays[4], sign * np.reshape(arrays[5], (-1, block)))
+def _combine(m: Any, n: Any, arrays: Any, sign: int, *block: int) -> None:
+    a = _compressed(arrays[0], arrays[1], np.reshape(arrays[2], (-1, *block)))
+    b = _compressed(arrays[3], arrays[4], sign * np.reshape(arrays[5], (-1, *block)))
     _store(m, n, *_summed(n, *[np.concatenate(pair) for pair in zip(a, b)]), *arrays[6:])
 
 
-_kernel("csr_plus_csr")(lambda m, n, *arrays: _combine(m, n, arrays, 1, 1))
-_kernel("csr_minus_csr")(lambda m, n, *arrays: _combine(m, n, arrays, -1, 1))
+_kernel("csr_plus_csr")(lambda m, n, *arrays: _combine(m, n, arrays, 1))
+_kernel("csr_minus_csr")(lambda m, n, *arrays: _combine(m, n, arrays, -1))
 _kernel("bsr_plus_bsr")(lambda m, n, r, c, *arrays: _combine(m, n, arrays, 1, r * c))
 _kernel("bsr_minus_bsr")(lambda m, n, r, c, *arrays: _combine(m, n, arrays, -1, r * c))
 
@@ -119,12 +137,12 @@ _kernel("bsr_minus_bsr")(lambda m, n, r, c, *arrays: _combine(m, n, arrays, -1, 
 @_kernel("csr_elmul_csr")
 def _multiply(m: Any, n: Any, *arrays: Any) -> None:
     a, b = _summed(n, *_compressed(*arrays[:3])), _summed(n, *_compressed(*arrays[3:6]))
-    places, i, j = np.intersect1d(a[0], b[0], True, True)
-    _store(m, n, places, a[1][i] * b[1][j], *arrays[6:])
+    shared = np.isin(a[0], b[0])
+    _store(m, n, a[0][shared], a[1][shared] * b[1][np.searchsorted(b[0], a[0][shared])], *arrays[6:])
 
 
 @_kernel("csr_matmat")
-def _sparse_product(m: Any, n: Any, *arrays: Any) -> None:
+def _matrix_product(m: Any, n: Any, *arrays: Any) -> None:
     rows, inner, values = _compressed(*arrays[:3])
     starts, counts = arrays[3][inner], np.diff(arrays[3])[inner]
     left = np.repeat(np.arange(len(inner)), counts)
@@ -136,7 +154,7 @@ def _sparse_product(m: Any, n: Any, *arrays: Any) -> None:
 def _diagonal_product(m: Any, k: Any, *args: Any) -> Any:
     (count_a, length_a, offsets_a, a), n, (count_b, length_b, offsets_b, b) = args[:4], args[4], args[5:]
     shapes = (m, k, count_a, length_a, offsets_a, np.ones(a.shape), n, count_b, length_b, offsets_b, np.ones(b.shape))
-    offsets, pattern = _on_indices(_sparsetools.dia_matmat, *shapes)
+    offsets, pattern = search(_sparsetools.dia_matmat, *shapes)
     values = np.zeros((len(offsets), len(pattern) // max(len(offsets), 1)), np.result_type(a, b))
     for place, offset in enumerate(offsets):
         for i, j in np.argwhere(offsets_a[:, None] + offsets_b == offset):
@@ -163,25 +181,22 @@ def _diagonal(k: Any, m: Any, n: Any, pointers: Any, columns: Any, values: Any, 
 
 
 # Older SciPy has kernels for compressed columns too. They work on the transpose.
-_moves("csc_tocsr", 4, 7)
-_kernel("csc_plus_csc")(lambda m, n, *arrays: _combine(n, m, arrays, 1, 1))
-_kernel("csc_minus_csc")(lambda m, n, *arrays: _combine(n, m, arrays, -1, 1))
+_moves("csc_tocsr", 4, 5)
+_kernel("csc_plus_csc")(lambda m, n, *arrays: _combine(n, m, arrays, 1))
+_kernel("csc_minus_csc")(lambda m, n, *arrays: _combine(n, m, arrays, -1))
 _kernel("csc_elmul_csc")(lambda m, n, *arrays: _multiply(n, m, *arrays))
-_kernel("csc_matmat")(lambda m, n, *arrays: _sparse_product(n, m, *arrays[3:6], *arrays[:3], *arrays[6:]))
+_kernel("csc_matmat")(lambda m, n, *arrays: _matrix_product(n, m, *arrays[3:6], *arrays[:3], *arrays[6:]))
 _kernel("csc_diagonal")(lambda k, m, n, *arrays: _diagonal(-k, n, m, *arrays))
 
 # Dense results, which the kernels add to
 
 
-def _apply(entries: Any, width: Any, x: Any, y: Any) -> None:
-    rows, columns, values = entries
-    if width:
-        np.add.at(np.reshape(y, (-1, width)), rows, values[:, None] * np.reshape(x, (-1, width))[columns])
-
-
-def _by_columns(pointers: Any, rows: Any, values: Any) -> Any:
-    columns, rows, values = _compressed(pointers, rows, values)
-    return rows, columns, values
+def _apply(format: str, major: Any, minor: Any, values: Any, x: Any, y: Any, *width: Any) -> None:
+    if format != "coo":
+        minor, values = minor[: major[-1]], values[: major[-1]]
+    if y.size:
+        length = y.size // width[0] if width else y.size
+        y += np.reshape(sparse_product(values, np.reshape(x, (-1, *width)), format, major, minor, length), y.shape)
 
 
 def _blocks(r: Any, c: Any, pointers: Any, columns: Any, values: Any) -> Any:
@@ -192,27 +207,36 @@ def _blocks(r: Any, c: Any, pointers: Any, columns: Any, values: Any) -> Any:
     return np.ravel(rows), np.ravel(columns), np.ravel(blocks)
 
 
-_kernel("csr_matvec")(lambda m, n, p, j, a, x, y: _apply(_compressed(p, j, a), 1, x, y))
-_kernel("csr_matvecs")(lambda m, n, width, p, j, a, x, y: _apply(_compressed(p, j, a), width, x, y))
-_kernel("csc_matvec")(lambda m, n, p, i, a, x, y: _apply(_by_columns(p, i, a), 1, x, y))
-_kernel("csc_matvecs")(lambda m, n, width, p, i, a, x, y: _apply(_by_columns(p, i, a), width, x, y))
-_kernel("bsr_matvec")(lambda m, n, r, c, p, j, a, x, y: _apply(_blocks(r, c, p, j, a), 1, x, y))
-_kernel("bsr_matvecs")(lambda m, n, width, r, c, p, j, a, x, y: _apply(_blocks(r, c, p, j, a), width, x, y))
-_kernel("coo_matvec")(lambda count, i, j, a, x, y: _apply((i, j, a), 1, x, y))
-_kernel("coo_matmat_dense")(lambda count, width, i, j, a, x, y: _apply((i, j, a), width, x, y))
-_kernel("dia_matvec")(lambda m, n, count, length, k, a, x, y: _apply(_diagonals(m, n, k, a), 1, x, y))
-_kernel("dia_matvecs")(lambda m, n, count, length, k, a, width, x, y: _apply(_diagonals(m, n, k, a), width, x, y))
+_kernel("csr_matvec")(lambda m, n, *arrays: _apply("csr", *arrays))
+_kernel("csr_matvecs")(lambda m, n, width, *arrays: _apply("csr", *arrays, width))
+_kernel("csc_matvec")(lambda m, n, *arrays: _apply("csc", *arrays))
+_kernel("csc_matvecs")(lambda m, n, width, *arrays: _apply("csc", *arrays, width))
+_kernel("coo_matvec")(lambda count, *arrays: _apply("coo", *arrays))
+_kernel("coo_matmat_dense")(lambda count, width, *arrays: _apply("coo", *arrays, width))
+_kernel("bsr_matvec")(lambda m, n, r, c, p, j, a, x, y: _apply("coo", *_blocks(r, c, p, j, a), x, y))
+_kernel("bsr_matvecs")(lambda m, n, width, r, c, p, j, a, x, y: _apply("coo", *_blocks(r, c, p, j, a), x, y, width))
+_kernel("dia_matvec")(lambda m, n, count, length, k, a, x, y: _apply("coo", *diagonal_entries(m, n, k, a), x, y))
+_kernel("dia_matvecs")(
+    lambda m, n, count, length, k, a, width, x, y: _apply("coo", *diagonal_entries(m, n, k, a), x, y, width)
+)
+
+
+def _add_entries(out: Any, places: Any, values: Any) -> None:
+    dense = np.zeros(out.size, out.dtype)
+    np.add.at(dense, places, values)
+    out += np.reshape(dense, out.shape)
 
 
 @_kernel("csr_todense")
 def _compressed_to_dense(m: Any, n: Any, pointers: Any, columns: Any, values: Any, out: Any) -> None:
     rows, columns, values = _compressed(pointers, columns, values)
-    np.add.at(np.reshape(out, (m, n)), (rows, columns), values)
+    _add_entries(out, rows * n + columns, values)
 
 
 @_kernel("coo_todense")
 def _entries_to_dense(m: Any, n: Any, count: Any, i: Any, j: Any, values: Any, out: Any, fortran: Any) -> None:
-    np.add.at(np.reshape(out, (m, n), order="F" if fortran else "C"), (i, j), values)
+    i, j = i.astype(np.intp), j.astype(np.intp)
+    _add_entries(out, j * m + i if fortran else i * n + j, values)
 
 
 # Lists of lists
@@ -296,7 +320,7 @@ def _set_keys(self: Any, row: Any, col: Any, x: Any) -> None:
 def _diagonals_to(format: str) -> None:
     @_kernel(f"to{format}", sparse.dia_array)
     def convert(self: Any, copy: Any = False) -> Any:
-        rows, columns, values = _diagonals(self.shape[0], self.shape[1], self.offsets, self.data)
+        rows, columns, values = diagonal_entries(self.shape[0], self.shape[1], self.offsets, self.data)
         return getattr(self, f"_{format}_container")((values, (rows, columns)), self.shape)
 
 

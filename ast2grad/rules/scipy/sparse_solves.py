@@ -10,7 +10,8 @@ from ...marks import stop_gradient
 from ...runtime import times
 from ..matrices import conjugated
 from ..overwriting import overwriting
-from ..registry import Composite, Parameters, Primitive, constant, register, without_record
+from ..registry import Composite, constant, define, register, without_record
+from ..results import array_of
 from .implicit import moving_like, search, settled
 from .solves import as_it_is
 
@@ -27,6 +28,10 @@ def _solve(values: Any, b: Any, rows: Any, columns: Any, factors: Any, trans: st
     if np.iscomplexobj(b) and dtype.kind != "c":
         return factors.solve(b.real.astype(dtype), trans) + 1j * factors.solve(b.imag.astype(dtype), trans)
     return factors.solve(b.astype(dtype), trans)
+
+
+def _solved(values: Any, b: Any, *rest: Any) -> Any:
+    return array_of(np.result_type(values, np.complex64 if np.iscomplexobj(b) else np.float32), b.ndim)
 
 
 def _right_side(values: Any, rows: Any, columns: Any, factors: Any, trans: Any, dout: Any) -> Any:
@@ -88,8 +93,13 @@ def _of_dtype(factors: Any) -> Any:
 
 
 constant(_factorise, _of_dtype, static=False)
-_PARAMETERS = Parameters("values, b, rows, columns, factors, trans")
-register(_solve, Primitive(_PARAMETERS, {"values": _values, "b": _right_side}, static=False, internal=True))
+define(
+    _solve,
+    "values, b, rows, columns, factors, trans",
+    {"values": _values, "b": _right_side},
+    typed_as=_solved,
+    internal=True,
+)
 register(linalg.spsolve, Composite(_spsolve, internal=True))
 register(linalg.splu, Composite(_splu, internal=True))
 register(linalg.SuperLU.solve, Composite(_solve_with_constant_factors, internal=True))
