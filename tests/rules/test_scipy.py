@@ -5,11 +5,11 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import integrate, interpolate, linalg, ndimage, optimize, signal, special, stats
+from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, special, stats
 from scipy.spatial import distance
 
 import ast2grad as ag
-from tests.harness import check
+from tests.harness import check, is_compiled
 
 X, P = np.array([0.2, 0.45, 0.6, 0.85, 0.3]), np.array([1.6, 2.3, 0.1, 1.2])
 GRID = np.array([0.0, 0.3, 0.5, 0.8, 1.0])
@@ -159,3 +159,37 @@ def test_overwriting_a_constant_that_was_used():
 def test_shape_derivatives_in_tails_and_for_extreme_shapes(function, a):
     step = 1e-6 * a
     np.testing.assert_allclose(ag.grad(function)(a), (function(a + step) - function(a - step)) / (2 * step), rtol=1e-6)
+
+
+SQUARE = np.array([[3.0, -1.0, 0.4], [-0.5, 4.0, 0.7], [0.2, 0.9, 2.0]])
+COMPILED = {
+    "cho_solve": lambda a: linalg.cho_solve(linalg.cho_factor(a), a[0]),
+    "lu_solve": lambda a: linalg.lu_solve(linalg.lu_factor(a), a[0] ** 2),
+    "solve_banded": lambda a: linalg.solve_banded((2, 0), a + 1, a[0]) + linalg.solveh_banded(a[:2] + [[0], [4]], a[0]),
+    "eigh": lambda a: linalg.eigh(a, a @ a.T, subset_by_index=[1, 2])[1] + linalg.eigvalsh(a)[1:],
+    "qr": lambda a: linalg.qr(a, pivoting=True)[1],
+    "structured": lambda a: linalg.block_diag(linalg.toeplitz(a[0]), linalg.circulant(a[1]), linalg.hankel(a[2])),
+    "distances": lambda a: (
+        distance.squareform(distance.pdist(a)) + distance.cdist(a, -a, "minkowski", p=3, w=a[1] ** 2)
+    ),
+    "dct": lambda a: fft.fftshift(fft.dct(a, 3)),
+}
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_routine_compiles(name):
+    routine = COMPILED[name]
+    assert is_compiled(lambda a: np.sum(routine(a)), SQUARE)
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda a: linalg.solve(-a, a[0], assume_a="pos"), np.linalg.LinAlgError),
+        (lambda a: linalg.solveh_banded(a[:2], a[0]), np.linalg.LinAlgError),
+        (lambda a: distance.squareform(a), ValueError),
+    ],
+)
+def test_compiled_routine_keeps_its_checks(call, error):
+    with pytest.raises(error):
+        ag.grad(lambda a: np.sum(call(a)))(SQUARE)

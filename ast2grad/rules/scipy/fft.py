@@ -8,8 +8,8 @@ from scipy import fft
 from ...runtime import times
 from ..fft import along_each, lengths_and_axes, resized
 from ..overwriting import overwriting
-from ..registry import constant, linear
-from ..samples import at, real
+from ..registry import composite, constant, linear
+from ..samples import at, positive, real
 
 constant(fft.next_fast_len)
 
@@ -39,9 +39,23 @@ for _name in ("fft", "ifft", "rfft", "irfft"):
     _same_as(getattr(fft, f"{_name}2"), getattr(np.fft, f"{_name}2"), (-2, -1))
     _same_as(getattr(fft, f"{_name}n"), getattr(np.fft, f"{_name}n"), None)
 
+
+def _shift(function: Any, twin: Any) -> None:
+    composite(function, samples=[at(real(2, 3), 1)])(lambda x, axes=None: twin(x, axes))
+
+
+def _frequencies(function: Any, twin: Any) -> None:
+    composite(function, samples=[at(4, positive())])(lambda n, d=1.0, *, xp=None, device=None: twin(n, d))
+
+
+_shift(fft.fftshift, np.fft.fftshift)
+_shift(fft.ifftshift, np.fft.ifftshift)
+_frequencies(fft.fftfreq, np.fft.fftfreq)
+_frequencies(fft.rfftfreq, np.fft.rfftfreq)
+
 # Cosine and sine transforms
 
-_DUAL = {1: 1, 2: 3, 3: 2, 4: 4}
+_DUAL = (None, 1, 3, 2, 4)  # By type.
 
 
 def _trigonometric(x: Any, name: str, type: int, axis: int, norm: Any, orthogonal: bool) -> Any:
@@ -70,6 +84,7 @@ linear(
     _trigonometric,
     "x, name, type, axis, norm, orthogonal",
     {"x": _transposed},
+    fixed=("type",),
     samples=[at(real(3), "dct", 2, 0, None, False)],
 )
 
@@ -78,7 +93,7 @@ def _cosine_or_sine(name: str) -> None:
     @overwriting(
         getattr(fft, name),
         samples=[
-            *[at(real(4, 2), type, None, 0, norm) for type in _DUAL for norm in (None, "ortho")],
+            *[at(real(4, 2), type, None, 0, norm) for type in (1, 2, 3, 4) for norm in (None, "ortho")],
             at(real(3), n=5, norm="forward", orthogonalize=True),
             at(real(3), 3, norm="ortho", orthogonalize=False),
         ],

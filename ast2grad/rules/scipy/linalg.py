@@ -8,9 +8,9 @@ from scipy import linalg
 from ...marks import stop_gradient
 from ..matrices import adjoint, conjugated, hermitian_from, identity_like, regular, transposed
 from ..overwriting import overwriting
-from ..registry import Composite, composite, register
+from ..registry import Composite, composite, constant, register, without_record
 from ..samples import at, complex_, real
-from . import fortran, matrix_functions, spectra  # noqa: F401
+from . import fortran, matrix_functions, special_matrices, spectra  # noqa: F401
 from .implicit import search
 from .solves import (
     ONE_MATRIX,
@@ -34,19 +34,33 @@ def _by_triangle(a: Any, b: Any, lower: Any, unit: Any = False) -> Any:
     return np.linalg.solve(triangle(a, lower, True) + identity_like(a) if unit else triangle(a, lower), b)
 
 
+def _is_definite(a: Any, lower: Any, is_banded: bool) -> bool:
+    try:
+        if is_banded:
+            linalg.cholesky_banded(a, lower=lower, check_finite=False)
+        else:
+            np.linalg.cholesky(a, upper=not lower)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+constant(_is_definite, typed_as=lambda *args: True)
+
+
 def _structured(a: Any, assume_a: Any, lower: Any) -> Any:
     """The matrix that SciPy takes `a` to stand for."""
     if assume_a in (None, "gen", "general", "banded"):
         return a
     if assume_a in ("sym", "symmetric"):
         return triangle(a, lower) + transposed(triangle(a, lower, True))
-    if assume_a in ("pos", "positive definite"):
-        np.linalg.cholesky(stop_gradient(a), upper=not lower)  # For its error.
+    if assume_a in ("pos", "positive definite") and not _is_definite(a, lower, False):
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
     if assume_a in ("her", "hermitian", "pos", "positive definite"):
         return hermitian_from(a, lower)
     if assume_a in ("upper triangular", "lower triangular"):
         return triangle(a, assume_a == "lower triangular")
-    width = {"diagonal": 0, "tridiagonal": 1}[assume_a]
+    width = ("diagonal", "tridiagonal").index(assume_a)
     return np.tril(np.triu(a, -width), width)
 
 
@@ -116,12 +130,17 @@ def _solveh_banded(
     ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, lower: Any = False, check_finite: Any = True
 ) -> Any:
     ab = checked(ab, check_finite)
-    linalg.cholesky_banded(stop_gradient(ab), lower=lower, check_finite=False)  # For its error.
+    if not _is_definite(ab, lower, True):
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    if np.ndim(ab) != 2:
+        return as_it_is(linalg.solveh_banded, ab, b, False, False, lower)
     width, outwards = len(ab) - 1, ab if lower else ab[::-1]
-    own = [outwards[k] for k in range(1, width + 1)]
-    mirrored = [conjugated(shifted(outwards[k], -k if lower else k)) for k in range(1, width + 1)]
-    above, below = (mirrored, own) if lower else (own, mirrored)
-    return _solve_banded((width, width), np.stack([*above[::-1], np.real(outwards[0]), *below]), b, check_finite=False)
+    bands = np.zeros((2 * width + 1, ab.shape[1]), ab.dtype)
+    bands[width] = np.real(outwards[0])
+    for k in range(1, width + 1):
+        side = k if lower else -k
+        bands[width + side], bands[width - side] = outwards[k], conjugated(shifted(outwards[k], -side))
+    return _solve_banded((width, width), bands, b, check_finite=False)
 
 
 @composite(
@@ -131,6 +150,23 @@ def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: Any = True) -> Any:
     column, row = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, np.conj(c_or_cr))
     diagonals, places = np.concatenate([np.asarray(row)[:0:-1], column]), np.arange(len(column))
     return _solve(diagonals[places[:, None] + places[::-1]], b, check_finite=check_finite)
+
+
+_lyapunov_as_written = without_record(linalg.solve_discrete_lyapunov)
+
+
+@composite(
+    linalg.solve_discrete_lyapunov,
+    samples=[at(regular(2, 2, imaginary=True), complex_(2, 2), method) for method in (None, "bilinear")],
+)
+def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
+    if np.ndim(a) != 2 or np.ndim(q) != 2 or method not in (None, "direct", "bilinear"):
+        return _lyapunov_as_written(a, q, method)
+    a, q = checked(a, True), checked(q, True)
+    if method == "direct" or (method is None and len(a) < 10):
+        return np.reshape(np.linalg.solve(np.eye(a.size) - np.kron(a, conjugated(a)), np.ravel(q)), q.shape)
+    inverse = np.linalg.inv(a + np.eye(len(a)))
+    return linalg.solve_continuous_lyapunov(inverse @ (a - np.eye(len(a))), -2.0 * inverse @ q @ adjoint(inverse))
 
 
 def _band_driver(driver: Any) -> None:
@@ -164,14 +200,15 @@ def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite
 
 # Newer SciPy clears the other triangle, and gives the flag as an array.
 _PROBE = linalg.cho_factor(np.array([[2.0, 1.0], [1.0, 2.0]]))
+_KEEPS_TRIANGLE, _FLAG_IS_ARRAY = bool(_PROBE[0][1, 0]), isinstance(_PROBE[1], np.ndarray)
 
 
 @overwriting(linalg.cho_factor, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)])
 def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     factor = _cholesky(a, lower, False, check_finite)
-    if _PROBE[0][1, 0]:
+    if _KEEPS_TRIANGLE:
         factor = factor + triangle(np.asarray(a), not lower, True)
-    return factor, np.tile(lower, factor.shape[:-2]) if isinstance(_PROBE[1], np.ndarray) else lower
+    return factor, np.tile(lower, factor.shape[:-2]) if _FLAG_IS_ARRAY else lower
 
 
 @overwriting(
@@ -223,6 +260,11 @@ def _lu(
 
 
 # The twins of NumPy's functions
+
+
+@overwriting(linalg.eigvalsh, samples=[at(real(3, 3), regular(3, 3), subset_by_index=[0, 1])])
+def _eigvalsh(a: Any, b: Any = None, *, overwrite_a: Any = False, overwrite_b: Any = False, **options: Any) -> Any:
+    return linalg.eigh(a, b, eigvals_only=True, **options)
 
 
 @overwriting(linalg.det, samples=ONE_MATRIX)
@@ -281,6 +323,13 @@ def _lstsq(
     return x, np.reshape(residuals, found.shape) if isinstance(found, np.ndarray) else residuals[0], rank, s
 
 
+def _column_order(a: Any) -> Any:
+    return linalg.qr(a, mode="r", pivoting=True)[1]
+
+
+constant(_column_order)
+
+
 @overwriting(
     linalg.qr,
     samples=[at(real(3, 2)), at(real(4, 2), mode="r"), at(real(4, 3), mode="economic", pivoting=True)],
@@ -296,6 +345,6 @@ def _qr(
     a = checked(a, check_finite)
     if mode not in ("full", "economic", "r") or (pivoting and np.ndim(a) > 2):
         return as_it_is(linalg.qr, a, False, lwork, mode, pivoting)
-    order: Any = linalg.qr(stop_gradient(a), mode="r", pivoting=True)[1:] if pivoting else ()
+    order: Any = (_column_order(a),) if pivoting else ()
     q, r = np.linalg.qr(a[:, order[0]] if pivoting else a, "reduced" if mode == "economic" else "complete")
     return (r,) + order if mode == "r" else (q, r) + order

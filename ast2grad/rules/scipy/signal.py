@@ -41,7 +41,7 @@ def _fftconvolve(in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> An
     a, b = np.asarray(in1), np.asarray(in2)
     if a.ndim != b.ndim or mode not in ("full", "same", "valid"):
         raise ValueError("a convolution needs inputs of equal rank, and the mode 'full', 'same' or 'valid'")
-    axes = normalize_axis_tuple(range(a.ndim) if axes is None else axes, a.ndim)
+    axes = tuple(range(a.ndim)) if axes is None else normalize_axis_tuple(axes, a.ndim)
     lengths = [a.shape[axis] + b.shape[axis] - 1 for axis in axes]
     is_complex = np.iscomplexobj(a) or np.iscomplexobj(b)
     there, back = (np.fft.fftn, np.fft.ifftn) if is_complex else (np.fft.rfftn, np.fft.irfftn)

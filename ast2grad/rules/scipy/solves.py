@@ -63,6 +63,10 @@ def banded_solve(below: int, above: int, ab: Any, b: Any) -> Any:
     return linalg.solve_banded((below, above), ab.astype(dtype), b.astype(dtype), True, True, False)
 
 
+def _solved_in_bands(below: Any, above: Any, ab: Any, b: Any) -> Any:
+    return banded_solve(0, 0, np.ones((1, len(b)), ab.dtype), b)
+
+
 def shifted(x: Any, offset: Any) -> Any:
     """`x[j + offset]` for each `j`, and zero beyond the ends."""
     result, count = np.zeros_like(x), max(len(x) - abs(offset), 0)
@@ -71,13 +75,18 @@ def shifted(x: Any, offset: Any) -> Any:
 
 
 def _banded_right_side(below: Any, above: Any, ab: Any, dout: Any) -> Any:
-    bands = np.stack([shifted(ab[above - k], k) for k in range(-below, above + 1)])
+    bands = np.zeros_like(ab)
+    for k in range(-below, above + 1):
+        bands[below + k] = shifted(ab[above - k], k)
     return banded_solve(above, below, bands, dout)
 
 
 def _bands(below: Any, above: Any, ab: Any, out: Any, dout: Any) -> Any:
     d_b = _columns(_banded_right_side(below, above, ab, dout))
-    return -np.stack([np.sum(times(shifted(d_b, k), _columns(out)), axis=1) for k in range(-above, below + 1)])
+    d = np.zeros(np.shape(ab), np.result_type(d_b, out))
+    for k in range(-above, below + 1):
+        d[above + k] = -np.sum(times(shifted(d_b, k), _columns(out)), axis=1)
+    return d
 
 
 def dominant_band(rows: int, length: int, diagonal: int) -> Drawn:
@@ -88,6 +97,7 @@ define(
     banded_solve,
     "below, above, ab, b",
     {"ab": _bands, "b": _banded_right_side},
+    typed_as=_solved_in_bands,
     samples=[at(2, 1, dominant_band(4, 5, 1), real(5)), at(1, 1, dominant_band(3, 3, 1), complex_(3, 2))],
 )
 
@@ -120,5 +130,5 @@ def _packed_lu(out: Any, dout: Any) -> Any:
     return d_rows[np.argsort(row_order(out[1], len(lu)))]
 
 
-constant(row_order)
+constant(row_order, typed_as=lambda pivots, rows: np.arange(2))
 define(packed_lu, "a", {"a": _packed_lu}, samples=[at(complex_(3, 3)), at(real(4, 2)), at(real(2, 3))])

@@ -10,6 +10,7 @@ from ...marks import stop_gradient
 from ...runtime import over, times
 from ..matrices import regular
 from ..registry import Composite, composite, define, register, unsupported, without_record
+from ..results import array_of
 from ..samples import at, positive, real
 from .implicit import moving_like, search
 from .solves import as_it_is
@@ -22,8 +23,10 @@ def _euclidean(a: Any, b: Any, squared: bool) -> Any:
 
 def _pull(a: Any, b: Any, weights: Any) -> Any:
     """The sum over j of `weights[i, j] * (a[i] - b[j])`, a coordinate at a time so that memory stays quadratic."""
-    columns = [np.sum(times(weights, a[:, k, None] - b[:, k]), axis=1) for k in range(a.shape[1])]
-    return np.stack(columns, axis=1) if columns else np.zeros(a.shape)
+    total = np.zeros(a.shape)
+    for k in range(a.shape[1]):
+        total[:, k] = np.sum(times(weights, a[:, k, None] - b[:, k]), axis=1)
+    return total
 
 
 def _weights(squared: Any, out: Any, dout: Any) -> Any:
@@ -46,19 +49,23 @@ def _other_metric(a: Any, b: Any, metric: Any, options: Any) -> Any:
 
 
 unsupported(_other_metric, reason="this metric, with these options, has no rule; pass it as a Python function")
-_ORDERS = {"euclidean": 2, "cityblock": 1, "chebyshev": np.inf, "minkowski": 2}
+_NORMS, _ORDERS = ("euclidean", "cityblock", "chebyshev", "minkowski"), (2, 1, np.inf, 2)
+
+
+def _within(given: list[str], *allowed: str) -> bool:
+    return all([name in allowed for name in given])
 
 
 def _distances(a: Any, b: Any, points: Any, metric: Any, options: Any) -> Any:
     """All the distances between rows. The scales that are not given are estimated from `points`."""
-    given = {name for name, value in options.items() if value is not None}
+    given = [name for name, value in options.items() if value is not None]
     if metric in ("euclidean", "sqeuclidean") and not given:
         return _euclidean(a, b, metric == "sqeuclidean")
     if metric in ("cosine", "correlation") and not given:
         if metric == "correlation":
             a, b = a - np.mean(a, axis=1, keepdims=True), b - np.mean(b, axis=1, keepdims=True)
         return 1.0 - (a / np.linalg.norm(a, axis=1)[:, None]) @ (b / np.linalg.norm(b, axis=1)[:, None]).T
-    if metric == "seuclidean" and given <= {"V"}:
+    if metric == "seuclidean" and _within(given, "V"):
         scale = np.sqrt(options["V"] if given else np.var(np.concatenate(points), axis=0, ddof=1))
         return _euclidean(a / scale, b / scale, False)
     gaps = a[:, None] - b
@@ -67,16 +74,19 @@ def _distances(a: Any, b: Any, points: Any, metric: Any, options: Any) -> Any:
     if metric == "canberra" and not given:
         sizes = np.abs(a[:, None]) + np.abs(b)
         return np.sum(np.abs(gaps) / np.where(sizes == 0, 1.0, sizes), axis=-1)
-    if metric == "mahalanobis" and given <= {"VI"}:
+    if metric == "mahalanobis" and _within(given, "VI"):
         inverse = options["VI"] if given else np.linalg.inv(np.atleast_2d(np.cov(np.concatenate(points).T)))
         return np.sqrt(np.sum(gaps @ np.asarray(inverse) * gaps, axis=-1))
-    if metric == "sqeuclidean" and given == {"w"}:
+    if metric == "sqeuclidean" and _within(given, "w"):
         return (gaps * gaps) @ np.asarray(options["w"])
-    order = options.get("p", _ORDERS.get(metric))
-    if metric in _ORDERS and given <= ({"p"} if metric == "minkowski" else set()):
-        return np.linalg.norm(gaps, order, axis=-1)
-    if metric in _ORDERS and given <= {"p", "w"} and order != np.inf:
-        return (np.abs(gaps) ** order @ np.asarray(options["w"])) ** (1.0 / order)
+    if metric in _NORMS and _within(given, "w", "p" if metric == "minkowski" else "w"):
+        order = options["p"] if "p" in given else _ORDERS[_NORMS.index(metric)]
+        if "w" not in given:
+            return np.linalg.norm(gaps, order, axis=-1)
+        weights = np.asarray(options["w"])
+        if order == np.inf:
+            return np.max(np.abs(gaps) * (weights > 0), axis=-1)
+        return (np.abs(gaps) ** order @ weights) ** (1.0 / order)
     return _other_metric(a, b, metric, options)
 
 
@@ -87,15 +97,16 @@ def _points(x: Any) -> Any:
 
 
 _METRICS: list[tuple[Any, dict[str, Any]]] = [
-    *[(metric, {}) for metric in (*_ORDERS, "sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis")],
+    *[(metric, {}) for metric in (*_NORMS, "sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis")],
     ("minkowski", {"p": real(low=2, high=3), "w": positive(3)}),
     ("minkowski", {"p": 3}),
+    ("chebyshev", {"w": np.array([2.0, 0.0, 0.5])}),
     ("sqeuclidean", {"w": positive(3)}),
     ("seuclidean", {"V": positive(3)}),
     ("mahalanobis", {"VI": regular(3, 3)}),
     ("canberra", {}),
     ("braycurtis", {}),
-    (distance.canberra, {}),
+    (np.dot, {}),
 ]
 
 
@@ -105,7 +116,11 @@ def _cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns")
     if callable(metric):
-        return np.array([[metric(u, v, **options) for v in b] for u in a], float).reshape(len(a), len(b))
+        distances = np.zeros((len(a), len(b)))
+        for i in range(len(a)):
+            for j in range(len(b)):
+                distances[i, j] = metric(a[i], b[j], **options)
+        return distances
     return _distances(a, b, (a, b), metric, options)
 
 
@@ -118,15 +133,21 @@ def _pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
     return _distances(x, x, (x,), metric, options)[rows, columns]
 
 
-@composite(distance.squareform, samples=[at(real(6)), at(real(3, 3), checks=False)])
-def _squareform(X: Any, force: Any = "no", checks: Any = True) -> Any:
-    x = np.asarray(X)
-    shape = distance.squareform(stop_gradient(x), force, checks).shape
-    if x.ndim == 2:
-        return x[np.triu_indices(len(x), 1)]
-    upper = np.zeros(shape, x.dtype)
-    upper[np.triu_indices(len(upper), 1)] = x
-    return upper + upper.T
+def _squareform(X: Any, dout: Any) -> Any:
+    """A matrix is read above its diagonal."""
+    if np.ndim(X) == 2:
+        return np.triu(distance.squareform(dout))
+    return distance.squareform(dout + dout.T, checks=False)
+
+
+define(
+    distance.squareform,
+    "X, force='no', checks=True",
+    {"X": _squareform},
+    tangents={"X": lambda tangent: distance.squareform(tangent, checks=False)},
+    typed_as=lambda X, *args, **options: array_of(X.dtype, 3 - X.ndim),
+    samples=[at(real(6)), at(real(3, 3), checks=False)],
+)
 
 
 @composite(distance.directed_hausdorff, samples=[at(real(3, 2), real(4, 2))])
