@@ -128,3 +128,40 @@ def test_other_classes_and_spellings(density):
 def test_arguments_that_do_not_fit(density):
     with pytest.raises(TypeError):
         ag.grad(density)(0.5)
+
+
+MEAN, COVARIANCE = np.array([0.3, -0.2, 0.8]), np.array([[2.0, 0.3, 0.1], [0.3, 1.0, -0.4], [0.1, -0.4, 1.5]])
+
+
+@pytest.mark.parametrize(
+    "density",
+    [
+        lambda x: stats.multivariate_normal.logpdf(x, np.zeros(len(x)), COVARIANCE + np.outer(x, x)),
+        lambda x: stats.multivariate_normal.logpdf(x[None], cov=COVARIANCE),
+        lambda x: stats.multivariate_normal.pdf(x, x[:1], COVARIANCE[:1, :1]),
+        stats.multivariate_normal(MEAN, COVARIANCE).logpdf,
+    ],
+)
+def test_multivariate_normal_compiles_with_scipys_shape(density):
+    assert is_compiled(lambda x: np.sum(density(x)), MEAN + 1)
+    got, want = ag.vjp(lambda x: density(x), MEAN + 1)[0], density(MEAN + 1)
+    assert type(got) is type(want)
+    assert_allclose(got, want, rtol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize(("least", "error"), [(-1.0, "semidefinite"), (1e-12, "allow_singular"), (np.nan, "NaNs")])
+def test_covariance_that_is_not_definite(least, error):
+    with pytest.raises(ValueError, match=error):
+        ag.grad(lambda x: stats.multivariate_normal.logpdf(x, x, np.diag([1.0, 1.0, least])))(MEAN)
+
+
+def test_distribution_frozen_inside_behaves_as_scipys():
+    def loss(p):
+        frozen = stats.truncnorm(-p[0], 2.0, scale=p[1])
+        frozen.random_state = 0
+        assert isinstance(frozen, type(stats.norm())) and frozen.dist is not stats.truncnorm
+        return frozen.logpdf(0.3) + frozen.a * frozen.b + stats.poisson(p[0]).logpmf(2) + stats.norm(*p).mean()
+
+    before = stats.truncnorm.random_state
+    check(loss, np.array([0.4, 0.7]), order=1)
+    assert stats.truncnorm.random_state is before

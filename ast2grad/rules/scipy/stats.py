@@ -9,7 +9,7 @@ from scipy.stats._multivariate import _PSD
 from ...marks import stop_gradient
 from ..matrices import hermitian_from
 from ..registry import Composite, register, unsupported, without_record
-from . import univariate  # noqa: F401
+from . import multivariate, univariate  # noqa: F401
 
 
 def _draw_with_shapes(distribution: Any, shapes: Any, size: Any, random_state: Any) -> Any:

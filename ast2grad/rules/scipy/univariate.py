@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..registry import composite, without_record
+from ..registry import Composite, composite, register, without_record
 from ..samples import at, positive, real, unit
 from . import families
 from .families import Family
@@ -144,3 +144,51 @@ for _name in ("logpdf", "pdf", "cdf", "sf", "logcdf", "logsf", "ppf", "isf"):
     _register(stats.rv_continuous, _name, at(stats.lognorm, unit(2), positive(), real(high=0), scale=positive(2)))
 for _name in ("logpmf", "pmf", "cdf", "sf", "logcdf", "logsf"):
     _register(stats.rv_discrete, _name, at(stats.geom, np.array([1, 3]), unit(2)))
+
+# Freezing. SciPy makes a new distribution each time, with generated code, only so that it can have a seed of its own.
+
+_freeze_as_written = without_record(stats.rv_continuous.freeze)
+
+
+class _Frozen:
+    """Shares its distribution until it is given a seed."""
+
+    def __init__(self, dist: Any, args: Any, kwds: Any) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
+
+    def _unshared(self) -> Any:
+        return _freeze_as_written(self.dist, *self.args, **self.kwds)
+
+    @property
+    def a(self) -> Any:
+        return self._unshared().a
+
+    @property
+    def b(self) -> Any:
+        return self._unshared().b
+
+    @property
+    def random_state(self) -> Any:
+        return self.dist.random_state
+
+    @random_state.setter
+    def random_state(self, seed: Any) -> None:
+        self.dist = self._unshared().dist
+        self.dist.random_state = seed
+
+
+class FrozenContinuous(_Frozen, type(stats.norm())):  # type: ignore[misc]
+    pass
+
+
+class FrozenDiscrete(_Frozen, type(stats.poisson(1.0))):  # type: ignore[misc]
+    pass
+
+
+def _freeze(self: Any, /, *args: Any, **kwds: Any) -> Any:
+    if not _has_formula(self, "pdf"):
+        return _freeze_as_written(self, *args, **kwds)
+    return (FrozenDiscrete if isinstance(self, stats.rv_discrete) else FrozenContinuous)(self, args, kwds)
+
+
+register(stats.rv_continuous.freeze, Composite(_freeze, internal=True))
