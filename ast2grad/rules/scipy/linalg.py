@@ -273,15 +273,22 @@ def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return np.linalg.det(a.astype(np.result_type(a, np.float64)))
 
 
+def _has_one_order(a: Any) -> bool:
+    return bool(a.flags.fnc or a.T.flags.fnc)
+
+
+constant(_has_one_order)
+
+
 @composite(linalg.norm, samples=[at(real(3)), at(real(2, 3), 1, 0, True)])
 def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
     a = checked(a, check_finite)
     norm = np.linalg.norm(a, ord, axis, keepdims)
+    if axis is not None or keepdims or a.dtype not in (np.float32, np.float64, np.complex64, np.complex128):
+        return norm
     # BLAS and LAPACK compute these, and give a Python float.
-    is_compiled = (
-        ord in (None, 2) if a.ndim == 1 else a.ndim == 2 and ord in (1, np.inf) and a.flags.fnc | a.T.flags.fnc
-    )
-    return float(norm) if is_compiled and a.size and a.dtype.char in "fdFD" and axis is None and not keepdims else norm
+    is_compiled = ord in (None, 2) if a.ndim == 1 else a.ndim == 2 and ord in (1, np.inf) and _has_one_order(a)
+    return float(norm) if is_compiled and a.size else norm
 
 
 @composite(linalg.pinv, samples=[at(real(2, 3)), at(regular(3, 3), atol=2.5, return_rank=True)])
