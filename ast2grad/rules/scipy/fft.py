@@ -55,7 +55,7 @@ _frequencies(fft.rfftfreq, np.fft.rfftfreq)
 
 # Cosine and sine transforms
 
-_DUAL = (None, 1, 3, 2, 4)  # By type.
+_DUAL = (0, 1, 3, 2, 4)  # By type, which counts from one.
 
 
 def _trigonometric(x: Any, name: str, type: int, axis: int, norm: Any, orthogonal: bool) -> Any:

@@ -62,7 +62,8 @@ def _values(x: Any, format: Any, major: Any, minor: Any, dout: Any) -> Any:
 
 
 def _operand(values: Any, x: Any, format: Any, major: Any, minor: Any, dout: Any) -> Any:
-    return sparse_product_back(values, dout, *_transposed(format, major, minor), len(x))
+    format, major, minor = _transposed(format, major, minor)
+    return sparse_product_back(values, dout, format, major, minor, len(x))
 
 
 constant(entry_rows, typed_as=lambda pointers: array_of(np.intp, 1))
@@ -102,7 +103,7 @@ def _shortcut(method: Any, is_reflected: bool) -> None:
             layout, m, n, x = _transposed(*layout), n, m, other.T
         if len(x) != n:
             raise ValueError("dimension mismatch")
-        product = sparse_product(values, x, *layout, m)
+        product = sparse_product(values, x, layout[0], layout[1], layout[2], m)
         return product.T if is_reflected else product
 
     register(method, Composite(multiply, internal=True))
