@@ -10,7 +10,7 @@ from tests.harness import check, is_compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 
-ROWS, COLUMNS = np.array([3, 0, 1, 2, 0, 2, 0, 1]), np.array([3, 0, 1, 2, 2, 1, 0, 3])
+ROWS, COLUMNS = np.int32([3, 0, 1, 2, 0, 2, 0, 1]), np.int32([3, 0, 1, 2, 2, 1, 0, 3])
 VALUES, X = np.array([3.0, 2.0, 2.5, 3.5, 0.0, -0.7, 0.4, 0.6]), np.array([0.3, -0.8, 0.0, 1.1])
 
 
