@@ -20,7 +20,7 @@ from ..rules import outputs
 from ..rules.registry import Composite, Constant, Primitive, Record, lookup
 from ..support import trees
 from ..support.origin import public_name
-from . import copies, intrinsics, limits, observers, questions, sequences  # noqa: F401
+from . import composites, copies, intrinsics, limits, observers, questions, sequences  # noqa: F401
 from .containers import Containers, describe
 from .flow import RESULT, RETURNED, SKIP, STOP
 from .scopes import is_generator, local_names
@@ -196,8 +196,10 @@ class Calls(Containers, abc.ABC):
                     return answer
             return self.pure(function, *self.concrete(rest), **self._with_fixed_options(options))
         if isinstance(record, Composite):
-            if not record.writes and _has_no_variable((rest, options)):
+            if not record.writes and not isinstance(function, type) and _has_no_variable((rest, options)):
                 return self.pure(function, *rest, **options)
+            if record.costly:
+                return composites.spelt_or_plain(self, record.implementation, function, rest, options)
             return self.inline(record.implementation, rest, options)
         raise NotStatic(f"{public_name(function)} is dispatched at run time")
 
@@ -214,8 +216,10 @@ class Calls(Containers, abc.ABC):
         if bound is None or not record.static:
             raise NotStatic(f"this call of {public_name(function)} is dispatched at run time")
         for name, value in bound.items():
-            if name == record.sequence:
-                bound[name] = tuple(map(self.operand, self.listed(value)))
+            if name in record.fixed:
+                bound[name] = self.fixed(value)
+            elif name == record.sequence:
+                bound[name] = composites.sequence(self, value)
             elif value is not None and (name in record.derivatives or (name in record.steps and is_list(value))):
                 bound[name] = self.operand(value)
         args, kwargs = record.parameters.replace(args, kwargs, self._with_fixed_options(bound))

@@ -1,7 +1,4 @@
-"""`scipy.linalg`, in terms of NumPy's linear algebra and the structured solves.
-
-`overwrite_a` and its kin only permit SciPy to spoil an argument. A differentiated one is left as it is.
-"""
+"""`scipy.linalg`, in terms of NumPy's linear algebra and the structured solves."""
 
 from typing import Any
 
@@ -10,9 +7,10 @@ from scipy import linalg
 
 from ...marks import stop_gradient
 from ..matrices import adjoint, conjugated, hermitian_from, identity_like, regular, transposed
-from ..registry import Composite, composite, register
+from ..overwriting import overwriting
+from ..registry import Composite, composite, constant, register, without_record
 from ..samples import at, complex_, real
-from . import fortran, matrix_functions, spectra  # noqa: F401
+from . import fortran, matrix_functions, special_matrices, spectra  # noqa: F401
 from .implicit import search
 from .solves import (
     ONE_MATRIX,
@@ -36,30 +34,43 @@ def _by_triangle(a: Any, b: Any, lower: Any, unit: Any = False) -> Any:
     return np.linalg.solve(triangle(a, lower, True) + identity_like(a) if unit else triangle(a, lower), b)
 
 
+def _is_definite(a: Any, lower: Any, is_banded: bool) -> bool:
+    try:
+        if is_banded:
+            linalg.cholesky_banded(a, lower=lower, check_finite=False)
+        else:
+            np.linalg.cholesky(a, upper=not lower)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+constant(_is_definite, typed_as=lambda *args: True)
+
+
 def _structured(a: Any, assume_a: Any, lower: Any) -> Any:
     """The matrix that SciPy takes `a` to stand for."""
     if assume_a in (None, "gen", "general", "banded"):
         return a
     if assume_a in ("sym", "symmetric"):
         return triangle(a, lower) + transposed(triangle(a, lower, True))
-    if assume_a in ("pos", "positive definite"):
-        np.linalg.cholesky(stop_gradient(a), upper=not lower)  # For its error.
+    if assume_a in ("pos", "positive definite") and not _is_definite(a, lower, False):
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
     if assume_a in ("her", "hermitian", "pos", "positive definite"):
         return hermitian_from(a, lower)
     if assume_a in ("upper triangular", "lower triangular"):
         return triangle(a, assume_a == "lower triangular")
-    width = {"diagonal": 0, "tridiagonal": 1}[assume_a]
+    width = ("diagonal", "tridiagonal").index(assume_a)
     return np.tril(np.triu(a, -width), width)
 
 
-@composite(
+@overwriting(
     linalg.solve,
     samples=[
         at(regular(3, 3), real(3), transposed=True),
         at(regular(2, 2, imaginary=True), real(2, 2), assume_a="her"),
         *[at(regular(3, 3), real(3, 2), lower, assume_a=kind) for kind in ("sym", "pos") for lower in (False, True)],
     ],
-    writes=True,
 )
 def _solve(
     a: Any,
@@ -75,17 +86,16 @@ def _solve(
     return np.linalg.solve(a.mT if transposed else a, np.atleast_1d(checked(b, check_finite)))
 
 
-@composite(linalg.inv, samples=ONE_MATRIX, writes=True)
+@overwriting(linalg.inv, samples=ONE_MATRIX)
 def _inv(
     a: Any, overwrite_a: Any = False, check_finite: Any = True, *, assume_a: Any = None, lower: Any = False
 ) -> Any:
     return np.linalg.inv(_structured(checked(a, check_finite), assume_a, lower))
 
 
-@composite(
+@overwriting(
     linalg.solve_triangular,
     samples=[at(regular(3, 3, imaginary=True), real(3), trans, trans == 1, trans == "C") for trans in (0, 1, "C")],
-    writes=True,
 )
 def _solve_triangular(
     a: Any,
@@ -102,7 +112,7 @@ def _solve_triangular(
     return _by_triangle(transposed(a) if trans in (1, "T") else adjoint(a), b, not lower, unit_diagonal)
 
 
-@composite(linalg.solve_banded, samples=[at((1, 2), dominant_band(4, 4, 2), real(4))], writes=True)
+@overwriting(linalg.solve_banded, samples=[at((1, 2), dominant_band(4, 4, 2), real(4))])
 def _solve_banded(
     l_and_u: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, check_finite: Any = True
 ) -> Any:
@@ -112,21 +122,25 @@ def _solve_banded(
     return banded_solve(l_and_u[0], l_and_u[1], ab, b)
 
 
-@composite(
+@overwriting(
     linalg.solveh_banded,
     samples=[at(dominant_band(3, 4, 2), real(4)), at(dominant_band(2, 4, 0), real(4, 2), lower=True)],
-    writes=True,
 )
 def _solveh_banded(
     ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, lower: Any = False, check_finite: Any = True
 ) -> Any:
     ab = checked(ab, check_finite)
-    linalg.cholesky_banded(stop_gradient(ab), lower=lower, check_finite=False)  # For its error.
+    if not _is_definite(ab, lower, True):
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    if np.ndim(ab) != 2:
+        return as_it_is(linalg.solveh_banded, ab, b, False, False, lower)
     width, outwards = len(ab) - 1, ab if lower else ab[::-1]
-    own = [outwards[k] for k in range(1, width + 1)]
-    mirrored = [conjugated(shifted(outwards[k], -k if lower else k)) for k in range(1, width + 1)]
-    above, below = (mirrored, own) if lower else (own, mirrored)
-    return _solve_banded((width, width), np.stack([*above[::-1], np.real(outwards[0]), *below]), b, check_finite=False)
+    bands = np.zeros((2 * width + 1, ab.shape[1]), ab.dtype)
+    bands[width] = np.real(outwards[0])
+    for k in range(1, width + 1):
+        side = k if lower else -k
+        bands[width + side], bands[width - side] = outwards[k], conjugated(shifted(outwards[k], -side))
+    return _solve_banded((width, width), bands, b, check_finite=False)
 
 
 @composite(
@@ -138,14 +152,30 @@ def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: Any = True) -> Any:
     return _solve(diagonals[places[:, None] + places[::-1]], b, check_finite=check_finite)
 
 
+_lyapunov_as_written = without_record(linalg.solve_discrete_lyapunov)
+
+
+@composite(
+    linalg.solve_discrete_lyapunov,
+    samples=[at(regular(2, 2, imaginary=True), complex_(2, 2), method) for method in (None, "bilinear")],
+)
+def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
+    if np.ndim(a) != 2 or np.ndim(q) != 2 or method not in (None, "direct", "bilinear"):
+        return _lyapunov_as_written(a, q, method)
+    a, q = checked(a, True), checked(q, True)
+    if method == "direct" or (method is None and len(a) < 10):
+        return np.reshape(np.linalg.solve(np.eye(a.size) - np.kron(a, conjugated(a)), np.ravel(q)), q.shape)
+    inverse = np.linalg.inv(a + np.eye(len(a)))
+    return linalg.solve_continuous_lyapunov(inverse @ (a - np.eye(len(a))), -2.0 * inverse @ q @ adjoint(inverse))
+
+
 def _band_driver(driver: Any) -> None:
     """The routine with which SciPy fits a spline. Its factors have no rule."""
 
+    @overwriting(driver)
     def solve(kl: Any, ku: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False) -> Any:
         factors, pivots, x, info = as_it_is(driver, kl, ku, ab, b)
         return factors, pivots, x if info else banded_solve(kl, ku, np.asarray(ab, x.dtype)[kl:], np.asarray(b)), info
-
-    register(driver, Composite(solve, writes=True, internal=True))
 
 
 _band_driver(linalg.lapack.dgbsv)
@@ -163,27 +193,27 @@ register(linalg.lapack.dlartg, Composite(_givens, internal=True))
 # Cholesky and LU
 
 
-@composite(linalg.cholesky, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
+@overwriting(linalg.cholesky, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)])
 def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return np.linalg.cholesky(checked(a, check_finite), upper=not lower)
 
 
 # Newer SciPy clears the other triangle, and gives the flag as an array.
 _PROBE = linalg.cho_factor(np.array([[2.0, 1.0], [1.0, 2.0]]))
+_KEEPS_TRIANGLE, _FLAG_IS_ARRAY = bool(_PROBE[0][1, 0]), isinstance(_PROBE[1], np.ndarray)
 
 
-@composite(linalg.cho_factor, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)], writes=True)
+@overwriting(linalg.cho_factor, samples=[*ONE_MATRIX, at(regular(3, 3), lower=True)])
 def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     factor = _cholesky(a, lower, False, check_finite)
-    if _PROBE[0][1, 0]:
+    if _KEEPS_TRIANGLE:
         factor = factor + triangle(np.asarray(a), not lower, True)
-    return factor, np.tile(lower, factor.shape[:-2]) if isinstance(_PROBE[1], np.ndarray) else lower
+    return factor, np.tile(lower, factor.shape[:-2]) if _FLAG_IS_ARRAY else lower
 
 
-@composite(
+@overwriting(
     linalg.cho_solve,
     samples=[at((regular(3, 3), True), real(3)), at((regular(2, 2), False), complex_(2, 2))],
-    writes=True,
 )
 def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     c = checked(c_and_lower[0], check_finite)
@@ -193,16 +223,15 @@ def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite:
     return _by_triangle(adjoint(factor), _by_triangle(factor, checked(b, check_finite), True), False)
 
 
-@composite(linalg.lu_factor, samples=[at(real(3, 3))], writes=True)
+@overwriting(linalg.lu_factor, samples=[at(real(3, 3))])
 def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = checked(a, check_finite)
     return packed_lu(a) if np.ndim(a) == 2 else as_it_is(linalg.lu_factor, a)
 
 
-@composite(
+@overwriting(
     linalg.lu_solve,
     samples=[at((regular(3, 3, imaginary=True), np.array([2, 2, 2])), real(3), trans) for trans in (0, 1, 2)],
-    writes=True,
 )
 def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     lu, b = np.asarray(lu_and_piv[0]), checked(b, check_finite)
@@ -215,7 +244,7 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False,
     return _by_triangle(lu, _by_triangle(lu, b, True), False, True)[np.argsort(order)]
 
 
-@composite(linalg.lu, samples=[at(real(4, 3)), at(real(3, 4), True), at(real(4, 4), p_indices=True)], writes=True)
+@overwriting(linalg.lu, samples=[at(real(4, 3)), at(real(3, 4), True), at(real(4, 4), p_indices=True)])
 def _lu(
     a: Any, permute_l: Any = False, overwrite_a: Any = False, check_finite: Any = True, p_indices: Any = False
 ) -> Any:
@@ -233,21 +262,33 @@ def _lu(
 # The twins of NumPy's functions
 
 
-@composite(linalg.det, samples=ONE_MATRIX, writes=True)
+@overwriting(linalg.eigvalsh, samples=[at(real(3, 3), regular(3, 3), subset_by_index=[0, 1])])
+def _eigvalsh(a: Any, b: Any = None, *, overwrite_a: Any = False, overwrite_b: Any = False, **options: Any) -> Any:
+    return linalg.eigh(a, b, eigvals_only=True, **options)
+
+
+@overwriting(linalg.det, samples=ONE_MATRIX)
 def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = checked(a, check_finite)
     return np.linalg.det(a.astype(np.result_type(a, np.float64)))
+
+
+def _has_one_order(a: Any) -> bool:
+    return bool(a.flags.fnc or a.T.flags.fnc)
+
+
+constant(_has_one_order)
 
 
 @composite(linalg.norm, samples=[at(real(3)), at(real(2, 3), 1, 0, True)])
 def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
     a = checked(a, check_finite)
     norm = np.linalg.norm(a, ord, axis, keepdims)
+    if axis is not None or keepdims or a.dtype not in (np.float32, np.float64, np.complex64, np.complex128):
+        return norm
     # BLAS and LAPACK compute these, and give a Python float.
-    is_compiled = (
-        ord in (None, 2) if a.ndim == 1 else a.ndim == 2 and ord in (1, np.inf) and a.flags.fnc | a.T.flags.fnc
-    )
-    return float(norm) if is_compiled and a.size and a.dtype.char in "fdFD" and axis is None and not keepdims else norm
+    is_compiled = ord in (None, 2) if a.ndim == 1 else a.ndim == 2 and ord in (1, np.inf) and _has_one_order(a)
+    return float(norm) if is_compiled and a.size else norm
 
 
 @composite(linalg.pinv, samples=[at(real(2, 3)), at(regular(3, 3), atol=2.5, return_rank=True)])
@@ -268,9 +309,7 @@ def _pinvh(
     return _pinv(whole, atol=atol, rtol=rtol, return_rank=return_rank, check_finite=check_finite)
 
 
-@composite(
-    linalg.lstsq, samples=[at(real(4, 2), real(4)), at(real(4, 2), real(4, 2)), at(real(2, 3), real(2))], writes=True
-)
+@overwriting(linalg.lstsq, samples=[at(real(4, 2), real(4)), at(real(4, 2), real(4, 2)), at(real(2, 3), real(2))])
 def _lstsq(
     a: Any,
     b: Any,
@@ -291,10 +330,16 @@ def _lstsq(
     return x, np.reshape(residuals, found.shape) if isinstance(found, np.ndarray) else residuals[0], rank, s
 
 
-@composite(
+def _column_order(a: Any) -> Any:
+    return linalg.qr(a, mode="r", pivoting=True)[1]
+
+
+constant(_column_order)
+
+
+@overwriting(
     linalg.qr,
     samples=[at(real(3, 2)), at(real(4, 2), mode="r"), at(real(4, 3), mode="economic", pivoting=True)],
-    writes=True,
 )
 def _qr(
     a: Any,
@@ -307,6 +352,6 @@ def _qr(
     a = checked(a, check_finite)
     if mode not in ("full", "economic", "r") or (pivoting and np.ndim(a) > 2):
         return as_it_is(linalg.qr, a, False, lwork, mode, pivoting)
-    order: Any = linalg.qr(stop_gradient(a), mode="r", pivoting=True)[1:] if pivoting else ()
+    order: Any = (_column_order(a),) if pivoting else ()
     q, r = np.linalg.qr(a[:, order[0]] if pivoting else a, "reduced" if mode == "economic" else "complete")
     return (r,) + order if mode == "r" else (q, r) + order
