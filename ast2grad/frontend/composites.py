@@ -33,7 +33,7 @@ def spelt_or_plain(
     # A rule has no inputs, and nothing would choose an arm after it is inlined.
     if not low.externals.inputs or any(isinstance(leaf, Abstract) for leaf in trees.leaves((args, kwargs))):
         return low.inline(implementation, args, kwargs)
-    outcome = None
+    outcome: Any = None
 
     def spelt() -> Any:
         nonlocal outcome

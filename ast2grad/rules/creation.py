@@ -104,6 +104,8 @@ def _as_single_element(x: Any, dout: Any) -> Any:
 
 @composite(np.ndarray.tolist, samples=[at(real(2, 2))])
 def _tolist(a: Any) -> Any:
+    if a.ndim == 1 and a.dtype.kind != "f":
+        return [a[k : k + 1].item() for k in range(len(a))]
     return a.item() if a.ndim == 0 else [row.tolist() for row in a]
 
 

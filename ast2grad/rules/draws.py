@@ -9,8 +9,17 @@ from ..errors import NotStatic
 from .results import rank_of
 
 # For any other parameter, one will do. A list shows how many axes belong to a single draw.
-_ACCEPTED = {"low": 0, "left": 0, "right": 2, "p": 0.5, "a": 2, "pvals": [1.0], "alpha": [1.0], "colors": [1]}
-_ACCEPTED_FOR_VECTORS = {"mean": [0.0], "cov": [[1.0]]}
+_ACCEPTED: dict[str, Any] = {
+    "low": 0,
+    "left": 0,
+    "right": 2,
+    "p": 0.5,
+    "a": 2,
+    "pvals": [1.0],
+    "alpha": [1.0],
+    "colors": [1],
+}
+_ACCEPTED_FOR_VECTORS: dict[str, Any] = {"mean": [0.0], "cov": [[1.0]]}
 
 
 def typed_as(name: str, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -31,7 +40,7 @@ def typed_as(name: str, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
         names = list(signature.parameters)
         for parameter in names[: names.index("size")]:
             value = accepted.get(parameter, 1)
-            rank = max(rank, np.ndim(given.get(parameter)) - np.ndim(value))
+            rank = max(rank, np.ndim(given.get(parameter, 0)) - np.ndim(value))
             given[parameter] = value
     if given.get("size") is not None:
         given["size"] = (1,) * rank_of(given["size"])

@@ -156,7 +156,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     arr = np.asarray(arr)
     new = np.asarray(np.ravel(values), arr.dtype)
     if arr.ndim == 1 and axis is None and np.ndim(values) <= 1 and isinstance(obj, (int, np.integer)):
-        if abs(obj) > len(arr):
+        if obj < -len(arr) or obj > len(arr):
             raise IndexError(f"index {obj} is out of bounds for axis 0 with size {len(arr)}")
         return np.concatenate((arr[:obj], new, arr[obj:]))
     return np.concatenate((np.ravel(arr), new))[_sources_after_insertion(arr.shape, obj, np.shape(values), axis)]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .axes import along
+from .axes import along, axis_index
 from .constants import members, slice_bounds
 from .registry import composite, constant, followed, linear, without_record
 from .samples import at, real
@@ -209,4 +209,11 @@ def _hsplit(ary: Any, indices_or_sections: Any) -> Any:
 
 
 followed(np.vsplit, np.dsplit, samples=[at(real(2, 1, 2), 2)])
-followed(*members(np, "unstack"), samples=[at(real(2, 3), axis=1)])
+
+
+@composite(*members(np, "unstack"), samples=[at(real(2, 3), axis=1)])
+def _unstack(x: Any, /, *, axis: Any = 0) -> Any:
+    if x.ndim == 0:
+        raise ValueError("Input array must be at least 1-d.")
+    places = tuple(range(x.shape[axis_index(axis, x.ndim)]))
+    return tuple(x[along(x, axis, k)] for k in places)

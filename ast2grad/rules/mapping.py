@@ -99,15 +99,18 @@ def _vectorized(self: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _for_each_element(call: Any, arrays: Any, otypes: Any, cache: bool) -> Any:
-    points, results = list(zip(*[array.ravel().tolist() for array in arrays])), []
+    columns, results = tuple(array.ravel().tolist() for array in arrays), []
     if otypes is None:
-        if not points:
+        if len(columns[0]) == 0:
             raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
         # NumPy makes a trial call to learn the types, whose side effects count too.
         trial = call(*[array.ravel()[0] for array in arrays])
         otypes = [np.asarray(part).dtype.char for part in (trial if isinstance(trial, tuple) else (trial,))]
-        results = [trial] if cache else []
-    results += [call(*point) for point in points[len(results) :]]
-    columns = [results] if len(otypes) == 1 else [[result[k] for result in results] for k in range(len(otypes))]
-    outputs = tuple(np.array(column, otype).reshape(arrays[0].shape) for column, otype in zip(columns, otypes))
-    return outputs[0] if len(otypes) == 1 else outputs
+        if cache:
+            results.append(trial)
+    for k in range(len(results), len(columns[0])):
+        results.append(call(*[column[k] for column in columns]))
+    if len(otypes) == 1:
+        return np.array(results, otypes[0]).reshape(arrays[0].shape)
+    parts = [np.array([result[k] for result in results], otype) for k, otype in enumerate(otypes)]
+    return tuple(part.reshape(arrays[0].shape) for part in parts)
