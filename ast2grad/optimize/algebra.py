@@ -222,7 +222,9 @@ class _Algebra:
 
     def _power_slope(self, x: Any, exponent: float) -> Any:
         has_pole = exponent < 1 and not ndim(x) and type_of(x).held_by(Holder.PYTHON)
-        if exponent == 0 or has_pole:
+        if exponent == 0:
+            return self.pure(runtime.times, 0.0, x)
+        if has_pole:
             return None
         power = x if exponent == 2 else self.pure(operator.pow, x, exponent - 1 if exponent > 2 else exponent - 1.0)
         return self.pure(operator.mul, float(exponent), power)

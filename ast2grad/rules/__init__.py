@@ -29,6 +29,7 @@ from . import (  # noqa: F401
     writes,
 )
 from .registry import defer
+from .singular import watching  # noqa: F401
 
 defer("numpy.random", f"{__name__}.random")
 defer("numpy.polynomial", f"{__name__}.polynomial_series")

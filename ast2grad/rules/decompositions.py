@@ -1,14 +1,14 @@
 """Factorisations from `np.linalg`, and least squares.
 
-Where eigenvalues or singular values coincide, the vectors have no derivative. A result that uses them gets NaN or
-infinity; one that does not is unaffected. The phases of complex vectors follow LAPACK's choice.
+Where eigenvalues or singular values coincide to rounding, their vectors have no derivative. A result that uses those
+gets NaN, unless `singular` knows better. The phases of complex vectors follow LAPACK's choice.
 """
 
 from typing import Any
 
 import numpy as np
 
-from ..runtime import matrix_product, over, times
+from ..runtime import has_close_values, matrix_product, over, repeated, tied, times
 from .matrices import (
     SQUARES,
     adjoint,
@@ -21,7 +21,7 @@ from .matrices import (
     regular,
     transposed,
 )
-from .registry import composite, constant, define, unsupported
+from .registry import composite, constant, define, linear, unsupported
 from .samples import at, complex_, real
 
 _RECTANGLES = [regular(4, 2), regular(2, 2, 3), regular(3, 2, imaginary=True), regular(2, 4, imaginary=True)]
@@ -51,6 +51,50 @@ def _over_gaps(d: Any, values: Any) -> Any:
     return over(np.where(on_diagonal, 0, d), np.where(on_diagonal, 1, values[..., None, :] - values[..., :, None]))
 
 
+def _unless_tied(d_vectors: Any, values: Any) -> Any:
+    """A cotangent of the vectors, with NaN in each column that is not zero and belongs to a tied value."""
+    is_tied = tied(values)
+    if not is_tied.any():
+        return d_vectors.copy()
+    return np.where((is_tied & np.any(d_vectors != 0, axis=-2))[..., None, :], np.nan, d_vectors)
+
+
+def _first_order_only(d_a: Any, vectors: Any, values: Any) -> Any:
+    """A copy of a cotangent whose own derivative is NaN where values repeat, even if the vectors seem not to matter."""
+    return d_a.copy("K")
+
+
+def _nan_if_repeated(values: Any) -> Any:
+    return np.where(np.any(repeated(values), axis=-1), np.nan, 0.0)[..., None, None]
+
+
+def _through_repeated(d: Any, values: Any, like: Any) -> Any:
+    # A plain product keeps the NaN where `d` is zero. An infinite `d` must not make one where nothing repeats.
+    factor = _nan_if_repeated(values)
+    return np.sum(times(d, factor != 0), axis=(-2, -1), keepdims=True) * factor + np.zeros_like(like)
+
+
+constant(has_close_values, repeated, tied, _nan_if_repeated)
+linear(
+    _unless_tied,
+    "d_vectors, values",
+    {"d_vectors": lambda values, dout: _unless_tied(dout, values)},
+    steps=("values",),
+    samples=[at(real(2, 2), real(2))],
+)
+define(
+    _first_order_only,
+    "d_a, vectors, values",
+    {"d_a": lambda dout: dout, "vectors": lambda vectors, values, dout: _through_repeated(dout, values, vectors)},
+    tangents={
+        "d_a": lambda tangent: np.copy(tangent),
+        "vectors": lambda values, out, tangent: _through_repeated(tangent, values, out),
+    },
+    steps=("values",),
+    samples=[at(real(2, 2), real(2, 2), real(2))],
+)
+
+
 def _diagonal_matrix(values: Any) -> Any:
     return times(values[..., None, :], identity_like(values))
 
@@ -72,17 +116,18 @@ def _row(vectors: Any, index: int) -> Any:
 
 def eigh_rule(UPLO: Any, out: Any, dout: Any) -> Any:
     lower = UPLO in ("L", "l")
-    vectors, d_vectors = out[1], dout[1]
+    vectors, d_vectors = out[1], _unless_tied(dout[1], out[0])
     if np.iscomplexobj(vectors):
         d_vectors = d_vectors + _turning(vectors, _row(vectors, 0 if lower else -1), _column_sums(d_vectors, vectors))
     middle = _diagonal_matrix(dout[0]) + _over_gaps(matrix_product(transposed(vectors), d_vectors), out[0])
-    return onto_triangle(product_of_three(conjugated(vectors), middle, transposed(vectors)), lower)
+    d_a = product_of_three(conjugated(vectors), middle, transposed(vectors))
+    return onto_triangle(_first_order_only(d_a, vectors, out[0]), lower)
 
 
 def _eigvalsh(a: Any, UPLO: Any, dout: Any) -> Any:
-    vectors = np.linalg.eigh(a, UPLO)[1]
+    values, vectors = np.linalg.eigh(a, UPLO)
     d_a = matrix_product(times(conjugated(vectors), dout[..., None, :]), transposed(vectors))
-    return onto_triangle(d_a, UPLO in ("L", "l"))
+    return onto_triangle(_first_order_only(d_a, vectors, values), UPLO in ("L", "l"))
 
 
 def _largest_real_entries(vectors: Any) -> Any:
@@ -91,13 +136,21 @@ def _largest_real_entries(vectors: Any) -> Any:
 
 
 def eig_rule(out: Any, dout: Any) -> Any:
-    vectors = out[1]
-    along = _column_sums(dout[1], vectors)
-    d_vectors = dout[1] - times(np.real(along), conjugated(vectors))  # They keep unit length.
+    vectors, d_vectors = out[1], _unless_tied(dout[1], out[0])
+    along = _column_sums(d_vectors, vectors)
+    d_vectors = d_vectors - times(np.real(along), conjugated(vectors))  # They keep unit length.
     if np.iscomplexobj(vectors) and np.size(vectors):
         d_vectors = d_vectors + _turning(vectors, _largest_real_entries(vectors), along)
     middle = _diagonal_matrix(dout[0]) + _over_gaps(matrix_product(transposed(vectors), d_vectors), out[0])
-    return product_of_three(transposed(np.linalg.inv(vectors)), middle, transposed(vectors))
+    d_a = product_of_three(transposed(_inverse_of_basis(vectors)), middle, transposed(vectors))
+    return _first_order_only(d_a, vectors, out[0])
+
+
+def _inverse_of_basis(vectors: Any) -> Any:
+    """With NaN for the eigenvectors of a defective matrix, which are dependent but for rounding."""
+    inverse = np.linalg.inv(vectors)
+    is_defective = np.any(np.abs(inverse) > np.finfo(vectors.dtype).eps ** (-2 / 3), axis=-1, keepdims=True)
+    return np.where(is_defective, np.nan, inverse)
 
 
 constant(_largest_real_entries)
@@ -159,7 +212,8 @@ def _householder_form(a: Any, mode: Any) -> Any:
 def _tall_svd(u: Any, s: Any, v: Any, d_u: Any, d_s: Any, d_v: Any) -> Any:
     """The cotangent of `a = u @ diag(s) @ adjoint(v)`, for a square `v` whose first row is real."""
     k = np.shape(s)[-1]
-    u, d_u, row = u[..., :k], _without_complement(u, d_u, k), s[..., None, :]
+    d_u, d_v = _unless_tied(_without_complement(u, d_u, k), s), _unless_tied(d_v, s)
+    u, row = u[..., :k], s[..., None, :]
     turn_u = matrix_product(transposed(u), d_u)
     middle = _diagonal_matrix(d_s)
     if np.iscomplexobj(u):
@@ -170,8 +224,10 @@ def _tall_svd(u: Any, s: Any, v: Any, d_u: Any, d_s: Any, d_v: Any) -> Any:
     middle = middle + times(left + adjoint(left), row) + times(right + adjoint(right), s[..., :, None])
     d_columns = matrix_product(conjugated(u), middle)
     if np.shape(u)[-2] > k:
-        d_columns = d_columns + over(d_u - matrix_product(conjugated(u), turn_u), row)
-    return matrix_product(d_columns, transposed(v))
+        # A value that rounds to zero is tied with those of the complement.
+        divisors = np.where(row <= 32 * np.finfo(s.dtype).eps * row[..., :1], np.nan, row)
+        d_columns = d_columns + over(d_u - matrix_product(conjugated(u), turn_u), divisors)
+    return _first_order_only(matrix_product(d_columns, transposed(v)), v, s)
 
 
 def svd_rule(a: Any, compute_uv: Any, out: Any, dout: Any) -> Any:
@@ -185,7 +241,7 @@ def svd_rule(a: Any, compute_uv: Any, out: Any, dout: Any) -> Any:
 def _singular_values(a: Any, dout: Any) -> Any:
     u, s, vh = np.linalg.svd(a, False)
     # A zero singular value is a kink, like that of `abs`.
-    return conjugated(matrix_product(times(u, times(dout, s > 0)[..., None, :]), vh))
+    return _first_order_only(conjugated(matrix_product(times(u, times(dout, s > 0)[..., None, :]), vh)), u, s)
 
 
 def _hermitian_svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = True) -> Any:

@@ -18,7 +18,9 @@ def _var_slopes(a: Any, axis: Any, ddof: Any, out: Any) -> Any:
 
 
 def _std_slopes(a: Any, axis: Any, ddof: Any, keepdims: Any, out: Any) -> Any:
-    return over_pole(_var_slopes(a, axis, ddof, out), 2.0 * with_axes(out, axis, keepdims))
+    # The deviation of one number is a constant, not a kink.
+    slopes = times(_var_slopes(a, axis, ddof, out), np.size(a) > np.size(out))
+    return over_pole(slopes, 2.0 * with_axes(out, axis, keepdims))
 
 
 def _var_in_general(

@@ -4,6 +4,7 @@ from .arrays import adjoint_dtype, stored, unbroadcast, zeros_like_each
 from .checkpoints import Checkpoint
 from .multilinear import cofactors, contraction, convolution, cross_product, einsum_one, einsum_two, spread
 from .products import matrix_product, over, over_pole, power_slope, sum_of_products, times
+from .singular import has_close_values, is_kink, repeated, substitute, tied, undefined_if
 
 __all__ = [
     "Checkpoint",
@@ -14,14 +15,20 @@ __all__ = [
     "cross_product",
     "einsum_one",
     "einsum_two",
+    "has_close_values",
+    "is_kink",
     "matrix_product",
     "over",
     "over_pole",
     "power_slope",
+    "repeated",
     "spread",
     "stored",
+    "substitute",
     "sum_of_products",
+    "tied",
     "times",
     "unbroadcast",
+    "undefined_if",
     "zeros_like_each",
 ]

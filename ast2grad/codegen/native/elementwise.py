@@ -107,6 +107,8 @@ _FORMULAS: dict[Any, Formula] = {
         ((math.floor,), Formula("nk.checked_int(np.floor({0}))", "{0}", is_test=True)),
         ((math.ceil,), Formula("nk.checked_int(np.ceil({0}))", "{0}", is_test=True)),
         ((round,), Formula("nk.checked_int(np.rint({0}))", "{0}", is_test=True)),
+        ((runtime.is_kink,), Formula("({0} == 0)", is_test=True)),
+        ((runtime.substitute, runtime.undefined_if), Formula("nk.where(True, {0}, {1})")),
         ((runtime.times,), Formula("nk.times({0}, {1})", "nk.checked_mul({0}, {1})")),
         ((runtime.over,), Formula("nk.over({0}, {1})", python="nk.over({0}, nk.nonzero({1}))")),
         ((runtime.over_pole,), Formula("nk.over({0}, {1})", python="nk.over({0}, {1} + 0.0)")),

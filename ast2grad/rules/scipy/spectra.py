@@ -13,6 +13,7 @@ from ..decompositions import eig_rule, eigh_rule, svd_rule
 from ..matrices import SQUARES, adjoint, hermitian_from, regular
 from ..registry import composite, constant, define
 from ..samples import at, complex_, real
+from ..singular.spectra import DECOMPOSITIONS
 from .implicit import flat, moving_like, search
 from .solves import (
     ONE_MATRIX,
@@ -38,6 +39,7 @@ define(
 )
 define(_plain_eig, "a", {"a": eig_rule}, static=False, samples=ONE_MATRIX)
 define(_plain_eigh, "a, UPLO, driver", {"a": eigh_rule}, samples=[at(SQUARES[2], uplo, "evd") for uplo in "LU"])
+DECOMPOSITIONS.update({_plain_svd: "svd", _plain_eig: "eig", _plain_eigh: "eigh"})
 
 
 @composite(linalg.svd, samples=[at(complex_(2, 3), False), at(real(3, 2), compute_uv=False)], writes=True)

@@ -1,0 +1,182 @@
+"""The compiler's side of `rules.singular`. It runs on a function that is about to be differentiated."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import runtime
+from ..analysis import effects
+from ..analysis.activity import Activity
+from ..analysis.aliases import Aliases
+from ..analysis.shapes import Shapes
+from ..ir import types
+from ..ir.builder import Builder
+from ..ir.nodes import IF, Block, Function, Op, Value, is_mutable, is_numeric, made_by, ndim, type_of, values_in
+from ..rules.singular.engine import Operand
+from ..rules.singular.kinks import POWERS, SQUARES
+from ..rules.singular.spectra import DECOMPOSITIONS
+from ..rules.singular.watching import Watcher
+from .forward import forward
+from .inlining import converted, inline_rule
+
+
+def watch_singular_points(body: Block, inputs: Sequence[Value], kinks: bool = False) -> None:
+    """Give `body` the right derivatives in `inputs` at repeated eigenvalues, and with `kinks` at zeros of roots."""
+    sources = (*DECOMPOSITIONS, *SQUARES, *POWERS) if kinks else tuple(DECOMPOSITIONS)
+    if any(op.target in sources for op in body.walk()):
+        _Compiling(body, inputs, kinks).block(body)
+
+
+def returns_vectors(body: Block) -> bool:
+    """Whether it returns eigenvectors or singular vectors, from which its caller may go on to rebuild a matrix."""
+
+    def is_vectors(value: Any) -> bool:
+        op = value.op if type(value) is Value else None
+        if op is None or op.blocks or ndim(value) < 2:
+            return False
+        is_moved = op.target in (operator.getitem, np.copy, np.ndarray.copy) or effects.base_of(value) is not None
+        return is_vectors(op.args[0]) if is_moved else op.target in DECOMPOSITIONS
+
+    return any(map(is_vectors, values_in(body.yields)))
+
+
+def _apply(function: Any, args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+class _Compiling:
+    def __init__(self, body: Block, inputs: Sequence[Value], kinks: bool) -> None:
+        self.aliases, self.shapes, self.builder = Aliases(body), Shapes(body), Builder(body)
+        written = [value for value in inputs if self.aliases.is_written(value)]
+        self.activity = Activity(self.aliases, inputs, [*values_in(body.yields), *written])
+        self.watcher = Watcher(self, kinks)
+        self.op = body.ops[0]
+
+    # The walk
+
+    def block(self, block: Block) -> None:
+        ops, block.ops = block.ops, []
+        with self.builder.inside(block):
+            for op in ops:
+                if op.blocks:
+                    self._merging(op)
+                self.op, self.builder.position = op, op.position
+                self.builder.append(op)
+                if (target := effects.written(op)) is not None:
+                    index = op.args[1] if op.target is operator.setitem else None
+                    self.watcher.after_write(target, index, op.args[-1], self._sharing(target))
+                    self.watcher.mix(op.results, [target])
+                elif self._can_be_repeated(op):
+                    self._pure(op)
+                elif not op.blocks:
+                    self.watcher.mix(filter(self.is_variable, op.results), op.operands())
+
+    def _sharing(self, array: Value) -> list[Value]:
+        return self.aliases.members[self.aliases.class_of(array)]
+
+    def _can_be_repeated(self, op: Op) -> bool:
+        is_call = effects.primitive_of(op) is not None or op.target is operator.getitem
+        return is_call and all(map(is_numeric, [*op.operands(), *op.results]))
+
+    def _pure(self, op: Op) -> None:
+        ops = self.builder.block.ops
+        start = len(ops)
+        new = self.watcher.after(op.target, op.args, op.kwargs, op.outcome)
+        if op.layout is None and new is not op.result:
+            # The stand-in takes over the result's identity, so that the uses and the analyses stay as they are.
+            old, first = op.result, op.result.twin()
+            added = Block(ops=ops[start:])
+            added.substitute({old: first})
+            op.results, first.op = [first], op
+            assert new.op is not None
+            new.op.results, old.op = [old], new.op
+            self.watcher.note(old, self.watcher.facts_of(new))
+
+    def _merging(self, op: Op) -> None:
+        """What is known exactly of a value does not survive a merge, or a write that may or may not happen."""
+        outside = self.watcher.spectra()
+        targets = [target for block in op.blocks for inner in block.walk() if (target := effects.written(inner))]
+        written = [value for target in targets for value in self._sharing(target)]
+        if op.is_loop:
+            self.watcher.mix(written, [])
+            for carried, init in zip(op.carried, op.inits):
+                self.watcher.mix([carried], [init])
+        for block in op.blocks:
+            self.block(block)
+            self.watcher.mix(written, [])
+        for own, sources in op.merges():
+            self.watcher.mix(own, sources)
+        self.watcher.forget(self.watcher.spectra() - outside)
+
+    # The engine
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Operand:
+        if function is operator.getitem:
+            return self.builder.pure(function, *args)
+        arguments = {"function": function, "args": args, "kwargs": kwargs}
+        return inline_rule(self.builder, self.op, _apply, arguments.__getitem__)
+
+    def jvp(self, function: Callable[[Operand], Operand], x: Operand, tangent: Operand) -> tuple[Operand, Operand]:
+        block = Block()
+        variable = block.add_param(type_of(x))
+        with self.builder.inside(block):
+            block.yields = [result := function(variable)]
+        given, d = {variable: x}, None
+        if result in Activity(Aliases(block), [variable], values_in(result)):
+            forward(Function("slope", block), [variable], [result])
+            given[block.params[1]] = converted(self.builder, tangent, variable.type)
+            (d,) = block.yields[0][1]
+        block.yields = [result, d]
+        block.substitute(given)
+        for op in block.ops:
+            self.builder.append(op)
+        return block.yields[0], block.yields[1]
+
+    def when(self, condition: Operand, compute: Callable[[], Operand], otherwise: Operand) -> Operand:
+        with self.builder.inside(Block()) as singular:
+            singular.yields = [compute()]
+        kind = types.join(type_of(singular.yields[0]), type_of(otherwise))
+        return self.builder.emit(IF, (condition,), results=[kind], blocks=[singular, Block(yields=[otherwise])]).result
+
+    def may_hold(self, condition: Operand) -> bool:
+        return True
+
+    def keep(self, operand: Operand) -> Operand:
+        is_written = is_mutable(operand) and self.aliases.is_written(operand)
+        return self.builder.pure(np.copy, operand) if is_written else operand
+
+    def next_users(self, result: Operand) -> list[Any] | None:
+        uses = self.aliases.uses[result]
+        calls = [use for use in uses if isinstance(use, Op) and not use.blocks and not effects.has_effect(use)]
+        if len(calls) < len(uses) or self.aliases.is_written(result) or not uses:
+            return None
+        calls = [call for call in calls if any(map(self.is_variable, call.results))]
+        if not all(self._can_be_repeated(call) and call.layout is None for call in calls):
+            return None
+        return [call.target for call in calls]
+
+    def is_dealt_with(self, root: Operand) -> bool:
+        return any(isinstance(use, Op) and use.target is runtime.is_kink for use in self.aliases.uses[root])
+
+    def is_variable(self, result: Operand) -> bool:
+        return result in self.activity and is_numeric(result) and bool(type_of(result).may_be("fc"))
+
+    def is_complex(self, operand: Operand) -> bool:
+        return bool(type_of(operand).may_be("c"))
+
+    def is_diagonal(self, operand: Operand) -> bool:
+        op = made_by(operand, np.diag)
+        is_plain = op is not None and len(op.args) == 1 and not op.kwargs and ndim(op.args[0]) == 1
+        return is_plain and not self.aliases.is_written(operand)
+
+    def memory(self, operand: Operand) -> int:
+        return id(self.aliases.class_of(operand))
+
+    def lengths(self, operand: Operand) -> tuple[int | None, ...]:
+        if isinstance(operand, (list, tuple)):
+            return (len(operand), *self.lengths(operand[0] if operand else 0))
+        return tuple(key if type(key) is int else None for key in self.shapes.keys(operand))
