@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import over, over_pole, power_slope, times
+from ..runtime import angle_slope, cosine, gap, logistic, one_less_square, over, over_pole, power_slope, times
 from .registry import Aliasing, Constant, Form, composite, define, elementwise, followed, linear, register
 from .samples import at, complex_, positive, real, unit
 
@@ -24,7 +24,7 @@ _POWERS = [at(positive(), real()), at(positive(2, 1), real(3)), at(real(3), 3), 
 # Arithmetic
 
 elementwise((operator.add, np.add), x=lambda dout: dout, y=lambda dout: dout, samples=_PAIRS)
-elementwise((operator.sub, np.subtract), x=lambda dout: dout, y=lambda dout: -dout, samples=_PAIRS)
+elementwise((operator.sub, np.subtract, gap), x=lambda dout: dout, y=lambda dout: -dout, samples=_PAIRS)
 elementwise((operator.neg, np.negative), x=lambda dout: -dout, samples=_ANY)
 elementwise((operator.pos, np.positive), x=lambda dout: dout, samples=_ANY)
 elementwise(
@@ -95,16 +95,18 @@ define(
     form=Form.ELEMENTWISE,
     samples=[at(positive()), at(positive(), real(low=2, high=3))],
 )
+# The shares come from the difference of the arguments, since a large result has lost it.
+elementwise(logistic, x=lambda x, out, dout: times(dout, out * logistic(-x)), samples=_REAL)
 elementwise(
     np.logaddexp,
-    x=lambda x, out, dout: times(dout, np.exp(x - out)),
-    y=lambda y, out, dout: times(dout, np.exp(y - out)),
+    x=lambda x, y, dout: times(dout, logistic(gap(x, y))),
+    y=lambda x, y, dout: times(dout, logistic(gap(y, x))),
     samples=_REAL_PAIRS,
 )
 elementwise(
     np.logaddexp2,
-    x=lambda x, out, dout: times(dout, np.exp2(x - out)),
-    y=lambda y, out, dout: times(dout, np.exp2(y - out)),
+    x=lambda x, y, dout: times(dout, logistic(math.log(2.0) * gap(x, y))),
+    y=lambda x, y, dout: times(dout, logistic(math.log(2.0) * gap(y, x))),
     samples=_REAL_PAIRS,
 )
 
@@ -115,19 +117,21 @@ elementwise((np.rad2deg, np.degrees, math.degrees), x=lambda dout: dout * (180.0
 elementwise((np.sin, math.sin, cmath.sin), x=lambda x, dout: times(dout, np.cos(x)), samples=_ANY)
 elementwise((np.cos, math.cos, cmath.cos), x=lambda x, dout: -times(dout, np.sin(x)), samples=_ANY)
 elementwise((np.tan, math.tan, cmath.tan), x=lambda out, dout: times(dout, 1.0 + out * out), samples=_UNIT)
+elementwise(one_less_square, x=lambda x, dout: times(-2.0 * dout, x), samples=_ANY)
 elementwise(
     (np.arcsin, math.asin, cmath.asin),
-    x=lambda x, out, dout: over_pole(dout, np.cos(out) if np.iscomplexobj(out) else np.sqrt((1.0 - x) * (1.0 + x))),
+    x=lambda x, out, dout: over_pole(dout, np.cos(out) if np.iscomplexobj(out) else np.sqrt(one_less_square(x))),
     samples=_UNIT,
 )
 elementwise(
     (np.arccos, math.acos, cmath.acos),
-    x=lambda x, out, dout: -over_pole(dout, np.sin(out) if np.iscomplexobj(out) else np.sqrt((1.0 - x) * (1.0 + x))),
+    x=lambda x, out, dout: -over_pole(dout, np.sin(out) if np.iscomplexobj(out) else np.sqrt(one_less_square(x))),
     samples=_UNIT,
 )
 elementwise((np.arctan, math.atan, cmath.atan), x=lambda x, dout: over(dout, 1.0 + x * x), samples=_ANY)
 elementwise((np.sinh, math.sinh, cmath.sinh), x=lambda x, dout: times(dout, np.cosh(x)), samples=_ANY)
 elementwise((np.cosh, math.cosh, cmath.cosh), x=lambda x, dout: times(dout, np.sinh(x)), samples=_ANY)
+# Far out this has no digits left. A form that has them takes a second transcendental function, on a hot path.
 elementwise((np.tanh, math.tanh, cmath.tanh), x=lambda out, dout: times(dout, 1.0 - out * out), samples=_ANY)
 elementwise(
     (np.arcsinh, math.asinh, cmath.asinh),
@@ -139,19 +143,34 @@ elementwise(
     x=lambda out, dout: over_pole(dout, np.sinh(out)),
     samples=[at(real(low=1.2, high=3)), at(real(3, low=1.2, high=3)), *_COMPLEX],
 )
-elementwise(
-    (np.arctanh, math.atanh, cmath.atanh), x=lambda x, dout: over_pole(dout, (1.0 - x) * (1.0 + x)), samples=_UNIT
-)
+elementwise((np.arctanh, math.atanh, cmath.atanh), x=lambda x, dout: over_pole(dout, one_less_square(x)), samples=_UNIT)
 elementwise(
     (np.arctan2, math.atan2),
-    y=lambda y, x, dout: times(dout, over_pole(x, x * x + y * y)),
-    x=lambda y, x, dout: -times(dout, over_pole(y, x * x + y * y)),
+    y=lambda y, x, dout: times(dout, angle_slope(x, y)),
+    x=lambda y, x, dout: -times(dout, angle_slope(y, x)),
     samples=_REAL_PAIRS,
 )
 elementwise(
+    angle_slope,
+    x=lambda x, y, out, dout: times(dout, (angle_slope(y, x) - out) * (angle_slope(y, x) + out)),
+    y=lambda x, y, out, dout: times(dout, -2.0 * out * angle_slope(y, x)),
+    samples=_REAL_PAIRS,
+)
+define(
+    cosine,
+    "x, y, length",
+    {
+        "x": lambda x, y, length, dout: times(dout, over_pole(cosine(y, x, length) ** 2 + (length == 0), length)),
+        "y": lambda x, y, length, out, dout: -times(dout, over_pole(out * cosine(y, x, length), length)),
+    },
+    form=Form.ELEMENTWISE,
+    steps=("length",),
+    internal=True,
+)
+elementwise(
     np.hypot,
-    x=lambda x, out, dout: times(dout, over_pole(x, out)),
-    y=lambda y, out, dout: times(dout, over_pole(y, out)),
+    x=lambda x, y, out, dout: times(dout, cosine(x, y, out)),
+    y=lambda x, y, out, dout: times(dout, cosine(y, x, out)),
     samples=_REAL_PAIRS,
 )
 

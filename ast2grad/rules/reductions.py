@@ -67,15 +67,26 @@ linear((np.mean, np.ndarray.mean), _REDUCTION, {"a": _mean}, otherwise=_mean_in_
 # Products
 
 
-def _other_factors(a: Any, axis: Any) -> Any:
-    """For each element, the product of the rest. Nothing is divided out, so zeros are right to every order."""
+def _other_rows(rows: Any, product: Any) -> Any:
+    """For each row, the product of the rest. Nothing is divided out if it can be helped, so that zeros are right."""
+    after = products_before(rows[::-1])[::-1]
+    others = times(products_before(rows), after)
+    if len(rows) > 2:
+        # Taken from the far end, a product can leave the range although NumPy's, from the near end, did not.
+        is_lost = ((after[0] == 0) | (abs(after[0]) == np.inf)) & (product != 0) & (abs(product) < np.inf)
+        if is_lost.any():
+            others = np.where(is_lost, product / np.where(is_lost, rows, 1), others).astype(others.dtype)
+    return others
+
+
+def _other_factors(a: Any, axis: Any, out: Any) -> Any:
     if np.ndim(a) == 0:
         return 1.0
     if np.ndim(a) == 1 and axis != ():
-        return times(products_before(a), products_before(a[::-1])[::-1])
+        return _other_rows(a, out[0] if np.ndim(out) else out)
     axes = reduced_axes(a, axis)
     rows = merged_in_front(a, axes)
-    others = times(products_before(rows), products_before(rows[::-1])[::-1])
+    others = _other_rows(rows, np.reshape(out, np.shape(rows)[1:]))
     return np.moveaxis(np.reshape(others, np.shape(to_front(a, axes))), tuple(range(len(axes))), axes)
 
 
@@ -89,9 +100,11 @@ def _prod_in_general(
 define(
     (np.prod, np.ndarray.prod),
     _REDUCTION,
-    {"a": lambda a, axis, keepdims, dout: times(with_axes(dout, axis, keepdims), _other_factors(a, axis))},
+    {"a": lambda a, axis, keepdims, out, dout: times(with_axes(dout, axis, keepdims), _other_factors(a, axis, out))},
     tangents={
-        "a": lambda a, axis, keepdims, tangent: np.sum(times(tangent, _other_factors(a, axis)), axis, keepdims=keepdims)
+        "a": lambda a, axis, keepdims, out, tangent: np.sum(
+            times(tangent, _other_factors(a, axis, out)), axis, keepdims=keepdims
+        )
     },
     otherwise=_prod_in_general,
     samples=[*ALONG_AXES, *MASKED, *_STARTED, at(complex_(3)), at(real(0, 2), 0)],

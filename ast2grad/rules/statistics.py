@@ -13,14 +13,14 @@ from .samples import at, complex_, positive, real
 
 def _var_slopes(a: Any, axis: Any, ddof: Any, out: Any) -> Any:
     centred = a - np.mean(a, axis, keepdims=True)
-    freedom = np.size(a) // max(np.size(out), 1) - ddof
-    return over_pole(np.conj(centred) if np.iscomplexobj(a) else centred, 0.5 * max(freedom, 0))
+    size = np.size(a) // max(np.size(out), 1)
+    # The spread of one number is a constant. This keeps the pole of a root from reaching its higher derivatives.
+    divisor = 0.5 * max(size - ddof, 0) if size > 1 else np.inf
+    return over_pole(np.conj(centred) if np.iscomplexobj(a) else centred, divisor)
 
 
 def _std_slopes(a: Any, axis: Any, ddof: Any, keepdims: Any, out: Any) -> Any:
-    # The deviation of one number is a constant, not a kink.
-    slopes = times(_var_slopes(a, axis, ddof, out), np.size(a) > np.size(out))
-    return over_pole(slopes, 2.0 * with_axes(out, axis, keepdims))
+    return over_pole(_var_slopes(a, axis, ddof, out), 2.0 * with_axes(out, axis, keepdims))
 
 
 def _var_in_general(

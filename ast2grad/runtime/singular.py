@@ -1,5 +1,6 @@
 """Copies of a value that differ from it only in their derivatives, and the tests for the points that need them."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def repeated(values: Any) -> Any:
 def _any_gap_within(values: Any, tolerance: float) -> bool:
     if values.ndim == 1 and values.dtype.kind == "f" and len(values) > 1:  # For a few, Python is quicker than NumPy.
         ordered = sorted(values.tolist())
-        least = min([high - low for low, high in zip(ordered, ordered[1:])])
+        least = min([high - low for low, high in itertools.pairwise(ordered)])
         return bool(least <= tolerance * max(-ordered[0], ordered[-1]))
     gaps = np.abs(values[..., None] - values[..., None, :])
     largest = np.max(np.abs(values), axis=-1, initial=0)[..., None, None]

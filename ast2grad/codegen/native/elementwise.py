@@ -107,6 +107,14 @@ _FORMULAS: dict[Any, Formula] = {
         ((math.floor,), Formula("nk.checked_int(np.floor({0}))", "{0}", is_test=True)),
         ((math.ceil,), Formula("nk.checked_int(np.ceil({0}))", "{0}", is_test=True)),
         ((round,), Formula("nk.checked_int(np.rint({0}))", "{0}", is_test=True)),
+        ((runtime.gap,), Formula("nk.where({0} == {1}, {one} - {one}, {0} - {1})")),
+        ((runtime.logistic,), Formula("({one} / ({one} + np.exp(-{0})))")),
+        ((runtime.one_less_square,), Formula("(({one} - {0}) * ({one} + {0}))")),
+        (
+            (runtime.angle_slope,),
+            Formula("nk.where({0} == 0, {0}, {one} / ({0} + nk.times({1}, nk.over({1}, {0}))))"),
+        ),
+        ((runtime.cosine,), Formula("nk.where(math.isinf({0}), np.sign({0}), nk.over({0}, {2}))")),
         ((runtime.is_kink,), Formula("({0} == 0)", is_test=True)),
         ((runtime.substitute, runtime.undefined_if), Formula("nk.where(True, {0}, {1})")),
         ((runtime.times,), Formula("nk.times({0}, {1})", "nk.checked_mul({0}, {1})")),
@@ -150,6 +158,8 @@ def _formula(op: Op) -> Formula:
         return formula._replace(real=_POWERS[last], integer=integer, python=f"nk.finite({_POWERS[last]})")
     if op.target in _FUSED_MATH and ndim(op.result) and op.result.type.dtype == DOUBLE:
         return Formula(f"nk.{op.target.__name__}({{0}})")
+    if op.target is runtime.logistic and ndim(op.result) and op.result.type.dtype == DOUBLE:
+        return Formula(formula.real.replace("np.exp", "nk.exp"))
     if op.target in (operator.truediv, runtime.over) and type(last) is not Value and last != 0:
         return formula._replace(python="")
     return formula
@@ -198,7 +208,8 @@ def _applier(op: Op, formula: Formula) -> tuple[Callable[[Sequence[Scalar]], str
         template = formula.python or template
     if not formula.is_test and dtypes - {BOOL, INT, SINGLE, DOUBLE}:
         template = (template and dtypes <= {np.dtype(np.int32), INT} and f"nk.checked_int32({template})") or ""
-    arity = 1 + ("{1}" in (formula.real or formula.integer or formula.boolean))
+    spelt = formula.real or formula.integer or formula.boolean
+    arity = 3 if "{2}" in spelt else 2 if "{1}" in spelt else 1
     if not template or len(op.args) != (2 if _VECTOR.get(op.target) is np.power else arity):
         raise Unsupported(f"this operation on {dtype}")
     one = "np.float32(1.0)" if dtype == SINGLE else "1.0"

@@ -1,4 +1,4 @@
-"""`scipy.special`. A parameter with no rule here, such as the order of a Bessel function, is refused."""
+"""`scipy.special`. A parameter with no rule here is refused."""
 
 import math
 from typing import Any
@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special as sc
 
-from ...runtime import over, over_pole, times, unbroadcast
+from ...runtime import cosine, gap, over, over_pole, times, unbroadcast
 from ..reductions import with_axes
 from ..registry import composite, constant, define, elementwise
 from ..samples import at, complex_, positive, real, unit
-from . import harmonics  # noqa: F401
+from . import bessel, harmonics  # noqa: F401
 from .distributions import in_terms, partly
+from .tails import dawsn_slope, digamma_rise, erfcx_slope, log_ratio, wide
 
 _REAL = [at(real()), at(real(3))]
 _ANY = [*_REAL, at(complex_(2))]
@@ -56,26 +57,26 @@ def _rgamma(x: Any, dout: Any) -> Any:
 elementwise(sc.rgamma, x=_rgamma, samples=_REAL)
 elementwise(
     sc.betaln,
-    a=lambda a, b, dout: times(dout, sc.psi(a) - sc.psi(a + b)),
-    b=lambda a, b, dout: times(dout, sc.psi(b) - sc.psi(a + b)),
+    a=lambda a, b, dout: times(dout, -digamma_rise(a, b)),
+    b=lambda a, b, dout: times(dout, -digamma_rise(b, a)),
     samples=_PAIRS,
 )
 elementwise(
     sc.beta,
-    a=lambda a, b, out, dout: times(dout, out * (sc.psi(a) - sc.psi(a + b))),
-    b=lambda a, b, out, dout: times(dout, out * (sc.psi(b) - sc.psi(a + b))),
+    a=lambda a, b, out, dout: times(dout, -out * digamma_rise(a, b)),
+    b=lambda a, b, out, dout: times(dout, -out * digamma_rise(b, a)),
     samples=_PAIRS,
 )
 elementwise(
     sc.poch,
-    z=lambda z, m, out, dout: times(dout, out * (sc.psi(z + m) - sc.psi(z))),
+    z=lambda z, m, out, dout: times(dout, out * digamma_rise(z, m)),
     m=lambda z, m, out, dout: times(dout, out * sc.psi(z + m)),
     samples=_PAIRS,
 )
 elementwise(
     sc.binom,
-    n=lambda n, k, out, dout: times(dout, out * (sc.psi(n + 1.0) - sc.psi(n - k + 1.0))),
-    k=lambda n, k, out, dout: times(dout, out * (sc.psi(n - k + 1.0) - sc.psi(k + 1.0))),
+    n=lambda n, k, out, dout: times(dout, out * digamma_rise(wide(n) - k + 1.0, k)),
+    k=lambda n, k, out, dout: times(dout, out * digamma_rise(wide(k) + 1.0, wide(n) - 2.0 * k)),
     samples=[at(real(3, low=3, high=5), positive())],
 )
 
@@ -86,11 +87,11 @@ _SHAPED, _TWICE_SHAPED = [at(2.5, unit(3))], [at(2.5, 1.5, unit(3))]
 elementwise(sc.erf, x=lambda x, dout: times(dout, 2.0 / _ROOT_PI * np.exp(-x * x)), samples=_ANY)
 elementwise(sc.erfc, x=lambda x, dout: times(dout, -2.0 / _ROOT_PI * np.exp(-x * x)), samples=_ANY)
 elementwise(sc.erfi, x=lambda x, dout: times(dout, 2.0 / _ROOT_PI * np.exp(x * x)), samples=_ANY)
-elementwise(sc.erfcx, x=lambda x, out, dout: times(dout, 2.0 * (x * out - 1.0 / _ROOT_PI)), samples=_ANY)
+elementwise(sc.erfcx, x=lambda x, dout: times(dout, erfcx_slope(x)), samples=_ANY)
 elementwise(sc.erfinv, y=lambda out, dout: times(dout, 0.5 * _ROOT_PI * np.exp(out * out)), samples=_UNIT)
 elementwise(sc.erfcinv, y=lambda out, dout: times(dout, -0.5 * _ROOT_PI * np.exp(out * out)), samples=_UNIT)
-elementwise(sc.dawsn, x=lambda x, out, dout: times(dout, 1.0 - 2.0 * x * out), samples=_ANY)
-elementwise(sc.wofz, z=lambda z, out, dout: times(dout, 2.0 * (1j / _ROOT_PI - z * out)), samples=_ANY)
+elementwise(sc.dawsn, x=lambda x, dout: times(dout, dawsn_slope(x)), samples=_ANY)
+elementwise(sc.wofz, z=lambda z, dout: times(dout, -1j * erfcx_slope(-1j * z)), samples=_ANY)
 define(
     sc.fresnel,
     "z",
@@ -148,14 +149,14 @@ elementwise(
 elementwise(sc.entr, x=lambda x, dout: -times(dout, np.log(x) + 1.0), samples=_POSITIVE)
 elementwise(
     sc.rel_entr,
-    x=lambda x, y, dout: times(dout, np.log(over_pole(x, y)) + 1.0),
+    x=lambda x, y, dout: times(dout, log_ratio(x, y) + 1.0),
     y=lambda x, y, dout: -times(dout, over_pole(x, y)),
     samples=_PAIRS,
 )
 elementwise(
     sc.kl_div,
-    x=lambda x, y, dout: times(dout, np.log(over_pole(x, y))),
-    y=lambda x, y, dout: times(dout, 1.0 - over_pole(x, y)),
+    x=lambda x, y, dout: times(dout, log_ratio(x, y)),
+    y=lambda x, y, dout: times(dout, np.where(abs(x - y) < 0.5 * y, over_pole(y - x, y), 1.0 - over_pole(x, y))),
     samples=_PAIRS,
 )
 elementwise(
@@ -164,16 +165,33 @@ elementwise(
     r=lambda delta, r, dout: times(dout, np.clip(r, -delta, delta)),
     samples=[at(unit(), real(6))],
 )
+
+
+def _pseudo_huber_width(delta: Any, r: Any, dout: Any) -> Any:
+    length = np.hypot(delta, r)
+    excess = r * over_pole(r, length + delta)
+    return times(dout, excess * over_pole(excess, length))
+
+
+def _pseudo_huber_residual(delta: Any, r: Any, dout: Any) -> Any:
+    length = np.hypot(delta, r)
+    return times(dout, np.where(abs(r) < delta, r * cosine(delta, r, length), delta * cosine(r, delta, length))[()])
+
+
 elementwise(
     sc.pseudo_huber,
-    delta=lambda delta, r, out, dout: times(dout, over_pole(out * out, delta * (out + delta * delta))),
-    r=lambda delta, r, dout: times(dout, over_pole(delta * r, np.hypot(delta, r))),
+    delta=_pseudo_huber_width,
+    r=_pseudo_huber_residual,
     samples=_PAIRS,
 )
 
 
 def _box_cox_power(log: Any, lmbda: Any) -> Any:
-    return 0.5 * log * log * sc.hyp1f1(2.0, 3.0, lmbda * log)
+    is_small = np.abs(lmbda * log) < 1.0
+    near = 0.5 * log * log * sc.hyp1f1(2.0, 3.0, np.where(is_small, lmbda * log, 0.0))
+    divisor = np.where(is_small, 1.0, lmbda)
+    far = (times(log, np.exp(lmbda * log)) - np.expm1(lmbda * log) / divisor) / divisor
+    return np.where(is_small, near, far)[()]
 
 
 elementwise(
@@ -184,7 +202,7 @@ elementwise(
 )
 elementwise(
     sc.boxcox1p,
-    x=lambda x, lmbda, dout: times(dout, np.power(1.0 + x, lmbda - 1.0)),
+    x=lambda x, lmbda, dout: times(dout, np.exp(times(lmbda - 1.0, np.log1p(x)))),
     lmbda=lambda x, lmbda, dout: times(dout, _box_cox_power(np.log1p(x), lmbda)),
     samples=_PAIRS,
 )
@@ -201,22 +219,25 @@ in_terms("inv_boxcox", lambda y, lmbda: np.exp(_box_cox_log(y, lmbda)), positive
 in_terms("inv_boxcox1p", lambda y, lmbda: np.expm1(_box_cox_log(y, lmbda)), positive(3), unit())
 
 
-def _shares(a: Any, axis: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
+def _shares(a: Any, axis: Any, b: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
     """The cotangent of the weights of a `logsumexp`."""
-    if not return_sign:
-        return times(with_axes(dout, axis, keepdims), np.exp(a - with_axes(out, axis, keepdims)))
-    d = dout[0] + 1j * np.imag(times(dout[1], out[1])) if np.iscomplexobj(out[1]) else dout[0]
-    return times(with_axes(times(d, np.conj(out[1])), axis, keepdims), np.exp(a - with_axes(out[0], axis, keepdims)))
+    if return_sign:
+        dout = dout[0] + 1j * np.imag(times(dout[1], out[1])) if np.iscomplexobj(out[1]) else dout[0]
+        out = out[0]
+    terms = np.exp(gap(a, with_axes(out, axis, keepdims)))
+    # Their sum is 1 in size, unless the result is so large that rounding has eaten into the logarithm.
+    total = np.sum(terms if b is None else times(terms, b), axis, keepdims=True)
+    return times(over_pole(with_axes(dout, axis, keepdims), total), terms)
 
 
 def _logsumexp(a: Any, axis: Any, b: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
-    shares = _shares(a, axis, keepdims, return_sign, out, dout)
+    shares = _shares(a, axis, b, keepdims, return_sign, out, dout)
     # An entry of minus infinity has no share, even in a sum of nothing else.
     return times(shares, a != -np.inf) if b is None else unbroadcast(times(shares, b), np.shape(a))
 
 
 def _logsumexp_weights(a: Any, axis: Any, b: Any, keepdims: Any, return_sign: Any, out: Any, dout: Any) -> Any:
-    return unbroadcast(_shares(a + np.zeros_like(b), axis, keepdims, return_sign, out, dout), np.shape(b))
+    return unbroadcast(_shares(a + np.zeros_like(b), axis, b, keepdims, return_sign, out, dout), np.shape(b))
 
 
 _ALONG = [at(real(3)), at(real(2, 3), 0), at(real(2, 2, 3), axis=(0, -1))]
@@ -243,73 +264,6 @@ define(
     {"x": lambda axis, out, dout: dout - times(np.sum(dout, axis, keepdims=True), np.exp(out))},
     samples=_ALONG,
 )
-
-# Bessel functions
-
-_ORDERED = [at(1.5, positive(3)), at(0, complex_(2))]
-
-
-def _by_neighbours(function: Any, below: float, above: float, own: Any = None) -> None:
-    """Register a function whose slope mixes the orders on either side, less `own(z)` times itself if it is scaled."""
-
-    def rule(v: Any, z: Any, dout: Any) -> Any:
-        return times(dout, below * function(v - 1.0, z) + above * function(v + 1.0, z))
-
-    def scaled(v: Any, z: Any, out: Any, dout: Any) -> Any:
-        return unbroadcast(rule(v, z, dout) + own(z, times(dout, out)), np.shape(z))
-
-    if own:  # The scale need not be analytic, and then tangents and cotangents are mapped differently.
-        define(function, "v, z", {"z": scaled}, samples=_ORDERED)
-    else:
-        partly(function, "v, z", _ORDERED, z=rule)
-
-
-for _function in (sc.jv, sc.yv, sc.hankel1, sc.hankel2):
-    _by_neighbours(_function, 0.5, -0.5)
-_by_neighbours(sc.iv, 0.5, 0.5)
-_by_neighbours(sc.kv, -0.5, -0.5)
-_by_neighbours(sc.kve, -0.5, -0.5, lambda z, d: d)
-_by_neighbours(sc.ive, 0.5, 0.5, lambda z, d: -times(np.real(d), np.sign(np.real(z))))
-partly(sc.yn, "n, x", [at(2, positive(3))], x=lambda n, x, dout: times(dout, 0.5 * (sc.yn(n - 1, x) - sc.yn(n + 1, x))))
-partly(
-    sc.kn, "n, x", [at(2, positive(3))], x=lambda n, x, dout: -times(dout, 0.5 * (sc.kn(n - 1, x) + sc.kn(n + 1, x)))
-)
-elementwise(sc.j0, x=lambda x, dout: -times(dout, sc.j1(x)), samples=_REAL)
-elementwise(sc.j1, x=lambda x, dout: times(dout, 0.5 * (sc.j0(x) - sc.jv(2.0, x))), samples=_REAL)
-elementwise(sc.y0, x=lambda x, dout: -times(dout, sc.y1(x)), samples=_POSITIVE)
-elementwise(sc.y1, x=lambda x, out, dout: times(dout, sc.y0(x) - out / x), samples=_POSITIVE)
-elementwise(sc.i0, x=lambda x, dout: times(dout, sc.i1(x)), samples=_REAL)
-elementwise(sc.i1, x=lambda x, dout: times(dout, 0.5 * (sc.i0(x) + sc.iv(2.0, x))), samples=_REAL)
-elementwise(sc.k0, x=lambda x, dout: -times(dout, sc.k1(x)), samples=_POSITIVE)
-elementwise(sc.k1, x=lambda x, out, dout: -times(dout, sc.k0(x) + out / x), samples=_POSITIVE)
-elementwise(sc.i0e, x=lambda x, out, dout: times(dout, sc.i1e(x) - np.sign(x) * out), samples=_REAL)
-elementwise(
-    sc.i1e, x=lambda x, out, dout: times(dout, 0.5 * (sc.i0e(x) + sc.ive(2.0, x)) - np.sign(x) * out), samples=_REAL
-)
-elementwise(sc.k0e, x=lambda x, out, dout: times(dout, out - sc.k1e(x)), samples=_POSITIVE)
-elementwise(sc.k1e, x=lambda x, out, dout: times(dout, out - sc.k0e(x) - out / x), samples=_POSITIVE)
-
-
-def _spherical(function: Any, below: float, above: float) -> None:
-    def rule(n: Any, z: Any, derivative: Any, dout: Any) -> Any:
-        n = np.asarray(n)
-        lower, upper = function(np.maximum(n - 1, 0), z, derivative), function(n + 1, z, derivative)
-        return times(dout, (below * times(n, lower) + above * (n + 1) * upper) / (2 * n + 1))
-
-    partly(function, "n, z, derivative=False", [at([0, 2], positive(2)), at(1, complex_(), True)], z=rule)
-
-
-_spherical(sc.spherical_jn, 1.0, -1.0)
-_spherical(sc.spherical_yn, 1.0, -1.0)
-_spherical(sc.spherical_in, 1.0, 1.0)
-_spherical(sc.spherical_kn, -1.0, -1.0)
-
-
-def _airy(z: Any, out: Any, dout: Any) -> Any:
-    return times(dout[0], out[1]) + times(dout[2], out[3]) + times(times(dout[1], out[0]) + times(dout[3], out[2]), z)
-
-
-define(sc.airy, "z", {"z": _airy}, samples=_ANY)
 
 # Integrals, hypergeometric functions and orthogonal polynomials
 
