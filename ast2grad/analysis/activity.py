@@ -12,7 +12,7 @@ import numpy as np
 from .. import marks
 from ..errors import NotStatic
 from ..ir import inference
-from ..ir.nodes import LIST, REPEAT, Op, Value, is_list, values_in
+from ..ir.nodes import LIST, REPEAT, Callee, Op, Value, is_list, values_in
 from ..ir.types import Numeric
 from ..rules.registry import Constant, lookup
 from ..support import trees
@@ -123,7 +123,7 @@ def _flows(op: Op) -> Iterator[tuple[Value, Value, bool]]:
         sources = op.args[:1]
     elif written := effects.written(op):
         sources, targets = op.args[-1:], [written]
-    elif op.target is LIST or (op.target is np.array and len(op.args) == 1):
+    elif type(op.target) is Callee or op.target is LIST or (op.target is np.array and len(op.args) == 1):
         sources = op.args
     elif record := effects.primitive_of(op):
         bound = record.parameters.bind(op.args, op.kwargs) or {}

@@ -15,7 +15,21 @@ from typing import Any
 
 from ..errors import NotStatic
 from ..ir import inference
-from ..ir.nodes import ADD_TO, LIST, REPEAT, SUBTRACT_FROM, TURN, Block, Op, Value, is_list, is_mutable, ndim, values_in
+from ..ir.nodes import (
+    ADD_TO,
+    LIST,
+    REPEAT,
+    SUBTRACT_FROM,
+    TURN,
+    Block,
+    Callee,
+    Op,
+    Value,
+    is_list,
+    is_mutable,
+    ndim,
+    values_in,
+)
 from . import effects
 
 
@@ -158,6 +172,10 @@ class Aliases:
             stale = any(is_mutable(item) and self.changes_after(item, op) for item in kept_by(op))
             if stale or any(is_mutable(item) and self.is_written(item) for item in taken):
                 raise NotStatic("an array is written to while a list holds it", op.position)
+            if type(op.target) is Callee:
+                changes = any(self.changes_after(value, op) for value in op.operands() if is_mutable(value))
+                if changes or any(map(self.is_written, op.results)):
+                    raise NotStatic("an array that a recursive function takes or returns is written to", op.position)
             if op.target is operator.setitem and self._may_overrun(*op.args):
                 raise NotStatic("a line of an array is assigned another that may cross it", op.position)
 

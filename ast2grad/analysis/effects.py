@@ -8,10 +8,10 @@ import numpy as np
 
 from .. import runtime
 from ..ir import inference
-from ..ir.nodes import ARRAY_WRITES, DIM, RAISE, SHAPE, TURN, Op, Value, is_list, is_mutable, ndim
+from ..ir.nodes import ARRAY_WRITES, DIM, RAISE, SHAPE, TOUCH, TURN, Op, Value, is_list, is_mutable, ndim
 from ..rules.registry import Aliasing, Primitive, lookup
 
-WRITES = (*ARRAY_WRITES, list.append, list.pop)
+WRITES = (*ARRAY_WRITES, TOUCH, list.append, list.pop)
 TAKES_FROM_LIST = (operator.getitem, list.pop)
 _ALLOCATE = (
     *(np.ndarray.sum, np.sum, runtime.matrix_product),

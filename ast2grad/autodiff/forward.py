@@ -16,9 +16,10 @@ from ..analysis.shapes import Shapes
 from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.nodes import LIST, REPEAT, TURN, Block, Function, Op, Value, is_list, is_numeric, ndim, type_of
+from ..ir.nodes import LIST, REPEAT, TURN, Block, Callee, Function, Op, Value, is_list, is_numeric, ndim, type_of
 from ..rules.registry import Form, Primitive
 from ..support import trees
+from .calls import forward_call
 from .inlining import conjugated, converted, derivative_type, derived_name, inline_rule, zeros_like
 from .preparation import prepared
 from .reverse import reverse
@@ -111,6 +112,8 @@ class _Pusher:
 
     def _pure(self, op: Op) -> None:
         builder, first = self.builder, op.results[0]
+        if type(op.target) is Callee:
+            return self.tangents.update(forward_call(op, self.activity, self.tangent))
         if is_list(first):
             return self._set(first, self._new_list(op))
         if op.target is operator.getitem and is_list(op.args[0]):

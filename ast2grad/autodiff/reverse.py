@@ -26,6 +26,7 @@ from ..ir.nodes import (
     SUBTRACT_FROM,
     TURN,
     Block,
+    Callee,
     Function,
     Op,
     Value,
@@ -39,6 +40,7 @@ from ..ir.types import ListOf
 from ..rules.registry import Form, Primitive
 from ..support import trees
 from .adjoints import Adjoints
+from .calls import reverse_call
 from .inlining import conjugated, converted, derivative_type, derived_name, inline_rule, zeros_like
 from .preparation import prepared
 
@@ -222,6 +224,8 @@ class _Reverser:
         ds = list(map(adjoints.final, op.results))
         if all(d is None for d in ds) or not self.activity.flows_through(op):
             return None
+        if type(op.target) is Callee:
+            return reverse_call(op, adjoints, ds)
         if op.target is operator.getitem:
             return self._read(op, ds[0])
         if op.target is np.array and not is_numeric(op.args[0]):

@@ -114,10 +114,11 @@ class _Emitter:
             for leaf in trees.leaves((op.args, op.kwargs, op.target if self._is_spelt(op) else None)):
                 if type(leaf) is not Value:
                     namespace.constant(leaf)
-        self.names = Names(function.body, self._statements, self._reads, namespace.reserved)
+        reserved = namespace.reserved | {op.target.name for op in nodes.calls_in(function)}
+        self.names = Names(function.body, self._statements, self._reads, reserved)
 
     def _statements(self, block: Block) -> list[Op]:
-        return [op for op in block.ops if op not in self.inlined]
+        return [op for op in block.ops if op not in self.inlined and op.target is not nodes.TOUCH]
 
     def _reads(self, nest: Any) -> list[Value]:
         found = []
@@ -237,6 +238,8 @@ class _Emitter:
             is_whole = op.args[1] is ... and (isinstance(whole, ast.Name) or effects.is_slice(op.args[0]))
             target: Any = whole if is_whole else self._subscript(*op.args[:2])
             return ast.AugAssign(target, _UPDATES[op.target](), self.expression(op.args[2]))
+        if op.target is list.append and op.args[0].type.is_single:
+            return ast.Assign([self._store(op.args[0])], self.expression(op.args[1]))
         if not op.results:
             return ast.Expr(self._operation(op))
         return self._assign(self.expression(op.outcome, store=True), self._operation(op), None, op.args)
@@ -269,13 +272,15 @@ class _Emitter:
 
     def _is_spelt(self, op: Op) -> bool:
         """Whether the target appears by name, rather than as syntax or a method."""
-        is_syntax = op.target in _SYNTAX or op.target in (operator.getitem, operator.setitem)
+        is_syntax = op.target in _SYNTAX or op.target in (operator.getitem, operator.setitem, operator.call, getattr)
         return callable(op.target) and not is_syntax and op.target is not UNHUSH and not _is_method(op.target)
 
     def _operation(self, op: Op) -> ast.expr:
         target = op.target
         if target is operator.getitem:
             return self._subscript(*op.args)
+        if target is getattr:
+            return ast.Attribute(self.expression(op.args[0]), op.args[1])
         if target is nodes.FORMAT:
             return ast.JoinedStr([self._field(part) for part in op.args])
 
@@ -295,7 +300,13 @@ class _Emitter:
             shape = ast.Attribute(args[0], "shape")
             return shape if target is SHAPE else ast.Subscript(shape, args[1])
         if target is nodes.LIST:
-            return ast.List(args)
+            return ast.Constant(None) if op.result.type.is_single else ast.List(args)
+        if target is list.pop and op.args[0].type.is_single:
+            return args[0]
+        if target is operator.call:
+            return ast.Call(args[0], args[1:], keywords)
+        if type(target) is nodes.Callee:
+            return ast.Call(ast.Name(target.name), args, [])
         if target is nodes.REPEAT:
             return ast.BinOp(ast.List(args[:1]), ast.Mult(), args[1])
         if target is np.transpose and len(args) == 1 and not keywords and ndim(op.args[0]):

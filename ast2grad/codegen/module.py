@@ -30,6 +30,8 @@ class Module:
     native: frozenset[Position | None] = frozenset()  # The user's expressions that run as machine code.
     obstacles: Sequence[tuple[Position, str]] = ()  # Those that keep a loop from doing so, and why.
 
+    callees: Module | None = None  # Defines the routines that these functions call.
+
     def __init__(self, functions: Sequence[Function], kernels: Sequence[str] = (), needs: Sequence[str] = ()) -> None:
         namespace = Namespace()
         definitions = [emit(function, namespace, commented=function.saved is not None) for function in functions]

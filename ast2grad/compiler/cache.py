@@ -36,8 +36,13 @@ def clear_cache() -> None:
     Counts.hits = Counts.compiles = 0
 
 
-def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, tuple[Any, ...]] | None:
-    """The program for a call, with its inputs. None if there can be none, or this function has had its share."""
+def program_for(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True
+) -> tuple[Program, tuple[Any, ...]] | None:
+    """The program for a call, with its inputs. None if there can be none, or this function has had its share.
+
+    Unless it `may_gather`, each number and array in a list of objects is an input of its own.
+    """
     global _rules_version
     if _rules_version != registry.version():
         _rules_version = registry.version()
@@ -47,13 +52,13 @@ def program_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return None
     programs = _programs.get(code)
     for program in programs or ():
-        if (inputs := program.guard(function, args, kwargs)) is not None:
+        if (may_gather or not program.gathered) and (inputs := program.guard(function, args, kwargs)) is not None:
             Counts.hits += 1
             return program, inputs
     if programs and len(programs) >= MOST_SIGNATURES:
         return None
     with compiling:
-        program = Program(function, args, kwargs)
+        program = Program(function, args, kwargs, may_gather)
         # One that compiled goes first: the guard of one that did not is shorter, and may match its calls too.
         _programs[code] = [*(programs or ()), program] if program.obstacle else [program, *(programs or ())]
     inputs = program.guard(function, args, kwargs)

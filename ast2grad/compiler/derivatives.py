@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ..analysis.aliases import Aliases
 from ..autodiff.checkpointing import replay, segment
 from ..autodiff.forward import forward
 from ..autodiff.reverse import reverse
 from ..autodiff.taping import split
 from ..codegen.module import Module
 from ..errors import NotStatic
-from ..ir.nodes import Function, is_list, is_mutable, is_numeric, type_of
+from ..ir.nodes import Callee, Function, Op, Role, Routine, Value, calls_in, is_list, is_mutable, is_numeric, type_of
 from ..optimize import optimize, simplify
 from ..optimize.marks import erase_guards, erase_stops
 from ..support import trees
@@ -25,22 +27,86 @@ def runnable(function: Function, guarded: bool = True) -> tuple[Function, bool]:
     is_erased = not guarded and erase_guards(function.body)
     if erase_stops(function.body) | erase_attachments(function.body) or is_erased:
         optimize(function)
+    for op in calls_in(function):
+        op.target = replace(op.target, is_guarded=guarded)
+        is_erased |= not guarded
     return function, is_erased
 
 
 def module_for(backend: str, *functions: Function) -> Module:
+    callees = Module(definitions) if (definitions := definitions_for(functions)) else None
+    if callees:
+        functions = tuple(function.clone() for function in functions)
+        for op in [op for function in functions for op in calls_in(function)]:
+            op.target = callees.globals[op.target.name]
     if backend == "numpy":
-        return Module(functions)
-    from ..codegen.native.outline import native_module
+        module = Module(functions)
+    else:
+        from ..codegen.native.outline import native_module
 
-    return native_module(functions)
+        module = native_module(functions)
+    module.callees = callees
+    return module
+
+
+def prepare_routine(routine: Routine) -> None:
+    optimize(routine.function)
+    aliases = Aliases(routine.function.body)
+    aliases.require_supported_writes()
+    if any(map(aliases.is_written, routine.function.body.params)) or has_attachments(routine.function.body):
+        raise NotStatic("a recursive function writes to an array that it is given, or calls a function with a rule")
+
+
+def definitions_for(functions: Sequence[Function]) -> list[Function]:
+    """The routines that some functions call, directly or not, in the forms that they are called in."""
+    found: dict[str, Function] = {}
+    pending = list(functions)
+    for function in pending:
+        for op in calls_in(function):
+            if op.target.name not in found:
+                found[op.target.name] = _definition(op.target)
+                pending.append(found[op.target.name])
+    return list(found.values())
+
+
+def _definition(callee: Callee) -> Function:
+    routine = callee.routine
+    if callee not in routine.definitions:
+        outputs = [k for k, is_floating in enumerate(routine.are_floating) if is_floating]
+        if callee.is_guarded is not None:
+            made = {callee: runnable(_definition(replace(callee, is_guarded=None)), callee.is_guarded)[0]}
+        elif callee.role is Role.PLAIN:
+            made = {callee: routine.function}
+        elif callee.role is Role.TANGENT:
+            made = {callee: _with_tangents(routine.function, callee.active, outputs)}
+        else:
+            pair = _repeatable(Pair(routine.function, callee.active, outputs, "numpy", into_shadows=True))
+            made = {replace(callee, role=role): each for role, each in zip((Role.FORWARD, Role.BACKWARD), pair)}
+        routine.definitions.update({key: replace(function, name=key.name) for key, function in made.items()})
+    return routine.definitions[callee]
+
+
+def _repeatable(pair: Pair) -> tuple[Function, Function]:
+    """A routine's pair. Nobody else can rewind its tapes, so the backward function leaves them as they are."""
+    first, second = pair.functions
+    pushes = [op for op in first.body.walk() if op.target is list.append and op.args[0].type.is_tape]
+    for op in pushes:
+        op.args[0].type.is_single = not any(outer.is_loop for outer in op.block.enclosing())
+    tapes = [value for value in second.body.params if is_list(value) and not value.type.is_single]
+    copies = {tape: Value(tape.type, tape.name) for tape in tapes}
+    second.body.substitute(dict(copies))
+    second.body.set_ops(
+        [*(Op(list.copy, (tape,), results=[copies[tape]], has_effect=True) for tape in tapes), *second.body.ops]
+    )
+    return first, second
 
 
 class Pair:
     """A forward and a backward function. `inputs` and `outputs` number parameters and leaves of the result.
 
     `forward(*params)` gives `(result, saved)`, and `backward(saved, *cotangents)` a gradient per input. With
-    `into_shadows` it takes the input arrays' shadows as well, and adds to those instead.
+    `into_shadows` it takes the input arrays' shadows as well, and adds to those instead. `volatile` says that those arrays
+    may be written to between the two passes.
     """
 
     def __init__(
@@ -52,6 +118,7 @@ class Pair:
         into_shadows: bool = False,
         checkpoint: bool = False,
         guarded: bool = False,
+        volatile: bool = False,
     ) -> None:
         joint = function.clone()
         stretches = segment(joint.body) if checkpoint else []
@@ -60,7 +127,7 @@ class Pair:
         simplify(joint)
         replay(joint, stretches)
         # A tape copies what is saved of an input if that is written to later, so only the parts needed are saved.
-        self.functions = split(joint, list(filter(is_mutable, joint.body.params)) if into_shadows else [])
+        self.functions = split(joint, list(filter(is_mutable, joint.body.params)) if volatile else [])
         for each in self.functions:
             optimize(each)
         self.inputs, self.outputs, self.guarded = inputs, outputs, guarded
@@ -70,7 +137,7 @@ class Pair:
 
     def to_read_again(self) -> Module:
         """The text that the next order of derivative parses. It has all its guards and marks."""
-        return Module(self.functions)
+        return module_for("numpy", *self.functions)
 
     @functools.cached_property
     def running(self) -> tuple[Module, bool]:
@@ -115,12 +182,18 @@ def pushforward(
     """`f_jvp(*params, *tangents)`, which gives `(result, tangents of its floating leaves)`, or of those at `places`."""
     if has_attachments(function.body):
         raise NotStatic("a user's rule has to be tried, to see that it is linear")
+    if places is None:
+        places = [k for k, leaf in enumerate(trees.leaves(function.body.yields)) if may_be_floating(leaf)]
+    function = _with_tangents(function, inputs, places)
+    return Pushforward(function, primal_module(function, backend))
+
+
+def _with_tangents(function: Function, inputs: Sequence[int], places: Sequence[int]) -> Function:
     function = function.clone()
     leaves = list(trees.leaves(function.body.yields))
-    outputs = list(filter(may_be_floating, leaves)) if places is None else [leaves[k] for k in places]
-    forward(function, [function.body.params[k] for k in inputs], outputs)
+    forward(function, [function.body.params[k] for k in inputs], [leaves[k] for k in places])
     optimize(function)
-    return Pushforward(function, primal_module(function, backend))
+    return function
 
 
 def may_be_floating(operand: Any) -> bool:

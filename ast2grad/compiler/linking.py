@@ -47,6 +47,8 @@ class Link:
         }
         self.shadowed = [k for k in self.active if is_shadowed[k]]
         self.by_value = [k for k in self.active if not is_shadowed[k]]
+        self.has_lists = any(map(is_list, (*body.params, *values)))
+        self.has_arrays = any(map(is_mutable, (*body.params, *values)))
         # Plain products are quicker, but the shadows must be copied first in case they give a NaN.
         self._guarded = bool(self.shadowed) and not program.has_loop
 
@@ -56,7 +58,9 @@ class Link:
 
     @functools.cached_property
     def pair(self) -> Pair:
-        return Pair(self.function, self.active, self.outputs, self.backend, True, self._checkpoint, self._guarded)
+        return Pair(
+            self.function, self.active, self.outputs, self.backend, True, self._checkpoint, self._guarded, volatile=True
+        )
 
     @functools.cached_property
     def pushforward(self) -> Pushforward:

@@ -12,13 +12,14 @@ from ..errors import NotStatic
 from ..frontend.externals import Externals
 from ..frontend.lowering import Lowering, lower_call
 from ..frontend.merging import map_numbers
-from ..frontend.values import Abstract, Built, External, Lessons
+from ..frontend.values import Abstract, Built, External, Lessons, Recursive
 from ..ir import types
 from ..ir.nodes import (
     LIST,
     Block,
     Function,
     Value,
+    calls_in,
     free_values,
     is_list,
     is_mutable,
@@ -136,6 +137,8 @@ class Nesting(Ruled):
         self._separate.append(([a for a, param in zip(actuals, body.params) if aliases.is_written(param)], arrays))
 
         optimize(inner := Function("inner", body))
+        if calls_in(inner):
+            raise Recursive("a gradient is taken of a recursive function")
         module = Pair(inner, range(len(variables)), outputs, "numpy").to_read_again()
         forward, backward = self.lessons.modules.setdefault(module.text, module).functions
         mark = len(self.block.ops)

@@ -17,14 +17,14 @@ from ..frontend.externals import Externals, Origin
 from ..frontend.flow import is_repeatable
 from ..frontend.lowering import lower_call
 from ..frontend.values import Lessons, NotFixed, Recursive, Restart, Unmerged
-from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, values_in
+from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in, values_in
 from ..optimize import Settings, optimize
 from ..support import trees
 from ..support.locks import lock_that_survives_forks
 from ..support.subscripts import overlap, overlaps_itself
 from .assembly import Assembly
 from .attachments import has_attachments
-from .derivatives import Pushforward, primal_module, pushforward
+from .derivatives import Pushforward, prepare_routine, primal_module, pushforward
 from .nesting import Nesting, returnable
 
 T = TypeVar("T")
@@ -39,15 +39,19 @@ class Program:
     cannot stand alone, which `refusal` says, as it does where there is an obstacle.
     """
 
-    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True) -> None:
         self.obstacle: NotStatic | None = None
         self.refusal: NotStatic | None = None
         self.assembly: Assembly | NotStatic
         self.is_speculative = False  # If so, and it raises, its writes must be undone and the interpreter called.
         self.runs = self._failures = 0
         self._products: dict[Any, Any] = {}
-        self._externals = Externals(Block())
-        if isinstance(outcome := _attempt(lambda: self._lower(function, args, kwargs)), NotStatic):
+        self._externals = Externals(Block(), may_gather)
+        outcome = _attempt(lambda: self._lower(function, args, kwargs))
+        if isinstance(outcome, NotStatic) and self._externals.has_long_lists:  # Their items may compile one by one.
+            self._externals = Externals(Block())
+            outcome = _attempt(lambda: self._lower(function, args, kwargs))
+        if isinstance(outcome, NotStatic):
             self.obstacle = self.refusal = outcome
         externals = vars(self).pop("_externals")  # It holds this call's arguments, as does the assembly.
         assembly = vars(self).pop("assembly", None)
@@ -57,7 +61,7 @@ class Program:
         self.origins: list[Origin | None] = [externals.origins.get(value) for value in inputs]
         # For each input inside an object that names its variables, the keys that lead to that object.
         self.holders = {k: path for k, origin in enumerate(self.origins) if origin and (path := _holder(args, origin))}
-        self.entangled: set[int] = externals.entangled
+        self.entangled, self.gathered = externals.entangled, externals.gathered
         externals.let_go()
         self.link_refusal = self.obstacle or (assembly if isinstance(assembly, NotStatic) else None)
         if not self.link_refusal:
@@ -89,7 +93,7 @@ class Program:
         lowering.block.yields = whole
 
     def _lowered(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Nesting:
-        lessons, externals = Lessons(), Externals(body := Block())
+        lessons, externals = Lessons(), Externals(body := Block(), self._externals.may_gather)
         self._externals = externals
         first_refusal = None
         while True:
@@ -150,6 +154,9 @@ class Program:
         self.function = Function(self._name(function), body)
         Shapes(body, externals.assumes).require_vectors_in_space()
         optimize(self.function)
+        self.has_calls = bool(routines := routines_in(self.function))
+        for routine in routines:
+            prepare_routine(routine)
         aliases = Aliases(body)
         body.params = [
             value
@@ -163,10 +170,13 @@ class Program:
         self.lists = [k for k, value in enumerate(body.params) if is_list(value)]
         self._lists_of_arrays = [k for k in self.lists if body.params[k].type.element.is_mutable]
         raised = [op.args[0].op for op in body.walk() if op.target is RAISE]
-        self.raises_numbers = any(op is None or op.blocks or any(map(number_type, op.operands())) for op in raised)
+        self.raises_numbers = self.has_calls or any(
+            op is None or op.blocks or any(map(number_type, op.operands())) for op in raised
+        )
         self.has_effects = not is_repeatable(body)
         self.is_pure = not any(op.has_effect for op in body.walk()) and not self.is_speculative
-        self.has_loop = any(op.is_loop for op in body.walk())
+        self.has_loop = self.has_calls or any(op.is_loop for op in body.walk())
+        self.is_one_operation = len(body.ops) == 1 and not self.has_loop
         self.has_rules = has_attachments(body)
         self.results = list(trees.leaves(body.yields))
         self.returns_a_broadcast = any(map(is_broadcast, values_in(self.results)))

@@ -86,7 +86,7 @@ class Region(Program):
     """As many units as compile. `scope` is a closure over all the variables, and its guard reads their cells."""
 
     def __init__(self, site: Site, scope: types.FunctionType, most: int | None) -> None:
-        self.site, self.units = site, list(site.unit.onward())[:most]
+        self.site, self._most = site, most
         super().__init__(scope, (), {})
 
     @property
@@ -118,6 +118,7 @@ class Region(Program):
         return f"{name}_line_{self.site.position.line}"
 
     def _lower(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.units = list(self.site.unit.onward())[: self._most]
         while True:
             try:
                 return super()._lower(function, args, kwargs)
@@ -137,7 +138,7 @@ class Region(Program):
                 self._lower_unit(lowering, unit)
             except NotStatic as refusal:
                 is_deep = isinstance(unit.node, (gast.For, gast.While)) or getattr(refusal.position, "caller", None)
-                if is_deep and self._may_generalise(lowering.lessons, refusal):
+                if lowering.externals.has_long_lists or (is_deep and self._may_generalise(lowering.lessons, refusal)):
                     raise
                 obstacle = refusal
                 break

@@ -13,7 +13,7 @@ from ..codegen.native.fitting import has_loop
 from ..codegen.native.kernel import Chain, Restartable
 from ..codegen.native.signals import GiveUp, Retry
 from ..codegen.native.whole import whole_module
-from ..ir.nodes import is_mutable
+from ..ir.nodes import calls_in, is_mutable
 from ..optimize.marks import holds_nan
 from .derivatives import Pair, runnable
 from .program import compiling
@@ -54,5 +54,7 @@ def _generated(pair: Pair, guarded: bool) -> tuple[Module | None, bool]:
 
 
 def whole_gradient(pair: Pair, seeds: Sequence[Any]) -> WholeGradient | None:
+    if calls_in(pair.functions[0]):
+        return None
     module, is_hasty = _generated(pair, guarded=False)
     return WholeGradient(pair, seeds, module, is_hasty) if module else None

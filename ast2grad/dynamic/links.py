@@ -27,6 +27,7 @@ from ..support.subscripts import overlaps_itself
 from .cotangents import finished, zeros_for
 from .memory import Cell, Slot, Window, root_of
 from .nonfinite import is_detecting
+from .reach import keeps_no_state
 
 if TYPE_CHECKING:
     from .level import Arguments, Level
@@ -37,7 +38,7 @@ Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
 Slots = Slot | list[Slot | None] | None  # A list has a slot for each item.
 Output = tuple[Slots, Any]
 
-_UNTRACKED = (int, bool)
+_INTEGER = NotStatic("an integer, or an object made from a differentiated value, is differentiated")
 _FEW_RUNS, _FEW_ELEMENTS = 8, 4096  # Within either, copying a step's shadows cannot come to cost much.
 
 
@@ -48,7 +49,7 @@ def are_possible(level: Level) -> bool:
 
 def call(level: Level, function: Any, arguments: Arguments) -> Any:
     """The result of a call made by its generated code, or NotImplemented."""
-    is_rule = type(function) is types.FunctionType and is_fixed(function) and "ast2grad.nn" not in function.__module__
+    is_rule = type(function) is types.FunctionType and _is_rule(function)
     found = None if is_rule or not are_possible(level) else program_for(function, *arguments)
     if found is None:
         return NotImplemented
@@ -59,20 +60,32 @@ def call(level: Level, function: Any, arguments: Arguments) -> Any:
     return NotImplemented if type(outcome) is NotStatic else outcome
 
 
+def _is_rule(function: types.FunctionType) -> bool:
+    return keeps_no_state(function.__globals__) and is_fixed(function) and "ast2grad.nn" not in function.__module__
+
+
 def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call, is_careful: bool) -> Any:
     """What `program` assembles, or a NotStatic if nothing has been done. A careful attempt that raises is undone."""
     if refusal := program.link_refusal or _obstacle(level, program, inputs, call, is_careful):
         return refusal
-    given, slots = list(inputs), {}
+    given, slots, cells = list(inputs), {}, level.cells
     for k, value in enumerate(inputs):
-        if type(value) is list:
+        kind = type(value)
+        if kind is float or kind is np.float64:
+            if cell := cells.get(id(value)):
+                slots[k] = cell
+        elif kind is list:
             given[k] = value.copy()
             if any(each := list(map(level.slot, value))):
                 slots[k] = each
-        elif type(value) not in _UNTRACKED and (slot := level.slot(value)):
+                if not all(slot is None or trees.is_floating(slot.value) for slot in each):
+                    return _INTEGER
+        elif slot := level.slot(value):
             slots[k] = slot
-    if not all(map(_is_ordinary, slots.values())) or level.has_refusal(slots):
-        return NotStatic("a differentiated value is an integer or a broadcast, or comes from a call with no rule")
+            if not trees.is_floating(value):
+                return _INTEGER
+    if level.has_refusal(slots):
+        return NotStatic("a differentiated value comes from a call with no rule")
     key = Link, tuple(slots), level.backend, level.checkpoint, level.is_reverse
     found = program.product(key, lambda: _prepared(program, tuple(slots), level))
     if type(found) is NotStatic:
@@ -124,14 +137,8 @@ def _obstacle(
     ):
         return NotStatic("it may raise an exception that is caught")
     # Generated code drops and moves operations, and their floating-point errors with them.
-    return NotStatic("NumPy is set to raise floating-point errors") if "raise" in np.geterr().values() else None
-
-
-def _is_ordinary(slot: Slots) -> bool:
-    if type(slot) is list:
-        return all(each is None or _is_ordinary(each) for each in slot)
-    value = slot.value  # type: ignore[union-attr]
-    return trees.is_floating(value) and (type(slot) is Cell or not overlaps_itself(value))
+    is_trapping = not program.is_one_operation and "raise" in np.geterr().values()
+    return NotStatic("NumPy is set to raise floating-point errors") if is_trapping else None
 
 
 def _outside(level: Level, function: Callable[..., Any], args: list[Any]) -> Any:
@@ -150,11 +157,12 @@ def _outside(level: Level, function: Callable[..., Any], args: list[Any]) -> Any
 class Run:
     """One run of a link: its inputs, the slots of the active ones, and then a slot and the value for each output."""
 
-    __slots__ = ("inputs", "level", "link", "outputs", "program", "slots")
+    __slots__ = ("_roots", "inputs", "level", "link", "outputs", "program", "slots")
 
     def __init__(self, level: Level, program: Program, link: Link, inputs: list[Any], slots: dict[int, Any]) -> None:
         self.level, self.program, self.link, self.inputs, self.slots = level, program, link, inputs, slots
         self.outputs: list[Output] = []
+        self._roots: set[int] | None = None
 
     def track(self, results: tuple[Any, ...]) -> list[Any]:
         values = list(results)
@@ -177,10 +185,10 @@ class Run:
         if not trees.is_floating(value):
             return None, value
         if isinstance(value, np.ndarray) and not overlaps_itself(value):
-            root = root_of(value)
-            for given in trees.leaves(self.inputs):
-                if type(given) is np.ndarray and root_of(given) is root:
-                    return None, value  # It has the same view of that input's shadow.
+            if self._roots is None:
+                self._roots = {id(root_of(x)) for x in trees.leaves(self.inputs) if type(x) is np.ndarray}
+            if id(root_of(value)) in self._roots:
+                return None, value  # It has the same view of that input's shadow.
         else:
             value = level.distinct(value)
         return level.track(value), value
@@ -194,7 +202,10 @@ def on_tape(tape: Tape, run: Run, forward: Callable[..., Any]) -> list[Any]:
     tape.runs[run.link] += 1
     results, saved = _outside(tape, forward, run.inputs)
     values = run.track(results)
-    tape.record(_reverse, saved, run.link, run.slots, run.outputs, borrowed=trees.leaves((run.inputs, values)))
+    borrowed = [*run.inputs, *values] if run.link.has_arrays else ()
+    if run.link.has_lists:
+        borrowed = list(trees.leaves(borrowed))
+    tape.record(_reverse, saved, run.link, run.slots, run.outputs, borrowed=borrowed)
     return values
 
 
@@ -207,12 +218,19 @@ def _reverse(tape: Tape, saved: Any, link: Link, slots: dict[int, Any], outputs:
     reached = link.reached(are_seeded) if tape.has_refusals else slots
     call = tape.derive
     seeds = [_seed(tape, d, value) for d, (_, value) in zip(ds, outputs)]
-    shadows = [slots[k].shadow(call) if k in reached else zeros_for(slots[k].value) for k in link.shadowed]
+    # A view that shows an element twice cannot be added to in place.
+    direct = [k in reached and not overlaps_itself(slots[k].value) for k in link.shadowed]
+    shadows = [
+        slots[k].shadow(call) if is_direct else zeros_for(slots[k].value) for k, is_direct in zip(link.shadowed, direct)
+    ]
     try:
         gradients = _pull(tape, link, saved, seeds, shadows)
     except Exception as error:
         with_users_lines(error)
         raise
+    for k, is_direct, shadow in zip(link.shadowed, direct, shadows):
+        if k in reached and not is_direct:
+            slots[k].add(call, shadow)
     for k, gradient in zip(link.by_value, gradients):
         if k in reached:
             for slot, d in zip(slots[k], gradient) if type(gradient) is list else [(slots[k], gradient)]:
@@ -227,9 +245,9 @@ def _pull(tape: Tape, link: Link, saved: Any, seeds: list[Any], shadows: list[np
     module, lacks_guards = pair.running
     if not lacks_guards:
         return module.functions[1](pair.rewound(saved), *seeds, *shadows)
-    if tape.runs[link] <= _FEW_RUNS or sum(shadow.size for shadow in shadows) <= _FEW_ELEMENTS:
+    if not shadows or tape.runs[link] <= _FEW_RUNS or sum(shadow.size for shadow in shadows) <= _FEW_ELEMENTS:
         before = [shadow.copy() for shadow in shadows]
-        own = [seed.copy() if type(seed) is list else seed for seed in seeds]
+        own = [seed.copy() if type(seed) is list else seed for seed in seeds] if link.has_lists else seeds
         gradients = module.functions[1](pair.rewound(saved), *own, *shadows)
         if not holds_nan(gradients) and not holds_nan(shadows):
             return gradients

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import abc
 import contextvars
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..frontend.operators import Operator
+from ..rules.registry import Primitive, lookup
 from .reach import Unreachable
 
 if TYPE_CHECKING:
@@ -16,6 +18,11 @@ if TYPE_CHECKING:
 
 current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
 ambient = current.get  # The interpreter of the transform that this code is running inside, if any.
+
+
+def _calling(primitive: Callable[..., Any]) -> Callable[..., Any]:
+    """A Python function, and so one that can be compiled, which calls `primitive`."""
+    return lambda *args: primitive(*args)
 
 
 class Machine(Unreachable, abc.ABC):
@@ -50,6 +57,8 @@ class Machine(Unreachable, abc.ABC):
 
     def callback(self, function: Any) -> Any:
         """`function`, followed when compiled code calls it."""
+        if type(lookup(function)) is Primitive:
+            function = _calling(function)
         return self.callee(function) if callable(function) else function
 
     @abc.abstractmethod

@@ -2,6 +2,7 @@
 
 import contextlib
 import dis
+import functools
 import gc
 import importlib.machinery
 import sys
@@ -76,9 +77,13 @@ def _referents(thing: Any) -> list[Any]:
 
 def keeps_no_state(namespace: dict[str, Any]) -> bool:
     """Whether a module's globals are those of a library that is known to keep no results from call to call."""
-    package = namespace.get("__name__", "").partition(".")[0]
-    is_known = package in _STATELESS or package in sys.stdlib_module_names
-    return is_known and is_library_file(namespace.get("__file__") or "<frozen>")
+    return _keeps_no_state(namespace.get("__name__", ""), namespace.get("__file__") or "<frozen>")
+
+
+@functools.lru_cache(maxsize=4096)
+def _keeps_no_state(module: str, filename: str) -> bool:
+    package = module.partition(".")[0]
+    return (package in _STATELESS or package in sys.stdlib_module_names) and is_library_file(filename)
 
 
 def _package_state(function: types.FunctionType) -> list[Any]:

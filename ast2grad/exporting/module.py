@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -13,9 +14,10 @@ import numpy as np
 
 from ..codegen.emit import emit
 from ..compiler.cache import program_for
-from ..compiler.derivatives import Pair, runnable
+from ..compiler.derivatives import Pair, definitions_for, runnable
 from ..compiler.program import Program, identifier
 from ..errors import Ast2GradError, NotStatic, UnsupportedError
+from ..frontend.observers import FromLine
 from ..ir.nodes import Function
 from ..support.atomic import write_whole
 from ..transforms.base import Transformed, definition_of
@@ -74,6 +76,7 @@ class _Exporter:
         if isinstance(df, HessianProduct):
             self.chosen, self.args, self.names = (0,), (args[0], *args[2:]), [self.names[0], *self.names[2:]]
         self.generated: list[str] = []
+        self._callees: set[str] = set()
 
     def text(self) -> str:
         body = self._derivative(self.gradient) if self.gradient else self._value()
@@ -102,13 +105,21 @@ class _Exporter:
         return Arguments(program, call, names, self.namespace)
 
     def _define(self, function: Function, name: str) -> str:
+        for callee in definitions_for([function]):
+            if callee.name not in self._callees:
+                self._callees.add(callee.name)
+                self.generated.append(tidied(emit(callee, self.namespace, commented=callee.saved is not None)))
         name = self.namespace.fresh(name)
+        function = function.clone()
+        for op in function.body.walk():
+            if isinstance(op.target, FromLine):  # The user's file is not there for a log record to point at.
+                op.target = operator.call
         definition = emit(replace(function, name=name), self.namespace, commented=function.saved is not None)
         self.generated.append(tidied(definition))
         return name
 
     def _value(self) -> list[str]:
-        if (found := program_for(self.df, self.args, self.kwargs)) is None:
+        if (found := program_for(self.df, self.args, self.kwargs, may_gather=False)) is None:
             raise NotStatic("the function is not plain Python")
         program, inputs = found
         if not program.refusal and not program.has_separate_memory(inputs):
@@ -118,7 +129,9 @@ class _Exporter:
         return [*arguments.checks, f"return {forward}({', '.join(arguments.inputs)})"]
 
     def _derivative(self, df: Gradient) -> list[str]:
-        found = compiled_gradient(df.function, df.wanted, self.chosen, "numpy", self.args, self.kwargs, df.params)
+        found = compiled_gradient(
+            df.function, df.wanted, self.chosen, "numpy", self.args, self.kwargs, df.params, may_gather=False
+        )
         if isinstance(found, NotStatic):
             raise found
         gradient = found[0]

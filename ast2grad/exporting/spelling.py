@@ -19,6 +19,7 @@ from .. import runtime
 from ..codegen.namespace import MODULES, Namespace
 from ..codegen.text import to_text
 from ..errors import UnsupportedError
+from ..frontend.observers import is_logger
 from ..support.origin import is_library, public_name
 from . import support
 
@@ -46,6 +47,8 @@ class Standalone(Namespace):
             return self._array(value)
         if type(value) is np.random.Generator:
             return f"{self.text(support.generator)}({self.text(value.bit_generator.state)})"
+        if is_logger(value):
+            return f"{self.text(sys.modules['logging'])}.getLogger({value.name!r})"
         if type(value) is dict:
             return "{" + ", ".join(f"{self.text(key)}: {self.text(item)}" for key, item in value.items()) + "}"
         if type(value) in (list, tuple, set):

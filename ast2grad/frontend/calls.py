@@ -25,7 +25,7 @@ from .containers import Containers, describe
 from .flow import RESULT, RETURNED, SKIP, STOP
 from .scopes import is_generator, local_names
 from .source import syntax_tree
-from .values import UNSET, Choice, Closure, External, Frame, Generator, Partial, Raises, Recursive, uncatchable
+from .values import UNSET, Choice, Closure, External, Frame, Generator, Partial, Raises, Recursive, Restart, uncatchable
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -35,6 +35,8 @@ _DECIDE_TYPES = frozenset(["axis", "axes", "axis1", "axis2", "source", "destinat
 
 
 class Calls(Containers, abc.ABC):
+    _depths: dict[Any, int]  # How many branches and loops were around the outermost call of each function.
+
     @abc.abstractmethod
     def run_body(self, node: Any) -> Any:
         """Lower the body of a function in the current frame, and return its result."""
@@ -44,6 +46,8 @@ class Calls(Containers, abc.ABC):
             return self.call(function.function, (*function.args, *args), {**function.kwargs, **kwargs})
         if isinstance(function, Closure):
             return self._inline(function.node, function.frame.function, function.frame, function.defaults, args, kwargs)
+        if isinstance(function, External) and isinstance(function.value, observers.FromLine):
+            return observers.call_from(self, function.value, *args, **kwargs)
         if isinstance(function, External):
             return self._call_external(function, args, kwargs)
         if not callable(function):
@@ -109,18 +113,38 @@ class Calls(Containers, abc.ABC):
         path = (*self.frame.path, self.site, node)
         # A container of layers calls its own method on the containers inside it, which is no recursion.
         is_delegating = not isinstance(function, External) and args and isinstance(args[0], External)
-        if path.count(node) > _MOST_ACTIVATIONS and not is_delegating:
-            raise Recursive(f"{name} is recursive")
+        if node in self.frame.path and not is_delegating and node not in self.lessons.recursive:
+            is_conditional = len(self.conditions) + self.loop_depth > self._depths[node]
+            if isinstance(function, External) and is_conditional and not is_generator(node):
+                self.lessons.recursive.add(node)
+                raise Restart
+            if path.count(node) > _MOST_ACTIVATIONS:
+                raise Recursive(f"{name} is recursive")
+        elif node not in self.frame.path:
+            self._depths[node] = len(self.conditions) + self.loop_depth
         if sum(type(part) is not int for part in path) > 2 * limits.DEEPEST_CALL:
             raise limits.TooLarge(f"its calls nest more than {limits.DEEPEST_CALL} deep")
-        frame = Frame(function, name, local_names(node), path, self.position, parent, node=node)
-        frame.variables = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
-        frame.variables |= self._bind(node, function, defaults, args, kwargs)
-        if is_generator(node):
-            return self.generator(frame, node)
-        # A composite need not fail as the library's own function does.
-        with uncatchable() if _is_rule(function) else contextlib.nullcontext():
-            return self.in_frame(frame, lambda: self.run_body(node))
+        position = self.position
+
+        def body(arguments: Kwargs) -> Any:
+            frame = Frame(function, name, local_names(node), path, position, parent, node=node)
+            frame.variables = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET, **arguments}
+            for key, value in arguments.items() if isinstance(function, External) else ():
+                if type(value) is Value and not value.name:
+                    value.name = key
+            if is_generator(node):
+                return self.generator(frame, node)
+            # A composite need not fail as the library's own function does.
+            with uncatchable() if _is_rule(function) else contextlib.nullcontext():
+                return self.in_frame(frame, lambda: self.run_body(node))
+
+        arguments = self._bind(node, function, defaults, args, kwargs)
+        if node in self.lessons.recursive:
+            return self.call_routine(node, parent or function, arguments, body)
+        return body(arguments)
+
+    def call_routine(self, node: Any, function: Any, arguments: Kwargs, body: Callable[[Kwargs], Any]) -> Any:
+        raise Recursive("a rule is recursive")
 
     def generator(self, frame: Frame, node: Any) -> Generator:
         raise NotStatic(f"{frame.name} is a generator")
@@ -156,10 +180,6 @@ class Calls(Containers, abc.ABC):
             bound[spec.vararg.id] = tuple(args[len(positional) :])
         if spec.kwarg:
             bound[spec.kwarg.id] = self.new_dict((spec.kwarg, self.site), extra)
-        if isinstance(function, External):
-            for name, value in bound.items():
-                if type(value) is Value and not value.name:
-                    value.name = name
         return bound
 
     def _default(self, function: Any, positional: list[str], name: str) -> Any:

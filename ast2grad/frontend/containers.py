@@ -24,6 +24,7 @@ from ..ir.nodes import (
 )
 from ..ir.types import Holder, ListOf
 from ..support import trees
+from . import rows
 from .flow import Flow
 from .values import Abstract, Built, External, Generator, Items, NotFixed, Raises, Range, Restart
 
@@ -235,6 +236,9 @@ class Containers(Flow):
         ):
             found = evaluated(operator.getitem, range(bounds.start, bounds.stop, bounds.step), self.fixed(index))
             return Range(found.start, found.stop, found.step) if type(found) is range else found
+        if _is_large_container(owner) and isinstance(owner.value, (list, tuple)) and self.externals.may_gather:
+            if type(index) is Value and inference.is_index(index):
+                return rows.item_of(self, owner, index)
         if _is_large_container(owner) and type(key := self.fixed(index)) is not slice:
             if isinstance(owner.value, dict) and not self.contains(owner, key):
                 raise Raises(KeyError(key))
@@ -295,6 +299,8 @@ class Containers(Flow):
             return source
         if isinstance(source, Range):
             return Items(source)
+        if _is_large_container(source) and not isinstance(source.value, (list, tuple)):
+            raise NotStatic(f"it loops over {describe(source)} from outside")
         if isinstance(source, (tuple, list, dict, str)):
             return Items(known=list(source), lists=(source,) if isinstance(source, list) else ())
         over = Range(0, self.length(source))

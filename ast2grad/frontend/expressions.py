@@ -26,6 +26,7 @@ from .containers import POSITIONS, describe, evaluated
 from .externals import is_empty
 from .intrinsics import replace_fields
 from .operators import BINARY, COMPARISONS, UNARY
+from .rows import Row
 from .steps import is_temporary
 from .syntax import construct
 from .values import UNSET, Abstract, Built, Choice, Closure, External, Frame, Generator, Items, Partial, Raises, Range
@@ -383,6 +384,8 @@ class Expressions(Calls):
     def _is(self, left: Any, right: Any) -> Any:
         if left is right and not is_numeric(left) and not isinstance(left, (str, tuple)):
             return True
+        if any(isinstance(side, Row) for side in (left, right)) and left is not None and right is not None:
+            raise NotStatic("the identity of an item of a list is compared")
         if isinstance(left, External) and isinstance(right, External):
             return self.externals.decides(f"{left.name} is {right.name}", left.value is right.value)
         for thing, other in [(left, right), (right, left)]:

@@ -26,6 +26,7 @@ from ..support import trees
 from ..support.origin import is_library, is_trusted, public_name
 from . import draws
 from .lengths import spelt
+from .rows import are_alike
 from .sequences import call_method
 from .values import UNSET, Built, External, Partial, Range
 
@@ -39,8 +40,10 @@ Origin = tuple[Any, ...]
 
 
 class Externals:
-    def __init__(self, body: Block) -> None:
-        self.body = body
+    def __init__(self, body: Block, may_gather: bool = False) -> None:
+        self.body, self.may_gather = body, may_gather
+        self.has_long_lists = False  # Whether a list of like items has been left whole, where it could be taken apart.
+        self.gathered: set[int | None] = set()  # The arguments with columns among the inputs. None for anything else.
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {"ndarray": np.ndarray, "lookup": lookup, "recorded": recorded_ids}
         self.constants["is_empty"] = is_empty
@@ -51,7 +54,7 @@ class Externals:
         self.entangled: set[int] = set()  # Arguments that hold a method or closure, which may refer back to them.
         self.pinned_inputs: set[Value] = set()  # Integer inputs that some use treats as constants.
         self._read: dict[str, Any] = {}
-        self._containers: dict[int, tuple[object, str]] = {}
+        self._containers: dict[int, tuple[object, str | None]] = {}
         self._required: set[str] = set()
         self._origins: dict[str, Origin] = {}
 
@@ -157,13 +160,44 @@ class Externals:
     def item(self, owner: str, key: Any, value: Any, hint: str) -> Any:
         return self.read(f"{owner}[{self.constant(key)}]", value, hint, self._within(owner, key))
 
+    def column(self, expression: str, rows: External, values: list[Any], hint: str) -> External:
+        """The list of `expression` for each `item` of `rows`."""
+        expression = f"[{expression} for item in {rows.name}]"
+        if expression not in self._read:
+            self._read[expression] = External(values, name := f"v{len(self.lines)}", hint)
+            self.lines.append(f"{name} = {expression}")
+            if rows.name in self._origins:
+                self._origins[name] = self._origins[rows.name]
+        column: External = self._read[expression]
+        return column
+
+    def argument_holding(self, thing: External) -> int | None:
+        return self._origins.get(thing.name, (None,))[0]
+
+    def list_input(self, numbers: External) -> Value:
+        if known := self._input_named(numbers.name):
+            return known
+        if (element := self._element_type(numbers.name, numbers.value)) is None or type(numbers.value) is not list:
+            raise NotStatic("a list holds numbers or arrays of several kinds")
+        items = self._input(numbers.name, numbers.value, ir_types.ListOf(element), f"{numbers.hint}_list")
+        self.origins.pop(items, None)
+        return items
+
+    def _input_named(self, name: str) -> Value | None:
+        return next((value for value, (own, _) in self.inputs.items() if own == name), None)
+
+    def held(self, entries: dict[Any, Any]) -> dict[Any, Any]:
+        """A dict that stands for one of the caller's, which no variable of the guard holds."""
+        self._containers[id(entries)] = entries, None
+        return entries
+
     def has_item(self, owner: External, index: object) -> bool:
         is_within = type(owner.value) in (list, tuple) and type(index) is int
         return is_within and -len(owner.value) <= index < len(owner.value)  # type: ignore[operator]
 
     def passed_along(self, thing: External) -> Value:
         """An object from outside as an input, which generated code hands on without looking into it."""
-        known = next((value for value, (name, _) in self.inputs.items() if name == thing.name), None)
+        known = self._input_named(thing.name)
         return known or self._input(thing.name, thing.value, ir_types.Opaque(type(thing.value)), thing.hint)
 
     def attribute(self, owner: External, name: str, value: Any) -> Any:
@@ -260,10 +294,15 @@ class Externals:
         return External(value, name, hint)
 
     def _container(self, name: str, value: Any, hint: str) -> Any:
-        if type(value) is list and (element := self._element_type(name, value)):
-            return self._input(name, value, ir_types.ListOf(element), hint)
+        classes = set(map(type, value)) if type(value) is list else ()
+        if classes and (len(value) > _MOST_ITEMS or (len(classes) == 1 and np.ndarray not in classes)):
+            if element := self._element_type(name, value):
+                return self._input(name, value, ir_types.ListOf(element), hint)
+        if self.may_gather and are_alike(value):
+            self.has_long_lists = True
+            return External(value, name, hint)
         if len(value) > _MOST_ITEMS or (type(value) is dict and not all(type(key) in (str, int) for key in value)):
-            return External(value, name)
+            return External(value, name, hint)
         if type(value) is dict:
             self.require(f"list({name}) == {self.constant(list(value))}")
             return {key: self.item(name, key, item, str(key)) for key, item in value.items()}
@@ -273,11 +312,8 @@ class Externals:
         return Built(items) if type(value) is list else trees.rebuild(value, items)
 
     def _element_type(self, name: str, items: list[Any]) -> ir_types.Type | None:
-        """The type of a list's items, if the list is better taken whole than item by item."""
+        """The type of a list's items, if they are numbers, or arrays of one type."""
         classes = set(map(type, items))
-        is_long = len(items) > _MOST_ITEMS
-        if not items or (not is_long and (len(classes) > 1 or np.ndarray in classes)):
-            return None
         kinds = set(map(ir_types.of, items if np.ndarray in classes else {type(x): x for x in items}.values()))
         element = functools.reduce(ir_types.join, kinds)
         if element is None or (np.ndarray in classes and (len(kinds) > 1 or not element.ndim)):

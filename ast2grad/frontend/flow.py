@@ -64,7 +64,7 @@ def _mismatch(name: str, *values: Any) -> Unusable:
 def is_repeatable(block: Block) -> bool:
     """Whether nobody could tell that a block had run twice, but for its writes to arrays."""
     effects = [op for op in block.walk() if op.has_effect and op.target not in (HUSH, UNHUSH)]
-    return all(map(_uses_own_generator, effects))
+    return all(callable(op.target) and _uses_own_generator(op) for op in effects)
 
 
 def _uses_own_generator(op: Op) -> bool:

@@ -19,6 +19,7 @@ from .externals import Externals, identifier
 from .flow import RESULT, RETURNED, SKIP, STOP
 from .lowering import Lowering
 from .outside import OutsideAttributes
+from .recursion import Arguments, Recursion
 from .scopes import nonlocal_names, shared_names
 from .values import UNSET, Frame, Generator, Lessons, Maybe, Record, Unmerged, Unusable, uncatchable
 
@@ -38,7 +39,8 @@ class Heap(Lowering):
         super().__init__(block, externals, lessons)
         self.varying = lessons.fields
         self.cells: dict[str, Any] = {}  # By keys that no local variable can have.
-        self._count = 0
+        self._count = self._routines = 0
+        self._recursions: dict[Any, Recursion] = {}  # Those that are being lowered, by their definitions.
         self.outside = OutsideAttributes(self, lessons.outside)
 
     def allocate(self, name: Any, value: Any = UNSET) -> str:
@@ -89,7 +91,7 @@ class Heap(Lowering):
         before = dict(self.cells)
         yield
         if any(self.cells[key] is not value for key, value in before.items()):
-            raise NotStatic("a gradient is taken of a function that assigns variables or attributes around it")
+            raise NotStatic("a recursive or differentiated function assigns variables or attributes around it")
         self.cells = before
 
     # Variables that an inner function assigns
@@ -108,6 +110,19 @@ class Heap(Lowering):
             self.cells[frame.cells[name]] = value
         else:
             super().bind(name, value)
+
+    # Recursion
+
+    def call_routine(self, node: Any, function: Any, arguments: Arguments, body: Callable[[Arguments], Any]) -> Any:
+        if node in self._recursions:
+            return self._recursions[node].call_again(function, arguments)
+        self._routines += 1
+        name = f"{identifier(getattr(node, 'name', ''))}{f'_{self._routines}' if self._routines > 1 else ''}_call"
+        recursion = self._recursions[node] = Recursion(self, name, function, arguments)
+        try:
+            return recursion.lower(body)
+        finally:
+            del self._recursions[node]
 
     # Generators
 

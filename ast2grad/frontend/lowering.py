@@ -43,7 +43,7 @@ class Lowering(Comprehensions):
         super().__init__(block)
         self.externals, self.lessons, self.lists, self.widths = externals, lessons, lessons.lists, {}
         self.frame, self.site = Frame(None, "", frozenset(), (), None), None
-        self.nodes_read, self.steps_left = set(), MOST_STEPS
+        self.nodes_read, self.steps_left, self._depths = set(), MOST_STEPS, {}
         self._hushed: dict[Any, Value] = {}  # By its options, each `errstate` that is open around a branch or loop.
 
     @property
@@ -94,7 +94,7 @@ class Lowering(Comprehensions):
 
     def bind(self, name: str, value: Any) -> None:
         if name not in self.frame.locals:
-            raise NotStatic(f"{name} is assigned from an inner scope")
+            raise NotStatic(f"{name}, a variable from outside the function, is assigned")
         self.variables[name] = value
 
     def assign(self, target: Any, value: Any) -> None:

@@ -13,6 +13,7 @@ from ..ir.nodes import Value, is_numeric, ndim
 from ..rules.registry import lookup
 from ..support import trees
 from ..support.origin import is_foreign
+from . import rows
 from .calls import Args, Kwargs
 from .operators import BINARY, UNARY
 from .tables import Tables
@@ -33,6 +34,8 @@ class Super(Abstract):
 def _class_of(value: Any) -> Any:
     if isinstance(value, Instance):
         return value.cls.value
+    if isinstance(value, rows.Row):
+        return value.cls
     if isinstance(value, External) and (not is_foreign(type(value.value)) or trees.names_its_variables(value.value)):
         return type(value.value)
     return None
@@ -118,6 +121,10 @@ class Objects(Tables):
             return self._bound(owner.instance, owner.classes, name)
         if isinstance(owner, External) and (assigned := self.outside.get(owner, name)) is not UNSET:
             return assigned
+        if isinstance(owner, rows.Row):
+            self.outside.note_read_of_all(owner.cls, name)
+            is_own = rows.holds(self, owner, name)
+            return rows.attribute_of(self, owner, name) if is_own else self._bound(owner, owner.cls.__mro__, name)
         if not isinstance(owner, Instance):
             return super().attribute(owner, name)
         if (name in owner.keys or name in owner.fields) and self.field_variable(owner, name) is not UNSET:
@@ -176,8 +183,10 @@ class Objects(Tables):
             raise NotStatic(f"the attribute {name} is assigned through a descriptor, or has no slot")
         if isinstance(owner, Instance):
             self.set_field(owner, name, value)
-        else:
+        elif isinstance(owner, External):
             self.outside.set(owner, name, value)
+        else:
+            raise NotStatic("an attribute of an item of a list is assigned")
 
     def _update_attribute(self, node: Any, function: Any) -> None:
         owner, name = self.evaluate(node.target.value), node.target.attr
@@ -260,7 +269,9 @@ class Objects(Tables):
         return source
 
     def truth(self, value: Any) -> Any:
-        if isinstance(value, Instance) and any(hasattr(_class_of(value), name) for name in ("__bool__", "__len__")):
+        if isinstance(value, (Instance, rows.Row)) and any(
+            hasattr(_class_of(value), name) for name in ("__bool__", "__len__")
+        ):
             raise NotStatic("the truth of an object is tested")
         return super().truth(value)
 

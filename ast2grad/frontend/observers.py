@@ -6,10 +6,12 @@ import ast
 import time
 import warnings
 from collections.abc import Callable
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from ..errors import NotStatic, Position
 from ..ir import types
+from ..ir.nodes import Value
 from ..support import trees
 from .intrinsics import handles
 from .values import External, Partial
@@ -59,13 +61,23 @@ def _log() -> None:
 @handles(_log)
 def _logged(low: Calls, _: object, logger: External, name: str, /, *args: Any, **kwargs: Any) -> Any:
     source = low.externals.passed_along(logger)
-    method = low.emit(getattr, (source, name), results=[types.Opaque(type(_log))]).result
-    method.op.is_users = False
     if name != "isEnabledFor":
-        return from_users_line(low, method, *args, **kwargs)
+        return from_users_line(low, _method(low, source, name), *args, **kwargs)
     op = low.emit(type(logger.value).isEnabledFor, (source, *low.concrete(args)), results=[types.BOOL])
     op.has_effect = True
     return op.result
+
+
+def _method(low: Calls, logger: Value, name: str) -> Value:
+    op = low.emit(getattr, (logger, name), results=[types.Opaque(MethodType)])
+    op.is_users = False
+    return op.result
+
+
+def call_from(low: Calls, caller: FromLine, function: Any, /, *args: Any, **kwargs: Any) -> None:
+    if isinstance(function, Partial):  # Generated code is being read for the next order.
+        function = _method(low, function.args[0], function.function.__name__)
+    low.emit(caller, (function, *low.concrete(args)), low.concrete(kwargs)).has_effect = True
 
 
 def is_logging_function(function: object) -> bool:
@@ -77,9 +89,8 @@ def from_users_line(low: Calls, function: Any, /, *args: Any, **kwargs: Any) -> 
     owner = low.frame.function
     if low.position is None:
         raise NotStatic("a library logs or warns")
-    caller = FromLine(low.position, getattr(owner, "value", owner).__globals__)
     args, kwargs = trees.map_leaves(_class_itself, (args, kwargs))
-    low.emit(caller, (function, *low.concrete(args)), low.concrete(kwargs)).has_effect = True
+    call_from(low, FromLine(low.position, getattr(owner, "value", owner).__globals__), function, *args, **kwargs)
 
 
 def _class_itself(leaf: Any) -> Any:

@@ -31,6 +31,7 @@ class OutsideAttributes:
         self._heap, self._lessons = heap, lessons
         self._variables: dict[Place, tuple[External, str]] = {}
         self._readers: dict[tuple[str, str], External] = {}
+        self._columns: set[tuple[type, str]] = set()  # Attributes that are read from all the items of a list.
         for (_, name), lesson in lessons.items():
             owner = lesson.owner
             old = heap.externals.attribute(owner, name, getattr(owner.value, name)) if lesson.keeps_old_value else UNSET
@@ -39,6 +40,9 @@ class OutsideAttributes:
     def _key(self, owner: External, name: str) -> str | None:
         self._readers[owner.name, name] = owner
         return self._variables.get((id(owner.value), name), (owner, None))[1]
+
+    def note_read_of_all(self, cls: type, name: str) -> None:
+        self._columns.add((cls, name))
 
     def get(self, owner: External, name: str) -> object:
         """The value that the attribute has been given, or UNSET if it still has the caller's."""
@@ -66,6 +70,8 @@ class OutsideAttributes:
     def stored(self) -> Iterator[tuple[External, str, object]]:
         """Each assigned attribute. The guard learns which other ways to such an attribute lead to the same object."""
         for (_, name), (owner, key) in self._variables.items():
+            if (type(owner.value), name) in self._columns:
+                raise NotStatic(f"{name} is assigned on an object that may be in a list")
             for (_, read), other in self._readers.items():
                 if read == name and other.name != owner.name and type(other.value) is type(owner.value):
                     relation = "is" if other.value is owner.value else "is not"

@@ -15,7 +15,7 @@ import gast
 
 from ..rules.shapes import ATTRIBUTES
 from .liveness import captured_names
-from .scopes import local_names
+from .scopes import local_names, nonlocal_names
 from .syntax import assign, constant, function_def, located, name
 
 COMPREHENSIONS = {gast.ListComp: "listcomp", gast.SetComp: "setcomp", gast.DictComp: "dictcomp"}
@@ -42,6 +42,7 @@ class Splitter:
         walruses = {node.target.id for node in gast.walk(function) if isinstance(node, gast.NamedExpr)}
         # No other part of an expression can rebind these, so they may be read late.
         self._stable = local_names(function) - captured_names(function) - walruses
+        self._variables = local_names(function) | nonlocal_names(function)
         self._steps: list[Step] = []
         self._count = 0
         self.temporaries: set[str] = set()
@@ -85,7 +86,7 @@ class Splitter:
             self._emit(node, node)
 
     def _assignment(self, targets: list[gast.AST], value: gast.AST) -> None:
-        if len(targets) == 1 and isinstance(targets[0], gast.Name):
+        if len(targets) == 1 and getattr(targets[0], "id", None) in self._variables:
             self._into(targets[0].id, value)
             return
         atom = self._atom(value) if len(targets) == 1 and self._is_stable(value) else self._kept(value)
@@ -108,7 +109,9 @@ class Splitter:
                 self._store(part.value if _is_starred(part) else part, name(own))
 
     def _update(self, node: gast.AST) -> None:
-        if isinstance(node.target, gast.Name) and (self._is_stable(node.target) or _is_atom(node.value)):
+        if getattr(node.target, "id", None) in self._variables and (
+            self._is_stable(node.target) or _is_atom(node.value)
+        ):
             self._emit(_with(node, value=self._atom(node.value)), node)
             return
         place = node.target if isinstance(node.target, gast.Name) else self._shallow(node.target, is_reused=True)

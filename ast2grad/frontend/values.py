@@ -104,6 +104,7 @@ class Lessons:
     # Set after a first failure. Variables may then hold choices, and an arm that does not compile gives the call up.
     is_general: bool = False
     must_be_repeatable: bool = False  # The call may be made again, so an arm with an effect gives it up first.
+    recursive: set[Any] = field(default_factory=set)  # The functions that are called, and not inlined.
     short_lists: set[Any] = field(default_factory=set)  # The list displays whose items do not fit in a real list.
     are_new: bool = False  # The present attempt goes on only to learn more, and its code will be dropped.
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +27,7 @@ class Intrinsic(enum.Enum):
     RAISE = "raise"  # (exception)
     ADD_TO = "add_to"  # (array, index, value): array[index] += value, for an index that repeats nothing
     SUBTRACT_FROM = "subtract_from"
+    TOUCH = "touch"  # (array, ..., 0.0): says that the call before it has added to the array, and does nothing
     DIM = "dim"  # (array, axis)
     SHAPE = "shape"  # (array): all its dims as one object, made only for printing
     LIST = "list"  # (*items)
@@ -38,6 +39,7 @@ class Intrinsic(enum.Enum):
 IF, FOR, WHILE, RAISE = Intrinsic.IF, Intrinsic.FOR, Intrinsic.WHILE, Intrinsic.RAISE
 ADD_TO, SUBTRACT_FROM, DIM, SHAPE = Intrinsic.ADD_TO, Intrinsic.SUBTRACT_FROM, Intrinsic.DIM, Intrinsic.SHAPE
 LIST, REPEAT, FORMAT, TURN = Intrinsic.LIST, Intrinsic.REPEAT, Intrinsic.FORMAT, Intrinsic.TURN
+TOUCH = Intrinsic.TOUCH
 ADD_AT = np.add.at  # One object, so that it can be compared by identity.
 # In a function's own block, these bracket what is printed under `with np.errstate(...)`. The second may be missing.
 HUSH, UNHUSH = np.errstate, np.errstate.__exit__
@@ -233,6 +235,58 @@ class Function:
 
     def clone(self) -> Function:
         return replace(self, body=self.body.clone({}))
+
+
+@dataclass(eq=False)
+class Routine:
+    """A function that is called, and not inlined. It yields a tuple of numbers and arrays, and writes to no argument."""
+
+    name: str
+    function: Function = None  # type: ignore[assignment]  # It has to be called before it is complete.
+    are_floating: Sequence[bool] = ()  # For each result, whether it may have a derivative.
+    definitions: dict[Callee, Function] = field(default_factory=dict)
+    activities: list[tuple[int, ...]] = field(default_factory=list)
+
+
+class Role(enum.Enum):
+    PLAIN = ""
+    FORWARD = "_forward"
+    BACKWARD = "_backward"
+    TANGENT = "_jvp"
+
+
+@dataclass(frozen=True)
+class Callee:
+    """The target of a call: a routine, or its derivative in the parameters at `active`."""
+
+    routine: Routine
+    role: Role = Role.PLAIN
+    active: tuple[int, ...] = ()
+    is_guarded: bool | None = None  # As for `runnable`. None for the form that keeps its marks too.
+
+    @property
+    def name(self) -> str:
+        known = self.routine.activities  # A second choice of parameters gets a number.
+        if self.active and self.active not in known:
+            known.append(self.active)
+        number = known.index(self.active) if self.active else 0
+        guards = "_guarded" if self.is_guarded and self.role is Role.BACKWARD else ""
+        return f"{self.routine.name}{number or ''}{self.role.value}{guards}"
+
+
+def calls_in(function: Function) -> list[Op]:
+    return [op for op in function.body.walk() if type(op.target) is Callee]
+
+
+def routines_in(function: Function) -> list[Routine]:
+    """Those that a function calls, directly or not."""
+    functions, routines = [function], []
+    for each in functions:
+        for op in calls_in(each):
+            if op.target.routine not in routines:
+                routines.append(op.target.routine)
+                functions.append(op.target.routine.function)
+    return routines
 
 
 def values_in(nest: Any) -> list[Value]:

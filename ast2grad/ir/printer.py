@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..support.origin import public_name
-from .nodes import Block, Function, Intrinsic, Op, Value
+from .nodes import Block, Callee, Function, Intrinsic, Op, Value
 
 
 def show(function: Function) -> str:
@@ -40,6 +40,7 @@ class Printer:
 
     def call(self, op: Op, short: bool = False) -> str:
         name = op.target.value if isinstance(op.target, Intrinsic) else public_name(op.target).lstrip("_")
+        name = op.target.name if type(op.target) is Callee else name
         arguments = [*map(self.operand, op.args), *(f"{key}={self.operand(x)}" for key, x in op.kwargs.items())]
         return f"{name.rpartition('.')[2] if short else name}({', '.join(arguments)})"
 

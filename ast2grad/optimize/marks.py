@@ -38,7 +38,10 @@ def erase_guards(body: Block) -> bool:
 def holds_nan(gradients: Any) -> bool:
     """Whether the erased guards may have mattered."""
     for d in gradients:
-        total = d if isinstance(d, float) else np.vdot(d, d)
+        if type(d) is list and d and np.ndim(d[0]):
+            total = np.nan if holds_nan(d) else 0.0
+        else:
+            total = d if isinstance(d, float) else np.vdot(d, d)
         if total != total:
             return True
     return False

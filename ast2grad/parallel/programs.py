@@ -71,7 +71,7 @@ class Call:
             return NotStatic("detect_nan is on" if is_detecting() else 'mode="eager" makes no program')
         token = stood_in.set(seen := dict[int, Spec]())
         try:
-            found = program_for(self.function, self.args, self.kwargs)
+            found = program_for(self.function, self.args, self.kwargs, may_gather=False)
             params = self.params and {
                 name: x.__stand_in__() if isinstance(x, Spec) else x for name, x in self.params.items()
             }

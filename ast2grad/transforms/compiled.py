@@ -175,9 +175,12 @@ def compiled_gradient(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     params: Params = None,
+    may_gather: bool = True,
 ) -> tuple[CompiledGradient, tuple[Any, ...]] | NotStatic:
     """The compiled gradient for a call, with its inputs, or the reason that there is none."""
-    found = program_for(function, args, kwargs)
+    found = program_for(function, args, kwargs, may_gather and params is None)
+    if found and found[0].gathered.intersection(chosen):
+        found = program_for(function, args, kwargs, may_gather=False)
     if found is None and is_full(function):
         reason = f"{public_name(function)} has been called with more than {MOST_SIGNATURES} different signatures"
         message = f"{reason}, so new ones run slowly. Pass what varies as numbers and arrays, not as text or structure."

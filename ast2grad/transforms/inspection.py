@@ -51,7 +51,11 @@ def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Source:
     df = args[0] if df is jvp else df
     if isinstance(compiled, NotStatic):
         return Source(_dispatched(df, compiled), _original(df, None))
-    return Source(note + (compiled.pushforward or compiled).module.text, _original(df, compiled.primal))
+    return Source(note + _text_of((compiled.pushforward or compiled).module), _original(df, compiled.primal))
+
+
+def _text_of(module: Module) -> str:
+    return module.text + (f"\n\n{module.callees.text}" if module.callees else "")
 
 
 def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Ssa:

@@ -1,0 +1,96 @@
+"""A list of like objects from outside, read column by column, so that a loop over it can stay one loop.
+
+`shots[i].data` becomes item `i` of an input that the guard gathers: `[shot.data for shot in shots]`. The guard says
+what all the items are like, and not how many there are.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import NotStatic
+from ..ir import types
+from ..ir.nodes import Value
+from ..support import trees
+from ..support.origin import is_foreign
+from .values import Abstract, External
+
+if TYPE_CHECKING:
+    from .containers import Containers
+
+_FEWEST_OBJECTS, _FEWEST_NESTS = 3, 9  # A shorter list is unrolled.
+
+
+@dataclass(eq=False)
+class Row(Abstract):
+    """The item at `index` of a column of objects, all of the class `cls`."""
+
+    column: External
+    index: Value
+    cls: type
+
+
+def are_alike(items: Any) -> bool:
+    if type(items) not in (list, tuple) or len(set(map(type, items))) != 1:
+        return False
+    if type(items[0]) in (tuple, dict):
+        return len(items) >= _FEWEST_NESTS and len(set(map(len, items))) == 1
+    return len(items) >= _FEWEST_OBJECTS and _is_plain_object(items[0])
+
+
+def _is_plain_object(item: object) -> bool:
+    cls = type(item)
+    is_hooked = any(name in vars(base) for base in cls.__mro__[:-1] for name in ("__getattribute__", "bprop"))
+    is_special = callable(item) or isinstance(item, (tuple, list, dict, float, np.ndarray)) or is_hooked
+    return not is_foreign(cls) and not is_special and not trees.names_its_variables(item)
+
+
+def item_of(low: Containers, column: External, index: Value) -> Any:
+    externals, items = low.externals, column.value
+    externals.gathered.add(externals.argument_holding(column))
+    if not items:
+        raise NotStatic("an empty list is looped over")
+    first, cls = items[0], type(items[0])
+    if types.of(first):
+        return low.subscript(externals.list_input(column), index)
+    if not trees.is_number(first) and all(item is first for item in items):
+        externals.require(f"all(item is {column.name}[0] for item in {column.name})")
+        return externals.read(f"{column.name}[0]", first, column.hint)
+    if set(map(type, items)) != {cls}:
+        raise NotStatic("a list holds objects of several classes")
+    externals.require(f"set(map(type, {column.name})) == {externals.constant({cls})}")
+    if cls not in (tuple, dict):
+        if not _is_plain_object(first):
+            raise NotStatic(f"a loop runs over a list of {cls.__name__}s")
+        return Row(column, index, cls)
+    keys, listing = (list(first), "list") if cls is dict else (len(first), "len")
+    if not externals.decides(
+        f"all({listing}(item) == {externals.constant(keys)} for item in {column.name})",
+        all((list(item) if cls is dict else len(item)) == keys for item in items),
+    ):
+        raise NotStatic(f"a list holds {cls.__name__}s of several shapes")
+
+    def part(key: Any) -> Any:
+        hint = key if isinstance(key, str) else f"{column.hint}_{key}"
+        parts = externals.column(f"item[{externals.constant(key)}]", column, [item[key] for item in items], hint)
+        return item_of(low, parts, index)
+
+    return externals.held({key: part(key) for key in first}) if cls is dict else tuple(map(part, range(len(first))))
+
+
+def holds(low: Containers, row: Row, name: str) -> bool:
+    """Whether each of the objects has an attribute of its own by this name, and not just their class."""
+    held = {name in trees.attributes(item) for item in row.column.value}
+    if len(held) > 1 or (True in held and isinstance(getattr(row.cls, name, None), property)):
+        raise NotStatic(f"the attribute {name} differs in kind from one item of a list to the next")
+    if False in held:
+        low.externals.require(f"not any({name!r} in getattr(item, '__dict__', ()) for item in {row.column.name})")
+    return True in held
+
+
+def attribute_of(low: Containers, row: Row, name: str) -> Any:
+    values = [getattr(item, name) for item in row.column.value]
+    return item_of(low, low.externals.column(f"getattr(item, {name!r})", row.column, values, name), row.index)
