@@ -88,7 +88,7 @@ class NonFiniteGradient(Ast2GradError, FloatingPointError):
 
 
 class NotStatic(Exception):
-    """Internal: a function cannot be compiled ahead of its run, so its operations are dispatched as they happen."""
+    """Internal: a function cannot be compiled ahead of its run, so the interpreter runs it."""
 
     def __init__(self, reason: str, position: Position | None = None) -> None:
         super().__init__(reason)

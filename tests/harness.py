@@ -40,8 +40,8 @@ def settings(**switches):
 
 
 def is_compiled(function, *args, argnums=0):
-    """Whether the gradient is one generated pair, rather than dispatched at run time."""
-    return "_backward(saved" in ag.source(ag.grad(function, argnums), *args)
+    """Whether the gradient is one generated pair, rather than regions that the interpreter holds together."""
+    return not ag.source(ag.grad(function, argnums), *args).startswith("# This function is not compiled")
 
 
 def floats(tree):

@@ -65,6 +65,13 @@ def program_for(
     return None if inputs is None else (program, inputs)
 
 
+def known_program(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program | None:
+    """The program for a call, if there is one already. Asking does not count as a hit."""
+    code = _code_of(function)
+    programs = (_programs.get(code) if code else None) or ()
+    return next((program for program in programs if program.guard(function, args, kwargs) is not None), None)
+
+
 def is_full(function: Any) -> bool:
     """Whether `function` has had its share of signatures."""
     code = _code_of(function)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from .. import marks
 from ..analysis.activity import Activity, number_type
 from ..analysis.aliases import Aliases
 from ..analysis.effects import base_of, is_slice
@@ -47,6 +48,8 @@ class Link:
         }
         self.shadowed = [k for k in self.active if is_shadowed[k]]
         self.by_value = [k for k in self.active if not is_shadowed[k]]
+        self.stop = program.stop
+        self.has_stops = any(op.target is marks.stop_gradient for op in body.walk())
         self.has_lists = any(map(is_list, (*body.params, *values)))
         self.has_arrays = any(map(is_mutable, (*body.params, *values)))
         # Plain products are quicker, but the shadows must be copied first in case they give a NaN.

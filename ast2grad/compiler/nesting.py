@@ -96,7 +96,7 @@ class Nesting(Ruled):
             self.externals.require_no_rule(function)
             self.externals.require(f"{function.name}.request == {self.externals.constant(value.request)}")
             if value.request is None:
-                raise NotStatic("a transform with these options is dispatched at run time")
+                raise NotStatic("a transform with these options does not compile")
             function = Derived(self.externals.read(f"{function.name}.function", value.function), value.request)
         if not isinstance(function, Derived):
             return super().call(function, args, kwargs)

@@ -45,6 +45,8 @@ class Program:
         self.assembly: Assembly | NotStatic
         self.is_speculative = False  # If so, and it raises, its writes must be undone and the interpreter called.
         self.runs = self._failures = 0
+        self.stop: NotStatic | None = None  # For a region: why it goes no further.
+        self.history: object = None  # If it is refused: what the interpreter last made of such a call.
         self._products: dict[Any, Any] = {}
         self._externals = Externals(Block(), may_gather)
         outcome = _attempt(lambda: self._lower(function, args, kwargs))
@@ -85,7 +87,9 @@ class Program:
         self.assembly = _attempt(lambda: _assembly_of(lowering, result))
         whole = _attempt(lambda: [returnable(lowering, result)])
         if any(lowering.outside.stored()):
-            whole = NotStatic("an attribute of an object from outside the function is assigned")
+            whole = NotStatic(
+                "an attribute of an object from outside the function is assigned", lowering.outside.first_position
+            )
         if isinstance(whole, NotStatic):
             if isinstance(self.assembly, NotStatic):
                 raise self.assembly
@@ -116,11 +120,12 @@ class Program:
                 if not lessons.are_new:
                     raise
             if not lessons.are_new:
-                self.is_speculative, self.caveat = lowering.is_speculative, _bare(first_refusal)
+                self.is_speculative, self.caveat = lowering.is_speculative, bare(first_refusal)
                 return lowering
 
     def _may_generalise(self, lessons: Lessons, refusal: NotStatic) -> bool:
         may_help = refusal.is_conditional or isinstance(refusal, (Unmerged, NotFixed))
+        may_help &= not self._externals.has_long_lists
         return may_help and not lessons.is_general and not isinstance(refusal, Recursive)
 
     def _require_repeatable(self, lowering: Nesting) -> None:
@@ -173,6 +178,7 @@ class Program:
         self.raises_numbers = self.has_calls or any(
             op is None or op.blocks or any(map(number_type, op.operands())) for op in raised
         )
+        self.raises = bool(raised) or self.has_calls
         self.has_effects = not is_repeatable(body)
         self.is_pure = not any(op.has_effect for op in body.walk()) and not self.is_speculative
         self.has_loop = self.has_calls or any(op.is_loop for op in body.walk())
@@ -217,11 +223,11 @@ class Counts:
 
 
 def _attempt(step: Callable[[], T]) -> T | NotStatic:
-    """Nothing has run yet, so whatever goes wrong here costs only speed: the call is dispatched at run time instead."""
+    """Nothing has run yet, so whatever goes wrong here costs only speed: the call does not compile instead."""
     try:
         return step()
     except NotStatic as refusal:
-        return _bare(refusal)
+        return bare(refusal)
     except RecursionError:
         return NotStatic("the function nests too deeply")
     except Exception as error:
@@ -230,7 +236,7 @@ def _attempt(step: Callable[[], T]) -> T | NotStatic:
         return NotStatic(f"the compiler could not handle it ({type(error).__name__}: {error})")
 
 
-def _bare(refusal: NotStatic | None) -> Any:
+def bare(refusal: NotStatic | None) -> Any:
     """A refusal without its traceback, which holds the call's arguments."""
     return refusal and NotStatic(refusal.reason, refusal.position)
 

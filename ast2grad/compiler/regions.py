@@ -13,7 +13,7 @@ from ..errors import NotStatic, Position
 from ..frontend.flow import RESULT, RETURNED, SKIP, STOP, Raised
 from ..frontend.limits import room_to_nest
 from ..frontend.liveness import Names
-from ..frontend.scopes import assigned_names
+from ..frontend.scopes import assigned_names, nonlocal_names
 from ..frontend.steps import is_temporary
 from ..frontend.values import UNSET, External, Frame, Lessons, Maybe, Restart
 from ..rules import registry
@@ -157,6 +157,7 @@ class Region(Program):
             raise NotStatic(obstacle.reason, obstacle.position or lowering.position)
         if count < len(self.units):
             del self.units[count:]
+            self.stop = obstacle and NotStatic(obstacle.reason, obstacle.position or lowering.position)
             raise _Shorter
         lowering.block.yields = [tuple(self.assembly.values)]
 
@@ -190,6 +191,7 @@ class Region(Program):
 
         for name in sorted(frame.locals & variables.keys() & unit.live_after):
             store(name, variables[name])
+        assembly.changes_objects |= not nonlocal_names(self.site.function).isdisjoint(variables)
         if has_returned is not False:
             store(RESULT_VARIABLE, Maybe(variables[RESULT], has_returned))
         assembly.result = f"{HAS_RETURNED} if {assembly.spelt(has_returned)} else {unit.resume}"

@@ -66,7 +66,11 @@ def _is_rule(function: types.FunctionType) -> bool:
 
 def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call, is_careful: bool) -> Any:
     """What `program` assembles, or a NotStatic if nothing has been done. A careful attempt that raises is undone."""
-    if refusal := program.link_refusal or _obstacle(level, program, inputs, call, is_careful):
+    if program.link_refusal:
+        return program.link_refusal
+    # Assignments to objects are made at the end, and so not at all if something is raised before.
+    is_careful |= program.changes_objects and (program.raises or not (program.written or program.has_effects))
+    if refusal := _obstacle(level, program, inputs, call, is_careful):
         return refusal
     given, slots, cells = list(inputs), {}, level.cells
     for k, value in enumerate(inputs):
@@ -113,7 +117,15 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
         if program.is_speculative:
             program.note_failure()
         return NotStatic("it raises an exception that may be caught")
+    if link.has_stops:  # What has been through `stop_gradient` may be the very object that is tracked.
+        values = [x if k in link.outputs else _detached(level, x) for k, x in enumerate(values)]
     return program.assemble(*call, values)
+
+
+def _detached(level: Level, value: Any) -> Any:
+    if type(value) is list:
+        return [_detached(level, item) for item in value]
+    return trees.copy_number(value) if not isinstance(value, np.ndarray) and level.slot(value) else value
 
 
 def _prepared(program: Program, tracked: tuple[int, ...], level: Level) -> tuple[Link, Callable[..., Any]]:
@@ -130,10 +142,8 @@ def _obstacle(
         return NotStatic("a broadcast array is kept for later")
     if program.texts and level.has_texts and any(map(level.slot, program.texts(*call))):
         return NotStatic("it reads text that was made from a differentiated value")
-    if (
-        level.run.catching
-        and not program.is_speculative
-        and (program.raises_numbers or (is_careful and program.has_effects))
+    if (is_careful and program.has_effects) or (
+        level.run.catching and program.raises_numbers and not program.is_speculative
     ):
         return NotStatic("it may raise an exception that is caught")
     # Generated code drops and moves operations, and their floating-point errors with them.
@@ -199,7 +209,7 @@ class Run:
 
 def on_tape(tape: Tape, run: Run, forward: Callable[..., Any]) -> list[Any]:
     tape.has_custom_steps |= run.program.has_rules
-    tape.runs[run.link] += 1
+    tape.history.runs[run.link] += 1
     results, saved = _outside(tape, forward, run.inputs)
     values = run.track(results)
     borrowed = [*run.inputs, *values] if run.link.has_arrays else ()
@@ -245,7 +255,7 @@ def _pull(tape: Tape, link: Link, saved: Any, seeds: list[Any], shadows: list[np
     module, lacks_guards = pair.running
     if not lacks_guards:
         return module.functions[1](pair.rewound(saved), *seeds, *shadows)
-    if not shadows or tape.runs[link] <= _FEW_RUNS or sum(shadow.size for shadow in shadows) <= _FEW_ELEMENTS:
+    if not shadows or tape.history.runs[link] <= _FEW_RUNS or sum(shadow.size for shadow in shadows) <= _FEW_ELEMENTS:
         before = [shadow.copy() for shadow in shadows]
         own = [seed.copy() if type(seed) is list else seed for seed in seeds] if link.has_lists else seeds
         gradients = module.functions[1](pair.rewound(saved), *own, *shadows)

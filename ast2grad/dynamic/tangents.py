@@ -12,10 +12,11 @@ from ..errors import Ast2GradError, RuleError, combined
 from ..rules.registry import Custom, Form, Primitive, reads
 from ..runtime import adjoint_dtype
 from ..support import trees
-from . import interpreted, links
+from . import links
 from .cotangents import zeros_for
 from .custom import RuledCall
 from .frames import current_position
+from .history import interpreted_now
 from .level import Arguments, Level
 from .memory import Call, Cell, Slot
 from .tape import Tape, own_index
@@ -75,7 +76,7 @@ class Tangents(Level):
         result, outputs = self.evaluate(function, call, slots)
         if self.strict and any(outputs):
             inputs = [slot for slot in trees.leaves(slots) if slot]
-            error = interpreted.error_for(function, self.run.declined)
+            error = interpreted_now(function, self.run.declined).error()
             self.refuse(inputs, [slot.value for slot in outputs if slot], error)
         if not any(outputs) or self._passes_on_refusal(slots, outputs):
             return result

@@ -8,21 +8,20 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 
-from ..compiler.linking import Link
 from ..errors import Ast2GradError, combined
 from ..rules.registry import Custom, Primitive, reads
 from ..runtime import stored
 from ..support import trees
 from ..support.subscripts import is_basic, may_repeat, overlaps_itself
-from . import interpreted, links, scalars
+from . import links, scalars
 from .cotangents import zeros_for
 from .custom import Hooked, RuledCall, hook_rule
+from .history import History, interpreted_now
 from .level import Arguments, Level
 from .memory import Buffer, Cell, Slot, Window, foreign_owner, root_of, scatter_add
 from .nonfinite import SitedSteps, is_detecting, undo_with_checks
@@ -47,7 +46,7 @@ class Tape(Level):
         self._borrowers: dict[int, list[Step]] = {}
         self._refusals: list[Ast2GradError] = []
         self.has_custom_steps = self.has_refusals = False
-        self.runs: Counter[Link] = Counter()
+        self.history = History()
         self.births: dict[int, int] = {}  # How many steps came before a value that is not a variable.
 
     def record(self, reverse: Callable[..., None], saved: Any, *rest: Any, borrowed: Iterable[Any] = ()) -> None:
@@ -142,8 +141,9 @@ class Tape(Level):
                     borrowed.append(value)
             several = result if isinstance(result, (tuple, list)) else None
             self.record(Tape._primitive, saved, record, slots, outputs, several, borrowed=borrowed)
+            self.history.note(function, self.run.declined)
             if self.strict:
-                self.record(Tape._interpreted, None, outputs, interpreted.error_for(function, self.run.declined))
+                self.record(Tape._interpreted, None, outputs, interpreted_now(function, self.run.declined).error())
         return result
 
     def _interpreted(self, _: None, outputs: list[Slot | None], error: Ast2GradError) -> None:
@@ -176,6 +176,7 @@ class Tape(Level):
             result = self.below(function, *args)
             if isinstance(result, float) and id(result) not in map(id, args):
                 cell = cells[id(result)] = Cell(result)
+                self.history.note(function, self.run.declined)
                 self.steps.append(Step(Tape._scalar, (*args, result), (plan, sources, cell)))
                 return result
         return super().scalar(record, function, args)

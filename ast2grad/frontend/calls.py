@@ -221,7 +221,7 @@ class Calls(Containers, abc.ABC):
             if record.costly:
                 return composites.spelt_or_plain(self, record.implementation, function, rest, options)
             return self.inline(record.implementation, rest, options)
-        raise NotStatic(f"{public_name(function)} is dispatched at run time")
+        raise NotStatic(f"{public_name(function)} does not compile")
 
     def _with_fixed_options(self, options: Kwargs) -> Kwargs:
         return {name: self.fixed(x) if name in _DECIDE_TYPES else self.concrete(x) for name, x in options.items()}
@@ -234,7 +234,7 @@ class Calls(Containers, abc.ABC):
             if record.otherwise:
                 return self.inline(record.otherwise, args, kwargs)
         if bound is None or not record.static:
-            raise NotStatic(f"this call of {public_name(function)} is dispatched at run time")
+            raise NotStatic(f"this call of {public_name(function)} does not compile")
         for name, value in bound.items():
             if name in record.fixed:
                 bound[name] = self.fixed(value)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..errors import NotStatic
+from ..errors import NotStatic, Position
 from .values import UNSET, External, Maybe, Unmerged, Unusable
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class OutsideAttributes:
         self._heap, self._lessons = heap, lessons
         self._variables: dict[Place, tuple[External, str]] = {}
         self._readers: dict[tuple[str, str], External] = {}
+        self.first_position: Position | None = None
         self._columns: set[tuple[type, str]] = set()  # Attributes that are read from all the items of a list.
         for (_, name), lesson in lessons.items():
             owner = lesson.owner
@@ -59,6 +60,7 @@ class OutsideAttributes:
     def set(self, owner: External, name: str, value: object) -> None:
         if self._heap.is_under_a_cache_test():
             raise NotStatic(f"{name} is assigned under a test that may be that of a cache")
+        self.first_position = self.first_position or self._heap.position
         place, key = (id(owner.value), name), self._key(owner, name)
         if self._heap.block is not self._heap.externals.body and place not in self._lessons:
             self._lessons[place], self._heap.lessons.are_new = Assigned(owner), True

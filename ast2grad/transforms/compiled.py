@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
@@ -26,6 +27,7 @@ from ..optimize.marks import holds_nan
 from ..rules.registry import version
 from ..support import trees
 from ..support.origin import public_name
+from .advice import Advice, for_compiled
 from .base import definition_of
 from .named import PARAMS, Named, Params, is_plain_variable, named_inputs, without_cycles
 from .options import arranged
@@ -61,7 +63,7 @@ class CompiledGradient:
         module, self.is_hasty = self.pair.running
         self.forward, self.backward = module.functions
         self.module = self.whole.module if self.whole else module
-        self.request, self.chosen = request, chosen
+        self.request, self.chosen, self.has_run = request, chosen, False
         self.program, self.version = program, version()
         self.run = self._speculate if program.is_speculative else self._run
         self.is_settled = not program.holders and not program.is_speculative  # Whether the guard decides all.
@@ -75,6 +77,11 @@ class CompiledGradient:
         )
         self._only = self.direct[0] if self.direct and type(request.argnums) is int else None
 
+    @functools.cached_property
+    def advice(self) -> Advice | None:
+        is_plain = self.whole or (self.pair.backend == "numpy" and not self.pair.checkpoint)
+        return None if is_plain else for_compiled(self.program.function, self.module, self.pair)
+
     def fits(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
         """The inputs for another call, if this serves for that too."""
         program = self.program
@@ -86,6 +93,8 @@ class CompiledGradient:
 
     def _speculate(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
         """As `_run`, but NotImplemented if the call has been taken back and is left to the interpreter."""
+        if "raise" in np.geterr().values():  # Machine code would not raise what a handler is waiting for.
+            return NotImplemented
         self.program.runs += 1
         try:
             return undoing(self._run, [inputs[k] for k in self.program.written])(inputs, args, params)

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 from ..codegen.module import Module
 from ..codegen.text import comment, to_text
-from ..compiler.cache import program_for
+from ..compiler.cache import known_program, program_for
 from ..compiler.derivatives import Pair, Pushforward
 from ..compiler.linking import Link
-from ..compiler.program import Program, identifier
+from ..compiler.program import Program
 from ..display.text import Source, Ssa, Text
-from ..dynamic.instrument import rewritten
-from ..dynamic.sites import RUN
+from ..dynamic.history import History
 from ..errors import NotStatic, SourceError, UnsupportedError
 from ..frontend.guesses import plausible_arguments
 from ..frontend.source import definition_text
@@ -31,8 +30,10 @@ from .forward import jvp
 from .matrices import Hessian, HessianProduct, Jacobian
 from .named import is_plain_variable
 from .options import Options, on_mesh, positional
-from .report import report
+from .report import report, report_of_regions
 from .reverse import Gradient
+
+_IN_REGIONS = "The interpreter runs that line, and compiles the regions between such lines for the types that arrive."
 
 
 class _Compiled(NamedTuple):
@@ -50,7 +51,7 @@ def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Source:
     note, compiled = _compiled(df, args, kwargs)
     df = args[0] if df is jvp else df
     if isinstance(compiled, NotStatic):
-        return Source(_dispatched(df, compiled), _original(df, None))
+        return Source(_in_regions(df, compiled, _history(df, args, kwargs)), _original(df, None))
     return Source(note + _text_of((compiled.pushforward or compiled).module), _original(df, compiled.primal))
 
 
@@ -63,7 +64,7 @@ def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Ssa:
     note, compiled = _compiled(df, args, kwargs)
     if isinstance(compiled, NotStatic):
         raise UnsupportedError(
-            f"there is no SSA for this call, whose operations are dispatched at run time: {compiled.reason}",
+            f"there is no SSA for this call, which does not compile as a whole: {compiled.reason}",
             compiled.position,
             "Ask for the SSA of the functions that it calls, or read ast2grad.source.",
         )
@@ -80,11 +81,21 @@ def explain(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     if not isinstance(compiled, NotStatic):
         return Text(note + report(compiled.primal, compiled.module, compiled.pair))
     place = f"{compiled.position.render()}\n" if compiled.position else ""
-    return Text(
-        f"{_innermost(df).__name__} is not compiled as a whole: {compiled.reason}.\n{place}"
-        "Its lines run in NumPy, and each operation on a differentiated value saves what its rule reads.\n"
-        "The functions that it calls are compiled where they can be, so move its hot loops into those.\n"
+    head = f"{_innermost(df).__name__} is not compiled as a whole: {compiled.reason}.\n{place}"
+    if (history := _history(df, args, kwargs)) is None:
+        return Text(f"{head}{_IN_REGIONS} Call it once with such arguments, and this report will list them.\n")
+    return Text(head + report_of_regions(history))
+
+
+def _history(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> History | None:
+    """What the last call with such arguments was made of."""
+    gradient = as_gradient(df)
+    program = (
+        known_program(gradient.function, *positional(gradient.function, gradient.argnums, args, kwargs)[1:])
+        if args or kwargs
+        else None
     )
+    return program.history if program else None  # type: ignore[return-value]
 
 
 def _compiled(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, _Compiled | NotStatic]:
@@ -179,14 +190,14 @@ def _original(df: Any, primal: Function | None) -> str:
     return "\n".join(dict.fromkeys(filter(None, (definition_text(*place) for place in places))))
 
 
-def _dispatched(df: Any, refusal: NotStatic) -> str:
+def _in_regions(df: Any, refusal: NotStatic, history: History | None) -> str:
     function = _innermost(df)
-    definition = rewritten(function)
-    definition.name = f"{identifier(function)}_forward"
     place = f" (line {refusal.position.line}, in {refusal.position.function})" if refusal.position else ""
-    notes = [
-        f"This function is not compiled as a whole: {refusal.reason}{place}.",
-        f"Each operation goes through {RUN}, which records it. Each call that does compile is one step on that tape,",
-        "made by its own generated pair. The backward pass takes the steps in reverse.",
-    ]
-    return to_text(ast.Module([*map(comment, notes), definition], []))
+    notes = [f"This function is not compiled as a whole: {refusal.reason}{place}.", _IN_REGIONS]
+    notes.append(
+        "Those of its last call follow it." if history else "Call it once with such arguments to see them here."
+    )
+    head = to_text(ast.Module(list(map(comment, notes)), []))
+    own = definition_text(function.__code__.co_filename, function.__code__.co_name, function.__code__.co_firstlineno)
+    texts = [_text_of(link.pair.running[0]) for link in (history.runs if history else ())]
+    return "\n\n".join([head + own, *texts])

@@ -11,9 +11,11 @@ from ..analysis.aliases import Aliases
 from ..autodiff.checkpointing import obstacle
 from ..codegen.module import Module
 from ..compiler.derivatives import Pair
+from ..dynamic.history import History
 from ..errors import Position
 from ..ir.nodes import Function, Op, Value, is_list, ndim, values_in
 from ..support import trees
+from ..support.origin import is_library_file
 
 Line = tuple[str, int]
 
@@ -43,6 +45,31 @@ def report(primal: Function, module: Module, pair: Pair | None) -> str:
                 facts.append(f"not checkpointed, because {why}" if why else "checkpointed")
         text += [f"{position.line:5}  {position.text.strip()}", f"{'':9}{'; '.join(facts)}"]
     return "".join(f"{line}\n" for line in text)
+
+
+def report_of_regions(history: History) -> str:
+    """For a call that the interpreter held together: the lines that it took, and then each region of the user's."""
+    stops = {link.stop.position: link.stop.reason for link in history.runs if link.stop}
+    text = _listing("Compiled code stops at these lines:", stops)
+    text += _listing("These lines are interpreted:", dict(history.interpreted.values())) or "No line is interpreted.\n"
+    for link, runs in history.runs.items():
+        positions = [op.position for op in link.function.body.walk() if op.position]
+        if any(not is_library_file(each.filename) for position in positions for each in position.chain()):
+            times = "once" if runs == 1 else f"{runs} times"
+            text += f"\n{link.function.name} ran {times}\n{report(link.function, link.pair.running[0], link.pair)}"
+    return text
+
+
+def _listing(heading: str, reasons: dict[Position | None, str]) -> str:
+    lines = {}
+    for position, reason in reasons.items():
+        own = [each for each in (position.chain() if position else ()) if not is_library_file(each.filename)]
+        if own:
+            why = reason if own[0] is position else "it calls a library function that does not compile"
+            lines[_line(own[0])] = (
+                f"{own[0].line:5}  {own[0].text.strip()}\n{'':9}in {own[0].function}, because {why}\n"
+            )
+    return f"{heading}\n{''.join(lines[line] for line in sorted(lines))}" if lines else ""
 
 
 def _line(position: Position) -> Line:

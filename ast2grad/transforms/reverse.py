@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable
 from typing import Any, overload
 
 import numpy as np
 
+from ..compiler.cache import known_program
 from ..compiler.nesting import Derived, Request
+from ..compiler.program import Counts
 from ..dynamic import cotangents, links
 from ..dynamic.interpreter import ambient
 from ..dynamic.nonfinite import is_detecting
@@ -16,6 +19,7 @@ from ..errors import Ast2GradError, NotStatic
 from ..frontend import intrinsics
 from ..support import trees
 from ..support.interception import intercepted
+from . import advice
 from .base import P, R, Transformed, definition_of
 from .compiled import CompiledGradient, compiled_gradient
 from .named import Params
@@ -65,21 +69,36 @@ class Gradient(Transformed):
                     self.function, self.wanted, chosen, self.options.backend, args, kwargs, self.params
                 )
                 if type(found) is tuple:
-                    if self.params is None and len(args) == count and found[0].is_settled:
+                    if self.params is None and len(args) == count and found[0].is_settled and not found[0].advice:
                         self._last = found[0]
-                    if (result := found[0].run(found[1], args, self.params)) is not NotImplemented:
+                    if (result := self._timed(*found, args)) is not NotImplemented:
                         return result
             elif self.request and (result := links.call(run.level, self, (args, kwargs))) is not NotImplemented:
                 return result
+        program = None if self.options.mode != "source" else known_program(self.function, args, kwargs)
+        start, compiles = time.perf_counter(), Counts.compiles
         recorded = Recorded(self.function, args, kwargs, chosen, self.params, self.options)
         try:
             value = split_aux(self.function, recorded.result)[0] if self.wanted.has_aux else recorded.result
             if not self.wanted.sum_outputs:
                 require_scalar(self.function, value)
             gradient = arranged(self.argnums, *recorded.pull(cotangents.ones(value)))
+            if program and recorded.tape.outer is None:
+                program.history = history = recorded.tape.history
+                seconds = time.perf_counter() - start if Counts.compiles == compiles else 0.0
+                advice.after_linked(self.function, self.options, history, seconds)
             return self.wanted.with_result(plain(recorded.tape, recorded.result), gradient)
         finally:
             recorded.tape.close()
+
+    def _timed(self, gradient: CompiledGradient, inputs: tuple[Any, ...], args: tuple[Any, ...]) -> Any:
+        """The first call does not count, since it may be the one that compiles a kernel."""
+        start = time.perf_counter()
+        result = gradient.run(inputs, args, self.params)
+        if gradient.has_run and gradient.advice and time.perf_counter() - start > advice.NOTICEABLE:
+            advice.warn(self.function, gradient.advice)
+        gradient.has_run = True
+        return result
 
 
 def split_aux(function: Callable[..., Any], result: Any) -> tuple[Any, Any]:

@@ -1,0 +1,51 @@
+"""What one call was made of: its runs of compiled code, and the operations that the interpreter differentiated."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..compiler.linking import Link
+from ..compiler.regions import Site
+from ..errors import Position, UnsupportedError
+from ..support.origin import is_library_file, public_name
+from .frames import current_position, library_entry
+
+
+class Interpreted(NamedTuple):
+    position: Position | None
+    reason: str
+
+    def error(self) -> UnsupportedError:
+        return UnsupportedError(
+            f"strict=True, but this line is interpreted, because {self.reason}",
+            self.position,
+            "Rewrite it with plain arrays, give the call a rule, or drop strict=True.",
+        )
+
+
+@dataclass
+class History:
+    runs: Counter[Link] = field(default_factory=Counter)
+    interpreted: dict[tuple[Site | None, int], Interpreted] = field(default_factory=dict)
+    counts: Counter[tuple[Site | None, int]] = field(default_factory=Counter)
+
+    def note(self, function: object, declined: Site | None) -> None:
+        """Count a primitive. Finding its line is slow, and is done once."""
+        key = declined, id(function)
+        self.counts[key] += 1
+        if key not in self.interpreted:
+            self.interpreted[key] = interpreted_now(function, declined)
+
+
+def interpreted_now(function: object, declined: Site | None) -> Interpreted:
+    """Why a primitive is being recorded. `declined` is the last site whose step did not compile."""
+    position = current_position()
+    if entry := library_entry():
+        return Interpreted(position, f"{entry} does not compile for these arguments")
+    if declined and declined.obstacle and position and declined.position.line == position.line:
+        inner = declined.obstacle.position
+        if inner is None or not is_library_file(inner.filename):
+            return Interpreted(position, declined.obstacle.reason)
+    return Interpreted(position, f"{public_name(function)} does not compile for these arguments")
