@@ -83,6 +83,10 @@ class KinkWarning(UserWarning):
     """`check_grad` met a point with no derivative, where differences can only bound the gradient."""
 
 
+class PerformanceWarning(UserWarning):
+    """The gradient is right, but it runs more slowly than the options asked for."""
+
+
 class NonFiniteGradient(Ast2GradError, FloatingPointError):
     """Under `detect_nan`, the backward pass made a NaN or an infinity."""
 
