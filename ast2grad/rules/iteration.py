@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ..marks import stop_gradient
 from .registry import Composite, register, unsupported
 
 _PLAIN_FLAGS = {"multi_index", "c_index", "f_index", "zerosize_ok", "refs_ok"}
 
 
 class _Elements:
-    """Stands for an `nditer` that visits one element at a time. A real one, over copies, keeps the place."""
+    """Stands for an `nditer` that visits one element at a time. A real one, over blanks, keeps the place."""
 
     def __init__(self, operands: Any, flags: Any, op_flags: Any, order: Any) -> None:
         self.operands = operands
-        self._place = np.nditer(stop_gradient(operands), [*flags, "multi_index"], op_flags, order=order)
+        self._place = np.nditer([np.empty_like(x) for x in operands], [*flags, "multi_index"], op_flags, order=order)
         self._has_started = False
 
     def __getattr__(self, name: str) -> Any:
@@ -59,7 +58,7 @@ def _nditer(op: Any, flags: Any = None, op_flags: Any = None, *args: Any, order:
         return _in_compiled_code(op, flags, op_flags, *args, **options, **({} if len(args) > 1 else {"order": order}))
     arrays = tuple(np.asarray(x) for x in operands)
     if any(stride <= 0 and n > 1 for array in arrays for stride, n in zip(array.strides, array.shape)):
-        # A copy would be visited in another order.
+        # A blank would be visited in another order.
         return _in_compiled_code(op, flags, op_flags, order=order)
     return _Elements(arrays, flags or (), op_flags, order)
 

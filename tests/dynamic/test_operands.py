@@ -106,3 +106,13 @@ def test_scan_computes_in_the_precision_of_its_output(function):
         return function(x.astype(np.float32), out=np.zeros(3))[-1]
 
     assert ag.value_and_grad(f)(X)[0] == f(X)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_nditer_over_an_object_array(order):
+    def total(x):
+        table = np.empty((2, 2), object, order)
+        table[0, 0], table[0, 1], table[1, 0], table[1, 1] = x * x, x[0], np.sin(x), 2.0
+        return sum(k * np.sum(cell.item()) for k, cell in enumerate(np.nditer(table, flags=["refs_ok"]), 1))
+
+    check(total, np.array([0.7, 1.1]))
