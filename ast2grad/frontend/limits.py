@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 
 from ..errors import NotStatic
-from .source import room_to_recurse
+from .source import HIGHEST_LIMIT, room_to_recurse
 
 # Python compiles at most 100 levels of indentation and 20 of loops, and the backward pass may add a few of each.
 DEEPEST_BLOCK = 64
@@ -22,7 +22,7 @@ def room_to_nest() -> Iterator[None]:
     """Much more room would let a list that contains itself overflow the C stack, instead of raising."""
     limit = sys.getrecursionlimit()
     with room_to_recurse():
-        sys.setrecursionlimit(limit + _FRAMES)
+        sys.setrecursionlimit(min(limit + _FRAMES, HIGHEST_LIMIT))
         yield
 
 

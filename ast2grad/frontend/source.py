@@ -26,6 +26,7 @@ from ..support.locks import lock_that_survives_forks
 from .bytecode import nested_code, same_code
 
 _EXTRA_DEPTH = 20_000
+HIGHEST_LIMIT = 2**31 - 1  # Python keeps the recursion limit in a C int.
 
 _trees: CodeTable[Any] = CodeTable()
 _limit_lock = lock_that_survives_forks()
@@ -36,7 +37,7 @@ def room_to_recurse() -> Iterator[None]:
     """A sum of a thousand terms is a tree as deep, and walking a tree takes several calls for each level."""
     with _limit_lock:
         limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _EXTRA_DEPTH)
+        sys.setrecursionlimit(min(limit + _EXTRA_DEPTH, HIGHEST_LIMIT))
         try:
             yield
         finally:

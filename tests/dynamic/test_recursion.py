@@ -103,3 +103,15 @@ def test_endless_recursion_raises_the_usual_error():
     with pytest.raises(RecursionError):
         ag.grad(function)(0.5, -1)
     assert ag.grad(function)(0.5, 1) == RATE
+
+
+@pytest.mark.parametrize("limit", [2**31 - 1, 2**31 - 3000])
+def test_the_highest_limits(limit):
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit)
+    try:
+        ag.clear_cache()
+        assert ag.grad(lambda x: x * x)(1.5) == 3.0
+        assert sys.getrecursionlimit() == limit
+    finally:
+        sys.setrecursionlimit(usual)
