@@ -163,7 +163,7 @@ class Module:
         first: dict[int, str] = {}
         for name, array in given.items():
             other = first.setdefault(id(array), name)
-            if other != name and not np.array_equal(d[name], d[other], equal_nan=True):
+            if other != name and not np.array_equal(state.as_array(d[name]), state.as_array(d[other]), equal_nan=True):
                 raise StateError(f"{what} has different values for {other!r} and {name!r}, which are tied")
         state.assign(given | _once_each(arrays, set(first)), d, what)
 

@@ -19,6 +19,22 @@ Arrays = dict[str, np.ndarray]
 FilePath = str | os.PathLike[str]
 
 
+def as_array(value: Any) -> np.ndarray:
+    """Also takes a PyTorch tensor that needs a gradient, is on another device, or has a dtype that NumPy lacks."""
+    if hasattr(value, "detach") and hasattr(value, "is_floating_point"):
+        is_narrow = value.is_floating_point() and value.element_size() < 4
+        value = (value.float() if is_narrow else value).numpy(force=True)
+    return np.asarray(value)
+
+
+def _can_store(array: np.ndarray, dtype: np.dtype[Any]) -> bool:
+    """A count may come as a whole float, as it does when every entry of a state has been cast to half precision."""
+    if array.dtype.kind == "f" and dtype.kind in "iub":
+        with np.errstate(invalid="ignore"):
+            return np.array_equal(array.astype(dtype), array)
+    return array.dtype == dtype or np.can_cast(array.dtype, dtype, "same_kind")
+
+
 def fitted(given: Any, expected: Mapping[str, np.ndarray], what: str) -> Arrays:
     """`given` as arrays, if each can be stored in the expected one of its name. Otherwise every misfit is reported."""
     if not isinstance(given, Mapping):
@@ -26,10 +42,10 @@ def fitted(given: Any, expected: Mapping[str, np.ndarray], what: str) -> Arrays:
     problems = [f"{name!r} is missing" for name in expected if name not in given]
     arrays = {}
     for name, value in given.items():
-        array = arrays[name] = np.asarray(value)
+        array = arrays[name] = as_array(value)
         if (target := expected.get(name)) is None:
             problems.append(f"{name!r} is not expected")
-        elif array.dtype != target.dtype and not np.can_cast(array.dtype, target.dtype, "same_kind"):
+        elif not _can_store(array, target.dtype):
             problems.append(f"{name!r} is {'None' if value is None else array.dtype}, not {target.dtype}")
         elif array.shape != target.shape:
             problems.append(f"{name!r} has shape {array.shape}, not {target.shape}")
@@ -60,8 +76,22 @@ def _safetensors() -> Any:
 
 def write(path: FilePath, arrays: Mapping[str, np.ndarray]) -> None:
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    data = _safetensors().numpy.save(contiguous, {_VERSION_KEY: str(FORMAT_VERSION)})
-    write_whole(path, data)
+    if misfits := [f"{name!r} is {x.dtype}" for name, x in contiguous.items() if not _can_save(x.dtype)]:
+        raise StateError(
+            f"safetensors cannot hold these dtypes, so {os.fspath(path)} was not written: {', '.join(misfits)}",
+            remedy="Write state_dict() with numpy.savez, and give what numpy.load reads to load_state_dict.",
+        )
+    write_whole(path, _safetensors().numpy.save(contiguous, {_VERSION_KEY: str(FORMAT_VERSION)}))
+
+
+def _can_save(dtype: np.dtype[Any]) -> bool:
+    """The dtypes depend on the version of safetensors."""
+    safetensors = _safetensors()
+    try:
+        safetensors.numpy.save({"probe": np.zeros(1, dtype)})
+    except (safetensors.SafetensorError, TypeError):
+        return False
+    return True
 
 
 def read(path: FilePath) -> Arrays:

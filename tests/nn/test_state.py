@@ -89,3 +89,39 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         make().save(path)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("dtype", [np.complex128, object, "U3"])
+def test_a_dtype_that_the_format_lacks_is_named(tmp_path, dtype):
+    net = nn.Linear(2, 2)
+    net.table = nn.Buffer(np.ones(2, dtype))
+    with pytest.raises(nn.StateError, match=f"'table' is {np.dtype(dtype)}"):
+        net.save(tmp_path / "net.safetensors")
+    assert not list(tmp_path.iterdir())
+
+
+def test_complex_weights_go_through_savez(tmp_path):
+    saved, net = nn.Module(), nn.Module()
+    saved.w, net.w = nn.Parameter(np.array([1 + 2j])), nn.Parameter(np.array([0j]))
+    np.savez(tmp_path / "net.npz", **saved.state_dict())
+    with np.load(tmp_path / "net.npz") as file:
+        net.load_state_dict(file)
+    assert net.w == 1 + 2j
+
+
+def test_a_count_may_be_a_whole_float():
+    net = make()
+    net.load_state_dict(net.state_dict() | {"1.num_batches_tracked": np.float16(7)})
+    assert net[1].num_batches_tracked == 7
+    for count in (7.5, np.nan, np.inf):
+        with pytest.raises(nn.StateError, match="float64, not int64"):
+            net.load_state_dict(net.state_dict() | {"1.num_batches_tracked": count})
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float8_e4m3fn", "float64"])
+def test_tensors_of_any_precision_that_need_gradients(dtype):
+    torch = pytest.importorskip("torch")
+    net = make()
+    state = {name: torch.full(x.shape, 2.0).to(getattr(torch, dtype)) for name, x in net.state_dict().items()}
+    net.load_state_dict(state | {"2.weight": torch.nn.Parameter(state["0.weight"])})
+    assert all(np.all(x == 2) for x in net.state_dict().values())
