@@ -6,6 +6,7 @@ import ast
 import functools
 import importlib
 import importlib.util
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -69,13 +70,31 @@ def _from_file(path: Path) -> ModuleType:
 def parse(words: Sequence[str], seed: int) -> tuple[list[Any], dict[str, Any]]:
     rng = np.random.default_rng(seed)
     args, kwargs = [], {}
-    for word in map(str.strip, words):
-        name, equals, rest = word.partition("=")
-        if equals and name.isidentifier():
-            kwargs[name] = _value(rest, rng)
+    for name, text in map(_split, words):
+        if name:
+            kwargs[name] = _value(text, rng)
         else:
-            args.append(_value(word, rng))
+            args.append(_value(text, rng))
     return args, kwargs
+
+
+def files(words: Sequence[str]) -> list[Path]:
+    """The files that example arguments are read from."""
+    return [Path(text) for _, text in map(_split, words) if text.endswith(".npy")]
+
+
+def _split(word: str) -> tuple[str, str]:
+    """The keyword, if there is one, and the value. A file may have `=` in its name, as `lr=0.1.npy` does."""
+    word = word.strip()
+    name, equals, rest = word.partition("=")
+    is_file = word.endswith(".npy") and os.path.isfile(word)
+    if not equals or not name.isidentifier() or (is_file and not os.path.isfile(rest)):
+        return "", word
+    if is_file:
+        raise UsageError(
+            f"{word} and {rest} both exist: write ./{word} for the first, or {name}=./{rest} for the second"
+        )
+    return name, rest
 
 
 def _value(word: str, rng: np.random.Generator) -> Any:

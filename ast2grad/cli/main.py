@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from .. import __version__
 from ..display.highlight import for_terminal
 from ..errors import Ast2GradError
-from ..exporting.module import export
+from ..exporting.module import export, is_source
 from ..support.atomic import write_whole
 from ..support.origin import is_library_file
 from ..transforms.base import Transformed
@@ -76,7 +76,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
             add("--transform", choices=list(_TRANSFORMS), help="default: grad")
             add("--sum-outputs", action="store_true", default=None, help="differentiate the sum of all the outputs")
             add("--has-aux", action="store_true", default=None, help="the function returns (value, aux)")
-            add("-o", "--output", metavar="FILE", help="write to this file" + "; a .svg gets a graph" * (name == "ssa"))
+            purpose = "write to this file; a .svg gets a graph" if name == "ssa" else "write to this file"
+            add("-o", "--output", metavar="FILE", type=str.lstrip, help=purpose)
             add("--color", choices=["auto", "always", "never"], default="auto", help="default: on a terminal")
     return parser, commands
 
@@ -120,6 +121,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(given: argparse.Namespace) -> str:
     function = examples.load(given.function)
     args, kwargs = examples.parse(given.arguments, given.seed)
+    if (output := vars(given).get("output")) and os.path.isfile(output):
+        if is_source(output, function) or any(path.samefile(output) for path in examples.files(given.arguments)):
+            raise UsageError(f"-o {output} would overwrite a file that this command reads")
     _require_fit(function, args, kwargs, is_optional=given.command in ("show", "ssa", "explain"))
     options: dict[str, Any] = {
         key: vars(given).get(key) for key in ("argnums", "backend", "checkpoint", "sum_outputs", "has_aux")

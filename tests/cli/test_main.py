@@ -130,3 +130,31 @@ def test_as_a_program_on_a_terminal(run):
     subprocess.run([*command, "show", "cli_model.py:energy", "1.0", "1.0"], stdout=theirs, env=env, check=True)
     assert b"\x1b[35mimport" in os.read(ours, 100)
     os.close(ours), os.close(theirs)
+
+
+@pytest.mark.parametrize("command", ["export", "show", "ssa", "explain"])
+@pytest.mark.parametrize("output", ["cli_model.py", "./cli_neighbour.py", "link.py", "x.npy"])
+def test_the_output_never_replaces_an_input(run, tmp_path, command, output):
+    np.save("x.npy", np.ones(3))
+    os.symlink("cli_model.py", "link.py")
+    before = (tmp_path / output).read_bytes()
+    code, _, err = run(f"{command} cli_model.py:energy x=x.npy k=2.0 -o {output}")
+    assert code == 2 and "would overwrite" in err
+    assert (tmp_path / output).read_bytes() == before
+
+
+def test_an_export_replaces_an_earlier_one_but_not_source(run):
+    assert run("export cli_model.py:energy f64[3] 2.0 -o cli_exported.py")[0] == 0
+    assert run("export cli_exported.py:missing")[0] == 2  # Now it is imported.
+    assert run("export cli_model.py:energy f64[3] 2.0 -o cli_exported.py")[0] == 0
+    with pytest.raises(ag.Ast2GradError, match="would overwrite source"):
+        ag.export(ag.grad(sys.modules["cli_model"].energy), np.ones(3), 2.0, path="cli_model.py")
+
+
+def test_file_names_that_look_like_something_else(run, tmp_path):
+    np.save("lr=0.1.npy", np.ones(3))
+    assert run("check cli_model.py:energy lr=0.1.npy 2.0")[0] == 0
+    assert run("show cli_model.py:energy x=lr=0.1.npy k=2.0 -o -1.txt")[0] == 0
+    assert (tmp_path / "-1.txt").is_file()
+    np.save("0.1.npy", np.ones(3))
+    assert "both exist" in run("check cli_model.py:energy lr=0.1.npy 2.0")[2]
