@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from . import rules as _rules  # noqa: F401
+from .codegen import attribution as _attribution
 from .compiler.cache import cache_info, clear_cache
 from .dynamic.nonfinite import detect_nan
 from .errors import (
@@ -61,6 +62,7 @@ __all__ = [
     "vjp",
 ]
 
+_attribution.install()
 
 # What most programs do without is imported on first use.
 _LATER = {
