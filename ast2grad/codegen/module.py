@@ -18,6 +18,8 @@ from .emit import emit
 from .namespace import Namespace
 from .text import Comment, to_text
 
+Obstacles = Sequence[tuple[Position, str]]
+
 _modules: weakref.WeakValueDictionary[str, Module] = weakref.WeakValueDictionary()
 
 
@@ -26,9 +28,6 @@ class Module:
 
     `kernels` are the texts of the kernels that they call, which are shown here but compiled on their first call.
     """
-
-    native: frozenset[Position | None] = frozenset()  # The user's expressions that run as machine code.
-    obstacles: Sequence[tuple[Position, str]] = ()  # Those that keep a loop from doing so, and why.
 
     callees: Module | None = None  # Defines the routines that these functions call.
 
@@ -57,6 +56,16 @@ class Module:
         register(self.filename, self.text)
         _modules[self.filename] = self
         weakref.finalize(self, _forget, self.filename)
+
+    @property
+    def native(self) -> frozenset[Position | None]:
+        """The user's expressions that run as machine code."""
+        return frozenset()
+
+    @property
+    def obstacles(self) -> Obstacles:
+        """Those that keep a loop from doing so, and why."""
+        return ()
 
 
 def _forget(filename: str) -> None:

@@ -28,6 +28,7 @@ def report(primal: Function, module: Module, pair: Pair | None) -> str:
     aliases = Aliases(primal.body)
     activity, saved = _activity(aliases, pair), _saved(pair) if pair else {}
     obstacles = {_line(position): why for position, why in module.obstacles}
+    native = module.native
     text, function = [], None
     for line in sorted(lines, key=lambda line: (line[0], line[1])):
         ops, position = lines[line], places[line]
@@ -36,7 +37,7 @@ def report(primal: Function, module: Module, pair: Pair | None) -> str:
         touched = [value for op in ops for value in (*op.results, effects.written(op))]
         facts = ["differentiated" if any(value in activity for value in touched) else "constant"]
         facts += saved.get(line, [])
-        facts.append(_placement(ops, module, obstacles.get(line)))
+        facts.append(_placement(ops, native, obstacles.get(line)))
         for op in ops if pair and pair.checkpoint else ():
             if op.is_loop and op.position == position and not any(outer.is_loop for outer in op.block.enclosing()):
                 why = obstacle(op, aliases)
@@ -85,8 +86,8 @@ def _savings(pair: Pair) -> Iterator[tuple[Value, Position | None, str]]:
                 yield op.args[1], op.position or (owner.position if owner else None), when if in_loop else "once"
 
 
-def _placement(ops: list[Op], module: Module, why: str | None) -> str:
-    native = [op.position in module.native for op in ops]
+def _placement(ops: list[Op], compiled: frozenset[Position | None], why: str | None) -> str:
+    native = [op.position in compiled for op in ops]
     if all(native):
         return f"machine code, but its backward loop stays in NumPy because of {why}" if why else "machine code"
     where = "partly machine code" if any(native) else "NumPy"

@@ -73,7 +73,8 @@ class Code:
         self._opening, self._opened = self.gap(), dict[str, str]()
 
     def name(self, hint: str) -> str:
-        name = hint = hint if hint.isidentifier() else "t"
+        # The patterns that read this text know only letters and digits, and an identifier may hold other marks.
+        name = hint = hint if hint.isidentifier() and re.fullmatch(r"\w+", hint) else "t"
         while name in self.ages:
             self._counts[hint] += 1
             name = f"{hint}_{self._counts[hint]}"

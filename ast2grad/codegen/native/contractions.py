@@ -11,9 +11,9 @@ from ... import runtime
 from ...ir.nodes import Op, ndim
 from .code import total
 from .linalg import multiplied
-from .reductions import real_dtype, reduced
+from .reductions import real_dtype, reduced, running_totals
 from .shapes import lengths, permuted
-from .values import Deferred, Indices, Scalar, Stored, Unsupported, literal, scattered
+from .values import Deferred, Indices, Scalar, Stored, Unsupported, scattered
 from .writer import Writer, translates
 
 _GUARDED = (runtime.contraction, runtime.convolution)
@@ -96,10 +96,12 @@ def _convolve(w: Writer, op: Op, a: Any, v: Any, mode: Any = "full") -> Stored:
     skipped = {"full": "0", "same": f"({extra} // 2)", "valid": extra}[mode]
     change = {"full": extra, "same": "0", "valid": f"(-{extra})"}[mode]
     result = w.allocate([let("length", total(f"max({n}, {m})", change))], dtype, op.result)
-    w.fill(result, Deferred(dtype, result.shape, lambda _: literal(0.0), (), True))
+    totals = running_totals(w, result)
     with w.over([m]) as (j,):
         start = w.code.assign("start", f"max({j} - {skipped}, 0)")
         with w.over([f"(min({result.shape[0]}, {n} + {j} - {skipped}) - {start})"]) as (k,):
             factors = first.element([f"({start} + {k} + {skipped} - {j})"]), second.element([j])
-            w.store(result, [total(start, k)], _term(op, factors), "+")
+            w.store(totals, [total(start, k)], _term(op, factors), "+")
+    if totals is not result:
+        w.fill(result, totals)
     return result

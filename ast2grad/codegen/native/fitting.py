@@ -12,6 +12,7 @@ from ...errors import Position
 from ...ir.nodes import IF, LIST, Block, Op, Value, is_list, is_mutable, made_by, ndim
 from ...ir.types import ListOf, Numeric
 from ...support import trees
+from .results import Results
 from .translate import check, raises
 from .values import Unsupported, classes, require_expected
 from .writer import NEW_LISTS
@@ -31,12 +32,13 @@ def _outermost(op: Any, block: Block) -> Op:
 
 
 class Fitting:
-    def __init__(self, body: Block) -> None:
+    def __init__(self, body: Block, returned: Any) -> None:
         self.aliases = Aliases(body)
+        self.results = Results(self.aliases, returned)
         self.obstacles: list[tuple[Position, str]] = []
         self._fits: dict[Op, bool] = {}
         # Kernels lay new arrays out in C's order, which need not be NumPy's choice.
-        options = [x for op in body.walk() for x in trees.leaves((op.args, op.kwargs)) if type(x) is str]
+        options = [x.upper() for op in body.walk() for x in trees.leaves((op.args, op.kwargs)) if type(x) is str]
         self.depends_on_layout = "K" in options or "A" in options
         self._adopt_tapes([op for op in body.walk() if op.target is LIST and self._is_used_as_tape(op)])
 
@@ -75,6 +77,8 @@ class Fitting:
             self.obstacles.append((op.position, " ".join(str(reason).split())))
 
     def _check(self, op: Op) -> None:
+        if op in self.results.left_to_numpy:
+            raise Unsupported(self.results.left_to_numpy[op])
         for value in (*op.operands(), *op.results):
             if not is_list(value):
                 classes(value.type)

@@ -6,16 +6,20 @@ import ctypes
 import functools
 import itertools
 import struct
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...analysis import effects
+from ...errors import PerformanceWarning, Position
 from ...ir import inference
 from ...ir.nodes import Function, is_list, ndim
 from ...ir.types import Holder
 from ...optimize import Settings
+from ...support.origin import is_own_file
+from ...support.subscripts import overlaps_itself
 from ..module import Module
 from .loading import load
 from .memory import Buffer, Items, Stack, address_of, free, reallocate, window
@@ -114,8 +118,9 @@ class Kernel:
         self.function, self.__name__ = function, function.name
         self.assumed = frozenset(Assumption)
         params = function.body.params
-        self._usual_layouts = tuple(usual_layout(param) for param in params if ndim(param))
-        self.usual = translate(function, self._usual_layouts, self.assumed)
+        self._usual_key = tuple(usual_layout(param) for param in params if ndim(param)), self.assumed, False
+        self.usual = translate(function, *self._usual_key)
+        self._failure, self._has_warned = "", False
         self._lengths = _Lengths()
         self._variants: dict[Any, _Variant | None] = {}
         self._last_choice: tuple[Any, Any] = None, None
@@ -141,19 +146,47 @@ class Kernel:
         lengths = self._lengths.known([shape for _, shape in arrays])
         layouts = tuple(Layout(dense_axes, known) for (dense_axes, _), known in zip(arrays, lengths))
         if (key := (layouts, assumed, is_threaded)) not in self._variants:
-            variant = None
-            try:
-                is_usual = key == (self._usual_layouts, frozenset(Assumption), False)
-                variant = _Variant(self.__name__, self.usual if is_usual else translate(self.function, *key))
-            except Exception as error:
-                require_expected(error)
-            self._variants[key] = variant
+            self._variants[key] = self._compiled(key)
+            if self._variants[key] is None:
+                self._warn()
         return self._variants[key]
+
+    def _compiled(self, key: Any) -> _Variant | None:
+        try:
+            return _Variant(self.__name__, self.usual if key == self._usual_key else translate(self.function, *key))
+        except Exception as error:
+            require_expected(error)
+            first_line = str(error).strip().partition("\n")[0]
+            self._failure = f"a kernel that failed to compile ({type(error).__name__}: {first_line})"
+            return None
+
+    def _warn(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            place = self.position or Position("<ast2grad>", "", 0)
+            message = (
+                f"this runs in NumPy instead of machine code, because of {self._failure}. The result is the same. "
+                'Check the installation of Numba, or use backend="numpy".'
+            )
+            warnings.warn_explicit(message, PerformanceWarning, place.filename, place.line)
+
+    @property
+    def position(self) -> Position | None:
+        """The user's first loop in this kernel, or else their first line."""
+        ops = sorted(self.function.body.walk(), key=lambda op: not op.is_loop)
+        places = [each for op in ops if op.position for each in op.position.chain()]
+        return next((each for each in places if not is_own_file(each.filename)), None)
+
+    def failure(self) -> str:
+        """Why this kernel cannot run, if it cannot. One that has not been called is compiled to find out."""
+        if not self._variants and not self._failure:
+            self._compiled(self._usual_key)
+        return self._failure
 
     def _assumed_for(self, args: Sequence[Any]) -> frozenset[Assumption]:
         assumed = self.assumed
         for k in self.usual.written:
-            if not args[k].flags.writeable or (0 in args[k].strides and args[k].size and not args[k].flags.forc):
+            if not args[k].flags.writeable or overlaps_itself(args[k]):
                 raise GiveUp
             if any(np.may_share_memory(args[k], args[other]) for other in self._arrays if other != k):
                 assumed -= {Assumption.SEPARATE}
@@ -286,14 +319,15 @@ def _builder(kind: Any) -> Callable[[Iterator[Any], Any, Any, dict[int, Any]], A
             raise GiveUp
         if slot == STACK_SLOT:
             return window(None, address, dtype, shape, strides).copy()
+        is_broadcast = any(length > 1 and not stride for length, stride in zip(shape, strides))
         if slot < 0:
             base = args[-1 - slot]
             if (base.shape, base.strides, address_of(base)) == (shape, strides, address):
                 return base
-            return window(base, address, dtype, shape, strides, not base.flags.writeable or 0 in strides)
+            return window(base, address, dtype, shape, strides, not base.flags.writeable or is_broadcast)
         root, start = _adopted(frame, slot, dtype, roots)
         result = np.ndarray(shape, dtype, root, address - start, strides)
-        result.flags.writeable = 0 not in strides
+        result.flags.writeable = not is_broadcast
         return result
 
     return array if rank else number

@@ -6,29 +6,51 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...analysis import effects
+from ...errors import Position
 from ...ir.nodes import LIST, Block, Function, Op, Value, is_list, is_mutable, made_by, ndim, values_in
-from ..module import Module
+from ..module import Module, Obstacles
 from .elementwise import CHAINED
 from .fitting import Fitting, has_loop, inside
 from .kernel import Chain, Kernel, Restartable, numpy_version
 from .loading import IMPORTS
 from .memory import as_list, stacking
 from .reductions import REDUCTIONS
+from .results import is_in_c_order
 from .values import require_expected
 
 _SHORTEST_CHAIN = 4
 
 
+class NativeModule(Module):
+    """`kernels` gives, for each, the part of the user's function that it runs. One on the way back runs none."""
+
+    def __init__(
+        self, functions: Sequence[Function], kernels: dict[Kernel, Function | None], obstacles: Obstacles = ()
+    ) -> None:
+        notes = {f"# Line {at.line} keeps its loop in NumPy, because of {why}.\n": None for at, why in obstacles}
+        texts = ["".join(notes), *(kernel.usual.text for kernel in kernels)]
+        super().__init__(functions, list(filter(None, texts)), IMPORTS if kernels else ())
+        self._kernels, self._obstacles = kernels, obstacles
+
+    @property
+    def native(self) -> frozenset[Position | None]:
+        parts = [part for kernel, part in self._kernels.items() if part and not kernel.failure()]
+        return frozenset(op.position for part in parts for op in part.body.walk())
+
+    @property
+    def obstacles(self) -> Obstacles:
+        failures = [(kernel.position, kernel.failure()) for kernel in self._kernels]
+        return [*self._obstacles, *((position, why) for position, why in failures if position and why)]
+
+
 def native_module(functions: Sequence[Function]) -> Module:
     """As `Module(functions)`, with as much as possible run by kernels."""
-    outliners = [_Outliner(function) for function in functions]
-    texts = [kernel.usual.text for outliner in outliners for kernel in outliner.kernels]
+    outliners = [_Outliner(function, is_paired=len(functions) > 1) for function in functions]
+    first = outliners[0]
+    kernels = {kernel: kernel.function if each is first else None for each in outliners for kernel in each.kernels}
     obstacles = [each for outliner in outliners for each in outliner.fitting.obstacles]
-    notes = "".join({f"# Line {at.line} keeps its loop in NumPy, because of {why}.\n": None for at, why in obstacles})
-    module = Module([each.function for each in outliners], [notes] * bool(notes) + texts, IMPORTS if texts else ())
+    module = NativeModule([each.function for each in outliners], kernels, obstacles)
     module.functions = [outliner.wrapped(running) for outliner, running in zip(outliners, module.functions)]
-    module.obstacles = obstacles
-    module.native = frozenset(op.position for kernel in outliners[0].kernels for op in kernel.function.body.walk())
     return module
 
 
@@ -69,10 +91,11 @@ def is_long_chain(ops: Sequence[Op]) -> bool:
 
 
 class _Outliner:
-    def __init__(self, original: Function) -> None:
+    def __init__(self, original: Function, is_paired: bool) -> None:
         self.original, self.function = original, original.clone()
         body = self.function.body
-        self.fitting = Fitting(body)
+        returned = body.yields[0][0] if is_paired and original.saved is None else body.yields
+        self.fitting = Fitting(body, returned if original.saved is None else ())  # A gradient may have any order.
         self.aliases = self.fitting.aliases
         self.kernels: list[Kernel] = []
         self.tapes: dict[Value, None] = {}
@@ -89,15 +112,19 @@ class _Outliner:
         self._convert_tapes()
 
     def wrapped(self, running: Any) -> Any:
-        if not self.needs_wrapping:
-            return running
         written, is_packed = self.written, self.original.saved is not None
+        plain, ordered = numpy_version(self.original), self.fitting.results.params
 
         def changed(args: Any) -> list[Any]:
             params = (*args[0], *args[1:]) if is_packed else args
             return [params[k] for k in written]
 
-        return Restartable(running, numpy_version(self.original), changed)
+        native = Restartable(running, plain, changed) if self.needs_wrapping else running
+
+        def in_numpys_order(*args: Any) -> Any:
+            return (native if all(is_in_c_order(args[k]) for k in ordered) else plain())(*args)
+
+        return in_numpys_order if ordered and self.kernels else native
 
     # Which runs are worth it
 

@@ -20,6 +20,7 @@ from .values import (
     BOOL,
     DOUBLE,
     INT,
+    SINGLE,
     SMALL_BITS,
     TAGS,
     Array,
@@ -50,6 +51,13 @@ _NAMES |= {np.amax: "max", np.amin: "min"}
 REDUCTIONS = frozenset({*_NAMES, np.vdot, runtime.sum_of_products, runtime.unbroadcast})
 
 
+def running_totals(w: Writer, result: Stored, first: Any = 0.0) -> Stored:
+    """Where to add up `result`. Added one by one, float32 terms would lose digits that NumPy's pairwise sums keep."""
+    totals = w.allocate(result.shape, DOUBLE) if result.dtype == SINGLE else result
+    w.fill(totals, Deferred(totals.dtype, totals.shape, lambda _: literal(first), (), True))
+    return totals
+
+
 def reduced(w: Writer, op: Op, array: Array, axes: Collection[int], name: str = "sum", finish: str = "{}") -> Any:
     """The reduction, without the axes that it removes."""
     dtype = op.result.type.dtype
@@ -61,13 +69,13 @@ def reduced(w: Writer, op: Op, array: Array, axes: Collection[int], name: str = 
     kept = [k for k in range(len(array.shape)) if k not in axes]
     result = w.allocate([array.shape[k] for k in kept], dtype, op.result) if kept else None
     if result and kept != list(range(len(kept))):  # The loops keep the order of memory, and the totals are an array.
-        w.fill(result, Deferred(dtype, result.shape, lambda _: literal(first), (), True))
+        totals = running_totals(w, result, first)
         with w.over(array.shape) as indices:
             at = [indices[k] for k in kept]
-            text = fold.format(result.element(at).cast(wide), array.element(indices).cast(wide))
-            w.store(result, at, Scalar(text, wide))
-        if finish != "{}":
-            w.fill(result, mapped(dtype, result.shape, [result], lambda x: Scalar(finish.format(x.cast(wide)), wide)))
+            text = fold.format(totals.element(at).cast(wide), array.element(indices).cast(wide))
+            w.store(totals, at, Scalar(text, wide))
+        if finish != "{}" or totals is not result:
+            w.fill(result, mapped(wide, result.shape, [totals], lambda x: Scalar(finish.format(x.cast(wide)), wide)))
         return result
     is_shared = constant(product(*array.shape[: len(kept)])) != 1  # Otherwise the only loop is the inner one.
     with (
@@ -174,9 +182,11 @@ def _unbroadcast(w: Writer, op: Op, d: Any, shape: Any) -> Any:
         found = reduced(w, op, array, axes)
         return _reshaped(w, op, found, target) if target else found
     result = w.allocate(target, op.result.type.dtype, op.result)
-    w.fill(result, Deferred(DOUBLE, target, lambda _: literal(0.0), (), True))
+    totals = running_totals(w, result)
     with w.over(array.shape) as indices:
-        w.store(result, list(map(product, indices, steps))[extra:], array.element(indices), "+")
+        w.store(totals, list(map(product, indices, steps))[extra:], array.element(indices), "+")
+    if totals is not result:
+        w.fill(result, totals)
     return result
 
 

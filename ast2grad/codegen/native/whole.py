@@ -5,8 +5,7 @@ from __future__ import annotations
 from ...ir.nodes import Function
 from ..module import Module
 from .fitting import Fitting, has_loop
-from .loading import IMPORTS
-from .outline import is_long_chain, lifted
+from .outline import NativeModule, is_long_chain, lifted
 
 
 def _joined(forward: Function, backward: Function) -> Function:
@@ -25,12 +24,12 @@ def _joined(forward: Function, backward: Function) -> Function:
 def whole_module(forward: Function, backward: Function) -> Module | None:
     """None unless all of both fits in a kernel, and is worth one. The function raises `GiveUp` where that does."""
     function = _joined(forward, backward)
-    ops, fitting = function.body.ops, Fitting(function.body)
-    if fitting.depends_on_layout or not (has_loop(ops) or is_long_chain(ops)) or not all(map(fitting.can_join, ops)):
+    ops, fitting = function.body.ops, Fitting(function.body, function.body.yields[0][0])
+    if fitting.depends_on_layout or fitting.results.params:
+        return None
+    if not (has_loop(ops) or is_long_chain(ops)) or not all(map(fitting.can_join, ops)):
         return None
     if not (plan := lifted(ops, f"{function.name}_kernel", fitting)):
         return None
     plan.replace_by(plan.kernel)
-    module = Module([function], [plan.kernel.usual.text], IMPORTS)
-    module.native = frozenset(op.position for op in forward.body.walk())
-    return module
+    return NativeModule([function], {plan.kernel: forward})

@@ -46,7 +46,7 @@ _MOST_UNROLLED_ELEMENTS = 16  # In the body of a loop of constant length. Unroll
 Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
 # The functions whose result may show the memory of their first argument.
-_READ_ONLY = (np.broadcast_to, np.diag, np.diagonal, np.ndarray.diagonal)
+READ_ONLY = (np.broadcast_to, np.diag, np.diagonal, np.ndarray.diagonal)
 VIEWS = (
     np.transpose,
     np.swapaxes,
@@ -59,7 +59,7 @@ VIEWS = (
     np.ravel,
     np.ndarray.ravel,
 )
-SHARING = (*VIEWS, *_READ_ONLY, runtime.unbroadcast, np.asarray)
+SHARING = (*VIEWS, *READ_ONLY, runtime.unbroadcast, np.asarray)
 NEW_LISTS = (LIST, REPEAT, runtime.zeros_like_each)
 
 
@@ -144,7 +144,7 @@ class Writer:
                 for source in values_in(sources):
                     flows[source] += own
         pending = [
-            op.result for op in body.walk() if op.target is np.broadcast_to or (op.target in _READ_ONLY and viewed(op))
+            op.result for op in body.walk() if op.target is np.broadcast_to or (op.target in READ_ONLY and viewed(op))
         ]
         for value in pending:
             pending += flows.pop(value, ())

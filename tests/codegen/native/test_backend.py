@@ -9,8 +9,8 @@ import pytest
 
 import ast2grad as ag
 from ast2grad.codegen.native import kernel
-from ast2grad.optimize import Settings
 from tests.codegen.native.comparing import compare, normal
+from tests.harness import settings
 
 
 def decay(x, steps):
@@ -25,13 +25,32 @@ def test_without_numba_the_error_says_what_to_install(monkeypatch):
         ag.grad(decay, backend="numba")
 
 
-def test_a_failure_to_compile_costs_only_speed(monkeypatch):
+@pytest.fixture
+def broken_compiler(monkeypatch):
     def fail(*_):
-        raise RuntimeError
+        raise RuntimeError("no target\nand more")
 
     monkeypatch.setattr(kernel, "load", fail)
-    monkeypatch.setattr(Settings, "verifying", False)
+    with settings(verifying=False):
+        yield
+
+
+def test_a_failure_to_compile_costs_only_speed(broken_compiler):
     compare(lambda x: decay(x, 3), normal(3), native=False)
+
+
+def test_a_failure_to_compile_warns_once_at_the_loop(broken_compiler):
+    gradient = ag.grad(decay, backend="numba")
+    with pytest.warns(ag.PerformanceWarning, match=r"failed to compile \(RuntimeError: no target\)") as warned:
+        for length in (3, 3, 50):
+            gradient(normal(length), 3)
+    assert [(each.filename, each.lineno) for each in warned] == [(__file__, decay.__code__.co_firstlineno + 1)]
+
+
+@pytest.mark.parametrize("transform", [ag.grad, ag.differentiable])
+def test_explain_finds_a_failure_before_any_call(broken_compiler, transform):
+    text = ag.explain(transform(decay, backend="numba"), normal(3), 3)
+    assert "machine code" not in text and "a kernel that failed to compile" in text
 
 
 def test_source_shows_the_kernels_and_what_stays_in_numpy():
