@@ -4,10 +4,12 @@ import contextlib
 import copy
 import itertools
 import linecache
+from unittest import mock
 
 import numpy as np
 
 import ast2grad as ag
+from ast2grad.autodiff import checkpointing
 from ast2grad.optimize import Settings
 from ast2grad.support import trees
 
@@ -37,6 +39,13 @@ def settings(**switches):
         for name, value in before.items():
             setattr(Settings, name, value)
         ag.clear_cache()
+
+
+@contextlib.contextmanager
+def checkpoints_from_the_start():
+    """Have even a short loop replay its stretches."""
+    with mock.patch.object(checkpointing, "FIRST_MULTIPLE", 0), settings():
+        yield
 
 
 def is_compiled(function, *args, argnums=0):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..autodiff import checkpointing
 from ..frontend import intrinsics
 from ..ir import types
 from ..ir.builder import Builder
@@ -224,6 +225,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 EXTREMES = (all_max, all_min)
 COMMUNICATING = (all_reduce, all_reduce_each, all_gather, reduce_scatter, all_to_all, *EXTREMES, common_seed)
+checkpointing.COLLECTIVES.update(COMMUNICATING)
 
 
 def emit_step(builder: Builder, x: Any, route: Route) -> Any:

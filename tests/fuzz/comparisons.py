@@ -14,7 +14,7 @@ import numpy as np
 import ast2grad as ag
 from ast2grad.compiler.cache import program_for
 from ast2grad.support import trees
-from tests.harness import STEP, flat, inner, moved, random_like, settings
+from tests.harness import STEP, checkpoints_from_the_start, flat, inner, moved, random_like, settings
 
 TRIALS = range(4)
 _LARGEST = 1e4  # Beyond this, a value's rounding swamps its finite differences.
@@ -155,7 +155,8 @@ class Judge:
             return self.is_compiled and self.same_gradient(self.value_and_grad())
 
     def checkpointed(self):
-        return self.is_compiled and self.same_gradient(self.value_and_grad(checkpoint=True))
+        with checkpoints_from_the_start():
+            return self.is_compiled and self.same_gradient(self.value_and_grad(checkpoint=True))
 
     def numba(self):
         return self.is_compiled and self.same_gradient(self.value_and_grad(backend="numba"), is_exact=False)

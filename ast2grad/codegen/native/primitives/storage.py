@@ -52,7 +52,8 @@ def _extend(builder: Any, frame: Any, stack: Any, size: Any) -> Any:
     slot = _Slot(builder, frame, stack)
     top = slot[2]
     raised = builder.add(top, size)
-    start = slot.holding(raised, builder.add(raised, builder.add(builder.lshr(top, WORD(1)), WORD(1024))))
+    # Little is kept spare: a tape is most of a gradient's memory, and a large block grows without being copied.
+    start = slot.holding(raised, builder.add(raised, builder.add(builder.lshr(top, WORD(4)), WORD(1024))))
     slot[2] = raised
     return builder.add(start, top)
 
