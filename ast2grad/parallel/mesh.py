@@ -7,6 +7,7 @@ import contextlib
 import functools
 import hashlib
 import importlib
+import itertools
 import math
 import pickle
 import sys
@@ -23,6 +24,7 @@ from .errors import DisagreementError
 from .layouts import Ways, group
 
 GRACE_SECONDS = 5.0  # How long a rank that has failed waits for the others to fail too.
+MOST_ELEMENTS = 2**31 - 1  # In one message. Before MPI 4, counts and displacements are C ints.
 
 _channels: list[Channel] = []
 
@@ -135,13 +137,21 @@ class Channel:
 
     def all_reduce(self, ways: Ways, array: np.ndarray, operation: str = "SUM") -> None:
         """In place."""
-        self._among(ways, array.nbytes).Allreduce(self.mpi.IN_PLACE, array, self._operation(operation, array))
+        comm, flat = self._among(ways, array.nbytes), array.reshape(-1)
+        for part in _parts(flat.size):
+            comm.Allreduce(self.mpi.IN_PLACE, flat[part], self._operation(operation, array))
 
     def reduce_scatter(self, ways: Ways, sent: np.ndarray, received: np.ndarray, counts: list[int]) -> None:
-        self._among(ways, sent.nbytes).Reduce_scatter(sent, received, counts, self._operation("SUM", sent))
+        comm, sent, received = self._among(ways, sent.nbytes), sent.reshape(-1), received.reshape(-1)
+        for whole, own, shares in _messages(counts, comm.Get_rank()):
+            comm.Reduce_scatter(sent[whole], received[own], shares, self._operation("SUM", sent))
 
     def all_gather(self, ways: Ways, sent: np.ndarray, received: np.ndarray, counts: list[int]) -> None:
-        self._among(ways, sent.nbytes).Allgatherv(self._raw(sent, None), self._raw(received, counts))
+        comm, sent, received = self._among(ways, sent.nbytes), sent.reshape(-1), received.reshape(-1)
+        with self._element(sent) as element:
+            for whole, own, shares in _messages(counts, comm.Get_rank()):
+                outgoing = [sent[own].view(np.uint8), own.stop - own.start, element]
+                comm.Allgatherv(outgoing, [received[whole].view(np.uint8), shares, element])
 
     def all_to_all(
         self, ways: Ways, source: np.ndarray, sent: list[Subarray], target: np.ndarray, received: list[Subarray]
@@ -155,8 +165,7 @@ class Channel:
     def _in_blocks(self, array: np.ndarray, blocks: list[Subarray]) -> Iterator[list[Any]]:
         counts, kinds = [int(all(block.lengths)) for block in blocks], [self.mpi.BYTE] * len(blocks)
         with contextlib.ExitStack() as made:
-            element = self.mpi.BYTE.Create_contiguous(array.itemsize)
-            made.callback(element.Free)
+            element = made.enter_context(self._element(array))
             for place in np.flatnonzero(counts):  # MPI has no empty subarrays.
                 kinds[place] = element.Create_subarray(*blocks[place]).Commit()
                 made.callback(kinds[place].Free)
@@ -165,10 +174,14 @@ class Channel:
     def _operation(self, name: str, array: np.ndarray) -> Any:
         return getattr(self.mpi, {"SUM": "LOR", "MAX": "LOR", "MIN": "LAND"}[name] if array.dtype == bool else name)
 
-    def _raw(self, array: np.ndarray, counts: list[int] | None) -> list[Any]:
+    @contextlib.contextmanager
+    def _element(self, array: np.ndarray) -> Iterator[Any]:
         """Moving needs no arithmetic, so it takes the dtypes that MPI lacks too."""
-        sizes = [] if counts is None else [[count * array.itemsize for count in counts]]
-        return [array.reshape(-1).view(np.uint8), *sizes, self.mpi.BYTE]
+        element = self.mpi.BYTE.Create_contiguous(array.itemsize).Commit()
+        try:
+            yield element
+        finally:
+            element.Free()
 
     # Agreement
 
@@ -229,6 +242,23 @@ class Channel:
         """Answer the next handshake with word that this rank is gone."""
         self._farewell = np.array([0, 1], np.uint64)
         return self.mpi.REQUEST_NULL if self._is_closed else self._all.Iallreduce(self.mpi.IN_PLACE, self._farewell)
+
+
+def _parts(size: int) -> list[slice]:
+    return [slice(first, min(first + MOST_ELEMENTS, size)) for first in range(0, size, MOST_ELEMENTS)]
+
+
+def _messages(counts: list[int], rank: int) -> Iterator[tuple[slice, slice, list[int]]]:
+    """Cut the ranks' pieces, laid end to end, into messages.
+
+    Each is given as its part of the whole, its part of the piece of `rank`, and how much of it is each rank's.
+    """
+    starts = [0, *itertools.accumulate(counts)]
+    for part in _parts(starts[-1]):
+        edges = [min(max(start, part.start), part.stop) for start in starts]
+        shares = [stop - start for start, stop in itertools.pairwise(edges)]
+        first = min(max(part.start - starts[rank], 0), counts[rank])
+        yield part, slice(first, first + shares[rank]), shares
 
 
 def _disagreement(claims_by_rank: list[list[Claim]], position: Position | None) -> DisagreementError:

@@ -1,6 +1,7 @@
 """What a function can do on a mesh. Three ranks cut most axes unevenly, and a short one leaves a rank with nothing."""
 
 import importlib.util
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -171,13 +172,26 @@ def check_buffers_that_change_places_and_lists(mesh):
     only_sums(agrees(mesh, loss, rows(normal(4, 2), mesh), normal(2), 3, argnums=(0, 1)))
 
 
+def check_messages_too_long_for_one_count(mesh):
+    def loss(x, w):
+        product = shard(np.matmul, ((1, 3), (3, 1)))(x, w)
+        return np.sum(np.sin(shard(np.multiply, ((3, 1), (3, 1)))(product, product))) + np.sum(np.sort(x, 0)[0])
+
+    for most in (1, 4, 7):
+        with mock.patch("ast2grad.parallel.mesh.MOST_ELEMENTS", most):
+            for whole in (normal(2, 5), normal(7, 2).astype(np.float16), normal(4) * 1j):
+                np.testing.assert_array_equal(rows(whole, mesh).gather(), whole, strict=True)
+            plan = agrees(mesh, loss, rows(normal(5, 4), mesh), normal(4, 3))
+    assert {"all-gather", "reduce-scatter", "all-reduce"} <= set(kinds(plan)), plan
+
+
 def check_checkpoints_and_kernels(mesh):
     def loss(x, w, steps):
         for _ in range(steps):
             x = np.sin(x * w) - x.mean(0)
         return np.sum(x * x)
 
-    agrees(mesh, loss, rows(normal(4, 2), mesh), normal(2), 9, argnums=(0, 1), checkpoint=True)
+    agrees(mesh, loss, rows(normal(4, 2), mesh), normal(2), 80, argnums=(0, 1), checkpoint=True)
     if importlib.util.find_spec("numba"):
         found = ag.grad(loss, (0, 1), mesh=mesh, backend="numba")(rows(normal(4, 2), mesh), normal(2), 3)
         assert_close(gathered(found), ag.grad(loss, (0, 1))(normal(4, 2), normal(2), 3))
