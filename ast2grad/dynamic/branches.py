@@ -1,0 +1,220 @@
+"""What a test reads, and what the code that it skips would store. `remembered` finds caches from these."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import types
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import gast
+
+from ..errors import SourceError
+from ..frontend.source import syntax_tree
+from ..support.codetable import CodeTable
+
+Node = gast.AST
+# A variable, and the steps from it: (".", attribute), ("[", literal key) or ("?", the variable that holds the key).
+Path = tuple[tuple[str, object], ...]
+
+_MUTATORS = ("append", "appendleft", "insert", "extend", "add", "update", "setdefault", "clear")
+_NOT_MATCHES = (gast.Lt, gast.LtE, gast.Gt, gast.GtE, gast.Is, gast.IsNot)
+_LAYOUT = ("shape", "ndim", "size", "dtype", "flags", "len", "type", "isinstance", "hasattr", "result_type")
+_NESTED = (gast.FunctionDef, gast.AsyncFunctionDef, gast.ClassDef, gast.Lambda)
+
+
+class Effects(NamedTuple):
+    """A store comes with what its value is computed from, and a call with its arguments, None where not a path."""
+
+    loads: tuple[Path, ...]
+    stores: tuple[tuple[Path, tuple[Path, ...]], ...]
+    calls: tuple[tuple[Path, tuple[Path | None, ...]], ...]
+
+
+class Branch:
+    """An `if`, or a `try`, whose body counts as a test that has passed. Few are ever looked at, so it is read late."""
+
+    def __init__(self, reader: Summary, test: list[Node], skipped: tuple[list[Node], list[Node]]) -> None:
+        self._reader, self._test, self._skipped = reader, test, skipped
+
+    @functools.cached_property
+    def test(self) -> Effects:
+        return self._reader.of_test(self._test)
+
+    @functools.cached_property
+    def skipped(self) -> tuple[Effects, ...]:
+        """If the test fails, and if it passes."""
+        return tuple(map(self._reader.of_statements, self._skipped))
+
+
+_summaries: CodeTable[Summary] = CodeTable()
+
+
+def summary(function: types.FunctionType) -> Summary:
+    found = _summaries.get(function.__code__)
+    if found is None:
+        found = _summaries[function.__code__] = Summary(function)
+    return found
+
+
+def _from_bytecode(code: types.CodeType) -> Effects:
+    """With no source, every store counts as skipped, and every attribute as one of the first argument."""
+    places: list[Path] = []
+    for step in dis.get_instructions(code):
+        if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
+            places.append((("", step.argval),))
+        elif step.opname == "STORE_ATTR" and code.co_argcount:
+            places.append((("", code.co_varnames[0]), (".", step.argval)))
+    return Effects(tuple(places), tuple((place, ()) for place in places), ())
+
+
+def _path(node: Node) -> Path | None:
+    """A subscript by anything but a literal or a variable stands for the whole container."""
+    if isinstance(node, gast.Name):
+        return (("", node.id),)
+    if not isinstance(node, (gast.Attribute, gast.Subscript)) or (owner := _path(node.value)) is None:
+        return None
+    if isinstance(node, gast.Attribute):
+        return (*owner, (".", node.attr))
+    if isinstance(node.slice, gast.Constant) and node.slice.value is not ...:
+        return (*owner, ("[", node.slice.value))
+    return (*owner, ("?", node.slice.id)) if isinstance(node.slice, gast.Name) else owner
+
+
+def _walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    pending = list(nodes)
+    for node in pending:
+        if not isinstance(node, _NESTED):
+            yield node
+            pending += gast.iter_child_nodes(node)
+
+
+def _assignments(node: Node) -> Iterator[tuple[Node, Node]]:
+    """The targets of one node, each with its value. An update such as `+=` keeps state, not a result."""
+    pairs = []
+    if isinstance(node, gast.Assign):
+        pairs = [(target, node.value) for target in node.targets]
+    elif isinstance(node, (gast.AnnAssign, gast.NamedExpr)) and node.value:
+        pairs = [(node.target, node.value)]
+    elif isinstance(node, (gast.For, gast.comprehension)):
+        pairs = [(node.target, node.iter)]
+    elif isinstance(node, gast.Delete):
+        pairs = [(target, gast.Constant(None, None)) for target in node.targets]
+    elif isinstance(node, gast.Call):
+        written = [keyword.value for keyword in node.keywords if keyword.arg == "out"]
+        if (name := getattr(node.func, "attr", "")) in _MUTATORS:
+            written.append(node.func.value)
+        elif name == "copyto":
+            written += node.args[:1]
+        pairs = [(gast.Subscript(each, gast.Slice(None, None, None), gast.Store()), node) for each in written]
+    for target, value in pairs:
+        if isinstance(target, (gast.Tuple, gast.List)):
+            is_matched = isinstance(value, gast.Tuple) and len(value.elts) == len(target.elts)
+            pairs += zip(target.elts, value.elts if is_matched else [value] * len(target.elts))
+        else:
+            yield target, value
+
+
+class Summary:
+    """The effects of a function as a whole, and its branches by line and column."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        code = function.__code__
+        self.branches: dict[tuple[int, int], Branch] = {}
+        self._locals = {*code.co_varnames, *code.co_cellvars}
+        self._sources: dict[str, list[Node]] = defaultdict(list)  # What each variable is assigned, and on what tests.
+        try:
+            body = syntax_tree(function).body
+        except SourceError:
+            branch = self.branches[0, 0] = Branch(self, [], ([], []))
+            self.whole = branch.test = _from_bytecode(code)
+            branch.skipped = (self.whole,)
+            return
+        self._body = body if isinstance(body, list) else [body]
+        self._block(self._body, [], [])
+
+    @functools.cached_property
+    def whole(self) -> Effects:
+        return self.of_statements(self._body)._replace(loads=self._loads(self._body))
+
+    def _block(self, statements: list[Node], after: list[Node], tests: list[Node]) -> None:
+        for k, node in enumerate(statements):
+            if isinstance(node, _NESTED):
+                continue
+            blocks = [getattr(node, name, []) for name in ("body", "orelse", "finalbody", "handlers", "cases")]
+            blocks = [block for block in blocks if isinstance(block, list) and block]
+            inner = {id(part) for block in blocks for part in block}
+            own = [part for part in gast.iter_child_nodes(node) if id(part) not in inner]
+            for target, value in (pair for part in (node, *_walk(own)) for pair in _assignments(part)):
+                if isinstance(target, gast.Name):
+                    self._sources[target.id] += [value, *tests]
+            rest = statements[k + 1 :] + after if blocks else []
+            if isinstance(node, gast.If):
+                if_false, if_true = node.body + _left(node.orelse, rest), node.orelse + _left(node.body, rest)
+                self.branches[node.lineno, node.col_offset] = Branch(self, [node.test], (if_false, if_true))
+            elif isinstance(node, gast.Try):
+                skipped = node.handlers + _left(node.orelse or node.body, rest)
+                self.branches[node.lineno, node.col_offset] = Branch(self, node.body, ([], skipped))
+            for block in blocks:
+                later = node.orelse if isinstance(node, (gast.For, gast.While)) and block is node.body else []
+                self._block(block, later + rest, [*tests, node.test] if isinstance(node, gast.If) else tests)
+
+    def of_test(self, test: list[Node]) -> Effects:
+        nodes = self._with_sources(test)
+        return Effects(self._loads(nodes), (), self._calls(nodes))
+
+    def of_statements(self, statements: Sequence[Node]) -> Effects:
+        """Its loads are only those that lead to the places stored in."""
+        stores = []
+        for target, value in (pair for node in _walk(statements) for pair in _assignments(node)):
+            is_local = isinstance(target, gast.Name) and target.id in self._locals
+            if not is_local and (place := _path(target)):
+                stores.append((place, self._loads(self._with_sources([value]))))
+        roots = [gast.Name(place[0][1], gast.Load(), None, None) for place, _ in stores]
+        return Effects(self._loads(self._with_sources(roots)), tuple(stores), self._calls(statements))
+
+    def _with_sources(self, nodes: list[Node]) -> list[Node]:
+        nodes, seen = list(nodes), set()
+        for node in nodes:
+            for name in [str(path[0][1]) for path in self._loads([node])]:
+                if name not in seen:
+                    seen.add(name)
+                    nodes += self._sources.get(name, ())
+        return nodes
+
+    def _loads(self, nodes: Sequence[Node]) -> tuple[Path, ...]:
+        """The longest paths whose values are read. A bound, as in `x > self.highest`, is no key, and is left out."""
+        found, pending = {}, list(nodes)
+        for node in pending:
+            if _is_about_layout(node):
+                continue
+            if isinstance(node, gast.Compare) and all(isinstance(op, _NOT_MATCHES) for op in node.ops):
+                sides = (node.left, *node.comparators)
+                pending += [x for x in sides if not _path(x) or getattr(x, "id", None) in self._locals]
+            elif isinstance(node, gast.Call) and isinstance(node.func, gast.Attribute):
+                pending += [node.func.value, *node.args, *node.keywords]
+            elif path := _path(node):
+                found[path] = None
+                pending += [part.slice for part in _walk([node]) if isinstance(part, gast.Subscript)]
+            elif not isinstance(node, _NESTED):
+                pending += gast.iter_child_nodes(node)
+        return tuple(found)
+
+    def _calls(self, nodes: Sequence[Node]) -> tuple[tuple[Path, tuple[Path | None, ...]], ...]:
+        calls = [node for node in _walk(nodes) if isinstance(node, gast.Call)]
+        return tuple({(path, tuple(map(_path, call.args))): None for call in calls if (path := _path(call.func))})
+
+
+def _is_about_layout(node: Node) -> bool:
+    if isinstance(node, gast.Call):
+        return getattr(node.func, "id", None) in _LAYOUT or _is_about_layout(node.func)
+    if isinstance(node, gast.Subscript):
+        return _is_about_layout(node.value)
+    return isinstance(node, gast.Attribute) and (node.attr in _LAYOUT or _is_about_layout(node.value))
+
+
+def _left(arm: list[Node], rest: list[Node]) -> list[Node]:
+    """What is skipped after an arm that ends in a jump."""
+    return rest if arm and isinstance(arm[-1], (gast.Return, gast.Break, gast.Continue)) else []
