@@ -9,9 +9,7 @@ from ..analysis.activity import Activity, number_type
 from ..analysis.aliases import Aliases
 from ..analysis.effects import base_of, is_slice
 from ..codegen.module import Module
-from ..errors import NotStatic
 from ..ir.nodes import Function, Value, is_list, is_mutable, values_in
-from ..rules.constants import SAME_IF
 from ..support import trees
 from .derivatives import Pair, Pushforward, primal_module, pushforward
 from .program import Program
@@ -33,7 +31,6 @@ class Link:
         body.yields = [values]
         self._aliases = Aliases(body)
         activity = Activity(self._aliases, [body.params[k] for k in tracked], [])
-        _require_no_cache(self.function, activity)
         self.written = [
             k for k in program.written if _is_floating(body.params[k]) and activity.is_varied(body.params[k])
         ]
@@ -94,12 +91,3 @@ def _has_own_derivative(value: Value) -> bool:
     while is_slice(root):
         root = base_of(root) or root
     return _is_floating(value) and (is_list(value) or root is value or root.op is not None)
-
-
-def _require_no_cache(function: Function, activity: Activity) -> None:
-    """The interpreter has to see a variable found equal to a number from outside: that may be the key of a cache."""
-    for op in function.body.walk():
-        if id(op.target) in SAME_IF and len(op.args) > 1 and any(map(activity.is_varied, op.args[:2])):
-            for value in values_in(op.args[:2]):
-                if value.owner is function.body and _is_floating(value) and not activity.is_varied(value):
-                    raise NotStatic("a differentiated value is compared with one from outside", op.position)

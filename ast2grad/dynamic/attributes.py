@@ -116,7 +116,7 @@ class Attributes(Machine):
 
     def _hides_tracked(self, owner: Any) -> bool:
         """Whether a compiled object may make numbers out of a tracked value."""
-        return self.tracks(owner) or isinstance(owner, (np.nditer, np.void))
+        return self.sees_tracked(owner) or isinstance(owner, (np.nditer, np.void))
 
     def set_attr(self, owner: Any, name: str, value: Any) -> None:
         self.meet(type(owner))

@@ -31,7 +31,7 @@ def _followed_frames() -> list[types.FrameType]:
     return frames
 
 
-def _eager_frames() -> list[types.FrameType]:
+def eager_frames() -> list[types.FrameType]:
     """The frames of code that eager mode is running, innermost first."""
     frames: list[types.FrameType] = []
     count = 0
@@ -46,7 +46,7 @@ def _eager_frames() -> list[types.FrameType]:
 
 
 def current_position() -> Position | None:
-    frames = list(dict.fromkeys([*_eager_frames(), *_followed_frames()]))
+    frames = list(dict.fromkeys([*eager_frames(), *_followed_frames()]))
     users = [frame for frame in frames if not is_library_file(frame.f_code.co_filename)]
     position = None
     for frame in reversed((users or frames)[:_LONGEST_CHAIN]):

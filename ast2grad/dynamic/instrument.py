@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import gast
 
 from ..compiler.regions import Site
+from ..frontend.branches import Branch, summary
 from ..frontend.bytecode import nested_code
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..frontend.source import define, room_to_recurse, syntax_tree
@@ -38,6 +39,7 @@ class Rewritten(NamedTuple):
 
 
 _codes: dict[Form, CodeTable[Rewritten]] = {form: CodeTable() for form in Form}
+branches_in: CodeTable[dict[tuple[int, int], Branch]] = CodeTable()  # By rewritten code.
 
 
 def instrumented(function: types.FunctionType, run: types.CellType, with_sites: bool = False) -> types.FunctionType:
@@ -48,6 +50,7 @@ def instrumented(function: types.FunctionType, run: types.CellType, with_sites: 
     if found is None:
         with room_to_recurse():
             found = _codes[form][original] = _rewrite(function, form)
+        branches_in[found.code] = summary(function).branches
     cells = dict(zip(original.co_freevars, function.__closure__ or ()))
     cells[RUN], cells[SITES] = run, types.CellType(found.sites)
     closure = tuple([cells[each] for each in found.code.co_freevars])
@@ -136,6 +139,10 @@ def _pattern(target: Any) -> Any:
     if isinstance(target, (gast.Tuple, gast.List)):
         return tuple(_pattern(item) for item in target.elts)
     return ... if isinstance(target, gast.Starred) else None
+
+
+def _tested(test: Any, statement: Any) -> Any:
+    return helper("tested", test, constant((statement.lineno, statement.col_offset)))
 
 
 class _Rewriter(gast.NodeTransformer):
@@ -290,11 +297,18 @@ class _Rewriter(gast.NodeTransformer):
         node.iter, node.body = self.iterated(node.iter, pattern), watches + node.body
         return node
 
+    def visit_If(self, node: Any) -> Any:
+        is_users = not getattr(node.test, "is_rewritten", False)
+        self.generic_visit(node)
+        if is_users:
+            node.test = gast.copy_location(_tested(node.test, node), node.test)
+        return node
+
     def visit_Try(self, node: Any) -> Any:
         self.generic_visit(node)
         enter, leave = (gast.Expr(helper("catch", constant(change))) for change in (1, -1))
         node.finalbody.insert(0, gast.copy_location(leave, node))
-        return [enter, node]
+        return [gast.Expr(_tested(constant(True), node)), enter, node]
 
     visit_TryStar = visit_Try
 

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import inspect
 import operator
+import sys
 import time
 import types
 import warnings
@@ -26,7 +27,7 @@ from ..support import trees
 from ..support.codetable import CodeTable
 from ..support.origin import is_library, public_name
 from ..support.subscripts import assignment_order, is_basic
-from . import escapes, kinds, links, opaque, operands, records, remembered, standard
+from . import digests, escapes, kinds, links, opaque, operands, pointers, records, remembered, standard
 from .files import WrittenFiles
 from .frames import current_position, library_entry
 from .instrument import instrumented
@@ -65,6 +66,8 @@ class Interpreter(Regions, Protocols):
         self._depth = 0
         self.recordings: list[Tape] = []
         self.workers = escapes.workers()
+        self.digests = digests.Digests()
+        self.plain_branches: set[tuple[object, bool]] = set()  # Those that cannot be a cache's test.
         self.memos: dict[Any, Any] = {}
         self.fall_back: Callable[..., Any] | None = None  # Calls a user's function that has no source.
         self._shown: list[Any] = []  # The tracked values in the text that is being formatted.
@@ -105,6 +108,9 @@ class Interpreter(Regions, Protocols):
                 return True
             level = level.outer
         return False
+
+    def sees_tracked(self, thing: Any) -> bool:
+        return self.tracks(thing) or pointers.holds_tracked(self, thing)
 
     # Calls
 
@@ -237,7 +243,7 @@ class Interpreter(Regions, Protocols):
         """Whether a call can reach nothing tracked. If so, the arrays it might write to are released."""
         things = []
         for thing in reachable(*args, *kwargs.values(), function):
-            if self.tracks(thing) or (type(thing) is types.FunctionType and _must_be_followed(thing)):
+            if self.sees_tracked(thing) or (type(thing) is types.FunctionType and _must_be_followed(thing)):
                 return False
             things.append(thing)
         arrays = [thing for thing in things if isinstance(thing, np.ndarray)]
@@ -335,7 +341,11 @@ class Interpreter(Regions, Protocols):
     def compared(self, test: Any, left: Any, right: Any, result: Any) -> Any:
         if id(test) in remembered.SAME_IF:
             remembered.check_comparison(self, test, left, right, result)
-        return result
+        return digests.passed_on(self, left, right, result) if type(result) is int else result
+
+    def tested(self, test: Any, site: tuple[int, int]) -> bool:
+        remembered.check_branch(self, sys._getframe(1), site, outcome := bool(test))
+        return outcome
 
     def _composite(self, implementation: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
         odd = [leaf for leaf in trees.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]

@@ -20,6 +20,7 @@ from ..support.subscripts import overlap, overlaps_itself
 from .frames import current_position, refuse
 from .kinds import is_float_subclass
 from .memory import Buffer, Cell, Slot, Whole, Window, foreign_owner, root_of, stand_in
+from .pointers import Extents
 from .reach import Unreachable, reachable
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Level(Unreachable, abc.ABC):
         self.surroundings: Any = ()  # What the function can reach besides them.
         self.has_texts = False  # Whether any text has been made from tracked values.
         self._unshared: dict[int, np.ndarray] = {}
+        self.extents = Extents()
         self.attach(run)
 
     def attach(self, run: Interpreter) -> None:

@@ -14,6 +14,7 @@ from ..rules.registry import Primitive, lookup
 from .reach import Unreachable
 
 if TYPE_CHECKING:
+    from .digests import Digests
     from .interpreter import Interpreter
 
 current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
@@ -26,6 +27,8 @@ def _calling(primitive: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Machine(Unreachable, abc.ABC):
+    digests: Digests
+
     @abc.abstractmethod
     def callee(self, function: Any) -> Any: ...
 
@@ -41,6 +44,10 @@ class Machine(Unreachable, abc.ABC):
 
     @abc.abstractmethod
     def tracks(self, value: Any) -> bool: ...
+
+    @abc.abstractmethod
+    def sees_tracked(self, thing: Any) -> bool:
+        """Whether `thing` is tracked, or is a compiled object that points into tracked memory."""
 
     @abc.abstractmethod
     def read(self, array: np.ndarray, index: Any) -> Any: ...

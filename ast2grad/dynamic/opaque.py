@@ -14,6 +14,7 @@ import numpy as np
 from ..errors import Ast2GradError, NoRuleError
 from ..support import trees
 from ..support.origin import is_library, public_name
+from . import digests, pointers
 from .frames import current_position, library_entry, refuse
 from .kinds import CONTAINERS, is_compiled_class
 from .reach import reachable
@@ -52,6 +53,10 @@ def run(
     """
     given = (*args, *kwargs.values())
     before = list(reachable(*given, function))
+    holders = [thing for thing in before if pointers.holds_tracked(run, thing)]
+    if holders:  # They may pass it on to the others, and write to any array that they point into.
+        holders = list(filter(pointers.is_extension, before))
+        before += pointers.held_arrays(run, holders)
     arrays = [thing for thing in before if isinstance(thing, np.ndarray)]
     if function is np.ndarray.resize and run.tracks(args[0]):
         refuse("a differentiated array is resized in place", "Use numpy.resize.")
@@ -85,6 +90,10 @@ def run(
         known = set(map(id, before))
         made = [thing for thing in reachable(result, *given, function) if id(thing) not in known]
         made = [thing for thing in made if _may_carry_a_derivative(thing) and not run.tracks(thing)]
+        made += holders
+        if result is None:  # Cython and pybind11 pass the object of a method as a plain first argument.
+            made += filter(pointers.is_extension, (function, *args[:1]))
+        run.digests.seen.update(hash(thing) for thing in made if type(thing) in (str, bytes))
         owner = getattr(function, "__self__", None) if not isinstance(function, types.MethodType) else None
         if owner is not None and not trees.is_number(owner) and _may_carry_a_derivative(owner):
             made.append(owner)  # A compiled object may keep what its methods are given.
@@ -97,7 +106,8 @@ def run(
     if any(type(x) is bytes and run.tracks(x) for x in given) and any(map(trees.is_integer, trees.leaves(result))):
         if function in _FROM_BYTES or getattr(function, "__name__", "") == "from_bytes":
             refuse("the bytes of a differentiated number are read as integers", "Wrap it in ast2grad.stop_gradient.")
-    return result
+    is_digest = type(result) is int and abs(result) >= digests.SMALLEST
+    return digests.noted(run, result) if is_digest else result
 
 
 def _is_writable_stream(thing: Any) -> bool:
@@ -135,4 +145,5 @@ def _may_carry_a_derivative(thing: Any) -> bool:
         return len(thing) > 1  # Shorter ones are shared by the whole process.
     if thing is None or isinstance(thing, (int, BaseException, *CONTAINERS, *_WITHOUT_NUMBERS)):
         return False
-    return any(map(is_compiled_class, type(thing).__mro__[:-1])) and type(thing) is not types.SimpleNamespace
+    is_compiled = any(map(is_compiled_class, type(thing).__mro__[:-1])) or pointers.is_extension(thing)
+    return is_compiled and type(thing) is not types.SimpleNamespace

@@ -22,18 +22,18 @@ if TYPE_CHECKING:
     from .level import Level
 
 _WORD = ctypes.sizeof(ctypes.c_size_t)
-_foreign: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
+_extensions: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
 
-def is_foreign(thing: object) -> bool:
+def is_extension(thing: object) -> bool:
     """Whether `thing` has fields that were laid out by compiled code other than Python's and NumPy's."""
     cls = type(thing)
-    if (found := _foreign.get(cls)) is None:
+    if (found := _extensions.get(cls)) is None:
         # Some compiled classes are mutable, but unlike those written in Python they bring their own allocator.
         bases = [x for x in cls.__mro__ if is_compiled_class(x) or type(vars(x).get("__new__")) is type(len)]
         packages = {str(base.__module__).partition(".")[0] for base in bases}
         is_known = all(name in sys.stdlib_module_names or name == "numpy" for name in packages)
-        found = _foreign[cls] = not is_known and not cls.__name__.endswith("function_or_method")
+        found = _extensions[cls] = not is_known and not cls.__name__.endswith("function_or_method")
     return found
 
 
@@ -78,7 +78,7 @@ def _tracked(level: Level) -> Extents:
 
 
 def holds_tracked(run: Interpreter, thing: object) -> bool:
-    return is_foreign(thing) and any(True for level in run.levels() for _ in _tracked(level).held_by(thing))
+    return is_extension(thing) and any(True for level in run.levels() for _ in _tracked(level).held_by(thing))
 
 
 def held_arrays(run: Interpreter, holders: Iterable[object]) -> list[np.ndarray]:

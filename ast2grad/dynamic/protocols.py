@@ -146,9 +146,10 @@ class Protocols(Attributes, Iteration):
 
     def check_key(self, owner: dict[Any, Any], key: Any) -> None:
         """An entry cached under an equal key was computed from that key, so it has the wrong derivative."""
-        if type(key) is int or (type(key) is str and not (self.tracks(key) and any(map(str.isdigit, key)))):
+        if type(key) in (int, str) and not (self.tracks(key) and any(map(str.isdigit, str(key)))):
             return
         parts = [leaf for _, leaf in trees.walk(key) if trees.is_floating(leaf) or isinstance(leaf, (str, bytes))]
+        parts += [leaf for _, leaf in trees.walk(key) if isinstance(leaf, int) and self.digests.has_hashes]
         if any(map(self.tracks, parts)):
             entry = dict.get(owner, probe := _Probe(key))
             stored = {id(leaf) for _, leaf in trees.walk(probe.found)}

@@ -1,119 +1,155 @@
-"""Caches written by hand, such as `if x != self.last_x: recompute`.
+"""Caches written by hand. What an earlier call stored with a copy of a differentiated value has no derivative.
 
-When such a test finds that a differentiated value equals one remembered from an earlier call, the results kept beside
-that one were computed from it, and not from the variable. So their derivative is unknown.
+The value's bytes, text and hash count as copies. A result is stored with a copy if that is its key in a dict, or if
+one stretch of code stores both, and a test of the copy has just skipped that code. This is decided from the values in
+those places, so it does not matter how the test is spelt. The compiler leaves each such `if` to the interpreter.
 """
 
 from __future__ import annotations
 
-import dis
 import itertools
-import sys
-import traceback
 import types
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import UnsupportedError
+from ..frontend.branches import Effects, summary
+from ..frontend.places import (
+    Place,
+    Scope,
+    callee,
+    callees,
+    leaves,
+    methods_of,
+    places_read,
+    stored_on,
+    stores_of,
+    variables_of,
+)
 from ..rules.constants import SAME_IF
 from ..support import trees
-from ..support.codetable import CodeTable
-from ..support.origin import is_own_file
-from .frames import current_position
-from .instrument import rewritten_codes
-from .kinds import class_attribute, is_compiled_class
+from .frames import current_position, eager_frames
+from .instrument import branches_in, rewritten_codes
 from .reach import keeps_no_state
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
-_CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
+_MOST_PROBED = 64  # Items of a container that a test reads. It may be long, and the test quick.
+_TOLERANCE = 1e-5  # A key may be rounded.
 
-_stores: CodeTable[dict[str, set[str]]] = CodeTable()
 
-
-def check_comparison(run: Interpreter, test: Any, left: Any, right: Any, result: Any) -> None:
-    """Mark what is kept beside a remembered operand of `test`, one of `SAME_IF`, if it has found a match."""
-    same = SAME_IF[id(test)]
-    if type(result) is np.ndarray:
-        if not (result.all() if same else not result.any()):
-            return
-    elif result is not same and result is not np.bool_(same):
+def check_branch(run: Interpreter, frame: types.FrameType, site: tuple[int, int], outcome: bool) -> None:
+    """Mark the results that an earlier call left, if the test of a branch has found their key."""
+    branch = (branches_in.get(frame.f_code) or {}).get(site)
+    if branch is None or (branch, outcome) in run.plain_branches:
         return
-    for new, old in zip(trees.leaves(left), trees.leaves(right)):
-        new, old = (old, new) if run.tracks(old) else (new, old)
-        if run.tracks(new) and not run.tracks(old) and (trees.is_floating(old) or type(old) is bytes):
-            _mark_companions(run, old)
-            return
+    if not _may_store_what_is_tested(branch.test, branch.skipped[outcome], variables_of(frame)):
+        run.plain_branches.add((branch, outcome))
+    elif stale := _stale(run, frame, branch.test, branch.skipped[outcome], []):
+        for level in run.levels():
+            level.refuse([], stale, _error())
 
 
-def _mark_companions(run: Interpreter, key: Any) -> None:
-    """The test is in the code that keeps the results, or in a helper of that."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if not is_own_file(frame.f_code.co_filename))
-    for frame in itertools.islice(frames, 2):
-        is_literal = any(key is constant for constant in trees.leaves(frame.f_code.co_consts))
-        if is_literal or keeps_no_state(frame.f_globals):
-            return
-        _mark_in(run, frame, key)
+def _may_store_what_is_tested(test: Effects, skipped: Effects, scope: Scope) -> bool:
+    """A quick look, made once for each branch."""
+    if any(callee(path, scope) for path, _ in skipped.calls):
+        return True
+    if skipped.stores and any(callees(test, scope)):
+        return True
+    return not {path[0] for path in test.loads}.isdisjoint(path[0] for path in skipped.loads)
 
 
-def _mark_in(run: Interpreter, frame: types.FrameType, key: Any) -> None:
-    for state in _states(frame, key):
-        leaves = [leaf for _, leaf in trees.walk(state, split=_items)]
-        stale = [x for x in leaves if trees.is_floating(x) and x is not key and not run.tracks(x)]
-        if stale and any(leaf is key for leaf in leaves):
-            error = UnsupportedError(
-                "this test reuses a result kept from an earlier call, which has no derivative",
-                current_position(),
-                "Clear the cache before differentiating, or memoise with functools.lru_cache.",
-            )
-            if "_run_" not in frame.f_code.co_freevars:
-                raise error  # Eager code would use the result unseen.
-            for level in run.levels():
-                level.refuse([], stale, error)
+def check_comparison(run: Interpreter, test: object, left: object, right: object, result: object) -> None:
+    """Eager mode sees neither branches nor the use of a constant, so there a match is refused at once."""
+    same = SAME_IF[id(test)]
+    if not isinstance(result, (bool, np.bool_, np.ndarray)) or not np.all(result == same):
+        return
+    for frame in eager_frames():
+        if not keeps_no_state(frame.f_globals):
+            cells = tuple(types.CellType() for _ in frame.f_code.co_freevars)
+            function = types.FunctionType(frame.f_code, frame.f_globals, closure=cells)
+            for branch in summary(function).branches.values():
+                if any(_stale(run, frame, branch.test, skipped, [left, right]) for skipped in branch.skipped):
+                    raise _error()
 
 
-def _items(tree: Any) -> dict[Any, Any] | None:
-    return trees.children(tree) if isinstance(tree, (list, tuple, dict)) else None
+def _error() -> UnsupportedError:
+    return UnsupportedError(
+        "this test reuses a result kept from an earlier call, which has no derivative",
+        current_position(),
+        "Clear the cache before differentiating, or memoise with functools.lru_cache.",
+    )
 
 
-def _states(frame: types.FrameType, key: Any) -> Iterator[Any]:
-    """Each group of values that the code of `frame` may keep from call to call."""
-    code, stores = frame.f_code, _stored_by(frame.f_code)
-    scope = {name: frame.f_globals[name] for name in code.co_names if name in frame.f_globals} | dict(frame.f_locals)
-    yield [scope.get(name) for name in stores["STORE_GLOBAL"] | (stores["STORE_DEREF"] & set(code.co_freevars))]
-    for name, owner in scope.items():
-        if name == "_run_" or trees.is_number(owner):
-            continue
-        if issubclass(type(owner), dict):
-            yield owner if stores["STORE_SUBSCR"] or "update" in (*code.co_names, *code.co_consts) else ()
-        elif not _is_initial_value(type(owner), key):
-            names = stores["STORE_ATTR"] | _stored_by_methods(type(owner))
-            held = trees.attributes(owner)
-            yield [value for attribute, value in held.items() if attribute in names]
-            yield from (value for value in held.values() if type(value) is dict and stores["STORE_SUBSCR"])
+def _stale(
+    run: Interpreter, frame: types.FrameType, test: Effects, skipped: Effects, given: list[object]
+) -> list[object]:
+    """The floats that `skipped` would have replaced, if `test` reads one that is a copy of a tracked value."""
+    scope = variables_of(frame)
+    read = places_read(test, scope)
+    values = [*given, *(place.value for place in read)]
+    operands = [leaf for value in values for leaf in itertools.islice(leaves(value), _MOST_PROBED)]
+    if not (probes := list(filter(run.tracks, operands))):
+        return []
+    stores = list(stores_of(skipped, scope))
+    keys = [place for place, _ in stores if _has_a_copy(run, leaves(_tested_part(place, read)), probes)]
+    if not keys:
+        return []
+
+    def is_constant(source: Place) -> bool:
+        return trees.is_number(source.value) and not run.tracks(source.value) and not any(map(source.is_same, keys))
+
+    places = [place for place, sources in stores if not sources or not all(map(is_constant, sources))]
+    places += [each for flag, sources in stores if not sources for each in stored_on(flag)]
+    literals = _literals(frame.f_code, {type(place.holder) for place in places})
+    kept = {id(leaf): leaf for place in places for _, leaf in trees.walk(list(leaves(place.value)))}
+    stale = [x for x in kept.values() if trees.is_floating(x) and not run.tracks(x) and id(x) not in literals]
+    # The test may hold a copy of a result already, as after `value = cache.get(x)`.
+    key_parts = {id(leaf) for place in keys for leaf in leaves(place.value)}
+    results = [x for x in stale if id(x) not in key_parts]
+    others = [x for x in operands if trees.is_floating(x) and id(x) not in kept and id(x) not in literals]
+    return stale + [x for x in others if any(np.array_equal(x, result) for result in results)]
 
 
-def _is_initial_value(cls: type, key: Any) -> bool:
-    """Whether `key` is the very literal that a constructor stores, as written or as rewritten."""
-    written = [getattr(class_attribute(cls, name), "__code__", None) for name in _CONSTRUCTORS]
-    codes = [each for code in written if code for each in (code, *rewritten_codes(code))]
-    return any(key is constant for code in codes for constant in trees.leaves(code.co_consts))
+def _tested_part(place: Place, read: list[Place]) -> list[object]:
+    """A test that reads only the dict, as `in` does, sees only the key of an entry."""
+    seen = [each for each in read if place.is_same(each)]
+    if not seen:
+        return []
+    return [place.key] if all(each.value is place.holder for each in seen) else [place.key, place.value]
 
 
-def _stored_by_methods(cls: type) -> set[str]:
-    members = [item for base in cls.__mro__ if not is_compiled_class(base) for item in vars(base).items()]
-    methods = [x.fget if type(x) is property else x for name, x in members if name not in _CONSTRUCTORS]
-    return set().union(*[_stored_by(x.__code__)["STORE_ATTR"] for x in methods if type(x) is types.FunctionType])
+def _has_a_copy(run: Interpreter, kept: Iterable[object], probes: list[object]) -> bool:
+    texts = {hash(probe) for probe in probes if isinstance(probe, (str, bytes))}
+    floats = []
+    for leaf in kept:
+        if isinstance(leaf, (int, str, bytes)) and (hash(leaf) in run.digests.seen or hash(leaf) in texts):
+            return True
+        if trees.is_floating(leaf) and not run.tracks(leaf):
+            floats.append(leaf)
+    if not floats:
+        return False
+    numbers = np.sort(np.concatenate([[np.inf], *(_reals(probe) for probe in probes if trees.is_floating(probe))]))
+    return any(_are_among(_reals(leaf), numbers) for leaf in floats)
 
 
-def _stored_by(code: types.CodeType) -> dict[str, set[str]]:
-    found = _stores.get(code)
-    if found is None:
-        found = _stores[code] = {f"STORE_{kind}": set() for kind in ("ATTR", "GLOBAL", "DEREF", "SUBSCR")}
-        for step in dis.get_instructions(code):
-            if step.opname in found:
-                found[step.opname].add(step.argval)
-    return found
+def _are_among(wanted: np.ndarray, numbers: np.ndarray) -> bool:
+    """`numbers` are sorted, and the last is not finite."""
+    wanted = wanted[np.isfinite(wanted)].astype(float)
+    margin = _TOLERANCE * (np.abs(wanted) + _TOLERANCE)
+    return bool(wanted.size and np.all(numbers[np.searchsorted(numbers, wanted - margin)] <= wanted + margin))
+
+
+def _reals(value: object) -> np.ndarray:
+    flat = np.ravel(np.asarray(value))
+    return np.concatenate([flat.real, flat.imag]) if np.iscomplexobj(flat) else flat
+
+
+def _literals(code: types.CodeType, classes: Iterable[type]) -> set[int]:
+    """The ids of the constants in the code at hand. Such a number is an initial value, and has other uses."""
+    written = [method.__code__ for cls in classes for method in methods_of(cls)]
+    codes = [code, *written, *(each for original in written for each in rewritten_codes(original))]
+    return {id(constant) for each in codes for constant in leaves(each.co_consts)}

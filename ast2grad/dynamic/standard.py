@@ -98,7 +98,7 @@ def overload_for(function: Any, args: tuple[Any, ...]) -> Handler | None:
 # Functions that only look at their arguments or move them about
 
 for _function in (
-    *(id, hash, callable, isinstance, issubclass, type, super, range, slice, object, delattr, vars, dir),
+    *(id, callable, isinstance, issubclass, type, super, range, slice, object, delattr, vars, dir),
     *(property, classmethod, staticmethod, types.MethodType, functools.partial, functools.wraps),
     *(functools.update_wrapper, itertools.repeat, collections.namedtuple, warnings.warn, np.errstate),
     *members(operator, "is_ is_not contains itemgetter attrgetter methodcaller delitem length_hint"),

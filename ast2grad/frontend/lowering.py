@@ -29,6 +29,7 @@ from .limits import MOST_STEPS, TooLarge, room_to_nest
 from .merging import options_of
 from .operators import BINARY
 from .patterns import lower_match
+from .places import may_test_a_cache
 from .scopes import always_exits, assigned_names, breaks
 from .steps import is_temporary
 from .syntax import construct
@@ -226,14 +227,17 @@ class Lowering(Comprehensions):
     _Global = _Nonlocal = _Pass  # What they declare is in the function's scopes.
 
     def _If(self, node: Any) -> None:
-        self._branch_on(node.test, node.body, node.orelse)
+        self._branch_on(node.test, node.body, node.orelse, (node.lineno, node.col_offset))
 
-    def _branch_on(self, test: Any, body: list[Any], orelse: list[Any]) -> None:
+    def _branch_on(self, test: Any, body: list[Any], orelse: list[Any], site: tuple[int, int] | None = None) -> None:
         def arm(statements: list[Any], holds: bool) -> None:
             self._narrow(test, holds)
             self.run(statements)
 
-        self.choose(self.test(test), lambda: arm(body, True), lambda: arm(orelse, False))
+        condition = self.test(test)
+        if site and type(condition) is Value and may_test_a_cache(self.frame, site):
+            raise NotStatic("this may test the key of a cache, whose results have no derivative")
+        self.choose(condition, lambda: arm(body, True), lambda: arm(orelse, False))
 
     def _narrow(self, test: Any, holds: bool) -> None:
         """After `x is None`, a choice has fewer options."""

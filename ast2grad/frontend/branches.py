@@ -1,10 +1,11 @@
-"""What a test reads, and what the code that it skips would store. `remembered` finds caches from these."""
+"""What a test reads, and what the code that it skips would store. Caches are found from these."""
 
 from __future__ import annotations
 
 import dis
 import functools
 import types
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,8 +13,8 @@ from typing import NamedTuple
 import gast
 
 from ..errors import SourceError
-from ..frontend.source import syntax_tree
-from ..support.codetable import CodeTable
+from .scopes import local_names
+from .source import syntax_tree
 
 Node = gast.AST
 # A variable, and the steps from it: (".", attribute), ("[", literal key) or ("?", the variable that holds the key).
@@ -49,14 +50,25 @@ class Branch:
         return tuple(map(self._reader.of_statements, self._skipped))
 
 
-_summaries: CodeTable[Summary] = CodeTable()
+_summaries: weakref.WeakKeyDictionary[Node, Summary] = weakref.WeakKeyDictionary()
 
 
 def summary(function: types.FunctionType) -> Summary:
-    found = _summaries.get(function.__code__)
-    if found is None:
-        found = _summaries[function.__code__] = Summary(function)
-    return found
+    try:
+        return summary_of(syntax_tree(function))
+    except SourceError:
+        found = Summary([], frozenset())
+        branch = found.branches[0, 0] = Branch(found, [], ([], []))
+        found.whole = branch.test = _from_bytecode(function.__code__)
+        branch.skipped = (found.whole,)
+        return found
+
+
+def summary_of(definition: Node) -> Summary:
+    if definition not in _summaries:
+        body = definition.body if isinstance(definition.body, list) else [definition.body]
+        _summaries[definition] = Summary(body, local_names(definition))
+    return _summaries[definition]
 
 
 def _from_bytecode(code: types.CodeType) -> Effects:
@@ -120,20 +132,11 @@ def _assignments(node: Node) -> Iterator[tuple[Node, Node]]:
 class Summary:
     """The effects of a function as a whole, and its branches by line and column."""
 
-    def __init__(self, function: types.FunctionType) -> None:
-        code = function.__code__
+    def __init__(self, body: list[Node], local_names: frozenset[str]) -> None:
+        self._body, self._locals = body, local_names
         self.branches: dict[tuple[int, int], Branch] = {}
-        self._locals = {*code.co_varnames, *code.co_cellvars}
         self._sources: dict[str, list[Node]] = defaultdict(list)  # What each variable is assigned, and on what tests.
-        try:
-            body = syntax_tree(function).body
-        except SourceError:
-            branch = self.branches[0, 0] = Branch(self, [], ([], []))
-            self.whole = branch.test = _from_bytecode(code)
-            branch.skipped = (self.whole,)
-            return
-        self._body = body if isinstance(body, list) else [body]
-        self._block(self._body, [], [])
+        self._block(body, [], [])
 
     @functools.cached_property
     def whole(self) -> Effects:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..support import trees
-from .branches import Effects, Path, summary
-from .kinds import class_attribute, is_compiled_class
-from .reach import keeps_no_state
+from ..support.origin import is_foreign, is_trusted
+from .branches import Effects, Path, summary, summary_of
+from .values import External, Frame
 
 _MISSING = object()
 _DEEPEST_CALL = 3
@@ -56,7 +56,7 @@ def leaves(value: object) -> Iterator[object]:
 
 
 def methods_of(cls: type) -> list[types.FunctionType]:
-    members = [x for base in cls.__mro__ if not is_compiled_class(base) for x in vars(base).values()]
+    members = [x for base in cls.__mro__ for x in vars(base).values()]
     members = [member.fget if type(member) is property else member for member in members]
     return [member for member in members if type(member) is types.FunctionType]
 
@@ -91,7 +91,7 @@ def _attribute(holder: object, name: str) -> object:
     if type(holder) is types.ModuleType:
         return vars(holder).get(name, _MISSING)
     found = inspect.getattr_static(holder, name, _MISSING)
-    if found is not class_attribute(type(holder), name):
+    if found is not inspect.getattr_static(type(holder), name, None):
         return found
     if type(found) is types.MemberDescriptorType:
         try:
@@ -119,7 +119,7 @@ def callee(path: Path, scope: Scope) -> tuple[types.FunctionType, list[object]] 
     function, own = _place(path, scope).value, []
     if type(function) is types.MethodType:
         function, own = function.__func__, [function.__self__]
-    if type(function) is not types.FunctionType or keeps_no_state(function.__globals__):
+    if type(function) is not types.FunctionType or is_trusted(function) or (own and is_foreign(type(own[0]))):
         return None
     return function, own
 
@@ -139,6 +139,11 @@ def callees(effects: Effects, scope: Scope) -> Iterator[tuple[Effects, Scope]]:
                 yield pending[-1][:2]
 
 
+def places_read(test: Effects, scope: Scope) -> list[Place]:
+    codes = [(test, scope), *callees(test, scope)]
+    return [place for effects, names in codes for place in places_of(effects.loads, names)]
+
+
 def stores_of(effects: Effects, scope: Scope) -> Iterator[tuple[Place, list[Place]]]:
     """The places that some code would store in, each with those that it would compute the value from."""
     for each, names in [(effects, scope), *callees(effects, scope)]:
@@ -155,3 +160,29 @@ def stored_on(flag: Place) -> Iterator[Place]:
         for branch in summary(method).branches.values():
             if any(map(flag.is_same, places_of(branch.test.loads, scope))):
                 yield from (place for arm in branch.skipped for place, _ in stores_of(arm, scope))
+
+
+def may_test_a_cache(frame: Frame, site: tuple[int, int]) -> bool:
+    """Whether an `if` that is being lowered reads floats from outside, which the code that it skips would replace.
+
+    A place whose new value is computed from its old one holds state, and not a key.
+    """
+    branch = summary_of(frame.node).branches.get(site) if frame.node else None
+    if branch is None:
+        return False
+    scope = _outside_objects(frame)
+    read = [place for place in places_read(branch.test, scope) if any(map(trees.is_floating, leaves(place.value)))]
+    stores = [store for skipped in branch.skipped for store in stores_of(skipped, scope)] if read else []
+    return any(any(map(place.is_same, read)) and not any(map(place.is_same, sources)) for place, sources in stores)
+
+
+def _outside_objects(frame: Frame) -> Scope:
+    """The variables of a frame that is being lowered, as far as they hold real objects."""
+    function = frame.function.value if isinstance(frame.function, External) else frame.function
+    names: dict[str, object] = {}
+    while True:
+        for name, value in frame.variables.items():
+            names.setdefault(name, value.value if isinstance(value, External) else _MISSING)
+        if frame.parent is None:
+            return collections.ChainMap(names, _scope_of(function, []))  # type: ignore[arg-type]
+        frame = frame.parent
