@@ -14,6 +14,7 @@ import operator
 import queue
 import random
 import statistics
+import sys
 import types
 import warnings
 
@@ -21,7 +22,7 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
-from tests.harness import check
+from tests.harness import check, define
 
 X = np.array([0.7, 0.3, 1.1])
 
@@ -353,3 +354,9 @@ def test_warnings_and_log_records_name_the_users_line(caplog):
         ag.grad(f)(1.0)
     assert (caught[0].filename, caught[0].lineno) == (__file__, f.__code__.co_firstlineno + 2)
     assert [(record.funcName, record.message) for record in caplog.records] == [("f", "at 1.0")]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="t-strings are new in Python 3.14")
+def test_template_strings():
+    text = 'def f(x):\n    t = t"{x * x:.{2}f} and {x!r}"\n    return t.values[0] * t.interpolations[1].value'
+    check(define(text), 0.7)
