@@ -181,7 +181,9 @@ def _stretch(
     with builder.inside(body):
         if copy.target is FOR:
             following = builder.pure(operator.add, body.params[0], header[2])
-            copy.carry(types.join(types.INT, types.join(following.type, type_of(header[0]))), header[0], "first")
+            kind = types.join(following.type, type_of(header[0]))
+            assert kind is not None
+            copy.carry(kind, header[0], "first")
             body.yields[-2] = following
         meter = builder.emit(sizes.metered, (), results=[types.INT])
         meter.has_effect = True

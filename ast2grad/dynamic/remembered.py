@@ -111,7 +111,7 @@ def _stale(
     key_parts = {id(leaf) for place in keys for leaf in leaves(place.value)}
     results = [x for x in stale if id(x) not in key_parts]
     others = [x for x in operands if trees.is_floating(x) and id(x) not in kept and id(x) not in literals]
-    return stale + [x for x in others if any(np.array_equal(x, result) for result in results)]
+    return stale + [x for x in others if any(np.array_equal(x, result) for result in results)]  # type: ignore[arg-type]
 
 
 def _tested_part(place: Place, read: list[Place]) -> list[object]:

@@ -8,7 +8,7 @@ import types
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import gast
 
@@ -16,7 +16,7 @@ from ..errors import SourceError
 from .scopes import local_names
 from .source import syntax_tree
 
-Node = gast.AST
+Node: TypeAlias = gast.AST
 # A variable, and the steps from it: (".", attribute), ("[", literal key) or ("?", the variable that holds the key).
 Path = tuple[tuple[str, object], ...]
 

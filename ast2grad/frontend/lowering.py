@@ -29,7 +29,7 @@ from .limits import MOST_STEPS, TooLarge, room_to_nest
 from .merging import options_of
 from .operators import BINARY
 from .patterns import lower_match
-from .places import may_test_a_cache
+from .places import tests_a_kept_key
 from .scopes import always_exits, assigned_names, breaks
 from .steps import is_temporary
 from .syntax import construct
@@ -67,7 +67,7 @@ class Lowering(Comprehensions):
                 # What follows belongs to the arm that goes on, which then needs no flag.
                 rest = statements[i + 1 :]
                 return self._branch_on(
-                    node.test, *[arm + rest * (not always_exits(arm)) for arm in (node.body, node.orelse)]
+                    node, *[arm + rest * (not always_exits(arm)) for arm in (node.body, node.orelse)]
                 )
             method = getattr(self, f"_{type(node).__name__}", None)
             if method is None:
@@ -227,15 +227,15 @@ class Lowering(Comprehensions):
     _Global = _Nonlocal = _Pass  # What they declare is in the function's scopes.
 
     def _If(self, node: Any) -> None:
-        self._branch_on(node.test, node.body, node.orelse, (node.lineno, node.col_offset))
+        self._branch_on(node, node.body, node.orelse)
 
-    def _branch_on(self, test: Any, body: list[Any], orelse: list[Any], site: tuple[int, int] | None = None) -> None:
+    def _branch_on(self, node: Any, body: list[Any], orelse: list[Any]) -> None:
         def arm(statements: list[Any], holds: bool) -> None:
-            self._narrow(test, holds)
+            self._narrow(node.test, holds)
             self.run(statements)
 
-        condition = self.test(test)
-        if site and type(condition) is Value and may_test_a_cache(self.frame, site):
+        condition = self.test(node.test)
+        if type(condition) is Value and tests_a_kept_key(self.frame, (node.lineno, node.col_offset)):
             raise NotStatic("this may test the key of a cache, whose results have no derivative")
         self.choose(condition, lambda: arm(body, True), lambda: arm(orelse, False))
 

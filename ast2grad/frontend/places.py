@@ -73,7 +73,7 @@ def _place(path: Path, scope: Scope) -> Place:
         if how == "." and not trees.is_number(holder) and type(holder) is not types.MethodType:
             place = Place(holder, key, _attribute(holder, str(key)))
         elif how != "." and issubclass(type(holder), dict) and _is_plain_key(key):
-            place = Place(holder, key, dict.get(holder, key, _MISSING))  # type: ignore[arg-type]
+            place = Place(holder, key, dict.get(holder, key, _MISSING))  # type: ignore[call-overload]
             if place.value is _MISSING:
                 return _UNKNOWN
         else:  # A part of an array or a list stands for the whole.
@@ -116,9 +116,8 @@ def _scope_of(function: types.FunctionType, args: list[object]) -> Scope:
 
 def callee(path: Path, scope: Scope) -> tuple[types.FunctionType, list[object]] | None:
     """The function called, and the object if it is a method. None if it cannot keep results."""
-    function, own = _place(path, scope).value, []
-    if type(function) is types.MethodType:
-        function, own = function.__func__, [function.__self__]
+    found = _place(path, scope).value
+    function, own = (found.__func__, [found.__self__]) if type(found) is types.MethodType else (found, [])
     if type(function) is not types.FunctionType or is_trusted(function) or (own and is_foreign(type(own[0]))):
         return None
     return function, own
@@ -162,7 +161,7 @@ def stored_on(flag: Place) -> Iterator[Place]:
                 yield from (place for arm in branch.skipped for place, _ in stores_of(arm, scope))
 
 
-def may_test_a_cache(frame: Frame, site: tuple[int, int]) -> bool:
+def tests_a_kept_key(frame: Frame, site: tuple[int, int]) -> bool:
     """Whether an `if` that is being lowered reads floats from outside, which the code that it skips would replace.
 
     A place whose new value is computed from its old one holds state, and not a key.
@@ -171,9 +170,13 @@ def may_test_a_cache(frame: Frame, site: tuple[int, int]) -> bool:
     if branch is None:
         return False
     scope = _outside_objects(frame)
-    read = [place for place in places_read(branch.test, scope) if any(map(trees.is_floating, leaves(place.value)))]
+    read = [place for place in places_read(branch.test, scope) if _may_hold_floats(place.value)]
     stores = [store for skipped in branch.skipped for store in stores_of(skipped, scope)] if read else []
     return any(any(map(place.is_same, read)) and not any(map(place.is_same, sources)) for place, sources in stores)
+
+
+def _may_hold_floats(value: object) -> bool:
+    return (type(value) is list and not value) or any(map(trees.is_floating, leaves(value)))
 
 
 def _outside_objects(frame: Frame) -> Scope:
