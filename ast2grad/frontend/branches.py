@@ -120,7 +120,8 @@ def _assignments(node: Node) -> Iterator[tuple[Node, Node]]:
             written.append(node.func.value)
         elif name == "copyto":
             written += node.args[:1]
-        pairs = [(gast.Subscript(each, gast.Slice(None, None, None), gast.Store()), node) for each in written]
+        given = gast.List([arg for arg in node.args if arg not in written], gast.Load())
+        pairs = [(gast.Subscript(each, gast.Slice(None, None, None), gast.Store()), given) for each in written]
     for target, value in pairs:
         if isinstance(target, (gast.Tuple, gast.List)):
             is_matched = isinstance(value, gast.Tuple) and len(value.elts) == len(target.elts)
@@ -189,7 +190,8 @@ class Summary:
 
     def _loads(self, nodes: Sequence[Node]) -> tuple[Path, ...]:
         """The longest paths whose values are read. A bound, as in `x > self.highest`, is no key, and is left out."""
-        found, pending = {}, list(nodes)
+        found: dict[Path, None] = {}
+        pending = list(nodes)
         for node in pending:
             if _is_about_layout(node):
                 continue
