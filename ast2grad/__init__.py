@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from . import rules as _rules  # noqa: F401
+from .codegen import attribution as _attribution
 from .compiler.cache import cache_info, clear_cache
 from .dynamic.nonfinite import detect_nan
 from .errors import (
@@ -12,6 +13,7 @@ from .errors import (
     KinkWarning,
     NonFiniteGradient,
     NoRuleError,
+    PerformanceWarning,
     RuleError,
     SourceError,
     UnsupportedError,
@@ -32,6 +34,7 @@ __all__ = [
     "KinkWarning",
     "NoRuleError",
     "NonFiniteGradient",
+    "PerformanceWarning",
     "RuleError",
     "SourceError",
     "UnsupportedError",
@@ -59,6 +62,7 @@ __all__ = [
     "vjp",
 ]
 
+_attribution.install()
 
 # What most programs do without is imported on first use.
 _LATER = {
