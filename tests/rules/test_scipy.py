@@ -172,7 +172,7 @@ COMPILED = {
     "distances": lambda a: (
         distance.squareform(distance.pdist(a)) + distance.cdist(a, -a, "minkowski", p=3, w=a[1] ** 2)
     ),
-    "dct": lambda a: fft.fftshift(fft.dct(a, 3)),
+    "dct": lambda a: fft.fftshift(fft.dct(a, 3, n=4)),
 }
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 from scipy import fft
 
 from ...runtime import times
@@ -108,6 +109,7 @@ def _cosine_or_sine(name: str) -> None:
         workers: Any = None,
         orthogonalize: Any = None,
     ) -> Any:
+        axis = normalize_axis_index(axis, np.ndim(x))
         x = np.asarray(x) if n is None else resized(np.asarray(x), n, axis)
         if orthogonalize is None or np.iscomplexobj(x):  # SciPy ignores the option for complex input.
             orthogonalize = norm == "ortho"
