@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
+import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..rules.registry import lookup
+from ..rules.registry import lookup, without_record
 from ..support import trees
 from ..support.origin import public_name
 from . import boxes, kinds, records, subclasses
@@ -35,7 +36,7 @@ UFUNCS: dict[Any, np.ufunc] = {
 
 def call(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], odd: Any) -> Any:
     """Apply a function that has a record. `odd` is one of the operands that its rule cannot take."""
-    for attempt in (_overridden, _of_subclasses, _of_elements, _by_its_method):
+    for attempt in (_overridden, _of_subclasses, _of_elements, _by_its_method, _by_its_source):
         if (result := attempt(run, function, args, kwargs)) is not NotImplemented:
             return result
     return run.opaque(function, args, kwargs, f"{public_name(function)} of {describe(odd)}")
@@ -112,6 +113,13 @@ def _by_its_method(run: Interpreter, function: Any, args: tuple[Any, ...], kwarg
     original = kinds.python_original(function)
     if original and args and not isinstance(args[0], np.ndarray) and python_method(args[0], original.__name__):
         return run.call(original, *args, **kwargs)
+    return NotImplemented
+
+
+def _by_its_source(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A library's Python function converts such an operand in its own way."""
+    if type(function) is types.FunctionType and function.__module__.startswith("scipy."):
+        return run.call(without_record(function), *args, **kwargs)
     return NotImplemented
 
 

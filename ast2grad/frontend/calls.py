@@ -238,6 +238,8 @@ class Calls(Containers, abc.ABC):
         for name, value in bound.items():
             if name in record.fixed:
                 bound[name] = self.fixed(value)
+            elif isinstance(value, External) and record.typed_as and name not in record.derivatives:
+                bound[name] = self.externals.passed_along(value)
             elif name == record.sequence:
                 bound[name] = composites.sequence(self, value)
             elif value is not None and (name in record.derivatives or (name in record.steps and is_list(value))):

@@ -21,7 +21,7 @@ from .. import marks
 from ..errors import NotStatic
 from ..ir import types as ir_types
 from ..ir.nodes import Block, Value
-from ..rules.registry import lookup, recorded_ids
+from ..rules.registry import Composite, Primitive, lookup, recorded_ids
 from ..support import trees
 from ..support.origin import is_library, is_trusted, public_name
 from . import draws
@@ -369,7 +369,11 @@ def is_fixed(value: Any) -> bool:
         )
     if isinstance(value, types.BuiltinFunctionType):
         return isinstance(value.__self__, types.ModuleType)
-    return isinstance(value, (type, types.ModuleType)) and is_trusted(value)
+    if isinstance(value, (type, types.ModuleType)):
+        return is_trusted(value)
+    # A callable object of a library's, such as `scipy.fft.fft`. A bound method is a new object each time.
+    is_bound = isinstance(value, (types.MethodType, functools.partial))
+    return callable(value) and not is_bound and isinstance(lookup(value), (Primitive, Composite))
 
 
 def is_plain_namedtuple(cls: type) -> bool:

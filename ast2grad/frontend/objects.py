@@ -10,7 +10,7 @@ from typing import Any, Generic
 
 from ..errors import NotStatic
 from ..ir.nodes import Value, is_numeric, ndim
-from ..rules.registry import lookup
+from ..rules.registry import Composite, lookup
 from ..support import trees
 from ..support.origin import is_foreign
 from . import rows
@@ -51,6 +51,8 @@ class Objects(Tables):
     def call(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if isinstance(function, Instance):
             return self.call(self._special(function, "__call__"), args, kwargs)
+        if isinstance(function, type) and function.__module__.startswith("ast2grad.rules") and self._is_plain(function):
+            function = External(function, self.externals.constant(function))
         if isinstance(function, External) and isinstance(cls := function.value, type) and self._is_plain(cls):
             return self._construct(function, args, kwargs)
         is_iter = function is iter and len(args) == 1 and not self.is_users
@@ -70,7 +72,8 @@ class Objects(Tables):
         is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
         hooks = [name for name in _HOOKS if _member(bases, name) and not (is_frozen and name == "__setattr__")]
         is_ordinary = type(cls) in (type, abc.ABCMeta) and not getattr(cls, "__abstractmethods__", None)
-        return is_ordinary and not hooks and not any(map(is_foreign, bases)) and lookup(cls) is None
+        is_open = cls.__module__.startswith("ast2grad.rules") or not any(map(is_foreign, bases))
+        return is_ordinary and is_open and not hooks and lookup(cls) is None
 
     def _construct(self, cls: External, args: Args, kwargs: Kwargs) -> Instance:
         instance = Instance(*self.record_parts((self.site, self.frame.path)), cls)
@@ -208,6 +211,10 @@ class Objects(Tables):
 
     def binary(self, function: Any, left: Any, right: Any) -> Any:
         own, other, how = _class_of(left), _class_of(right), _INFIX[function]
+        if method := _recorded_method(left, how.method):
+            return self.call(method, (left, right), {})
+        if is_numeric(left) and (method := _recorded_method(right, how.reflected)):
+            return self.call(method, (right, left), {})
         if own and _member(own.__mro__, how.method) and not (other and other is not own and issubclass(other, own)):
             return self._result(self.call(self._special(left, how.method), (right,), {}))
         # NumPy would take a sequence apart, and hands its scalars on as Python numbers.
@@ -239,8 +246,7 @@ class Objects(Tables):
         return super().unary(node, value)
 
     def subscript(self, owner: Any, index: Any) -> Any:
-        if isinstance(owner, External) and lookup(method := getattr(type(owner.value), "__getitem__", None)):
-            self.externals.require(f"{owner.name} is {self.externals.constant(owner.value)}")
+        if method := _recorded_method(owner, "__getitem__"):
             return self.call(method, (owner, index), {})
         if _class_of(owner) and not isinstance(getattr(owner, "value", None), (list, tuple, dict)):
             return self.call(self._special(owner, "__getitem__"), (index,), {})
@@ -274,6 +280,12 @@ class Objects(Tables):
         ):
             raise NotStatic("the truth of an object is tested")
         return super().truth(value)
+
+
+def _recorded_method(value: Any, name: str) -> Any:
+    """A special method of a library's object, if it has a record."""
+    method = getattr(type(value.value), name, None) if isinstance(value, External) else None
+    return method if isinstance(lookup(method), Composite) else None
 
 
 def _super_of(owner: Any, instance: Any) -> Super:

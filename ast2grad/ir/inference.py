@@ -86,6 +86,8 @@ def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     typed_as = results.subscripted if target is operator.getitem else getattr(lookup(target), "typed_as", None)
     function = typed_as or target
     trials = _TRIALS[:2] if typed_as else _TRIALS  # Two sides show whether a type depends on a list's length.
+    if typed_as and target is not operator.getitem:
+        args, kwargs = trees.map_leaves(_unless_passed_along, (args, kwargs))
     found: Any = None
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
@@ -103,6 +105,12 @@ def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if target in (operator.pow, pow) and found == types.INT and type(args[1]) is Value:
         return types.join(found, types.FLOAT)  # A negative exponent gives a float.
     return found
+
+
+def _unless_passed_along(leaf: Any) -> Any:
+    """An object such as a factorisation has no stand-in, and no say in a type."""
+    kind = type_of(leaf)
+    return None if isinstance(kind, Opaque) and kind.cls not in (np.random.Generator, str) else leaf
 
 
 def _type_of_result(result: Any) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import linalg, stats
 
 import ast2grad as ag
 from ast2grad.rules.registry import lookup
@@ -111,12 +111,16 @@ class Doubled(type(stats.norm)):
         return -x * x
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize(
     "density",
     [
         lambda x: Doubled(name="norm").logpdf(x),
         lambda x: stats.norm.logpdf(x=x),
         lambda x: stats.norm.logpdf(pd.Series([1.0, 2.0]), x),
+        lambda x: stats.norm.logpdf(np.ma.array([1.0, 2.0], mask=[0, 1]), x),
+        lambda x: stats.norm.logpdf(np.matrix([1.0, 2.0]), x),
+        lambda x: linalg.block_diag(np.matrix([1.0, 2.0]), x),
         lambda x: stats.poisson.pmf(range(2), mu=x),
     ],
 )
