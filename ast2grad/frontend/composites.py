@@ -30,8 +30,9 @@ def spelt_or_plain(
     has_effect: bool = False,
 ) -> Any:
     """Both forms of a call, in the arms of an `if`. Which is needed shows only once the variables are chosen."""
-    # A rule has no inputs, and nothing would choose an arm after it is inlined.
-    if not low.externals.inputs or any(isinstance(leaf, Abstract) for leaf in trees.leaves((args, kwargs))):
+    is_rule = not low.externals.inputs  # Nothing chooses an arm after a rule is inlined.
+    may_write = any(name.startswith("overwrite") for name in kwargs)  # The plain call would write unseen.
+    if is_rule or may_write or any(isinstance(leaf, Abstract) for leaf in trees.leaves((args, kwargs))):
         return low.inline(implementation, args, kwargs)
     outcome: Any = None
 

@@ -98,7 +98,8 @@ def with_expected_outcome(function, record):
     """What compiles of a library's own Python depends on its version, so the list is exact only for those it names."""
     is_listed = label(function) in INTERPRETED
     is_followed = getattr(record, "implementation", None) is getattr(function, "__wrapped__", function)
-    may_fail = is_listed or (not IS_CURRENT and (is_followed or "scipy" in label(function)))
+    has_moved = label(function).rpartition(".")[2] in {name.rpartition(".")[2] for name in INTERPRETED}
+    may_fail = is_listed or (not IS_CURRENT and (is_followed or has_moved or "scipy" in label(function)))
     mark = pytest.mark.xfail(may_fail, reason="it is interpreted", raises=Interpreted, strict=IS_CURRENT)
     return pytest.param(function, record, id=label(function), marks=mark)
 
