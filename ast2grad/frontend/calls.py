@@ -214,6 +214,8 @@ class Calls(Containers, abc.ABC):
                 answer = None if function in ALLOCATORS else intrinsics.evaluated(function, *rest, **options)
                 if answer is not None and not any(isinstance(leaf, np.ndarray) for leaf in trees.leaves(answer)):
                     return answer
+            if isinstance(function, np.ufunc):
+                rest = tuple(self.operand(x) if isinstance(x, (tuple, list)) else x for x in rest)
             return self.pure(function, *self.concrete(rest), **self._with_fixed_options(options))
         if isinstance(record, Composite):
             if not record.writes and not isinstance(function, type) and _has_no_variable((rest, options)):
