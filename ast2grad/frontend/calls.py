@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import NotStatic, SourceError, UnsupportedError
 from ..ir import inference
 from ..ir.builder import ALLOCATORS
-from ..ir.nodes import FORMAT, Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
+from ..ir.nodes import Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
 from ..ir.types import Holder, Opaque
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Primitive, Record, lookup
@@ -214,6 +214,8 @@ class Calls(Containers, abc.ABC):
                 answer = None if function in ALLOCATORS else intrinsics.evaluated(function, *rest, **options)
                 if answer is not None and not any(isinstance(leaf, np.ndarray) for leaf in trees.leaves(answer)):
                     return answer
+            if isinstance(function, np.ufunc):
+                rest = tuple(self.operand(x) if isinstance(x, (tuple, list)) else x for x in rest)
             return self.pure(function, *self.concrete(rest), **self._with_fixed_options(options))
         if isinstance(record, Composite):
             if not record.writes and not isinstance(function, type) and _has_no_variable((rest, options)):
@@ -291,8 +293,7 @@ class Calls(Containers, abc.ABC):
         if function is operator.add and type(left) is type(right) and isinstance(left, (tuple, list)):
             return self.new_list(self.site, left + right) if isinstance(left, list) else left + right
         if function is operator.add and _is_text(left) and _is_text(right) and values_in((left, right)):
-            parts = [side if isinstance(side, str) else (side, -1, "") for side in (left, right)]
-            return self.emit(FORMAT, parts, results=[Opaque(str)]).result
+            return self.emit(function, (left, right), results=[Opaque(str)]).result
         if isinstance(left, str) and (function is operator.mod or not values_in(right)):
             return intrinsics.formatted(self, function, left, right)
         if any(a is None and is_numeric(b) for a, b in [(left, right), (right, left)]):
