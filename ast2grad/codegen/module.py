@@ -58,9 +58,9 @@ class Module:
         weakref.finalize(self, _forget, self.filename)
 
     @property
-    def native(self) -> frozenset[Position | None]:
-        """The user's expressions that run as machine code."""
-        return frozenset()
+    def native(self) -> dict[Position | None, int]:
+        """The user's expressions that run as machine code, each with how large an array must be for that."""
+        return {}
 
     @property
     def obstacles(self) -> Obstacles:

@@ -86,9 +86,11 @@ def _savings(pair: Pair) -> Iterator[tuple[Value, Position | None, str]]:
                 yield op.args[1], op.position or (owner.position if owner else None), when if in_loop else "once"
 
 
-def _placement(ops: list[Op], compiled: frozenset[Position | None], why: str | None) -> str:
+def _placement(ops: list[Op], compiled: dict[Position | None, int], why: str | None) -> str:
     native = [op.position in compiled for op in ops]
+    smallest = min((compiled[op.position] for op in ops if op.position in compiled), default=0)
+    machine = f"machine code if an array has {smallest:,} elements or more" if smallest else "machine code"
     if all(native):
-        return f"machine code, but its backward loop stays in NumPy because of {why}" if why else "machine code"
-    where = "partly machine code" if any(native) else "NumPy"
+        return f"{machine}, but its backward loop stays in NumPy because of {why}" if why else machine
+    where = f"partly {machine}" if any(native) else "NumPy"
     return f"{where}, and keeps its loop there because of {why}" if why else where

@@ -33,9 +33,13 @@ class NativeModule(Module):
         self._kernels, self._obstacles = kernels, obstacles
 
     @property
-    def native(self) -> frozenset[Position | None]:
-        parts = [part for kernel, part in self._kernels.items() if part and not kernel.failure()]
-        return frozenset(op.position for part in parts for op in part.body.walk())
+    def native(self) -> dict[Position | None, int]:
+        found: dict[Position | None, int] = {}
+        for kernel, part in self._kernels.items():
+            if part and not kernel.failure():
+                smallest = 0 if has_loop(kernel.function.body.ops) else Chain.smallest
+                found |= {op.position: smallest for op in part.body.walk()}
+        return found
 
     @property
     def obstacles(self) -> Obstacles:

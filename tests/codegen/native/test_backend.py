@@ -84,3 +84,8 @@ def test_memory_grows_with_the_loop_and_is_given_back():
     tracemalloc.stop()
     assert 5 < peaks[1] / peaks[0] < 20
     assert left < peaks[0] / 10
+
+
+def test_explain_says_that_code_with_no_loop_needs_large_arrays():
+    gradient = ag.grad(lambda x: np.sum(x * x + 2.0 * x - 1.0), backend="numba")
+    assert "machine code if an array has 20,000 elements or more" in ag.explain(gradient, normal(3))
