@@ -15,6 +15,7 @@ from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
 from ..frontend.flow import is_repeatable
+from ..frontend.limits import TooLarge
 from ..frontend.lowering import lower_call
 from ..frontend.values import Lessons, NotFixed, Recursive, Restart, Unmerged
 from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in, values_in
@@ -38,6 +39,8 @@ class Program:
     One that makes or changes objects needs the interpreter to put its results in their places, with `assemble`. It
     cannot stand alone, which `refusal` says, as it does where there is an obstacle.
     """
+
+    is_part = False  # Of a function.
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True) -> None:
         self.obstacle: NotStatic | None = None
@@ -97,7 +100,7 @@ class Program:
         lowering.block.yields = whole
 
     def _lowered(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Nesting:
-        lessons, externals = Lessons(), Externals(body := Block(), self._externals.may_gather)
+        lessons, externals = Lessons(is_frugal=self.is_part), Externals(body := Block(), self._externals.may_gather)
         self._externals = externals
         first_refusal = None
         while True:
@@ -114,7 +117,7 @@ class Program:
                     continue
                 if not self._may_generalise(lessons, refusal):
                     raise refusal if refusal.position or not first_refusal else first_refusal from None
-                lessons.is_general, first_refusal = True, refusal
+                lessons.is_general, lessons.is_frugal, first_refusal = True, True, refusal
                 continue
             except Exception:
                 if not lessons.are_new:
@@ -126,7 +129,7 @@ class Program:
     def _may_generalise(self, lessons: Lessons, refusal: NotStatic) -> bool:
         may_help = refusal.is_conditional or isinstance(refusal, (Unmerged, NotFixed))
         may_help &= not self._externals.has_long_lists
-        return may_help and not lessons.is_general and not isinstance(refusal, Recursive)
+        return may_help and not lessons.is_general and not isinstance(refusal, (Recursive, TooLarge))
 
     def _require_repeatable(self, lowering: Nesting) -> None:
         if lowering.is_speculative and not is_repeatable(lowering.externals.body):

@@ -85,6 +85,8 @@ class _Shorter(Exception):
 class Region(Program):
     """As many units as compile. `scope` is a closure over all the variables, and its guard reads their cells."""
 
+    is_part = True
+
     def __init__(self, site: Site, scope: types.FunctionType, most: int | None) -> None:
         self.site, self._most = site, most
         super().__init__(scope, (), {})

@@ -64,6 +64,8 @@ def _referents(thing: Any) -> list[Any]:
         getattr(kind, "__module__", None) == "logging"
     ):  # A logger leads to every other, and to streams that it only writes to.
         return []
+    if kind is dict and "__spec__" in thing and keeps_no_state(thing):  # The globals of a compiled function.
+        return []
     if kind is np.flatiter or issubclass(kind, np.void):
         return [thing.base]
     if kind is weakref.ref:

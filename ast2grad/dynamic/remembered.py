@@ -46,7 +46,8 @@ def check_branch(run: Interpreter, frame: types.FrameType, site: tuple[int, int]
     branch = (branches_in.get(frame.f_code) or {}).get(site)
     if branch is None or (branch, outcome) in run.plain_branches:
         return
-    if not _may_store_what_is_tested(branch.test, branch.skipped[outcome], variables_of(frame)):
+    is_pandas = frame.f_globals.get("__name__", "").startswith("pandas.")  # It keeps layouts, and never results.
+    if is_pandas or not _may_store_what_is_tested(branch.test, branch.skipped[outcome], variables_of(frame)):
         run.plain_branches.add((branch, outcome))
     elif stale := _stale(run, frame, branch.test, branch.skipped[outcome], []):
         for level in run.levels():

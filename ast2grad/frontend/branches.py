@@ -136,6 +136,7 @@ class Summary:
     def __init__(self, body: list[Node], local_names: frozenset[str]) -> None:
         self._body, self._locals = body, local_names
         self.branches: dict[tuple[int, int], Branch] = {}
+        self._reads: dict[str, tuple[Path, ...]] = {}
         self._sources: dict[str, list[Node]] = defaultdict(list)  # What each variable is assigned, and on what tests.
         self._block(body, [], [])
 
@@ -166,8 +167,9 @@ class Summary:
                 self._block(block, later + rest, [*tests, node.test] if isinstance(node, gast.If) else tests)
 
     def of_test(self, test: list[Node]) -> Effects:
-        nodes = self._with_sources(test)
-        return Effects(self._loads(nodes), (), self._calls(nodes))
+        names = self._behind(self._loads(test))
+        sources = [node for name in names for node in self._sources.get(name, ())]
+        return Effects(self._all_loads(test), (), self._calls([*test, *sources]))
 
     def of_statements(self, statements: Sequence[Node]) -> Effects:
         """Its loads are only those that lead to the places stored in."""
@@ -175,18 +177,31 @@ class Summary:
         for target, value in (pair for node in _walk(statements) for pair in _assignments(node)):
             is_local = isinstance(target, gast.Name) and target.id in self._locals
             if not is_local and (place := _path(target)):
-                stores.append((place, self._loads(self._with_sources([value]))))
+                stores.append((place, self._all_loads([value])))
         roots = [gast.Name(place[0][1], gast.Load(), None, None) for place, _ in stores]
-        return Effects(self._loads(self._with_sources(roots)), tuple(stores), self._calls(statements))
+        return Effects(self._all_loads(roots), tuple(stores), self._calls(statements))
 
-    def _with_sources(self, nodes: list[Node]) -> list[Node]:
-        nodes, seen = list(nodes), set()
-        for node in nodes:
-            for name in [str(path[0][1]) for path in self._loads([node])]:
-                if name not in seen:
-                    seen.add(name)
-                    nodes += self._sources.get(name, ())
-        return nodes
+    def _all_loads(self, nodes: list[Node]) -> tuple[Path, ...]:
+        """The loads of some code, and those of the code that its variables are computed by."""
+        direct = self._loads(nodes)
+        return tuple(
+            dict.fromkeys([*direct, *(path for name in self._behind(direct) for path in self._read_for(name))])
+        )
+
+    def _behind(self, paths: Iterable[Path]) -> list[str]:
+        """The variables that some paths start from, and those that these are computed from in turn."""
+        seen = {str(path[0][1]) for path in paths}
+        names = sorted(seen)
+        for name in names:
+            new = {str(path[0][1]) for path in self._read_for(name)} - seen
+            seen |= new
+            names += sorted(new)
+        return names
+
+    def _read_for(self, name: str) -> tuple[Path, ...]:
+        if name not in self._reads:
+            self._reads[name] = self._loads(list(dict.fromkeys(self._sources.get(name, ()))))
+        return self._reads[name]
 
     def _loads(self, nodes: Sequence[Node]) -> tuple[Path, ...]:
         """The longest paths whose values are read. A bound, as in `x > self.highest`, is no key, and is left out."""

@@ -6,6 +6,7 @@ import abc
 import contextlib
 import operator
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -32,9 +33,12 @@ Kwargs = dict[str, Any]
 
 _MOST_ACTIVATIONS = 6
 _DECIDE_TYPES = frozenset(["axis", "axes", "axis1", "axis2", "source", "destination", "keepdims", "ord", "dtype"])
+_left_whole: weakref.WeakSet[Any] = weakref.WeakSet()  # The definitions of helpers that were not inlined twice.
 
 
 class Calls(Containers, abc.ABC):
+    steps_taken = 0
+    _large: dict[Any, tuple[Any, ...]]  # Where each large helper has been inlined.
     _depths: dict[Any, int]  # How many branches and loops were around the outermost call of each function.
 
     @abc.abstractmethod
@@ -141,7 +145,19 @@ class Calls(Containers, abc.ABC):
         arguments = self._bind(node, function, defaults, args, kwargs)
         if node in self.lessons.recursive:
             return self.call_routine(node, parent or function, arguments, body)
-        return body(arguments)
+        if not self.lessons.is_frugal or not isinstance(function, External) or self.frame.function is None:
+            return body(arguments)
+        return self._within_budget(node, path, lambda: body(arguments))
+
+    def _within_budget(self, node: Any, path: tuple[Any, ...], inline: Callable[[], Any]) -> Any:
+        if node in _left_whole or self._large.get(node, path) != path:
+            _left_whole.add(node)
+            raise limits.TooLarge(f"{getattr(node, 'name', 'a lambda')} is large, and is called in several places")
+        before = self.steps_taken
+        result = inline()
+        if self.steps_taken - before > limits.LARGE_HELPER:
+            self._large[node] = path
+        return result
 
     def call_routine(self, node: Any, function: Any, arguments: Kwargs, body: Callable[[Kwargs], Any]) -> Any:
         raise Recursive("a rule is recursive")

@@ -57,6 +57,7 @@ class Expressions(Calls):
         method = getattr(self, f"_{type(node).__name__}", None)
         self.locate(node)
         self.steps_left += -1 if node in self.nodes_read else limits.STEPS_PER_NODE
+        self.steps_taken += 1
         self.nodes_read.add(node)
         if self.steps_left < 0:
             raise limits.TooLarge("inlining its calls and unrolling its loops makes too much code")

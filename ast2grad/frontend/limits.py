@@ -14,6 +14,8 @@ DEEPEST_LOOP = 16
 DEEPEST_CALL = 40
 # Inlining and unrolling may read this many syntax nodes, and so many more for each that the source has.
 MOST_STEPS, STEPS_PER_NODE = 50_000, 8
+FEW_STEPS = 6_000  # For code that may as well be left in parts, each of which is then compiled once.
+LARGE_HELPER = 400  # Steps. Such code compiles a helper of this size on its own, rather than inline it twice.
 _FRAMES = 2_000  # What lowering takes at those depths.
 
 

@@ -25,7 +25,7 @@ from .containers import evaluated
 from .exceptions import lower_try, lower_with
 from .externals import Externals, is_fixed
 from .flow import RESULT, RETURNED, SKIP, STOP, Raised
-from .limits import MOST_STEPS, TooLarge, room_to_nest
+from .limits import FEW_STEPS, MOST_STEPS, TooLarge, room_to_nest
 from .merging import options_of
 from .operators import BINARY
 from .patterns import lower_match
@@ -44,7 +44,8 @@ class Lowering(Comprehensions):
         super().__init__(block)
         self.externals, self.lessons, self.lists, self.widths = externals, lessons, lessons.lists, {}
         self.frame, self.site = Frame(None, "", frozenset(), (), None), None
-        self.nodes_read, self.steps_left, self._depths = set(), MOST_STEPS, {}
+        self.nodes_read, self.steps_left, self._depths = set(), FEW_STEPS if lessons.is_frugal else MOST_STEPS, {}
+        self._large = {}
         self._hushed: dict[Any, Value] = {}  # By its options, each `errstate` that is open around a branch or loop.
 
     @property
@@ -438,7 +439,8 @@ def lower_call(lowering: Lowering, function: Any, args: tuple[Any, ...], kwargs:
         with room_to_nest(), uncatchable():
             return lowering.call(function, args, kwargs)
     except TooLarge as refusal:
-        refusal.warn()
+        if not lowering.lessons.is_frugal:
+            refusal.warn()
         raise NotStatic(refusal.reason, refusal.position) from None
     except Raised:
         raise NotStatic("the function always raises", lowering.position) from None

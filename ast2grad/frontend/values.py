@@ -103,6 +103,7 @@ class Lessons:
     modules: dict[str, Any] = field(default_factory=dict)
     # Set after a first failure. Variables may then hold choices, and an arm that does not compile gives the call up.
     is_general: bool = False
+    is_frugal: bool = False  # The code may as well be left in parts, so it is not allowed to grow large.
     must_be_repeatable: bool = False  # The call may be made again, so an arm with an effect gives it up first.
     recursive: set[Any] = field(default_factory=set)  # The functions that are called, and not inlined.
     short_lists: set[Any] = field(default_factory=set)  # The list displays whose items do not fit in a real list.
