@@ -76,9 +76,15 @@ def obstacle(loop: Op, aliases: Aliases) -> str | None:
     outside = [value for value in free_values(loop.blocks) if is_list(value) and aliases.changes_after(value, loop)]
     if any(op.target is not list.append and set(op.operands()).intersection(outside) for op in loop.blocks[0].walk()):
         return "it reads a list that changes"
+    if any(op.has_effect and op.args == (None,) and is_generator(op.outcome) for op in loop.blocks[0].walk()):
+        return "it makes a random generator without a seed"
     if _is_its_own_history(loop, aliases):
         return "it reads back a history that it fills, which is about as large as its tape"
     return None
+
+
+def is_generator(value: Any) -> bool:
+    return isinstance(kind := type_of(value), types.Opaque) and kind.cls.__module__.startswith("numpy.random")
 
 
 def _is_its_own_history(loop: Op, aliases: Aliases) -> bool:
@@ -263,7 +269,7 @@ class _Replay:
         for value in dict.fromkeys([*stretch.operands(), *free_values(stretch.blocks)]):
             changes = ndim(value) and self._is_written_forward(value) and self.aliases.changes_after(value, stretch)
             changes = changes and self.aliases.class_of(value) not in self.unread
-            if changes or value.type == types.Opaque(np.random.Generator):
+            if changes or is_generator(value):
                 groups[self.aliases.class_of(value) if changes else None].append(value)  # Generators may be one.
         for values in groups.values():
             checkpoint = Value(types.Opaque(Checkpoint), f"{values[0].name}_checkpoint".lstrip("_"))

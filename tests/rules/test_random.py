@@ -6,7 +6,7 @@ import pytest
 import ast2grad as ag
 from ast2grad.compiler.cache import program_for
 from ast2grad.ir import types
-from tests.harness import check, define, is_compiled
+from tests.harness import check, checkpoints_from_the_start, define, is_compiled
 
 X = np.array([0.5, 1.0, 2.5])
 
@@ -123,3 +123,15 @@ def test_a_draw_into_an_array_is_a_write():
         return noise @ x
 
     assert not is_compiled(loss, X)
+
+
+def test_a_loop_that_makes_an_unseeded_generator_is_not_replayed():
+    def loss(x):
+        total = 0.0
+        for _ in range(9):
+            total += x * np.random.default_rng().normal()
+        return total
+
+    with checkpoints_from_the_start():
+        value, gradient = ag.value_and_grad(loss, checkpoint=True)(1.0)
+    assert gradient == pytest.approx(value)
