@@ -326,7 +326,7 @@ class _Emitter:
 
 def _is_method(target: Any) -> bool:
     owner = getattr(target, "__qualname__", "").rpartition(".")[0]
-    return isinstance(target, types.MethodDescriptorType) or owner in ("Generator", "Checkpoint")
+    return isinstance(target, types.MethodDescriptorType) or owner in ("Generator", "RandomState", "Checkpoint")
 
 
 def _negated(test: ast.expr) -> ast.expr:

@@ -157,6 +157,10 @@ class Externals:
             return value
         return self.read(self.constant(value), value, hint)
 
+    def global_generator(self) -> Any:
+        self.constants["global_generator"] = generator = draws.global_generator()
+        return self.read("global_generator", generator, "random")
+
     def item(self, owner: str, key: Any, value: Any, hint: str) -> Any:
         return self.read(f"{owner}[{self.constant(key)}]", value, hint, self._within(owner, key))
 
@@ -261,8 +265,11 @@ class Externals:
             return self._input(name, value, kind, hint)
         if hasattr(cls, "__stand_in__"):  # An array that is not at hand, such as a sharded one.
             return self.read(f"{name}.__stand_in__()", value.__stand_in__(), hint, self._origins.get(name))
-        if cls is np.random.Generator:
+        if draws.is_generator(value):
             return self._input(name, value, ir_types.Opaque(cls), hint)
+        if cls is types.MethodType and draws.handler_for(value.__func__) and value.__self__ is draws.global_generator():
+            self.require(f"{name} == {self.constant(value)} and lookup({name}) is None")
+            return Partial(value.__func__, (self.global_generator(),))
         if isinstance(value, _BY_VALUE) or (cls is types.BuiltinMethodType and lookup(value)):
             self.require(f"{name} == {self.constant(value)}")
             if isinstance(value, (str, bytes)):

@@ -59,6 +59,8 @@ def _choices(kind: Any, trial: tuple[int, int, float]) -> list[Any]:
             raise NotStatic("a list is read before anything is known to be in it")
         return [[item] * trial[0] for item in _choices(kind.element, trial)]
     if isinstance(kind, Opaque):
+        if kind.cls is np.random.RandomState:
+            return [np.random.RandomState(0)]
         if kind.cls is not np.random.Generator:
             raise NotStatic(f"a {kind.cls.__name__} is used as a number")
         return [np.random.default_rng(0)]
@@ -110,7 +112,9 @@ def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def _unless_passed_along(leaf: Any) -> Any:
     """An object such as a factorisation has no stand-in, and no say in a type."""
     kind = type_of(leaf)
-    return None if isinstance(kind, Opaque) and kind.cls not in (np.random.Generator, str) else leaf
+    return (
+        None if isinstance(kind, Opaque) and kind.cls not in (np.random.Generator, np.random.RandomState, str) else leaf
+    )
 
 
 def _type_of_result(result: Any) -> Any:

@@ -40,8 +40,8 @@ def claims_on(mesh: Mesh, named: Iterable[tuple[str, Any]]) -> list[Claim]:
             shapes.append(Claim(name, f"shape {x.shape} of {x.dtype}", None, _SAME_VALUES))
             if mesh.compare_values:
                 values.append(Claim(topic, fingerprint(x), None, _SAME_VALUES))
-        elif isinstance(x, np.random.Generator):
-            state = repr(x.bit_generator.state)
+        elif isinstance(x, (np.random.Generator, np.random.RandomState)):
+            state = repr(x.bit_generator.state if isinstance(x, np.random.Generator) else x.get_state(legacy=False))
             values.append(Claim(f"the state of the random generator {name}", state, None, _SAME_VALUES))
         elif mesh.compare_values or not trees.is_floating(x):
             values.append(Claim(topic, repr(x), None, _SAME_VALUES))

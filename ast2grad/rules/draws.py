@@ -30,6 +30,8 @@ def typed_as(name: str, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
     given = call.arguments
     if given.get("out") is not None:
         raise NotStatic(f"the generator's method {name} writes to an array")
+    if name in ("rand", "randn"):
+        return method(*[1 for _ in args], **kwargs)
     if "size" not in signature.parameters:
         return method(*args, **kwargs)
     rank = 0

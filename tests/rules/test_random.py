@@ -103,10 +103,19 @@ CALLS += [
 ]
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_a_draw_compiles_with_its_own_type(call):
+LEGACY_CALLS = [
+    *[call for call in CALLS[:-11] if hasattr(np.random.RandomState, call.partition("(")[0])],
+    *["rand()", "randn(2, len(x))", "randint(5)", "randint(2, 9, 3, np.int8)", "random_sample(2)", "choice(9, 2)"],
+]
+
+
+@pytest.mark.parametrize(
+    ("seeded", "call"),
+    [(np.random.default_rng, call) for call in CALLS] + [(np.random.RandomState, call) for call in LEGACY_CALLS],
+)
+def test_a_draw_compiles_with_its_own_type(seeded, call):
     function = define(f"def f(x, rng):\n    drawn = rng.{call}\n    return np.sum(x) * np.sum(drawn), drawn\n", X=X)
-    generators = np.random.default_rng(1), np.random.default_rng(1)
+    generators = seeded(1), seeded(1)
     want = function(X, generators[0])[1]
     program = program_for(function, (X, generators[1]), {})[0]
     assert program.refusal is None
@@ -135,3 +144,32 @@ def test_a_loop_that_makes_an_unseeded_generator_is_not_replayed():
     with checkpoints_from_the_start():
         value, gradient = ag.value_and_grad(loss, checkpoint=True)(1.0)
     assert gradient == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("before", "inside"),
+    [
+        ("np.random.seed(4)", "np.random.randn() + np.random.normal(0.0, x[1] ** 2) + np.random.sample()"),
+        ("pass", "np.random.seed(k) or np.random.rand()"),
+        ("rng = np.random.RandomState([1, 2])", "rng.uniform(-1.0, x[0]) + rng.randn()"),
+        ("bits = np.random.PCG64(5)", "np.random.Generator(bits).normal()"),
+    ],
+)
+def test_each_kind_of_generator_compiles_and_is_replayed(before, inside):
+    loss = define(
+        f"def loss(x):\n    {before}\n    for k in range(7):\n"
+        f"        x = np.sin(x + ({inside}))\n    return np.sum(x)\n"
+    )
+    gradient = ag.grad(loss)
+    assert is_compiled(lambda x: np.sum(gradient(x) ** 2), X)
+    want = check(loss, X)[0]
+    with checkpoints_from_the_start():
+        np.testing.assert_allclose(ag.grad(loss, checkpoint=True)(X), want)
+
+
+def test_the_global_generator_moves_on_once_with_each_call():
+    gradient = ag.grad(lambda x: x @ np.random.randn(len(x)))
+    np.random.seed(2)
+    want = np.random.randn(3, 3)
+    np.random.seed(2)
+    np.testing.assert_array_equal([gradient(X), gradient(X), np.random.randn(3)], want)
