@@ -161,7 +161,7 @@ def _stack(facts: Facts, op: Op) -> Axes | None:
 @rule(np.concatenate)
 def _concatenate(facts: Facts, op: Op) -> Axes | None:
     bound, rank = bound_arguments(op), ndim(op.result)
-    if bound["axis"] is None:
+    if bound["axis"] is None or is_list(bound["arrays"]):
         return None
     (axis,) = _axes(facts, bound["axis"], rank)
 

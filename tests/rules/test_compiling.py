@@ -7,6 +7,7 @@ from numpy import polynomial
 import ast2grad as ag
 from ast2grad.analysis.shapes import Shapes, _spelt
 from ast2grad.compiler.cache import program_for
+from ast2grad.parallel import Spec, plan
 from tests.harness import check, define, is_compiled
 
 X, C = np.array([-0.8, -0.3, 0.1, 0.5, 0.9]), np.array([0.7, -1.1, 0.4, 1.3])
@@ -173,3 +174,11 @@ def test_the_lengths_that_are_known_are_right(expression, known):
     pairs = [(eval(text, names), n) for text, n in zip(lengths, function(a).shape, strict=True) if text]
     assert len(pairs) == known
     assert all(got == want for got, want in pairs)
+
+
+@pytest.mark.parametrize("items", ["np.outer(c, x) * v", "np.outer(c, x)[:, : int(3 * v) + 3]"])
+def test_a_list_is_concatenated_in_machine_code_and_on_a_mesh(items):
+    function = loss(f"np.cumsum(np.concatenate([{items} for v in x], 1), 1)")
+    assert plan(ag.grad(function), X, Spec((4,), (2,))).collectives
+    pytest.importorskip("numba")
+    np.testing.assert_allclose(ag.grad(function, backend="numba")(X, C), ag.grad(function)(X, C))

@@ -214,13 +214,17 @@ def _len(w: Writer, op: Op, owner: Any) -> Scalar:
     return Scalar(w.code.assign("length", count), INT, bits=SMALL_BITS)
 
 
-def as_array(w: Writer, op: Op, owner: Any) -> Stored:
+def stacked(w: Writer, op: Op, owner: Any) -> Stored:
+    """All the items where they lie, along a new first axis."""
     count, first, items = _len(w, op, owner).text, _item(w, owner, "0"), w.get(owner).items
     if len(op.result.type.kinds) > 1 or (op.result.type.dtype == SINGLE) != (items.dtype == SINGLE):
         raise Unsupported("an array of numbers of several types")
     stride = w.code.let("stride", f"({_item_size(w, owner, first.shape)} // {items.dtype.itemsize})")
-    every = replace(first, shape=(count, *first.shape), strides=(stride, *first.strides), is_dense=False)
-    return w.copy(every, op.result, op.result.type.dtype)
+    return replace(first, shape=(count, *first.shape), strides=(stride, *first.strides), is_dense=False)
+
+
+def as_array(w: Writer, op: Op, owner: Any) -> Stored:
+    return w.copy(stacked(w, op, owner), op.result, op.result.type.dtype)
 
 
 def getitem(w: Writer, op: Op, owner: Any, index: Any) -> Any:

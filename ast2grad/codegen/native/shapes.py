@@ -132,6 +132,8 @@ def _join(w: Writer, op: Op, operands: Any, /, axis: Any = 0, *, dtype: Any = No
         return lists.as_array(w, op, operands)
     if casting != "same_kind":
         raise Unsupported("this way of casting")
+    if is_list(operands) and op.target is np.concatenate and axis is not None:
+        return _join_items(w, op, lists.stacked(w, op, operands), axis_of(axis, ndim(op.result)))
     if not isinstance(operands, (tuple, list)) or not 0 < len(operands) <= _MOST_ITEMS:
         raise Unsupported("a join of a list of unknown length")
     axis, arrays, is_new = axis_of(axis, ndim(op.result)), list(map(w.array, operands)), op.target is np.stack
@@ -146,6 +148,16 @@ def _join(w: Writer, op: Op, operands: Any, /, axis: Any = 0, *, dtype: Any = No
             number = array.element([*at[:axis], *at[axis + is_new :]])
             w.store(result, [*at[:axis], total(start, at[axis]), *at[axis + 1 :]], number)
         start = w.code.let("at", total(start, shape[axis]))
+    return result
+
+
+def _join_items(w: Writer, op: Op, items: Stored, axis: int) -> Stored:
+    count, *shape = items.shape
+    length = w.code.let("length", f"({count} * {shape[axis]})")
+    result = w.allocate([*shape[:axis], length, *shape[axis + 1 :]], op.result.type.dtype, op.result)
+    with w.over(items.shape) as (k, *at):
+        place = total(f"{k} * {shape[axis]}", at[axis])
+        w.store(result, [*at[:axis], place, *at[axis + 1 :]], items.element([k, *at]))
     return result
 
 
