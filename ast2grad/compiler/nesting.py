@@ -116,7 +116,7 @@ class Nesting(Ruled):
             if not type_of(leaf).is_always(kinds):
                 raise NotStatic("whether a number has a gradient depends on the path taken")
             actuals.append(leaf)
-            return body.add_param(type_of(leaf), getattr(leaf, "name", ""))
+            return body.add_param(type_of(leaf), getattr(leaf, "name", ""), getattr(leaf, "known", None))
 
         chosen = request.chosen(len(args))
         for i in set(chosen):

@@ -35,6 +35,7 @@ def curvature(function):
         "np.stack([c * v for v in x], -1) @ x",
         "np.block([[np.outer(x, c), x[:, None]], [c, 1.0]])",
         "np.outer(x, c)[:, 1:2].squeeze(1)",
+        "x[None, :, None].squeeze()",
         "np.insert(x, 0, c[0]) * np.insert(c, [1, 1], x[:2])",
         "np.pad(x, (len(c), 0), mode='reflect')",
         "np.unique(x) * np.setdiff1d(np.arange(7), [0, 3])",
