@@ -55,6 +55,8 @@ def handler_for(function: Any) -> Handler | None:
         return lambda low, cls, /, *args, **kwargs: low.exception(cls, *low.concrete(args), **low.concrete(kwargs))
     if getattr(function, "__objclass__", None) in (str, frozenset):
         return _at_compile_time
+    if isinstance(function, type) and issubclass(function, tuple) and is_plain_namedtuple(function):
+        return lambda low, cls, /, *args, **kwargs: make_namedtuple(cls, args, kwargs)
     return draws.handler_for(function)
 
 
@@ -72,10 +74,18 @@ def _at_compile_time(low: Calls, function: Any, /, *args: Any, **kwargs: Any) ->
 # Questions about types and shapes
 
 
-@handles(np.ndim, np.iscomplexobj, np.isrealobj, np.isscalar, np.result_type, np.can_cast, np.issubdtype)
-@handles(np.promote_types, runtime.adjoint_dtype)
+@handles(np.ndim, np.isscalar, np.result_type, np.can_cast, np.issubdtype)
+@handles(np.promote_types, np.common_type, runtime.adjoint_dtype)
 def _about_types(low: Calls, function: Any, *args: Any, **kwargs: Any) -> Any:
     return inference.agreed(function, *low.concrete(args), **low.concrete(kwargs))
+
+
+@handles(np.iscomplexobj, np.isrealobj)
+def _about_complex(low: Calls, function: Any, x: Any) -> Any:
+    """Roots and eigenvalues are real or complex as their values have it, so the answer may have to wait."""
+    if is_numeric(x) and type_of(x).may_be("c") and not type_of(x).is_always("c"):
+        return low.pure(function, x)
+    return _about_types(low, function, x)
 
 
 @handles(np.shape)

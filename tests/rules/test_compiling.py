@@ -44,6 +44,8 @@ def curvature(function):
         "x[np.searchsorted(x, c[0])] * np.interp(c[2], x, x * x)",
         "np.lib.stride_tricks.sliding_window_view(x, 4) @ c",
         "np.sort(np.roots(x).real)",
+        "np.abs(np.roots(x)) * np.sum(np.abs(np.roots(c[:3] * [1, 3, 1])))",
+        "np.unique_counts(x).values",
         "np.piecewise(x, [x < 0], [lambda v: c[0] * v**2, c[1]])",
         "polynomial.chebyshev.chebval(x, polynomial.chebyshev.chebder(c * x[0]))",
         "polynomial.legendre.legvander(x, 4) @ polynomial.legendre.leggauss(5)[0]",
