@@ -20,6 +20,8 @@ from ..frontend.lowering import lower_call
 from ..frontend.values import Lessons, NotFixed, Recursive, Restart, Unmerged
 from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in, values_in
 from ..optimize import Settings, optimize
+from ..optimize.dead import remove_dead
+from ..optimize.floats import widen_integers
 from ..support import trees
 from ..support.locks import lock_that_survives_forks
 from ..support.subscripts import overlap, overlaps_itself
@@ -161,6 +163,9 @@ class Program:
         lowering.require_unwritten_copies(body)
         self.function = Function(self._name(function), body)
         Shapes(body, externals.assumes).require_vectors_in_space()
+        remove_dead(body)
+        if Settings.enabled:
+            widen_integers(body)
         optimize(self.function)
         self.has_calls = bool(routines := routines_in(self.function))
         for routine in routines:

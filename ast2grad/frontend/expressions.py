@@ -179,6 +179,8 @@ class Expressions(Calls):
         method = getattr(np.ndarray, name, None)
         if callable(method) and kind.ndim:
             return Partial(method, (number,))
+        if name == "astype" and not kind.held_by(Holder.PYTHON) and len({each.holder for each in kind.kinds}) == 1:
+            return Partial(method if kind.is_mutable else sequences.converted_scalar, (number,))
         if name in ("item", "tolist") and kind.is_always("f"):
             return Partial(float, (number,))
         if name == "copy" and not kind.held_by(Holder.ARRAY):

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import NotStatic
 from ..ir import types
-from ..ir.nodes import Value
+from ..ir.nodes import Block, Value
 from ..support import trees
 from ..support.origin import is_foreign
 from .values import Abstract, External
@@ -31,6 +31,7 @@ class Row(Abstract):
     column: External
     index: Value
     cls: type
+    block: Block
 
 
 def are_alike(items: Any) -> bool:
@@ -55,7 +56,9 @@ def item_of(low: Containers, column: External, index: Value) -> Any:
         raise NotStatic("an empty list is looped over")
     first, cls = items[0], type(items[0])
     if types.of(first):
-        return low.subscript(externals.list_input(column), index)
+        item = low.subscript(externals.list_input(column), index)
+        item.name = column.hint if column.hint.isascii() and column.hint.isidentifier() else ""
+        return item
     if not trees.is_number(first) and all(item is first for item in items):
         externals.require(f"all(item is {column.name}[0] for item in {column.name})")
         return externals.read(f"{column.name}[0]", first, column.hint)
@@ -65,7 +68,7 @@ def item_of(low: Containers, column: External, index: Value) -> Any:
     if cls not in (tuple, dict):
         if not _is_plain_object(first):
             raise NotStatic(f"a loop runs over a list of {cls.__name__}s")
-        return Row(column, index, cls)
+        return Row(column, index, cls, low.block)
     keys, listing = (list(first), "list") if cls is dict else (len(first), "len")
     if not externals.decides(
         f"all({listing}(item) == {externals.constant(keys)} for item in {column.name})",
@@ -93,4 +96,7 @@ def holds(low: Containers, row: Row, name: str) -> bool:
 
 def attribute_of(low: Containers, row: Row, name: str) -> Any:
     values = [getattr(item, name) for item in row.column.value]
-    return item_of(low, low.externals.column(f"getattr(item, {name!r})", row.column, values, name), row.index)
+    column = low.externals.column(f"getattr(item, {name!r})", row.column, values, name)
+    # Outside any inner loop, which then has no list to keep it from being machine code.
+    with low.inside(row.block if row.block in low.around else low.block):
+        return item_of(low, column, row.index)

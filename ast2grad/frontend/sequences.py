@@ -1,6 +1,8 @@
-"""Operations on sequences, spelt as the loops that the front end inlines in their place."""
+"""Built-in operations, spelt as the Python that the front end inlines in their place."""
 
 from typing import Any
+
+import numpy as np
 
 
 def collected(source: Any) -> Any:
@@ -118,3 +120,7 @@ def with_default(table: Any, key: Any, default: Any = None, /) -> Any:
     if key not in table:
         table[key] = default
     return table[key]
+
+
+def converted_scalar(number: Any, dtype: Any, copy: Any = True) -> Any:
+    return np.array(number).astype(dtype)[()]

@@ -22,16 +22,18 @@ ALLOCATORS = (np.zeros, np.ones, np.empty, np.eye)  # Never worth calling at com
 class Builder:
     def __init__(self, block: Block) -> None:
         self.block = block
+        self.around: list[Block] = []  # The unfinished blocks that will hold the present one.
         self.position: Position | None = None
         self.is_users = False
 
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
-        outer, self.block = self.block, block
+        self.around.append(self.block)
+        self.block = block
         try:
             yield block
         finally:
-            self.block = outer
+            self.block = self.around.pop()
 
     def emit(
         self,
