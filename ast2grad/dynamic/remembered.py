@@ -18,10 +18,8 @@ from ..errors import UnsupportedError
 from ..frontend.branches import Effects, summary
 from ..frontend.places import (
     Place,
-    Scope,
-    callee,
-    callees,
     leaves,
+    may_store_what_is_tested,
     methods_of,
     places_read,
     stored_on,
@@ -47,20 +45,13 @@ def check_branch(run: Interpreter, frame: types.FrameType, site: tuple[int, int]
     if branch is None or (branch, outcome) in run.plain_branches:
         return
     is_pandas = frame.f_globals.get("__name__", "").startswith("pandas.")  # It keeps layouts, and never results.
-    if is_pandas or not _may_store_what_is_tested(branch.test, branch.skipped[outcome], variables_of(frame)):
+    # The functions of NumPy, SciPy and Python are not read, so in their code only the branch's own stores can count.
+    is_plain = is_pandas or (not branch.shared[outcome] and keeps_no_state(frame.f_globals))
+    if is_plain or not may_store_what_is_tested(branch, outcome, variables_of(frame)):
         run.plain_branches.add((branch, outcome))
     elif stale := _stale(run, frame, branch.test, branch.skipped[outcome], []):
         for level in run.levels():
             level.refuse([], stale, _error())
-
-
-def _may_store_what_is_tested(test: Effects, skipped: Effects, scope: Scope) -> bool:
-    """A quick look, made once for each branch."""
-    if any(callee(path, scope) for path, _ in skipped.calls):
-        return True
-    if skipped.stores and any(callees(test, scope)):
-        return True
-    return not {path[0] for path in test.loads}.isdisjoint(path[0] for path in skipped.loads)
 
 
 def check_comparison(run: Interpreter, test: object, left: object, right: object, result: object) -> None:

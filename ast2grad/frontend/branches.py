@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import itertools
 import types
 import weakref
 from collections import defaultdict
@@ -39,6 +40,7 @@ class Branch:
 
     def __init__(self, reader: Summary, test: list[Node], skipped: tuple[list[Node], list[Node]]) -> None:
         self._reader, self._test, self._skipped = reader, test, skipped
+        self.locals = reader.locals
 
     @functools.cached_property
     def test(self) -> Effects:
@@ -48,6 +50,12 @@ class Branch:
     def skipped(self) -> tuple[Effects, ...]:
         """If the test fails, and if it passes."""
         return tuple(map(self._reader.of_statements, self._skipped))
+
+    @functools.cached_property
+    def shared(self) -> tuple[list[Path], ...]:
+        """For each outcome, the paths that the test reads and the skipped code itself stores in."""
+        stored = [[each for path, _ in arm.stores for each in self._reader.spellings(path)] for arm in self.skipped]
+        return tuple([path for path in self.test.loads if any(_meets(path, x) for x in paths)] for paths in stored)
 
 
 _summaries: weakref.WeakKeyDictionary[Node, Summary] = weakref.WeakKeyDictionary()
@@ -95,6 +103,16 @@ def _path(node: Node) -> Path | None:
     return (*owner, ("?", node.slice.id)) if isinstance(node.slice, gast.Name) else owner
 
 
+def _meets(a: Path, b: Path) -> bool:
+    """Whether one may be, or be an item of, the other."""
+    for first, second in itertools.zip_longest(a, b, fillvalue=("?", "")):
+        if "?" in (first[0], second[0]):
+            return "." not in (first[0], second[0])
+        if first != second:
+            return False
+    return True
+
+
 def _walk(nodes: Iterable[Node]) -> Iterator[Node]:
     pending = list(nodes)
     for node in pending:
@@ -134,7 +152,7 @@ class Summary:
     """The effects of a function as a whole, and its branches by line and column."""
 
     def __init__(self, body: list[Node], local_names: frozenset[str]) -> None:
-        self._body, self._locals = body, local_names
+        self._body, self.locals = body, local_names
         self.branches: dict[tuple[int, int], Branch] = {}
         self._reads: dict[str, tuple[Path, ...]] = {}
         self._sources: dict[str, list[Node]] = defaultdict(list)  # What each variable is assigned, and on what tests.
@@ -166,20 +184,23 @@ class Summary:
                 later = node.orelse if isinstance(node, (gast.For, gast.While)) and block is node.body else []
                 self._block(block, later + rest, [*tests, node.test] if isinstance(node, gast.If) else tests)
 
+    def spellings(self, path: Path) -> list[Path]:
+        """`path`, and what it is in terms of `self.memo` after `memo = self.memo`."""
+        origins = filter(None, map(_path, self._sources.get(str(path[0][1]), ())))
+        return [path, *(origin + path[1:] for origin in origins)]
+
     def of_test(self, test: list[Node]) -> Effects:
         names = self._behind(self._loads(test))
         sources = [node for name in names for node in self._sources.get(name, ())]
         return Effects(self._all_loads(test), (), self._calls([*test, *sources]))
 
     def of_statements(self, statements: Sequence[Node]) -> Effects:
-        """Its loads are only those that lead to the places stored in."""
         stores = []
         for target, value in (pair for node in _walk(statements) for pair in _assignments(node)):
-            is_local = isinstance(target, gast.Name) and target.id in self._locals
+            is_local = isinstance(target, gast.Name) and target.id in self.locals
             if not is_local and (place := _path(target)):
                 stores.append((place, self._all_loads([value])))
-        roots = [gast.Name(place[0][1], gast.Load(), None, None) for place, _ in stores]
-        return Effects(self._all_loads(roots), tuple(stores), self._calls(statements))
+        return Effects((), tuple(stores), self._calls(statements))
 
     def _all_loads(self, nodes: list[Node]) -> tuple[Path, ...]:
         """The loads of some code, and those of the code that its variables are computed by."""
@@ -212,7 +233,7 @@ class Summary:
                 continue
             if isinstance(node, gast.Compare) and all(isinstance(op, _NOT_MATCHES) for op in node.ops):
                 sides = (node.left, *node.comparators)
-                pending += [x for x in sides if not _path(x) or getattr(x, "id", None) in self._locals]
+                pending += [x for x in sides if not _path(x) or getattr(x, "id", None) in self.locals]
             elif isinstance(node, gast.Call) and isinstance(node.func, gast.Attribute):
                 pending += [node.func.value, *node.args, *node.keywords]
             elif path := _path(node):

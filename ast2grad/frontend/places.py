@@ -13,7 +13,7 @@ import numpy as np
 
 from ..support import trees
 from ..support.origin import is_foreign, is_trusted
-from .branches import Effects, Path, summary, summary_of
+from .branches import Branch, Effects, Path, summary, summary_of
 from .values import External, Frame
 
 _MISSING = object()
@@ -143,6 +143,22 @@ def places_read(test: Effects, scope: Scope) -> list[Place]:
     return [place for effects, names in codes for place in places_of(effects.loads, names)]
 
 
+def may_be_kept(branch: Branch, place: Place) -> bool:
+    """Whether a place may hold a key from an earlier call. A function's own numbers and arrays are its work space."""
+    return not (place.holder is _MISSING and place.key in branch.locals and trees.is_number(place.value))
+
+
+def may_store_what_is_tested(branch: Branch, outcome: bool, scope: Scope) -> bool:
+    """A quick look, which reads no other function."""
+    skipped = branch.skipped[outcome]
+    if any(may_be_kept(branch, place) for place in places_of(branch.shared[outcome], scope)):
+        return True
+    if any(callee(path, scope) for path, _ in skipped.calls):
+        return True
+    called = (*(path for path, _ in branch.test.calls), *branch.test.loads) if skipped.stores else ()
+    return any(callee(path, scope) for path in called)
+
+
 def stores_of(effects: Effects, scope: Scope) -> Iterator[tuple[Place, list[Place]]]:
     """The places that some code would store in, each with those that it would compute the value from."""
     for each, names in [(effects, scope), *callees(effects, scope)]:
@@ -170,7 +186,10 @@ def tests_a_kept_key(frame: Frame, site: tuple[int, int]) -> bool:
     if branch is None:
         return False
     scope = _outside_objects(frame)
-    read = [place for place in places_read(branch.test, scope) if _may_hold_floats(place.value)]
+    if not any(may_store_what_is_tested(branch, outcome, scope) for outcome in (False, True)):
+        return False
+    read = [place for place in places_read(branch.test, scope) if may_be_kept(branch, place)]
+    read = [place for place in read if _may_hold_floats(place.value)]
     stores = [store for skipped in branch.skipped for store in stores_of(skipped, scope)] if read else []
     return any(any(map(place.is_same, read)) and not any(map(place.is_same, sources)) for place, sources in stores)
 
