@@ -8,13 +8,13 @@ import itertools
 import types
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import gast
 
 from ..errors import SourceError
-from .scopes import local_names
+from .scopes import assigned_names, local_names
 from .source import syntax_tree
 
 Node: TypeAlias = gast.AST
@@ -24,6 +24,7 @@ Path = tuple[tuple[str, object], ...]
 _MUTATORS = ("append", "appendleft", "insert", "extend", "add", "update", "setdefault", "clear")
 _NOT_MATCHES = (gast.Lt, gast.LtE, gast.Gt, gast.GtE, gast.Is, gast.IsNot)
 _LAYOUT = ("shape", "ndim", "size", "dtype", "flags", "len", "type", "isinstance", "hasattr", "result_type")
+_DISPLAYS = (gast.List, gast.Dict, gast.ListComp, gast.DictComp)
 _NESTED = (gast.FunctionDef, gast.AsyncFunctionDef, gast.ClassDef, gast.Lambda)
 
 
@@ -38,23 +39,22 @@ class Effects(NamedTuple):
 class Branch:
     """An `if`, or a `try`, whose body counts as a test that has passed. Few are ever looked at, so it is read late."""
 
-    def __init__(self, reader: Summary, test: list[Node], skipped: tuple[list[Node], list[Node]]) -> None:
-        self._reader, self._test, self._skipped = reader, test, skipped
-        self.locals = reader.locals
+    def __init__(self, summary: Summary, test: list[Node], skipped: tuple[list[Node], list[Node]]) -> None:
+        self.summary, self._test, self._skipped = summary, test, skipped
 
     @functools.cached_property
     def test(self) -> Effects:
-        return self._reader.of_test(self._test)
+        return self.summary.of_test(self._test)
 
     @functools.cached_property
     def skipped(self) -> tuple[Effects, ...]:
         """If the test fails, and if it passes."""
-        return tuple(map(self._reader.of_statements, self._skipped))
+        return tuple(map(self.summary.of_statements, self._skipped))
 
     @functools.cached_property
     def shared(self) -> tuple[list[Path], ...]:
         """For each outcome, the paths that the test reads and the skipped code itself stores in."""
-        stored = [[each for path, _ in arm.stores for each in self._reader.spellings(path)] for arm in self.skipped]
+        stored = [[each for path, _ in arm.stores for each in self.summary.spellings(path)] for arm in self.skipped]
         return tuple([path for path in self.test.loads if any(_meets(path, x) for x in paths)] for paths in stored)
 
 
@@ -75,7 +75,7 @@ def summary(function: types.FunctionType) -> Summary:
 def summary_of(definition: Node) -> Summary:
     if definition not in _summaries:
         body = definition.body if isinstance(definition.body, list) else [definition.body]
-        _summaries[definition] = Summary(body, local_names(definition))
+        _summaries[definition] = Summary(body, local_names(definition), assigned_names([definition.args]))
     return _summaries[definition]
 
 
@@ -151,11 +151,12 @@ def _assignments(node: Node) -> Iterator[tuple[Node, Node]]:
 class Summary:
     """The effects of a function as a whole, and its branches by line and column."""
 
-    def __init__(self, body: list[Node], local_names: frozenset[str]) -> None:
-        self._body, self.locals = body, local_names
+    def __init__(self, body: list[Node], local_names: frozenset[str], parameters: Collection[str] = ()) -> None:
+        self._body, self.locals, self._parameters = body, local_names, parameters
         self.branches: dict[tuple[int, int], Branch] = {}
         self._reads: dict[str, tuple[Path, ...]] = {}
         self._sources: dict[str, list[Node]] = defaultdict(list)  # What each variable is assigned, and on what tests.
+        self._is_display: dict[str, bool] = defaultdict(lambda: True)
         self._block(body, [], [])
 
     @functools.cached_property
@@ -173,6 +174,8 @@ class Summary:
             for target, value in (pair for part in (node, *_walk(own)) for pair in _assignments(part)):
                 if isinstance(target, gast.Name):
                     self._sources[target.id] += [value, *tests]
+                    is_display = isinstance(value, _DISPLAYS) and isinstance(node, gast.Assign)
+                    self._is_display[target.id] &= is_display and target.id not in self._parameters
             rest = statements[k + 1 :] + after if blocks else []
             if isinstance(node, gast.If):
                 if_false, if_true = node.body + _left(node.orelse, rest), node.orelse + _left(node.body, rest)
@@ -183,6 +186,10 @@ class Summary:
             for block in blocks:
                 later = node.orelse if isinstance(node, (gast.For, gast.While)) and block is node.body else []
                 self._block(block, later + rest, [*tests, node.test] if isinstance(node, gast.If) else tests)
+
+    def is_made_here(self, name: str) -> bool:
+        """Whether a variable only ever holds lists and dicts that are written out in this function."""
+        return name in self.locals and self._is_display.get(name, False)
 
     def spellings(self, path: Path) -> list[Path]:
         """`path`, and what it is in terms of `self.memo` after `memo = self.memo`."""

@@ -144,8 +144,10 @@ def places_read(test: Effects, scope: Scope) -> list[Place]:
 
 
 def may_be_kept(branch: Branch, place: Place) -> bool:
-    """Whether a place may hold a key from an earlier call. A function's own numbers and arrays are its work space."""
-    return not (place.holder is _MISSING and place.key in branch.locals and trees.is_number(place.value))
+    """Whether a place may hold a key from an earlier call. Local numbers, arrays and new lists are work space."""
+    if place.holder is not _MISSING or place.key not in branch.summary.locals:
+        return True
+    return not trees.is_number(place.value) and not branch.summary.is_made_here(str(place.key))
 
 
 def may_store_what_is_tested(branch: Branch, outcome: bool, scope: Scope) -> bool:

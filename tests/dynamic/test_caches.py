@@ -361,3 +361,18 @@ def test_a_function_with_no_source():
     scope["f"](0.7)
     with pytest.warns(UserWarning, match="eager"), pytest.raises(ag.UnsupportedError, match="earlier call"):
         ag.grad(scope["f"])(0.7)
+
+
+def test_a_cache_that_is_passed_in_or_has_another_name():
+    def f(x, memo=None):
+        if memo is None:
+            memo = {}
+        entries = memo
+        if (key := round(x, 9)) not in memo:
+            entries[key] = np.sin(x)
+        return memo[key]
+
+    f(0.7, memo := {})
+    assert ag.grad(f)(0.7) == pytest.approx(np.cos(0.7))
+    with pytest.raises(ag.UnsupportedError, match="earlier call"):
+        ag.grad(f)(0.7, memo)
