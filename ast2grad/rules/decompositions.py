@@ -48,15 +48,14 @@ define(
 def _over_gaps(d: Any, values: Any) -> Any:
     """`d[i, j] / (values[j] - values[i])`, with zeros on the diagonal."""
     on_diagonal = np.eye(np.shape(values)[-1], dtype=bool)
-    return over(np.where(on_diagonal, 0, d), np.where(on_diagonal, 1, values[..., None, :] - values[..., :, None]))
+    return over(d, np.where(on_diagonal, np.inf, values[..., None, :] - values[..., :, None]))
 
 
 def _unless_tied(d_vectors: Any, values: Any) -> Any:
     """A cotangent of the vectors, with NaN in each column that is not zero and belongs to a tied value."""
-    is_tied = tied(values)
-    if not is_tied.any():
+    if not has_close_values(values):
         return d_vectors.copy()
-    return np.where((is_tied & np.any(d_vectors != 0, axis=-2))[..., None, :], np.nan, d_vectors)
+    return np.where((tied(values) & np.any(d_vectors != 0, axis=-2))[..., None, :], np.nan, d_vectors)
 
 
 def _first_order_only(d_a: Any, vectors: Any, values: Any) -> Any:

@@ -75,7 +75,7 @@ def _other_rows(rows: Any, product: Any) -> Any:
     if len(rows) > 2:
         # Taken from the far end, a product can leave the range although NumPy's, from the near end, did not.
         is_lost = ((after[0] == 0) | (abs(after[0]) == np.inf)) & (product != 0) & (abs(product) < np.inf)
-        if is_lost.any():
+        if is_lost if np.ndim(rows) == 1 else is_lost.any():
             others = np.where(is_lost, product / np.where(is_lost, rows, 1), others).astype(others.dtype)
     return others
 

@@ -1,13 +1,15 @@
 """Spreads, weighted averages and counts."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from ..runtime import over_pole, times
 from .axes import reduced_axes, with_axes
+from .matrices import conjugated
 from .reductions import ALONG_AXES, MASKED, count, masked
-from .registry import composite, constant, define, followed, linear
+from .registry import composite, constant, define, followed, linear, without_record
 from .samples import at, complex_, positive, real
 
 
@@ -118,16 +120,76 @@ def _spread_over(weights: Any, a: Any, axis: Any) -> Any:
     return np.moveaxis(weights[(...,) + (None,) * (a.ndim - len(axes))], tuple(range(len(axes))), axes)
 
 
-followed(
+def _is_one(length: Any) -> bool:
+    """`length == 1`, in a form that the compiler decides ahead, so that a rank may depend on it."""
+    return len(tuple(range(min(length, 2)))) == 1
+
+
+def _one_over_freedom(freedom: int) -> Any:
+    if freedom <= 0:
+        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
+    return np.true_divide(1, max(freedom, 0))
+
+
+constant(_one_over_freedom)
+_numpys_cov = without_record(np.cov.__wrapped__)  # type: ignore[attr-defined]
+# Older versions take a matrix of one row for one variable, whatever `rowvar` says.
+_ROW_IS_A_VARIABLE = np.cov([[0.0, 1.0]], rowvar=False, ddof=0).ndim == 0
+
+
+def _variables(m: Any, rowvar: Any, row_is_a_variable: bool) -> Any:
+    if m.ndim == 1:
+        return m[None]
+    return m if rowvar or (row_is_a_variable and _is_one(len(m))) else m.T
+
+
+@composite(
     np.cov,
     samples=[
+        at(real(1, 3)),
         at(real(4)),
         at(real(4), real(4), bias=True),
         at(real(4, 2), rowvar=False, ddof=0),
         at(complex_(2, 3), fweights=[1, 2, 1], aweights=positive(3)),
     ],
 )
-followed(np.corrcoef, samples=[at(real(2, 4)), at(real(4), real(4)), at(complex_(4, 2), rowvar=False)])
+def _cov(
+    m: Any,
+    y: Any = None,
+    rowvar: Any = True,
+    bias: Any = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
+    is_plain = fweights is None and aweights is None and dtype is None and (ddof is None or isinstance(ddof, int))
+    if not is_plain or np.ndim(m) not in (1, 2) or (y is not None and np.ndim(y) not in (1, 2)):
+        return _numpys_cov(m, y, rowvar, bias, ddof, fweights, aweights, dtype=dtype)
+    rows = _variables(np.asarray(m), rowvar, _ROW_IS_A_VARIABLE)
+    is_single = y is None and (np.ndim(m) == 1 or _is_one(len(rows)))
+    if y is not None:
+        rows = np.concatenate((rows, _variables(np.asarray(y), rowvar, True)))
+    rows = rows.astype(np.result_type(rows, np.float64))
+    if ddof is None:
+        ddof = 0 if bias else 1
+    centred = rows - np.mean(rows, 1, keepdims=True)
+    products = np.dot(centred, conjugated(centred.T)) * _one_over_freedom(rows.shape[1] - ddof)
+    return np.reshape(products, ()) if is_single else products
+
+
+@composite(np.corrcoef, samples=[at(real(2, 4)), at(real(4), real(4)), at(complex_(4, 2), rowvar=False), at(real(3))])
+def _corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+    covariances = np.cov(x, y, rowvar, dtype=dtype)
+    if covariances.ndim == 0:
+        return covariances / covariances
+    deviations = np.sqrt(np.real(np.diag(covariances)))
+    ratios = covariances / deviations[:, None] / deviations
+    if np.iscomplexobj(ratios):
+        return np.clip(ratios.real, -1, 1) + 1j * np.clip(ratios.imag, -1, 1)
+    return np.clip(ratios, -1, 1)
+
 
 # Counting
 

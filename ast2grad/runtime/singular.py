@@ -1,6 +1,6 @@
 """Copies of a value that differ from it only in their derivatives, and the tests for the points that need them."""
 
-import itertools
+import operator
 from typing import Any
 
 import numpy as np
@@ -23,14 +23,18 @@ def is_kink(root: Any) -> Any:
 
 def has_close_values(values: Any) -> bool:
     """Whether dividing by the gap between two eigenvalues of a matrix would lose half of the digits."""
-    return _any_gap_within(values, np.finfo(values.dtype).eps ** 0.5)
+    tolerance = 2.0**-11.5 if values.dtype.char in "fF" else 2.0**-26
+    if values.ndim == 1 and values.dtype.kind == "f" and len(values) > 1:  # For a few, Python is quicker than NumPy.
+        ordered = sorted(values.tolist())
+        return bool(min(map(operator.sub, ordered[1:], ordered)) <= tolerance * max(-ordered[0], ordered[-1]))
+    gaps = np.abs(values[..., None] - values[..., None, :])
+    largest = np.max(np.abs(values), axis=-1, initial=0)[..., None, None]
+    return bool(np.any(np.sum(gaps <= tolerance * largest, axis=-1) > 1))
 
 
 def tied(values: Any) -> Any:
     """Which eigenvalues are so near another that rounding decides their vectors."""
     eps = np.finfo(values.dtype).eps
-    if not _any_gap_within(values, max(32 * eps, 1e-10)):
-        return np.zeros(values.shape, bool)
     sizes = np.abs(values)[..., None]
     least = np.maximum(32 * eps * sizes.max(axis=-2, keepdims=True), 1e-10 * sizes)
     return np.sum(np.abs(values[..., None] - values[..., None, :]) <= least, axis=-1) > 1
@@ -39,13 +43,3 @@ def tied(values: Any) -> Any:
 def repeated(values: Any) -> Any:
     """Which eigenvalues are exactly equal to another."""
     return np.sum(values[..., None] == values[..., None, :], axis=-1) > 1
-
-
-def _any_gap_within(values: Any, tolerance: float) -> bool:
-    if values.ndim == 1 and values.dtype.kind == "f" and len(values) > 1:  # For a few, Python is quicker than NumPy.
-        ordered = sorted(values.tolist())
-        least = min([high - low for low, high in itertools.pairwise(ordered)])
-        return bool(least <= tolerance * max(-ordered[0], ordered[-1]))
-    gaps = np.abs(values[..., None] - values[..., None, :])
-    largest = np.max(np.abs(values), axis=-1, initial=0)[..., None, None]
-    return bool(np.count_nonzero(gaps <= tolerance * largest) > values.size)

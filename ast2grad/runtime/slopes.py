@@ -28,6 +28,8 @@ def one_less_square(x: Any) -> Any:
 
 def angle_slope(x: Any, y: Any) -> Any:
     """`x / (x * x + y * y)` without the squares, and zero at the origin."""
+    if isinstance(x, np.ndarray) and not _has_nan(slope := 1.0 / (x + y * (y / x))):
+        return slope
     return over_pole(x != 0, x + times(y, over_pole(y, x)))
 
 
