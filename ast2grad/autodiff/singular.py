@@ -15,11 +15,12 @@ from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.nodes import IF, Block, Function, Op, Value, is_mutable, is_numeric, made_by, ndim, type_of, values_in
+from ..ir.nodes import IF, LIST, Block, Function, Op, Value, is_mutable, is_numeric, made_by, ndim, type_of, values_in
 from ..rules.singular.engine import Operand
 from ..rules.singular.kinks import POWERS, SQUARES
 from ..rules.singular.spectra import DECOMPOSITIONS
 from ..rules.singular.watching import Watcher
+from ..support import trees
 from .forward import forward
 from .inlining import converted, inline_rule
 
@@ -28,7 +29,7 @@ def watch_singular_points(body: Block, inputs: Sequence[Value], kinks: bool = Fa
     """Give `body` the right derivatives in `inputs` at repeated eigenvalues, and with `kinks` at zeros of roots."""
     sources = (*DECOMPOSITIONS, *SQUARES, *POWERS) if kinks else tuple(DECOMPOSITIONS)
     if any(op.target in sources for op in body.walk()):
-        _Compiling(body, inputs, kinks).block(body)
+        _Compiling(body, inputs, kinks).function(body)
 
 
 def returns_vectors(body: Block) -> bool:
@@ -44,6 +45,11 @@ def returns_vectors(body: Block) -> bool:
     return any(map(is_vectors, values_in(body.yields)))
 
 
+def _is_users_rule(op: Op) -> bool:
+    record = effects.primitive_of(op)
+    return record is not None and record.is_attachment
+
+
 def _apply(function: Any, args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
@@ -55,6 +61,34 @@ class _Compiling:
         self.activity = Activity(self.aliases, inputs, [*values_in(body.yields), *written])
         self.watcher = Watcher(self, kinks)
         self.op = body.ops[0]
+        self.nudges: list[Value] = []  # The `s` and `t` of `kinks`, once a root has been stored.
+        is_ruled = any(map(_is_users_rule, body.walk()))
+        self.can_push_forward = not is_ruled and not any(map(self.aliases.is_written, body.params))
+
+    # Roots in lists, arrays and merged variables, where no formula reaches. Forward mode follows them instead.
+
+    def _stored(self, value: Any) -> Any:
+        fact = self.watcher.facts_of(value).get(self.watcher.kinks)
+        if not fact or not fact.is_multiple or not self.can_push_forward or self.aliases.is_written(value):
+            return value
+        self.nudges = self.nudges or [self.aliases.body.add_param(types.FLOAT) for _ in "st"]
+        return self.watcher.kinks.nudged(value, fact, *self.nudges)
+
+    def function(self, body: Block) -> None:
+        self.block(body)
+        if not self.nudges:
+            return
+        (s, t), (result,) = self.nudges, body.yields
+        outputs = list(filter(self.is_variable, trees.leaves(result)))
+        forward(Function("nudged", body), [t], outputs)
+        forward(Function("nudged", body), [s], body.yields[0][1])
+        corrected = {
+            value: self.call(runtime.substitute, value, self.call(operator.add, value, term))
+            for value, term in zip(outputs, body.yields[0][1])
+        }
+        body.yields = [trees.map_leaves(lambda leaf: corrected[leaf] if self.is_variable(leaf) else leaf, result)]
+        body.substitute(dict(zip(body.params[-4:], (0.0, 0.0, 1.0, 1.0))))
+        del body.params[-4:]
 
     # The walk
 
@@ -65,6 +99,9 @@ class _Compiling:
                 if op.blocks:
                     self._merging(op)
                 self.op, self.builder.position = op, op.position
+                is_whole = op.target is operator.setitem and op.args[1] is ...  # Then the formula holds for the array.
+                if op.target in (LIST, list.append, operator.setitem) and not is_whole:
+                    op.args = tuple(map(self._stored, op.args))
                 self.builder.append(op)
                 if (target := effects.written(op)) is not None:
                     index = op.args[1] if op.target is operator.setitem else None
@@ -74,13 +111,15 @@ class _Compiling:
                     self._pure(op)
                 elif not op.blocks:
                     self.watcher.mix(filter(self.is_variable, op.results), op.operands())
+            if block.parent:
+                block.yields = list(map(self._stored, block.yields))
 
     def _sharing(self, array: Value) -> list[Value]:
         return self.aliases.members[self.aliases.class_of(array)]
 
     def _can_be_repeated(self, op: Op) -> bool:
         is_call = effects.primitive_of(op) is not None or op.target is operator.getitem
-        return is_call and all(map(is_numeric, [*op.operands(), *op.results]))
+        return is_call and not _is_users_rule(op) and all(map(is_numeric, [*op.operands(), *op.results]))
 
     def _pure(self, op: Op) -> None:
         ops = self.builder.block.ops
@@ -140,6 +179,7 @@ class _Compiling:
         with self.builder.inside(Block()) as singular:
             singular.yields = [compute()]
         kind = types.join(type_of(singular.yields[0]), type_of(otherwise))
+        assert kind is not None
         return self.builder.emit(IF, (condition,), results=[kind], blocks=[singular, Block(yields=[otherwise])]).result
 
     def may_hold(self, condition: Operand) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..rules.singular.engine import Operand
-from ..rules.singular.kinks import POWERS, SQUARES
+from ..rules.singular.kinks import EXTREMES, POWERS, SQUARES
 from ..rules.singular.spectra import DECOMPOSITIONS
 from ..rules.singular.watching import Watcher
 from ..support import trees
@@ -42,7 +42,9 @@ class SingularPoints(Unreachable):
     def watches(self, level: Level, function: Any) -> bool:
         if self._has_begun or function in DECOMPOSITIONS:
             return not self._is_busy
-        return level.outer is not None and not self._is_busy and (function in SQUARES or function in POWERS)
+        if level.outer is None or self._is_busy:
+            return False
+        return function in SQUARES or function in POWERS or function in EXTREMES
 
     @contextlib.contextmanager
     def _busy(self) -> Iterator[None]:
@@ -72,6 +74,11 @@ class SingularPoints(Unreachable):
         self._diagonals.pop(id(root), None)
         with self._busy():
             watcher.after_write(array, index, value, [root])
+
+    def after_rule(self, level: Level, results: Any, *arguments: Any) -> None:
+        """A user's rule hides how its results depend on its arguments."""
+        if self._has_begun and (watcher := self._watchers.get(level)) is not None:
+            watcher.mix(filter(trees.is_floating, reachable(results)), reachable(*arguments))
 
     def are_in_reach(self, level: Level, *roots: Any) -> bool:
         """Whether a call could use a watched value, and so has to be followed one operation at a time."""

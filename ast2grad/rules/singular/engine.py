@@ -50,8 +50,10 @@ class Expression:
     def __init__(self, function: Any = None, /, *args: Any, **kwargs: Any) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
         self.parts: dict[Expression, None] = {}  # All the expressions inside it, in a fixed order.
+        self.depth = 0
         for leaf in trees.leaves((args, kwargs)):
             if isinstance(leaf, Expression):
+                self.depth = max(self.depth, leaf.depth + 1)
                 self.parts |= {**leaf.parts, leaf: None}
 
     def compute(self, engine: Engine, known: dict[Expression, Operand]) -> Operand:

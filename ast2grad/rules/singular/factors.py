@@ -17,6 +17,8 @@ _CONJUGATES = (np.conj, np.ndarray.conj, np.ndarray.conjugate)
 _SCALINGS = (operator.mul, np.multiply, runtime.times)
 _DIVISIONS = (operator.truediv, np.divide, runtime.over, runtime.over_pole)
 _PRODUCTS = (operator.matmul, np.matmul, np.linalg.matmul, runtime.matrix_product)
+_POWERS = (operator.pow, np.power)
+_SUMS = (np.sum, np.ndarray.sum)
 _DOTS = (np.dot, np.ndarray.dot)
 
 
@@ -31,6 +33,7 @@ class Factor:
     is_transposed: bool = False
     weights: Any = 1.0
     applied: Any = None
+    partner: Factor | None = None  # Another that it has been multiplied by, element by element.
 
     @property
     def axis(self) -> int:
@@ -47,6 +50,7 @@ class Product:
 
     first: Factor
     second: Factor
+    finish: Any = None  # For partners, whose rows go in pairs: what is applied to the sums for each pair.
 
 
 def selection(engine: Engine, factor: Factor, index: Any) -> tuple[Any, bool] | None:
@@ -83,7 +87,7 @@ class Follower:
 
     def factor(self, operand: Operand) -> Factor | None:
         fact = self.call.fact(operand)
-        return fact.factor if fact else None
+        return fact.factor if fact and fact.factor and not fact.factor.partner else None
 
     def rank(self, operand: Operand) -> int:
         return len(self.engine.lengths(operand))
@@ -95,6 +99,8 @@ class Follower:
 
     def follow(self) -> Factor | Product | None:
         function, args = self.call.function, self.call.args
+        if any(fact.factor and fact.factor.partner for fact in self.call.facts):
+            return self._with_partner()
         if self.call.kwargs or not any(map(self.factor, args)):
             return None
         if function is runtime.einsum_two:
@@ -102,6 +108,11 @@ class Follower:
         if function in _PRODUCTS or (function in _DOTS and all(self.rank(x) in (1, 2) for x in args)):
             return self._product(args[0], False, args[1], self.rank(args[1]) > 1)
         factor = self.factor(args[0])
+        is_square = function is np.square or (function in _POWERS and type(args[1]) in (int, float) and args[1] == 2)
+        if factor and (is_square or (function in _SCALINGS and self.factor(args[1]))):
+            partner = self.factor(args[0 if is_square else 1])
+            is_aligned = partner and (partner.axis, partner.rank) == (factor.axis, factor.rank)
+            return replace(factor, partner=partner) if is_aligned else None
         if function in _SCALINGS:
             return self._scaled(factor or self.factor(args[1]), operator.mul, args[1] if factor else args[0])
         if factor is None:
@@ -111,6 +122,25 @@ class Follower:
         if function is operator.getitem:
             return self._subscripted(factor, args[1])
         return self._unary(factor, function, args[1:])
+
+    def _with_partner(self) -> Factor | Product | None:
+        """Such a product becomes a quadratic form in a function of the matrix once it is summed over the values."""
+        function, args, kwargs = self.call.function, self.call.args, self.call.kwargs
+        place = 0 if (fact := self.call.fact(args[0])) and fact.factor else 1
+        factor = self.call.fact(args[place]).factor if function in (*_SCALINGS, *_DIVISIONS, *_SUMS) else None
+        if factor is None or factor.partner is None:
+            return None
+        if function in _SCALINGS:
+            return self._scaled(factor, operator.mul, args[1 - place])
+        if function in _DIVISIONS:
+            return None if place else self._scaled(factor, operator.truediv, args[1])
+        options = [*args[1:], *kwargs.values()]
+        if len(options) > 1 or (kwargs and "axis" not in kwargs):
+            return None
+        if not options or options[0] is None:
+            return Product(factor, factor.partner, np.sum)
+        is_over_values = type(options[0]) is int and options[0] % factor.rank == factor.axis % factor.rank
+        return Product(factor, factor.partner, operator.pos) if is_over_values else None
 
     def _unary(self, factor: Factor, function: Any, options: tuple[Any, ...]) -> Factor | None:
         if function in _COPIES and not options:

@@ -25,7 +25,7 @@ from .rebuilding import probe, rebuilt
 
 # Each has its matrix as the parameter `a`, and its results in the order of NumPy's function of that name.
 DECOMPOSITIONS: dict[Any, str] = {np.linalg.eigh: "eigh", np.linalg.eig: "eig", np.linalg.svd: "svd"}
-_LONGEST_FORMULA = 100
+_DEEPEST_FORMULA = 50
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,11 @@ def _between(first: Any, matrix: Any, second: Any) -> Any:
     return product @ (second if np.ndim(second) == 1 else transposed(second))
 
 
+def _between_pairs(first: Any, matrix: Any, second: Any) -> Any:
+    rows = np.eye(np.shape(matrix)[-1], dtype=matrix.dtype) if second is None else second
+    return np.sum((matrix if first is None else first @ matrix) * rows, axis=-1)
+
+
 def _is_fresh(engine: Engine, function: Any, result: Operand) -> bool:
     """Whether a copy can stand for the result."""
     record = lookup(function)
@@ -124,16 +129,17 @@ class Spectrum:
         use = Use(any(fact.on_values for fact in facts), tuple({c: None for fact in facts for c in fact.columns}))
         if not use.columns:
             formula = call.formula(engine) if all(fact.formula for fact in facts) else None
-            return result, replace(use, formula=formula if formula and len(formula.parts) < _LONGEST_FORMULA else None)
+            return result, replace(use, formula=formula if formula and formula.depth < _DEEPEST_FORMULA else None)
         found = Follower(engine, call).follow()
         if isinstance(found, Factor):
-            return result, replace(use, columns=(found.columns,), factor=found)
+            columns = use.columns if found.partner else (found.columns,)
+            return result, replace(use, columns=columns, factor=found)
         if isinstance(found, Product) and (first_is_plain := self._order(found)) is not None:
             return engine.when(self.is_close, lambda: self._rebuilt(found, first_is_plain, result), result), None
-        if call.function is operator.getitem and (factor := facts[0].factor):
+        if call.function is operator.getitem and (factor := facts[0].factor) and not factor.partner:
             if picked := selection(engine, factor, call.args[1]):
-                columns = Expression(operator.getitem, factor.columns, call.deferred(engine, picked[0]))
-                use = replace(use, columns=(columns,))
+                chosen = Expression(operator.getitem, factor.columns, call.deferred(engine, picked[0]))
+                use = replace(use, columns=(chosen,))
         if use.on_values and _is_fresh(engine, call.function, result):
             return engine.when(self.is_close, lambda: self._undefined_if_repeated(use, result), result), None
         return result, use
@@ -172,8 +178,10 @@ class Spectrum:
                 matrix = self._function(first.basis, second.basis, weights, slopes)
             else:
                 matrix = engine.call(transposed, self._function(second.basis, first.basis, weights, slopes))
-            model = evaluate(engine, Expression(_between, first.applied, matrix, second.applied), {})
-            return engine.call(substitute, result, model)
+            model = Expression(_between_pairs if product.finish else _between, first.applied, matrix, second.applied)
+            if product.finish:
+                model = Expression(product.finish, model)
+            return engine.call(substitute, result, evaluate(engine, model, {}))
 
         return engine.when(engine.call(_are_paired, *columns, self.values), compute, result)
 

@@ -21,7 +21,8 @@ class Watcher:
 
     def __init__(self, engine: Engine, kinks: bool) -> None:
         self.engine = engine
-        self._kinks: list[Observer] = [Kinks(engine)] if kinks else []
+        self.kinks = Kinks(engine)
+        self._always: list[Observer] = [self.kinks] if kinks else []
         self._notes: dict[int, tuple[Operand, dict[Observer, Any]]] = {}  # The operand keeps its id in use.
         self._on_memory: dict[int, dict[int, Operand]] = {}
 
@@ -54,8 +55,8 @@ class Watcher:
         if not self.engine.is_variable(result):
             return result
         known = self._by_observer(operands)
-        facts = {}
-        for observer in dict.fromkeys([*self._kinks, *known]):
+        facts: dict[Observer, Any] = {}
+        for observer in dict.fromkeys([*self._always, *known]):
             result, facts[observer] = observer.after(Call(function, args, kwargs, known.get(observer, {})), result)
         self.note(result, facts)
         return result
@@ -90,4 +91,4 @@ class Watcher:
             self.note(operand, {observer: fact for observer, fact in facts.items() if observer not in gone})
 
     def spectra(self) -> set[Observer]:
-        return {observer for _, facts in self._notes.values() for observer in facts} - set(self._kinks)
+        return {observer for _, facts in self._notes.values() for observer in facts} - {self.kinks}
