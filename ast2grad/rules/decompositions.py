@@ -90,7 +90,7 @@ define(
         "vectors": lambda values, out, tangent: _through_repeated(tangent, values, out),
     },
     steps=("values",),
-    samples=[at(real(2, 2), real(2, 2), real(2))],
+    samples=[at(real(2, 2), np.eye(2), np.arange(2.0))],
 )
 
 
