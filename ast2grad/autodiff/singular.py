@@ -23,6 +23,9 @@ from ..rules.singular.watching import Watcher
 from ..support import trees
 from .forward import forward
 from .inlining import converted, inline_rule
+from .preparation import prepared
+
+_KEEP_VECTORS = (operator.getitem, operator.mul, operator.truediv, np.conj, np.copy, np.ndarray.copy)
 
 
 def watch_singular_points(body: Block, inputs: Sequence[Value], kinks: bool = False) -> None:
@@ -35,14 +38,19 @@ def watch_singular_points(body: Block, inputs: Sequence[Value], kinks: bool = Fa
 def returns_vectors(body: Block) -> bool:
     """Whether it returns eigenvectors or singular vectors, from which its caller may go on to rebuild a matrix."""
 
-    def is_vectors(value: Any) -> bool:
-        op = value.op if type(value) is Value else None
-        if op is None or op.blocks or ndim(value) < 2:
+    def is_vectors(value: Value) -> bool:
+        op = value.op
+        if op is None or ndim(value) < 2:
             return False
-        is_moved = op.target in (operator.getitem, np.copy, np.ndarray.copy) or effects.base_of(value) is not None
-        return is_vectors(op.args[0]) if is_moved else op.target in DECOMPOSITIONS
+        if op.target in _KEEP_VECTORS or effects.base_of(value) is not None:
+            return any(operand in vectors for operand in op.operands())
+        return op.target in DECOMPOSITIONS
 
-    return any(map(is_vectors, values_in(body.yields)))
+    vectors: set[Value] = set()
+    if any(op.target in DECOMPOSITIONS for op in body.walk()):
+        for op in body.walk():
+            vectors.update(filter(is_vectors, op.results))
+    return not vectors.isdisjoint(values_in(body.yields))
 
 
 def _is_users_rule(op: Op) -> bool:
@@ -56,9 +64,8 @@ def _apply(function: Any, args: Any, kwargs: Any) -> Any:
 
 class _Compiling:
     def __init__(self, body: Block, inputs: Sequence[Value], kinks: bool) -> None:
-        self.aliases, self.shapes, self.builder = Aliases(body), Shapes(body), Builder(body)
-        written = [value for value in inputs if self.aliases.is_written(value)]
-        self.activity = Activity(self.aliases, inputs, [*values_in(body.yields), *written])
+        self.aliases, self.activity, _ = prepared(body, inputs, values_in(body.yields), with_writes=True)
+        self.shapes, self.builder = Shapes(body), Builder(body)
         self.watcher = Watcher(self, kinks)
         self.op = body.ops[0]
         self.nudges: list[Value] = []  # The `s` and `t` of `kinks`, once a root has been stored.
@@ -168,7 +175,7 @@ class _Compiling:
         if result in Activity(Aliases(block), [variable], values_in(result)):
             forward(Function("slope", block), [variable], [result])
             given[block.params[1]] = converted(self.builder, tangent, variable.type)
-            (d,) = block.yields[0][1]
+            result, (d,) = block.yields[0]
         block.yields = [result, d]
         block.substitute(given)
         for op in block.ops:

@@ -80,10 +80,10 @@ class SingularPoints(Unreachable):
         if self._has_begun and (watcher := self._watchers.get(level)) is not None:
             watcher.mix(filter(trees.is_floating, reachable(results)), reachable(*arguments))
 
-    def are_in_reach(self, level: Level, *roots: Any) -> bool:
-        """Whether a call could use a watched value, and so has to be followed one operation at a time."""
+    def are_among(self, level: Level, inputs: Any) -> bool:
+        """Whether code with these inputs has to be followed one operation at a time."""
         watcher = self._watchers.get(level) if self._has_begun else None
-        return watcher is not None and any(map(watcher.knows, reachable(*roots)))
+        return watcher is not None and any(map(watcher.knows, trees.leaves(inputs)))
 
     # The engine
 

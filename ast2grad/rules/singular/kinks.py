@@ -68,6 +68,7 @@ SQUARES |= dict.fromkeys((np.std, np.ndarray.std), np.var)
 POWERS = (operator.pow, pow, np.power, np.float_power, math.pow)  # These are roots if the exponent is a half.
 # A tie is a kink too, of half the size. It counts only beside a root, whose kink it may cancel as in a softplus.
 EXTREMES = {np.maximum: 0.5, np.fmax: 0.5, np.minimum: -0.5, np.fmin: -0.5}
+REARRANGEMENTS: list[Any] = [operator.getitem]  # Those whose records do not say that they are linear.
 
 _SUMS = (operator.add, np.add, operator.sub, np.subtract, operator.neg, np.negative, operator.pos, np.where)
 _PRODUCTS = (operator.mul, np.multiply, runtime.times)
@@ -122,8 +123,8 @@ def _with_missing_term(engine: Engine, formula: Expression) -> Operand:
 def _passes_on(function: Any) -> bool:
     """Whether a root is followed through it. A sum over many has no kink that could cancel."""
     record = lookup(function)
-    if not isinstance(record, Primitive):
-        return function is operator.getitem
+    if function in REARRANGEMENTS or not isinstance(record, Primitive):
+        return function in REARRANGEMENTS
     is_rearrangement = record.form is Form.LINEAR and len(record.derivatives) == 1 and function not in _TOTALS
     return record.form is Form.ELEMENTWISE or is_rearrangement
 
