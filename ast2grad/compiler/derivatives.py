@@ -11,6 +11,7 @@ from ..analysis.aliases import Aliases
 from ..autodiff.checkpointing import replay, segment
 from ..autodiff.forward import forward
 from ..autodiff.reverse import reverse
+from ..autodiff.singular import watch_singular_points
 from ..autodiff.taping import split
 from ..codegen.module import Module
 from ..errors import NotStatic
@@ -119,8 +120,10 @@ class Pair:
         checkpoint: bool = False,
         guarded: bool = False,
         volatile: bool = False,
+        is_nested: bool = False,
     ) -> None:
         joint = function.clone()
+        watch_singular_points(joint.body, [joint.body.params[k] for k in inputs], kinks=is_nested)
         stretches = segment(joint.body) if checkpoint else []
         results = list(trees.leaves(joint.body.yields))
         reverse(joint, [joint.body.params[k] for k in inputs], [results[k] for k in outputs], into_shadows)
@@ -190,6 +193,7 @@ def pushforward(
 
 def _with_tangents(function: Function, inputs: Sequence[int], places: Sequence[int]) -> Function:
     function = function.clone()
+    watch_singular_points(function.body, [function.body.params[k] for k in inputs])
     leaves = list(trees.leaves(function.body.yields))
     forward(function, [function.body.params[k] for k in inputs], [leaves[k] for k in places])
     optimize(function)

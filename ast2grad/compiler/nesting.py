@@ -139,7 +139,7 @@ class Nesting(Ruled):
         optimize(inner := Function("inner", body))
         if calls_in(inner):
             raise Recursive("a gradient is taken of a recursive function")
-        module = Pair(inner, range(len(variables)), outputs, "numpy").to_read_again()
+        module = Pair(inner, range(len(variables)), outputs, "numpy", is_nested=True).to_read_again()
         forward, backward = self.lessons.modules.setdefault(module.text, module).functions
         mark = len(self.block.ops)
         result, saved = self.inline(forward, tuple(actuals), {})

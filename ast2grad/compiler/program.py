@@ -11,6 +11,7 @@ from ..analysis.activity import number_type
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..analysis.views import is_broadcast
+from ..autodiff.singular import returns_vectors
 from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
@@ -193,6 +194,7 @@ class Program:
         self.is_one_operation = len(body.ops) == 1 and not self.has_loop
         self.has_rules = has_attachments(body)
         self.results = list(trees.leaves(body.yields))
+        self.returns_vectors = returns_vectors(body)
         self.returns_a_broadcast = any(map(is_broadcast, values_in(self.results)))
 
     def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:

@@ -65,6 +65,7 @@ class RuledCall:
             self.result = trees.map_numbers(lambda x: level.distinct(x) if trees.is_floating(x) else x, self.result)
             leaves = [leaf for _, leaf in trees.walk(self.result)]
             self.outputs = [level.track(leaf) if trees.is_floating(leaf) else None for leaf in leaves]
+            level.run.singular.after_rule(level, self.result, function, call)
 
     def _refuse_leftovers(self, level: Level, before: list[Any], after: Iterator[Any]) -> None:
         """What the call stores in its surroundings may depend on its arguments, and the rule does not say how."""

@@ -39,6 +39,7 @@ from .protocols import Protocols
 from .reach import keeps_no_state, reachable
 from .regions import Regions
 from .scalars import is_plainly_elementwise
+from .singular import SingularPoints
 from .subclasses import plain, retyped, shaped_like
 from .tape import Tape
 from .watched import uses_gradients
@@ -63,6 +64,7 @@ class Interpreter(Regions, Protocols):
         super().__init__()
         self.level: Level | None = None
         self.files = WrittenFiles()
+        self.singular = SingularPoints(self)
         self._depth = 0
         self.recordings: list[Tape] = []
         self.workers = escapes.workers()
@@ -94,6 +96,10 @@ class Interpreter(Regions, Protocols):
             return self.call(function, *args, **kwargs)
         finally:
             self.level = previous
+
+    @property
+    def is_following(self) -> bool:
+        return self._depth > 0
 
     def levels(self) -> Iterator[Level]:
         level = self.level
@@ -284,6 +290,8 @@ class Interpreter(Regions, Protocols):
     def numeric(self, function: Any, *args: Any) -> Any:
         record = lookup(function)
         if type(record) is Primitive and self.level:
+            if self.singular.watches(self.level, function) and all(map(kinds.is_operand, args)):
+                return self.singular.apply(self.level, function, args, {})
             if _SCALARS.issuperset(map(type, args)):
                 return self.level.scalar(record, function, args)
             if all(map(kinds.is_operand, args)):
@@ -392,7 +400,10 @@ class Interpreter(Regions, Protocols):
             if is_ruled and (odd := [x for x in trees.leaves(value) if not kinds.is_operand(x)]):
                 args, kwargs = record.parameters.replace(args, kwargs, bound)
                 return operands.call(self, function, args, kwargs, odd[0])
-        return self.level.primitive(record, function, record.parameters.replace(args, kwargs, bound), bound)
+        args, kwargs = record.parameters.replace(args, kwargs, bound)
+        if self.singular.watches(self.level, function):
+            return self.singular.apply(self.level, function, args, kwargs)
+        return self.level.primitive(record, function, (args, kwargs), bound)
 
     def operand(self, value: Any, or_else: Any = None) -> Any:
         """A sequence of numbers as the array that NumPy would make of it. Anything else stays as it is."""
@@ -405,6 +416,8 @@ class Interpreter(Regions, Protocols):
         nest = self._as_lists(value)
         if not all(kinds.is_operand(leaf) and leaf is not None for leaf in trees.leaves(nest)):
             return or_else() if or_else else value
+        if self.level and self.singular.watches(self.level, np.array):
+            return self.singular.apply(self.level, np.array, (nest,), {})
         return self.level.assemble(nest) if self.level else np.array(nest)
 
     def _as_float(self, value: Any) -> Any:
@@ -437,6 +450,8 @@ class Interpreter(Regions, Protocols):
             return array[index]  # A view, even if it is a single record.
         if array.dtype.kind == "V":
             return records.read(self, array, index)
+        if self.singular.watches(self.level, operator.getitem):
+            return self.singular.apply(self.level, operator.getitem, (array, index), {})
         return self.level.read(array, index)
 
     def write(self, array: np.ndarray, index: Any, value: Any, adding: bool = False) -> None:
@@ -451,6 +466,7 @@ class Interpreter(Regions, Protocols):
                 if (order := assignment_order(np.asarray(array[index]), value)) is not None:
                     value = self.read(value, (..., order))
             self.level.write(array, index, value, adding)
+            self.singular.after_write(self.level, array, None if adding else index, value)
         elif array.dtype == object and type(value) is np.ndarray and not adding and _is_part(array, index):
             store(array, index, self.call(np.asarray, value, object))
         elif adding or not kinds.is_structured(array) or not records.write(self, array, index, value):

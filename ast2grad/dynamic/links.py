@@ -138,6 +138,10 @@ def _obstacle(
 ) -> NotStatic | None:
     if program.written and not program.has_separate_memory(inputs):
         return NotStatic("an array that is written to shares memory with another")
+    if level.run.singular.are_among(level, inputs):
+        return NotStatic("it uses the results of a decomposition whose values repeat")
+    if program.returns_vectors and level.run.is_following:  # What is done with them next has to be watched.
+        return NotStatic("eigenvectors are kept for later")
     if program.returns_a_broadcast:  # It would have to be copied, and would then miss writes to its base.
         return NotStatic("a broadcast array is kept for later")
     if program.texts and level.has_texts and any(map(level.slot, program.texts(*call))):

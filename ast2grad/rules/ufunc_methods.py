@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..marks import stop_gradient
+from ..runtime import gap
 from . import constants, elementwise  # noqa: F401  (their records say which ufuncs get methods)
 from .axes import along, kept_shape, merged_in_front, places, reduced_axes
 from .nans import nan_extreme
@@ -26,10 +28,12 @@ def _converted(ufunc: Any, array: Any, dtype: Any) -> Any:
 
 def _by_halving(ufunc: Any) -> Any:
     def pool(rows: Any) -> Any:
+        top = stop_gradient(np.max(rows, 0))  # Beside it, partial results would round and get the wrong shares.
+        rows = gap(rows, top)
         while len(rows) > 1:
             half = len(rows) // 2
             rows = np.concatenate((ufunc(rows[:half], rows[half : 2 * half]), rows[2 * half :]))
-        return rows[0]
+        return top + rows[0]
 
     return pool
 

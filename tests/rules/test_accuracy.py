@@ -164,6 +164,7 @@ LIMITS = [
     ("np.logaddexp(x[0], x[1])", [1, inf], [0, 1]),
     ("np.logaddexp(x[0], x[1])", [-inf, 1], [0, 1]),
     ("np.logaddexp2(x[0], x[1])", [inf, inf], [0.5, 0.5]),
+    ("np.logaddexp.reduce(x)", [-1e30] * 3, [1 / 3] * 3),
     ("np.logaddexp.accumulate(x)[-1]", [-1e30, -1e30], [0.5, 0.5]),
     ("sc.logsumexp(x)", [-1e9] * 4, [0.25] * 4),
     ("sc.logsumexp(x)", [inf, 1, inf], [0.5, 0, 0.5]),

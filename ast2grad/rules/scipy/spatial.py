@@ -12,6 +12,7 @@ from ..matrices import regular
 from ..registry import Composite, composite, define, register, unsupported, without_record
 from ..results import array_of
 from ..samples import at, positive, real
+from ..singular.kinks import REARRANGEMENTS, SQUARES
 from .implicit import moving_like, search
 from .solves import as_it_is
 from .twins import follow_twins
@@ -42,6 +43,7 @@ define(
     },
     samples=[at(real(3, 2), real(2, 2), squared) for squared in (False, True)],
 )
+SQUARES[_euclidean] = lambda a, b, squared: _euclidean(a, b, True) * (not squared)
 
 
 def _other_metric(a: Any, b: Any, metric: Any, options: Any) -> Any:
@@ -140,6 +142,7 @@ def _squareform(X: Any, dout: Any) -> Any:
     return distance.squareform(dout + dout.T, checks=False)
 
 
+REARRANGEMENTS.append(distance.squareform)
 define(
     distance.squareform,
     "X, force='no', checks=True",
