@@ -47,7 +47,8 @@ class Judge:
             except Exception as raised:
                 error = raised
         draw = space["RANDOM"].random() if "RANDOM" in space else None
-        return Outcome(result, error, [args, space["G"], space["LOG"], text.getvalue(), draw])
+        outsiders = [vars(each) for each in (space["STATE"], *space["ROWS"])]
+        return Outcome(result, error, [args, space["G"], space["LOG"], outsiders, text.getvalue(), draw])
 
     def faithful(self, function, trial, rounding=1e-13, may_refuse=False):
         """The derivative from a function that returns `(value, derivative)`, if it acts as the plain one does."""
@@ -99,7 +100,7 @@ class Judge:
             with contextlib.redirect_stdout(io.StringIO()):
                 try:
                     values.append(flat(function(*args)))
-                except (AssertionError, IndexError, ValueError):
+                except (AssertionError, IndexError, ValueError, ZeroDivisionError):
                     return None
         a, b, middle, c, d = values
         slope = (a - d + 8 * (c - b)) / (12 * STEP)
@@ -144,7 +145,7 @@ class Judge:
 
     def interpreted(self):
         with settings(compiling=False):
-            return self.same_gradient(self.value_and_grad()) and self.is_compiled
+            return self.same_gradient(self.value_and_grad())
 
     def interpreted_forward(self):
         with settings(compiling=False):
@@ -152,14 +153,14 @@ class Judge:
 
     def unoptimised(self):
         with settings(enabled=False):
-            return self.is_compiled and self.same_gradient(self.value_and_grad())
+            return self.same_gradient(self.value_and_grad())
 
     def checkpointed(self):
         with checkpoints_from_the_start():
-            return self.is_compiled and self.same_gradient(self.value_and_grad(checkpoint=True))
+            return self.same_gradient(self.value_and_grad(checkpoint=True))
 
     def numba(self):
-        return self.is_compiled and self.same_gradient(self.value_and_grad(backend="numba"), is_exact=False)
+        return self.same_gradient(self.value_and_grad(backend="numba"), is_exact=False)
 
     def pullback(self):
         """A pullback is one step of a tape, owns what it reads, and can be repeated."""

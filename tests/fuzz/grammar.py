@@ -6,6 +6,7 @@ In a template, `$` and a letter stand for another piece. Capitals can be assigne
     b  a condition       U  a vector's name      V  a view of a vector    v  any vector
     i  an index          W  a matrix's name      M  a view of a matrix    m  any matrix
     k  an index array    r  a loop's header, in which `I` is its index    o  a term of the result
+    w  the clauses of a compound statement, separated by `//`
 
 Every vector has four elements. A program uses `CORE` and a few `FEATURES`, so that its statements meet each other.
 """
@@ -295,6 +296,159 @@ def first_above(values, limit):
             return value * values[0]
     return limit
 """,
+    ),
+    "regions": Feature(
+        {"queue": "queue = collections.deque([s, 0.2], 3)", "ring": "ring = collections.deque([x, c], 2)"},
+        {
+            "S": "queue[0]; queue[-1]",
+            "V": "ring[0]; ring[-1]",
+            "i": "json.loads('1'); len({n, 2})",
+            "b": "n in set(range(2)); json.loads('true')",
+            "s": "sum(queue); through($s); through($v)[$i]",
+            "v": "through($V); through($v); sum(ring)",
+            "_": """queue.append($s); ring.append($V); ring.append($v); queue.rotate(); json.dumps(n); json.dumps(n);
+                ring.reverse(); LOG.append($l); $U = through($V); $S = through($l); $U, $S = through(($V, $l))""",
+            "r": "for I in collections.deque(range(n)); for I, $U in enumerate(list(ring)); for I in sorted({0, n})",
+            "o": "queue[0] * queue[-1]; A @ ring[0] + B @ ring[1]",
+        },
+        """
+def through(value):
+    return collections.deque([value]).pop()
+""",
+    ),
+    "exceptions": Feature(
+        {},
+        {
+            "s": "checked($l); $V[n + 1]; math.sqrt($l + 0.41); attempted($V, $l, n)",
+            "_": """$S = checked($s); $S = 1 / (n - 1) * $l; $V[n + 1] = $s; assert $l < 0.53;
+                $S = attempted($V, $s, $i)""",
+            "w": """try // except (ValueError, LookupError); try // except ValueError // else; try // finally;
+                try // except (ValueError, IndexError, ZeroDivisionError, AssertionError) // finally;
+                with contextlib.suppress(ValueError, IndexError, AssertionError); with Damped($V, $l);
+                with Damped($V, $l) as t""",
+        },
+        """
+def checked(value):
+    if value > 0.47:
+        raise ValueError("too large")
+    return value * value
+
+def attempted(target, amount, place):
+    try:
+        target[0] *= amount
+        return target[place + 1] * checked(amount)
+    except (ValueError, IndexError):
+        return target[0] + amount
+
+class Damped:
+    def __init__(self, target, amount):
+        self.target, self.amount = target, amount
+
+    def __enter__(self):
+        self.target[1] += self.amount
+        return self.amount * 0.5
+
+    def __exit__(self, kind, error, trace):
+        self.target[2] *= self.amount
+        return kind is ValueError
+""",
+    ),
+    "patterns and choices": Feature(
+        {"maybe": "maybe = None", "mode": "mode = 'a'", "either": "either = s"},
+        {
+            "b": "maybe is None; mode == 'a'; isinstance(either, tuple); hasattr(either, 'shape') and np.ndim(either)",
+            "V": "($V if maybe is None else maybe)",
+            "s": "np.sum(either); {'a': $l, 'b': $l}[mode]; (either[0] if isinstance(either, tuple) else $l)",
+            "v": "copy.deepcopy($V); copy.deepcopy([$V, $l])[0]; copy.copy(($V, $l))[0]",
+            "_": """maybe = $v; maybe = $V; maybe = None; maybe = $V if $b else None; mode = 'b'; either = ($l, $l);
+                mode = 'a' if $b else 'b'; either = $v; either = $s; either = $V if $b else ($l, $s)""",
+            "w": """match $i // case 0 | 1 // case 2 if $b // case _; match mode // case 'a' // case 'b';
+                match either // case (t, p) // case _; match ($l, n) // case (t, 2) // case (p, _) if p > 0.13;
+                match maybe // case None // case u; match {'t': $l, 'n': n} // case {'n': 3} // case {'t': t}""",
+            "o": "np.sum(either) * s; (0 if maybe is None else B @ maybe)",
+        },
+    ),
+    "generators": Feature(
+        {},
+        {
+            "b": "any(map(lambda p: p > 0.37, $V))",
+            "s": """sum(walk($V, $l)); max(walk($V, $l)); sum(map(lambda p, t: $s, $V, walk($V, $l)));
+                sum(filter(lambda p: p > 0.17, $V)); next(walk($V, $l)); sum(p * $l for p in both($V, $l))""",
+            "v": "np.array(list(walk($V, $l))); sum(states($V, n), $v); np.array(list(map(lambda t: $s, $V)))",
+            "r": """for I, $S in enumerate(walk($V, $l)); for I, $U in enumerate(states($V, n));
+                for I, $S in zip(range(3), both($V, $l)); for I, $S in enumerate(map(lambda p: p * $l, $V));
+                for I in (k for k in range(n) if $b); for I, $S in enumerate(p * $l for p in $V)""",
+        },
+        """
+def walk(values, total):
+    for value in values:
+        total = total * 0.5 + value
+        yield total
+
+def states(state, count):
+    for _ in range(count):
+        yield state
+        state[0] *= state[1]
+
+def both(values, start):
+    yield start
+    if start > 0.29:
+        return
+    yield from walk(values, start)
+""",
+    ),
+    "recursion": Feature(
+        {},
+        {
+            "s": "power($s, n); halves($v); sweep($V, $l, n); branching($l, $l, n)[$i % 2]",
+            "v": "power($v, n); settled($V, $l, n)",
+            "_": "sweep($V, $s, n); $U = settled($V, $l, $i); $S, $S = branching($l, $s, n)",
+        },
+        """
+def power(base, count):
+    return base if count <= 0 else np.sin(base) * power(base, count - 1)
+
+def halves(values):
+    if len(values) == 1:
+        return values[0]
+    return halves(values[:len(values) // 2]) * np.cos(halves(values[len(values) // 2:]))
+
+def sweep(target, amount, place):
+    if place < 0:
+        return amount
+    target[place] *= amount
+    return sweep(target, amount + target[place - 1], place - 1) * target[place]
+
+def settled(state, rate, count):
+    return settled(np.tanh(state) * rate, rate, count - 1) if count > 0 else state
+
+def branching(a, b, depth):
+    for k in range(depth):
+        b, a = branching(a * b, np.sin(b), k)
+    return a + 0.1, b
+""",
+    ),
+    "outside objects": Feature(
+        {"own": "own = STATE"},
+        {
+            "S": "STATE.t; STATE.t; own.t",
+            "U": "STATE.u; own.u",
+            "l": "ROWS[$i].t; STATE.calls",
+            "V": "ROWS[$i].u",
+            "s": "STATE.push($l); own.push($l); sum(row.t * $l for row in ROWS); sum(row.u @ $V for row in ROWS)",
+            "v": "np.array([row.scaled($l) for row in ROWS]); sum(row.u * $l for row in ROWS)",
+            "_": """STATE.calls += 1; own = ROWS[1]; own = STATE; own.push($s); STATE.t = $s; STATE.u = $v;
+                ROWS[$i].t = $s; STATE.extra = $l; $S = getattr(STATE, 'extra', $l)""",
+            "r": "for I, own in enumerate(ROWS); for I, $S in enumerate(row.t for row in ROWS)",
+            "o": "STATE.t * (A @ STATE.u); own.t * s; ROWS[1].t * (B @ ROWS[2].u)",
+        },
+    ),
+    "logging": Feature(
+        {},
+        {
+            "b": "LOGGER.isEnabledFor(10)",
+            "_": "LOGGER.info('%s %s', $i, n); LOGGER.debug('%s', $l); LOGGER.warning(f'{n}'); print(n, $b)",
+        },
     ),
 }
 

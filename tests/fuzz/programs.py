@@ -1,7 +1,12 @@
 """A Hypothesis strategy for whole programs, and the arguments to call them with."""
 
 import ast
+import collections
+import contextlib
+import copy
 import functools
+import json
+import logging
 import math
 import re
 from dataclasses import dataclass
@@ -23,6 +28,33 @@ _GIVEN_LINES = {
     for line in (*each.setup.values(), *each.definitions.split("\n"))
 }
 _DEEPEST_BLOCK, _DEEPEST_EXPRESSION = 3, 5
+_MODULES = {module.__name__: module for module in (collections, contextlib, copy, functools, json, math)}
+
+
+class Outsider:
+    """An object that is made before the call, and outlives it."""
+
+    def __init__(self, u, t):
+        self.u, self.t, self.calls = u, t, 0
+
+    def scaled(self, factor):
+        return self.t * factor + self.u[0]
+
+    def push(self, amount):
+        self.calls += 1
+        self.t = self.t * 0.5 + amount
+        return self.t
+
+
+class _Printer(logging.Handler):
+    def emit(self, record):
+        print(record.lineno, record.getMessage())
+
+
+_LOGGER = logging.getLogger(__name__)
+_LOGGER.addHandler(_Printer())
+_LOGGER.setLevel(logging.INFO)
+_LOGGER.propagate = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +70,7 @@ class Program:
 
     @functools.cached_property
     def function(self):
-        return define(self.text, math=math, functools=functools, **CONSTANTS)
+        return define(self.text, LOGGER=_LOGGER, **_MODULES, **CONSTANTS)
 
     @functools.cached_property
     def parameters(self):
@@ -66,6 +98,8 @@ class Program:
         x, c, m, e, u, held, (s, t) = _numbers(trial)
         single = np.float64 if is_reference else np.float32
         self.function.__globals__.update(G=held.copy(), LOG=[], single=single)
+        rows = [Outsider(row.copy(), float(row[0])) for row in m.T]
+        self.function.__globals__.update(ROWS=rows, STATE=rows[1] if trial == 3 else Outsider(u * 0.5, 0.6))
         if "RANDOM" in self.text:
             self.function.__globals__["RANDOM"] = np.random.default_rng(trial)
         layout = "plain" if trial == 1 else self.layout
@@ -157,7 +191,11 @@ class _Writer:
     def statement(self, level, result):
         """`result` is the kind of piece that a `return` gives."""
         kinds = ["simple"] * (5 + 3 * level) + ["if", "loop", "loop"] * (level < _DEEPEST_BLOCK)
+        if level < _DEEPEST_BLOCK and any("w" in table for table in self.tables):
+            kinds += ["compound"] * 3
         kind = self.pick(kinds + ["exit"] * (3 if self.indices else 1))
+        if kind == "compound":
+            return self.compound(level, result)
         if kind == "simple":
             return [self.piece("_", -1)]
         if kind == "loop":
@@ -171,6 +209,13 @@ class _Writer:
             return lines + _indented([self.filled(way_out)])
         lines += _indented(self.block(level + 1, result))
         return lines + (["else:", *_indented(self.block(level + 1, result))] if self.pick([False, True]) else [])
+
+    def compound(self, level, result):
+        template = self.pick(_templates(self.pick([table for table in self.tables if "w" in table])["w"]))
+        clauses = [f"{self.filled(clause.strip())}:" for clause in template.split("//")]
+        subject = clauses.pop(0) if template.startswith("match") else None
+        lines = [line for clause in clauses for line in (clause, *_indented(self.block(level + 1, result)))]
+        return [subject, *_indented(lines)] if subject else lines
 
     def loop(self, level, result):
         i = f"i{level}"
@@ -196,7 +241,7 @@ class _Writer:
         body = [*self.block(1, "s"), self.filled("return $s")]
         nodes = ast.walk(ast.parse("\n".join(["def inner():", *_indented(body)])))
         stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        shared = sorted(stored - {"t", "_", "key", "item", "found", "picked", "i1", "i2"})
+        shared = sorted(stored - {"t", "_", "key", "item", "row", "k", "found", "picked", "i1", "i2"})
         return ["def inner(t):", *_indented([f"nonlocal {', '.join(shared)}"] * bool(shared) + body)]
 
     def outcome(self, body):

@@ -14,6 +14,7 @@ import hypothesis
 
 from ast2grad.optimize import Settings
 from tests.fuzz.comparisons import NEED_A_LOOP, compare
+from tests.fuzz.grammar import FEATURES
 from tests.fuzz.programs import programs
 
 # A seed makes one batch, whose programs get the cheap comparisons and at most one costly one. Seeds take these in
@@ -65,13 +66,14 @@ def search(visit, strategy, seed, draws, shrink=True):
 class Tally:
     """Counts by comparison. `log` has a line for each distinct text, so that a later run goes on from this one."""
 
-    def __init__(self, log=None, goes_on=False):
-        self.log, self.goes_on = log, goes_on
+    def __init__(self, log=None, goes_on=False, features=tuple(FEATURES)):
+        self.log, self.goes_on, self.features = log, goes_on, features
         lines = log.read_text().splitlines() if log and log.exists() else []
         self.made = {digest: names for digest, *names in map(str.split, lines)}
 
     def batch(self, costly, seed, draws):
-        search(lambda program: self._visit(program, costly), programs(looping=costly in NEED_A_LOOP), seed, draws)
+        strategy = programs(costly in NEED_A_LOOP, self.features)
+        search(lambda program: self._visit(program, costly), strategy, seed, draws)
 
     def _visit(self, program, costly):
         digest = hashlib.sha256(program.text.encode()).hexdigest()[:16]
@@ -96,8 +98,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first batch")
     parser.add_argument("--go-on", action="store_true", help="print each failure, instead of shrinking the first")
     parser.add_argument("--log", type=pathlib.Path, help="a file that keeps the counts from run to run")
+    parser.add_argument("--features", nargs="+", choices=FEATURES, default=FEATURES, help="draw only these groups")
     options = parser.parse_args()
-    Settings.verifying, tally = True, Tally(options.log, options.go_on)
+    Settings.verifying, tally = True, Tally(options.log, options.go_on, tuple(options.features))
     gc.set_threshold(50_000)  # Compiling makes many objects and few cycles.
     for seed in itertools.count(options.seed):
         costly, draws = BATCHES[seed % len(BATCHES)]
