@@ -109,6 +109,7 @@ class Recursion:
         kinds = list(self._result.kinds.values())
         op = self._low.emit(Callee(self._routine), self._arguments.varying_in(arguments), results=kinds)
         op.layout = (None,) * len(kinds) or None
+        op.is_users = True  # Whoever calls it, it may write or raise.
         return op
 
     def _closed(self, block: Block) -> Op:
