@@ -156,7 +156,9 @@ class Heap(Lowering):
     def _give(self, item: Any) -> None:
         if self.frame.consumer is None:
             raise NotStatic(f"{self.frame.name} is a generator")
-        self.choose(self.frame.consumer(item) or False, lambda: self._leave(None), lambda: None)
+        with uncatchable():  # The generator's handlers are not around its consumer.
+            is_left = self.frame.consumer(item) or False
+        self.choose(is_left, lambda: self._leave(None), lambda: None)
 
     def for_each(self, site: Any, source: Any, assigned: list[str], body: Callable[[Any], None], unroll: bool) -> None:
         """While a generator runs, the variables that its consumer assigns are on the heap."""

@@ -1,0 +1,84 @@
+"""A generator is merged with the loop that uses it up."""
+
+import numpy as np
+import pytest
+
+import ast2grad as ag
+from tests.harness import check, is_compiled
+
+X = np.array([0.7, -0.4, 1.3, 0.2])
+
+
+def walk(values, total):
+    for value in values:
+        total = total * 0.5 + value
+        yield total
+
+
+def delegating(values):
+    yield values[0]
+    yield from walk(values, 1.0)
+
+
+def in_a_loop(x):
+    total = 1.0
+    for k, value in enumerate(delegating(x)):
+        total = total * value + k
+        if value > 1.4:
+            break
+    return total
+
+
+def mapped(x):
+    return sum(map(lambda v: v * v, filter(lambda v: v > 0, walk(x, x[0]))))
+
+
+def collected(x):
+    return np.array(list(walk(x, 0.0))) @ x
+
+
+@pytest.mark.parametrize("function", [in_a_loop, mapped, collected])
+def test_a_generator_compiles(function):
+    assert is_compiled(function, X)
+    check(function, X)
+
+
+def test_a_generator_that_is_kept_is_used_up_once():
+    def twice(x):
+        squares = (v * v for v in x)
+        return sum(squares) + 2 * sum(squares)
+
+    check(twice, X, order=1)
+
+
+def test_a_generator_does_not_catch_what_its_consumer_raises():
+    def guarded(x):
+        try:
+            yield x[0]
+        except KeyError:
+            yield x[1]
+
+    def consumer(x):
+        total, first = 0.0, {"pass": 1}
+        try:
+            for value in guarded(x):
+                total = total + value
+                total = total * first["missing"]
+        except KeyError:
+            total = total * x[2]
+        return total
+
+    def silent(x):
+        try:
+            yield x[0]
+        except KeyError:
+            return
+
+    def uncaught(x):
+        for value in silent(x):
+            x = x * value * {"pass": 1}["missing"]
+        return x[0]
+
+    check(consumer, X, order=1)
+    with pytest.raises(KeyError):
+        ag.grad(uncaught)(X)
