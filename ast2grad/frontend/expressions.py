@@ -352,6 +352,8 @@ class Expressions(Calls):
             is_hashed = isinstance(right, External) and type(right.value) in (dict, set, frozenset)
             if is_hashed or isinstance(right := self.contents(right), (dict, str, frozenset)):
                 return self.contains(right, left) == (kind is gast.In)
+            if isinstance(right, Generator):
+                raise NotStatic("an item is looked for in a generator")
             found: Any = False
             for item in self.listed(right):
                 found = self.pure(operator.or_, found, self.truth(self.compare(gast.Eq, left, item)))

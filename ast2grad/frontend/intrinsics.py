@@ -266,6 +266,8 @@ def _reduce(low: Calls, _: Any, function: Any, items: Any, /, *initial: Any) -> 
 
 @handles(any, all)
 def _any_or_all(low: Calls, function: Any, source: Any) -> Any:
+    if isinstance(source, Generator):
+        return low.inline(sequences.searched, (source, function is any), {})
     return function(low.fixed(low.listed(source)))
 
 

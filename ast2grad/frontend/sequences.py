@@ -25,6 +25,13 @@ def smallest(items: Any) -> Any:
     return best
 
 
+def searched(items: Any, wanted: bool) -> bool:
+    for item in items:
+        if bool(item) == wanted:
+            return wanted
+    return not wanted
+
+
 def reduced(function: Any, items: Any, total: Any) -> Any:
     for item in items:
         total = function(total, item)

@@ -82,3 +82,14 @@ def test_a_generator_does_not_catch_what_its_consumer_raises():
     check(consumer, X, order=1)
     with pytest.raises(KeyError):
         ag.grad(uncaught)(X)
+
+
+def doubling(x):
+    for k in range(3):
+        x[k] *= 2
+        yield k
+
+
+@pytest.mark.parametrize("search", [lambda x: any(doubling(x)), lambda x: all(doubling(x)), lambda x: 1 in doubling(x)])
+def test_a_search_stops_its_generator(search):
+    check(lambda x: search(x) + x @ x, X, order=1)
