@@ -9,7 +9,9 @@ import gast
 
 from ..errors import NotStatic
 from ..ir.nodes import is_list
-from .values import Choice, External
+from .rows import Row
+from .scopes import assigned_names
+from .values import Choice, External, Range, uncatchable
 
 if TYPE_CHECKING:
     from .lowering import Lowering
@@ -20,8 +22,22 @@ def lower_match(low: Lowering, subject: Any, cases: list[gast.AST]) -> None:
         return
     case, *others = cases
     guard = [lambda: low.test(case.guard)] if case.guard else []
-    matches = _all(low, [lambda: _matches(low, case.pattern, subject), *guard])
+    matches = _all(low, [lambda: _whole(low, case.pattern, subject), *guard])
     low.choose(matches, lambda: low.run(case.body), lambda: lower_match(low, subject, others))
+
+
+def _whole(low: Lowering, pattern: gast.AST, subject: Any) -> Any:
+    """A pattern that fails binds no names, and a missing attribute is not the concern of any handler."""
+    before = {name: low.variable(low.frame.home_of(name), name) for name in assigned_names([pattern])}
+
+    def fail() -> bool:
+        for name, value in before.items():
+            low.bind(name, value)
+        return False
+
+    with uncatchable():
+        matches = _matches(low, pattern, subject)
+    return low.choose(matches, lambda: True, fail) if before else matches
 
 
 def _all(low: Lowering, tests: list[Callable[[], Any]]) -> Any:
@@ -51,7 +67,7 @@ def _matches(low: Lowering, pattern: gast.AST, value: Any) -> Any:
         return low.choose(
             low.call(isinstance, (value, cls), {}), lambda: _members(low, pattern, cls, value), lambda: False
         )
-    if isinstance(value, External) or is_list(value):
+    if isinstance(value, (External, Range, Row)) or is_list(value):
         raise NotStatic("a pattern takes apart an object whose shape is known only at run time")
     value = low.contents(value)
     return _sequence(low, pattern, value) if isinstance(pattern, gast.MatchSequence) else _mapping(low, pattern, value)
