@@ -12,7 +12,7 @@ from ..ir.nodes import Value, is_list, is_mutable, is_numeric, ndim
 from ..support import trees
 from .containers import describe
 from .intrinsics import handles, is_constant
-from .values import Instance
+from .values import Built, Instance, Record
 
 if TYPE_CHECKING:
     from .objects import Objects
@@ -30,6 +30,7 @@ class _Copier:
         self._low, self._is_deep = low, is_deep
         self._copies: dict[int, Any] = {}
         self._arrays: list[Value] = []
+        self._are_distinct: dict[type, bool] = {}  # For each class, whether the objects so far are known to be.
 
     def copy(self, value: Any) -> Any:
         if id(value) not in self._copies:
@@ -43,6 +44,7 @@ class _Copier:
         low, site = self._low, (self._low.site, len(self._copies))
         if is_numeric(value):
             return self._array(value) if is_mutable(value) else value
+        self._require_distinct(value)
         if is_list(value) and not (self._is_deep and low.element_type(value).is_mutable):
             return low.call(list, (value,), {})
         if isinstance(value, Instance) and not any(
@@ -60,6 +62,21 @@ class _Copier:
         if not is_constant(value):
             raise NotStatic(f"{describe(value)} is copied")
         return value
+
+    def _require_distinct(self, value: Any) -> None:
+        """What comes from outside, or from where paths meet, may be another name for an object of its class."""
+        if is_list(value):
+            cls, is_distinct = list, _is_new(value)
+        elif isinstance(value, (Built, Record)):
+            cls = value.cls.value if isinstance(value, Instance) else list if isinstance(value, Built) else dict
+            is_distinct = value.block is not None
+        elif isinstance(value, dict):
+            cls, is_distinct = dict, not self._low.was_merged(value)
+        else:
+            return
+        if cls in self._are_distinct and not (is_distinct and self._are_distinct[cls]):
+            raise NotStatic(f"an object is copied that may hold one {cls.__name__} twice")
+        self._are_distinct[cls] = is_distinct
 
     def _array(self, array: Value) -> Value:
         """One array that is found twice is copied once, so the compiler must know whether two are the same."""

@@ -1,5 +1,6 @@
 """`match` and `copy` compile to what Python would do."""
 
+import copy
 import dataclasses
 
 import numpy as np
@@ -73,5 +74,38 @@ def test_a_missing_attribute_only_fails_the_pattern():
             return x[1]
         except AttributeError:
             return x[2]
+
+    check(function, X, order=1)
+
+
+def test_a_deep_copy_compiles():
+    def function(x):
+        state = {"point": Point(x[0], x * 2), "history": [x[1]]}
+        twin = copy.deepcopy(state)
+        twin["point"].y[0] = twin["history"][0]
+        return twin["point"].y @ state["point"].y
+
+    assert is_compiled(function, X)
+    check(function, X, order=1)
+
+
+@pytest.mark.parametrize("shared", [[1.0, 2.0], [1.0, "label"], {0: 1.0}])
+def test_a_deep_copy_keeps_what_is_shared_from_outside(shared):
+    state = {"a": shared, "b": shared}
+
+    def function(x):
+        twin = copy.deepcopy(state)
+        twin["a"][0] = x[0]
+        return twin["b"][0] * x[1]
+
+    check(function, X, order=1)
+
+
+def test_a_deep_copy_keeps_what_is_shared_on_one_path():
+    def function(x):
+        a, b = Point(x[0]), Point(x[1])
+        twins = copy.deepcopy([a, a if x[0] > 0 else b])
+        twins[0].x = x[2]
+        return twins[1].x ** 2
 
     check(function, X, order=1)
