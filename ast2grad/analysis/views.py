@@ -6,10 +6,10 @@ import numpy as np
 
 from ..errors import NotStatic
 from ..ir import inference
-from ..ir.nodes import Value, ndim
+from ..ir.nodes import Block, Value, is_list, is_mutable, ndim, values_in
 from ..rules.registry import Aliasing
 from . import effects
-from .aliases import Aliases
+from .aliases import Aliases, kept_by
 
 RESHAPES = (np.reshape, np.ravel, np.ndarray.ravel)
 _ROW_MAJOR = (np.zeros, np.ones, np.empty, np.full, np.eye, np.ndarray.copy, np.ndarray.flatten)
@@ -27,10 +27,24 @@ def shares_derivative(aliases: Aliases, value: Value) -> bool:
     raise NotStatic("an array is written to while something that may be a view of it is in use", op.position)
 
 
-def is_broadcast(value: Value) -> bool:
-    """Whether an array is a view that may show one element in several places."""
-    base = effects.base_of(value)
-    return bool(base and value.op and (effects.aliasing(value.op) is Aliasing.OVERLAPPING or is_broadcast(base)))
+def may_return_a_broadcast(body: Block) -> bool:
+    """Whether a result may be, or hold, a view that shows one element in several places."""
+    sources: dict[Value, list[Value]] = {}
+    kept: list[Value] = []
+    for op in body.walk():
+        sources.update({value: values_in(flows) for own, flows in op.merges() for value in own})
+        kept += kept_by(op)
+    pending, seen = values_in(body.yields), set()
+    while pending:
+        if (value := pending.pop()) in seen or not is_mutable(value):
+            continue
+        seen.add(value)
+        if value.op and effects.aliasing(value.op) is Aliasing.OVERLAPPING:
+            return True
+        pending += values_in([effects.base_of(value), sources.get(value)])
+        if is_list(value) or (value.op and any(map(is_list, value.op.operands()))):
+            pending, kept = pending + kept, []
+    return False
 
 
 def _is_row_major(array: Value) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ..analysis.activity import number_type
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
-from ..analysis.views import is_broadcast
+from ..analysis.views import may_return_a_broadcast
 from ..autodiff.singular import returns_vectors
 from ..codegen.module import Module
 from ..errors import NotStatic
@@ -19,7 +19,7 @@ from ..frontend.flow import is_repeatable
 from ..frontend.limits import TooLarge
 from ..frontend.lowering import lower_call
 from ..frontend.values import Lessons, NotFixed, Recursive, Restart, Unmerged
-from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in, values_in
+from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in
 from ..optimize import Settings, optimize
 from ..optimize.dead import remove_dead
 from ..optimize.floats import widen_integers
@@ -195,7 +195,7 @@ class Program:
         self.has_rules = has_attachments(body)
         self.results = list(trees.leaves(body.yields))
         self.returns_vectors = returns_vectors(body)
-        self.returns_a_broadcast = any(map(is_broadcast, values_in(self.results)))
+        self.returns_a_broadcast = may_return_a_broadcast(body)
 
     def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:
         """Whether the arrays that are written to overlap nothing, not even themselves, as the compiler assumed."""

@@ -1,0 +1,103 @@
+"""A function that does not compile whole runs as regions, which the interpreter links by identity and memory."""
+
+import collections
+import contextlib
+import json
+
+import numpy as np
+import pytest
+
+import ast2grad as ag
+from tests.harness import check, is_compiled
+
+X = np.array([0.7, -0.4, 1.3, 0.2])
+
+
+def through(value):
+    """The very object, by a way that the compiler does not follow."""
+    return collections.deque([value]).pop()
+
+
+def around_a_queue(x):
+    recent = collections.deque(maxlen=2)
+    for k in range(3):
+        x = np.sin(x) * x[k]
+        recent.append(x)
+    return recent[0] @ recent[1]
+
+
+def with_views(x):
+    y = x * x
+    reverse, tail = y[::-1], y[1:]
+    json.dumps(0)
+    reverse[0] = x[1] * x[2]
+    through(tail)[:] *= x[0]
+    return y @ x
+
+
+def with_equal_results(x):
+    a, b, c, d = x * 2, x * 2, np.zeros(4), np.zeros(4)
+    through(a)[0] = x[1]
+    through(c)[0] = x[2]
+    return a @ b + (c + 2 * d) @ x
+
+
+def with_a_closure(x):
+    y = x * 2
+    read = through(lambda: y)
+    y = y * y
+    z = read() * x
+    y = z * x
+    return read() @ z
+
+
+def with_a_chosen_list(x):
+    first, second = [x[0] * 2], [x[1]]
+    chosen = first if x[2] > 0 else second
+    through(chosen).append(x[3])
+    return first[-1] * second[-1]
+
+
+def with_an_exception_half_way(x):
+    y, total = x * 1, x[0]
+    with contextlib.suppress(IndexError):
+        json.dumps(0)
+        for k in range(6):
+            total = total * y[k]
+            y[0] *= x[1]
+    return total * (y @ x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [around_a_queue, with_views, with_equal_results, with_a_closure, with_a_chosen_list, with_an_exception_half_way],
+)
+def test_regions_are_linked(function):
+    assert not is_compiled(function, X)
+    check(function, X)
+
+
+def test_regions_leave_no_arithmetic_to_the_interpreter():
+    np.testing.assert_allclose(ag.grad(around_a_queue, strict=True)(X), check(around_a_queue, X, order=1)[0])
+
+
+def test_a_broadcast_that_one_path_makes_stays_a_broadcast():
+    def function(x):
+        y = np.sin(x)
+        if x[0] > 0:
+            y = np.broadcast_to(x[:1], 4)
+        y = through(y)
+        return y @ x * (2 if y.flags.writeable else 3)
+
+    def written(x):
+        y = np.sin(x)
+        try:
+            y[:] = x * 2
+            if x[0] > 0:
+                y = np.broadcast_to(x[:1], 4)
+        finally:
+            np.ascontiguousarray(y)[:] = x[1]
+        return y @ x
+
+    check(function, X, order=1)
+    check(written, X, order=1)
