@@ -51,8 +51,10 @@ class Assembly:
     def spelt(self, value: object) -> str:
         if type(value) is Value:
             return self._value(value)
+        if name := self._externals.name_of(value):
+            return name
         if isinstance(value, (list, dict, Table, Instance)):
-            return self._externals.name_of(value) or self._object(value)
+            return self._object(value)
         if isinstance(value, tuple):
             items = f"({''.join(self.spelt(item) + ', ' for item in value)})"
             return items if type(value) is tuple else f"tuple.__new__({self._externals.constant(type(value))}, {items})"

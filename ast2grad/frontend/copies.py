@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,6 +59,8 @@ class _Copier:
             return low.new_dict(site, {key: self._part(item) for key, item in entries.items()})
         if isinstance(value, (tuple, list)):
             items = list(map(self._part, value))
+            if type(value) is tuple and all(map(operator.is_, items, value)):
+                return value
             return low.new_list(site, items) if isinstance(value, list) else trees.rebuild(value, items)
         if not is_constant(value):
             raise NotStatic(f"{describe(value)} is copied")

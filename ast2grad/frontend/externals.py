@@ -111,7 +111,7 @@ class Externals:
             return None
 
     def name_of(self, container: object) -> str | None:
-        """The variable that holds a list or dict of the caller's, given what stands for it."""
+        """The variable that holds a list, tuple or dict of the caller's, given what stands for it."""
         return self._containers.get(id(container), (None, None))[1]
 
     def holds(self, container: object) -> bool:
@@ -139,7 +139,7 @@ class Externals:
             if origin is not None:
                 self._origins[name] = origin
             found = self._read[expression] = self._abstract(name, value, hint)
-            if isinstance(found, (list, dict)):
+            if isinstance(found, (list, tuple, dict)):
                 self._containers[id(found)] = found, name
         return self._read[expression]
 

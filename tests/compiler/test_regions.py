@@ -101,3 +101,13 @@ def test_a_broadcast_that_one_path_makes_stays_a_broadcast():
 
     check(function, X, order=1)
     check(written, X, order=1)
+
+
+def test_a_tuple_keeps_its_identity():
+    default = (1, 2)
+
+    def function(x, shape=default):
+        y, chosen = x * x, shape
+        return y[0] if through(chosen) is default else y[1]
+
+    check(function, X, order=1)
