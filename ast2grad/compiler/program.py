@@ -77,6 +77,11 @@ class Program:
             self.assemble = externals.function(assembly.lines, "values")
             self.texts = externals.function([f"return [{', '.join(externals.texts)}]"]) if externals.texts else None
 
+    @property
+    def is_one_step(self) -> bool:
+        """Whether it is known to do nothing that could be seen before its last operation."""
+        return False
+
     def _name(self, function: Any) -> str:
         return identifier(function)
 

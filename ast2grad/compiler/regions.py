@@ -93,7 +93,6 @@ class Region(Program):
 
     @property
     def is_one_step(self) -> bool:
-        """Whether it does nothing that could be seen before its last operation."""
         return (
             len(self.units) == 1 and len(self.function.body.ops) <= 2 and not self.has_loop and not self.changes_objects
         )

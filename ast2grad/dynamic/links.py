@@ -38,6 +38,8 @@ Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
 Slots = Slot | list[Slot | None] | None  # A list has a slot for each item.
 Output = tuple[Slots, Any]
 
+END_BY_RAISING = ("__getitem__", "__next__")  # Python's own loops catch what these raise.
+
 _INTEGER = NotStatic("an integer, or an object made from a differentiated value, is differentiated")
 _FEW_RUNS, _FEW_ELEMENTS = 8, 4096  # Within either, copying a step's shadows cannot come to cost much.
 
@@ -55,7 +57,8 @@ def call(level: Level, function: Any, arguments: Arguments) -> Any:
         return NotImplemented
     program = found[0]
     # A function that raises leaves no record of its writes, or of numbers in the exception.
-    is_careful = level.run.catching and not program.obstacle and (program.written or program.changes_objects)
+    may_be_caught = level.run.catching or getattr(function, "__name__", None) in END_BY_RAISING
+    is_careful = may_be_caught and not program.obstacle and (program.written or program.changes_objects)
     outcome = attempt(level, *found, (function, *arguments), bool(is_careful))
     return NotImplemented if type(outcome) is NotStatic else outcome
 
@@ -117,6 +120,10 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
         if program.is_speculative:
             program.note_failure()
         return NotStatic("it raises an exception that may be caught")
+    except Exception:
+        for k in () if program.is_one_step else link.written:  # Code that is not followed may yet catch it.
+            level.run.taint(given[k], "compiled code that raised an exception after writing to an array")
+        raise
     if link.has_stops:  # What has been through `stop_gradient` may be the very object that is tracked.
         values = [x if k in link.outputs else _detached(level, x) for k, x in enumerate(values)]
     return program.assemble(*call, values)

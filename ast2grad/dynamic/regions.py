@@ -72,7 +72,8 @@ class Regions:
         while found := site.region(scope, most):
             region, inputs = found
             # The variables that a region assigns are lost if it raises, so it must be possible to start again.
-            is_careful = bool(self.catching) and not region.obstacle and not region.is_one_step
+            may_be_caught = bool(self.catching) or site.name in links.END_BY_RAISING
+            is_careful = may_be_caught and not region.obstacle and not region.is_one_step
             outcome = links.attempt(level, region, inputs, (scope, (), {}), is_careful)
             if type(outcome) is int:
                 return outcome

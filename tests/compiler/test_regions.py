@@ -111,3 +111,49 @@ def test_a_tuple_keeps_its_identity():
         return y[0] if through(chosen) is default else y[1]
 
     check(function, X, order=1)
+
+
+class Decaying:
+    def __init__(self, x):
+        self.x, self.total = x, 1.0
+
+    def __getitem__(self, k):
+        self.total = self.total * self.x[0]
+        self.x[1] *= self.x[0]
+        return self.x[k] * 2
+
+    @property
+    def missing(self):
+        self.x[1] *= self.x[0]
+        if self.x[2] > 0:
+            raise AttributeError("missing")
+
+
+def test_what_is_done_before_an_iteration_ends_is_kept():
+    def function(x):
+        items = Decaying(x * 1)
+        return sum(collections.deque(items)) + items.total + items.x[1]
+
+    check(function, X, order=1)
+
+
+def test_writes_before_an_exception_that_python_catches_are_not_lost_silently():
+    def function(x):
+        items = through(Decaying(x * 1))
+        return hasattr(items, "missing") + items.x[1]
+
+    with pytest.raises(ag.Ast2GradError, match="raised an exception"):
+        ag.grad(function)(X)
+
+
+def test_a_store_that_fails_leaves_its_array_differentiable():
+    def function(x):
+        y = x * 1
+        for k in range(5):
+            try:
+                y[k] = y[k - 1] * x[0]
+            except IndexError:
+                y[0] = y[1] * x[1]
+        return y @ x
+
+    check(function, X, order=1)
