@@ -56,6 +56,11 @@ def _hint(name: str) -> str:
     return name.partition("?")[0]
 
 
+def _is_result(name: str) -> bool:
+    """The result needs no flag of its own, even while it is on the heap."""
+    return name == RESULT or name.startswith(f"{RESULT}?")
+
+
 def _mismatch(name: str, *values: Any) -> Unusable:
     kinds = [value.kind if isinstance(value, Unusable) else is_numeric(value) and type_of(value) for value in values]
     return Unusable(f"the type of {_hint(name)} depends on the path taken", next(filter(None, kinds), None))
@@ -235,7 +240,7 @@ class Flow(Builder):
             value = zip_merge(*values, merge)  # type: ignore[call-arg]
         except Unmergeable:
             return _mismatch(name, *values)
-        if name == RESULT:
+        if _is_result(name):
             return value
         return _joined(value, zip_merge(*flags, lambda x, y: merge(x, y, f"has_{_hint(name)}")))  # type: ignore[call-arg]
 
@@ -286,6 +291,8 @@ class Flow(Builder):
 
     def _enter(self, op: Op, name: str, variable: Any, widths: dict[Any, Any], slots: dict[Value, Any]) -> Any:
         """What a variable holds at the top of the body."""
+        if variable is UNSET and _is_result(name):
+            return UNSET
         if isinstance(variable, Unusable) or name in widths:
             return Unusable(f"{_hint(name)} changes its type in a loop, or is first assigned in an earlier pass")
         count = iter(range(1 << 30))
@@ -367,7 +374,9 @@ class Flow(Builder):
             value = zip_merge(init, last, carry)
         except Unmergeable:
             return _mismatch(name)
-        return value if was_set is True or name == RESULT else Maybe(value, carry(was_set, True, f"has_{_hint(name)}"))
+        return (
+            value if was_set is True or _is_result(name) else Maybe(value, carry(was_set, True, f"has_{_hint(name)}"))
+        )
 
     def raise_(self, exception: Any) -> None:
         self.emit(RAISE, (exception,))

@@ -45,7 +45,7 @@ class Heap(Lowering):
 
     def allocate(self, name: Any, value: Any = UNSET) -> str:
         self._count += 1
-        key = f"{identifier(str(name))}?{self._count}"
+        key = f"{name if name == RESULT else identifier(str(name))}?{self._count}"
         self.cells[key] = value
         return key
 
@@ -166,7 +166,7 @@ class Heap(Lowering):
             return super().for_each(site, source, assigned, body, unroll)
         frame, path, block, count = self.frame, self.frame.path, self.block, itertools.count()
         keys = {
-            name: self.allocate(name.partition("?")[0], self.variables.get(name, UNSET))
+            name: self.allocate(name if name == RESULT else name.partition("?")[0], self.variables.get(name, UNSET))
             for name in assigned + _exits(site)
         }
         around = frame.variables = {**frame.variables, **dict.fromkeys(assigned, _IN_USE)}
@@ -176,7 +176,7 @@ class Heap(Lowering):
 
         def one_pass(item: Any) -> Any:
             take()
-            frame.variables.update({SKIP: False, STOP: False, RETURNED: False})
+            frame.variables.update({SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET})
             frame.path = (*path, next(count)) if self.block is block else path
             try:
                 self.in_frame(frame, lambda: body(item))

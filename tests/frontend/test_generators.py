@@ -24,7 +24,7 @@ def in_a_loop(x):
     total = 1.0
     for k, value in enumerate(delegating(x)):
         total = total * value + k
-        if value > 1.4:
+        if value > 1.3:
             break
     return total
 
@@ -33,11 +33,18 @@ def mapped(x):
     return sum(map(lambda v: v * v, filter(lambda v: v > 0, walk(x, x[0]))))
 
 
+def returning(x):
+    for value in walk(x, 0.0):
+        if value > 1:
+            return value * x[0]
+    return x[1]
+
+
 def collected(x):
     return np.array(list(walk(x, 0.0))) @ x
 
 
-@pytest.mark.parametrize("function", [in_a_loop, mapped, collected])
+@pytest.mark.parametrize("function", [in_a_loop, mapped, returning, collected])
 def test_a_generator_compiles(function):
     assert is_compiled(function, X)
     check(function, X)
