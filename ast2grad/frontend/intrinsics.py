@@ -266,7 +266,7 @@ def _reduce(low: Calls, _: Any, function: Any, items: Any, /, *initial: Any) -> 
 
 @handles(any, all)
 def _any_or_all(low: Calls, function: Any, source: Any) -> Any:
-    if isinstance(source, Generator):
+    if isinstance(source, Abstract):  # It may be lazy.
         return low.inline(sequences.searched, (source, function is any), {})
     return function(low.fixed(low.listed(source)))
 

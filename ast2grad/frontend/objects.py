@@ -8,6 +8,8 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, Generic
 
+import gast
+
 from ..errors import NotStatic
 from ..ir.nodes import Value, is_numeric, ndim
 from ..rules.registry import Composite, lookup
@@ -239,6 +241,12 @@ class Objects(Tables):
         if value is NotImplemented or (isinstance(value, External) and value.value is NotImplemented):
             raise NotStatic("an operator method returns NotImplemented")
         return value
+
+    def compare(self, kind: type, left: Any, right: Any) -> Any:
+        if kind in (gast.In, gast.NotIn) and _class_of(right):
+            found = self.truth(self.call(self._special(right, "__contains__"), (left,), {}))
+            return found if kind is gast.In else self.negated(found)
+        return super().compare(kind, left, right)
 
     def unary(self, node: Any, value: Any) -> Any:
         if _class_of(value):

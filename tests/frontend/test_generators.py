@@ -100,3 +100,26 @@ def doubling(x):
 @pytest.mark.parametrize("search", [lambda x: any(doubling(x)), lambda x: all(doubling(x)), lambda x: 1 in doubling(x)])
 def test_a_search_stops_its_generator(search):
     check(lambda x: search(x) + x @ x, X, order=1)
+
+
+class Counted:
+    def __init__(self):
+        self.count = 0
+
+    def __iter__(self):
+        for k in (1, 2, 3):
+            self.count += 1
+            yield k
+
+
+class Closed(Counted):
+    def __contains__(self, item):
+        return False
+
+
+def test_an_object_is_searched_as_python_does():
+    def function(x):
+        items = Counted()
+        return (1 + (1 in items) + any(items) + items.count + (1 in Closed())) * x[0]
+
+    check(function, X, order=1)
