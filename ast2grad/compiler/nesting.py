@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis.aliases import Aliases
+from ..analysis.effects import cannot_raise
 from ..errors import NotStatic
 from ..frontend.externals import Externals
 from ..frontend.lowering import Lowering, lower_call
@@ -29,6 +30,7 @@ from ..ir.nodes import (
     values_in,
 )
 from ..optimize import optimize
+from ..runtime import is_differentiated
 from ..support import trees
 from .derivatives import Pair
 from .ruled import Ruled
@@ -104,6 +106,15 @@ class Nesting(Ruled):
             return self.call(function.function, args, kwargs)
         return self._gradient(function.function, function.request, args, kwargs)
 
+    def keep_exceptions(self) -> None:
+        """A library's function may be called only to see if it raises. Its last operations must not go as dead."""
+        needed: set[Value] = set()
+        for op in reversed(list(Block(ops=list(self.watched)).walk())):
+            if not op.blocks and op.target is not is_differentiated and not cannot_raise(op):
+                op.is_users |= bool(op.results) and needed.isdisjoint(op.results)
+                needed.update(op.operands())
+        self.watched = ()
+
     def _gradient(self, function: Any, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if kwargs and request.argnums == "all":
             raise NotStatic("argnums needs more than the positional arguments")
@@ -136,6 +147,7 @@ class Nesting(Ruled):
         arrays = [actual for actual in actuals if is_mutable(actual)]
         self._separate.append(([a for a, param in zip(actuals, body.params) if aliases.is_written(param)], arrays))
 
+        self.keep_exceptions()
         optimize(inner := Function("inner", body))
         if calls_in(inner):
             raise Recursive("a gradient is taken of a recursive function")

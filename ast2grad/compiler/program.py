@@ -169,6 +169,7 @@ class Program:
         lowering.require_unwritten_copies(body)
         self.function = Function(self._name(function), body)
         Shapes(body, externals.assumes).require_vectors_in_space()
+        lowering.keep_exceptions()
         remove_dead(body)
         if Settings.enabled:
             widen_integers(body)

@@ -60,6 +60,11 @@ class Site:
         self.may_speculate = True
         self._version = registry.version()
 
+    @property
+    def is_in_a_try(self) -> bool:
+        blocks = [node for node in gast.walk(self.function) if isinstance(node, (gast.Try, gast.With))]
+        return any(node.lineno <= self.position.line <= node.end_lineno for node in blocks)
+
     def region(self, scope: types.FunctionType, most: int | None) -> tuple[Region, tuple[Any, ...]] | None:
         """The region for what the variables in `scope` hold now, with its inputs."""
         if self._version != registry.version():
@@ -160,6 +165,8 @@ class Region(Program):
             del self.units[count:]
             self.stop = obstacle and NotStatic(obstacle.reason, obstacle.position or lowering.position)
             raise _Shorter
+        if self.site.is_in_a_try:
+            lowering.watched = tuple(lowering.block.ops)
         lowering.block.yields = [tuple(self.assembly.values)]
 
     def _lower_unit(self, lowering: Nesting, unit: Unit) -> None:

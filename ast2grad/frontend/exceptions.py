@@ -62,6 +62,7 @@ def _watched(low: Lowering) -> Iterator[None]:
     finally:
         low.try_depth -= 1
         low.is_speculative |= len(block.ops) > mark
+        low.watched += tuple(block.ops[mark:])
 
 
 def _handler_for(low: Lowering, handlers: list[gast.AST], error: Exception) -> gast.AST | None:

@@ -84,6 +84,7 @@ class Flow(Builder):
     externals: Externals
     conditions: tuple[Value, ...] = ()  # Of the branches around what is being lowered.
     is_speculative = False  # Whether the code is right only if it raises nothing.
+    watched: tuple[Op, ...] = ()  # The operations whose exceptions may be caught.
     widths: dict[Any, Any]  # For each loop, the types that its variables were found to need.
 
     depth = loop_depth = try_depth = 0
