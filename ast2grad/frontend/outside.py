@@ -51,11 +51,17 @@ class OutsideAttributes:
         value = UNSET if key is None else self._heap.cells.get(key, UNSET)
         if value is not UNSET and isinstance(value, (Maybe, Unusable)):
             lesson = self._lessons.get((id(owner.value), name))
-            if lesson is None or lesson.keeps_old_value or not hasattr(owner.value, name):
+            if lesson is None or lesson.keeps_old_value or not self._has_own(owner, name):
                 raise Unmerged(f"{name} may not have been assigned, or changes its type")
             lesson.keeps_old_value = self._heap.lessons.are_new = True
             return UNSET
         return value
+
+    def _has_own(self, owner: External, name: str) -> bool:
+        """A value that is only its class's must not be written back to the object."""
+        if not hasattr(owner.value, "__dict__"):
+            return hasattr(owner.value, name)
+        return self._heap.externals.decides(f"{name!r} in vars({owner.name})", name in vars(owner.value))
 
     def set(self, owner: External, name: str, value: object) -> None:
         if self._heap.is_under_a_cache_test():

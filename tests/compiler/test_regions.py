@@ -157,3 +157,18 @@ def test_a_store_that_fails_leaves_its_array_differentiable():
         return y @ x
 
     check(function, X, order=1)
+
+
+def test_an_attribute_that_is_not_assigned_stays_with_its_class():
+    class Scale:
+        factor = 2.0
+
+    def function(x):
+        if x[0] < 0:
+            scale.factor = 5.0
+        return scale.factor * x[1]
+
+    scale = Scale()
+    assert ag.grad(function)(X)[1] == 2
+    Scale.factor = 3.0
+    assert ag.grad(function)(X)[1] == 3
