@@ -142,12 +142,17 @@ class Heap(Lowering):
 
         return Generator(run)
 
+    def _require_statement(self, node: Any) -> None:
+        """A generator that is left stops at the end of a statement, so nothing may follow a `yield` within one."""
+        if not any(isinstance(part, gast.Expr) and part.value is node for part in gast.walk(self.frame.node)):
+            raise NotStatic("the result of a yield is used")
+
     def _Yield(self, node: Any) -> None:
+        self._require_statement(node)
         self._give(self.storable(self.evaluate(node.value)) if node.value else None)
 
     def _YieldFrom(self, node: Any) -> None:
-        if not any(isinstance(part, gast.Expr) and part.value is node for part in gast.walk(self.frame.node)):
-            raise NotStatic("the result of a generator is used")
+        self._require_statement(node)
         source = self.evaluate(node.value)
         with self._looping():
             self.for_each(node, source, [], self._give, unroll=not self.is_users)

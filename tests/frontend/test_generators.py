@@ -123,3 +123,17 @@ def test_an_object_is_searched_as_python_does():
         return (1 + (1 in items) + any(items) + items.count + (1 in Closed())) * x[0]
 
     check(function, X, order=1)
+
+
+def test_a_generator_that_is_left_does_not_finish_its_statement():
+    def doubled(x):
+        for k in range(4):
+            x[k] *= (yield x[k]) or 2
+
+    def function(x):
+        for value in doubled(x):
+            if value < 0:
+                break
+        return x @ x
+
+    check(function, X, order=1)
