@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import NotStatic
 from ..ir import inference
-from ..ir.nodes import Block, Value, is_list, is_mutable, ndim, values_in
+from ..ir.nodes import Block, Callee, Value, is_list, is_mutable, ndim, values_in
 from ..rules.registry import Aliasing
 from . import effects
 from .aliases import Aliases, kept_by
@@ -42,6 +42,8 @@ def may_return_a_broadcast(body: Block) -> bool:
         if value.op and effects.aliasing(value.op) is Aliasing.OVERLAPPING:
             return True
         pending += values_in([effects.base_of(value), sources.get(value)])
+        if value.op and type(value.op.target) is Callee:
+            pending += value.op.operands()
         if is_list(value) or (value.op and any(map(is_list, value.op.operands()))):
             pending, kept = pending + kept, []
     return False

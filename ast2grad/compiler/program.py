@@ -201,7 +201,7 @@ class Program:
         self.has_rules = has_attachments(body)
         self.results = list(trees.leaves(body.yields))
         self.returns_vectors = returns_vectors(body)
-        self.returns_a_broadcast = may_return_a_broadcast(body)
+        self.returns_a_broadcast = any(map(may_return_a_broadcast, [body, *(r.function.body for r in routines)]))
 
     def has_separate_memory(self, inputs: tuple[Any, ...]) -> bool:
         """Whether the arrays that are written to overlap nothing, not even themselves, as the compiler assumed."""

@@ -1,5 +1,6 @@
 """A recursive function becomes a routine that calls itself."""
 
+import collections
 import math
 
 import numpy as np
@@ -65,3 +66,16 @@ def test_a_call_whose_result_is_unused_still_raises():
 
     with pytest.raises(ValueError, match=r"domain|nonnegative"):
         ag.grad(unused)(-1.0, 2)
+
+
+def test_a_broadcast_result_follows_its_base():
+    def spread(y, n):
+        return np.broadcast_to(y[:1], 4) if n == 0 else spread(y, n - 1)
+
+    def function(x, n):
+        y = x * 2
+        wide = spread(y, n)
+        collections.deque([y]).pop()[0] = x[1]
+        return wide @ x
+
+    check(function, X, 2, order=1)
