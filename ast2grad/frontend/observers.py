@@ -89,6 +89,8 @@ def from_users_line(low: Calls, function: Any, /, *args: Any, **kwargs: Any) -> 
     owner = low.frame.function
     if low.position is None:
         raise NotStatic("a library logs or warns")
+    if "exc_info" in kwargs:  # A handler that is compiled runs with no exception at hand.
+        raise NotStatic("it logs the exception that is being handled")
     args, kwargs = trees.map_leaves(_class_itself, (args, kwargs))
     call_from(low, FromLine(low.position, getattr(owner, "value", owner).__globals__), function, *args, **kwargs)
 

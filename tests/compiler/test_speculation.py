@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import math
 
 import numpy as np
@@ -110,3 +111,17 @@ def test_a_factorisation_as_a_test_of_definiteness():
         return s
 
     assert [ag.grad(function)(s) for s in (1.0, -1.0, -1.0)] == [1, 2, 2]
+
+
+def test_a_handler_logs_its_exception(caplog):
+    logger = logging.getLogger(__name__)
+
+    def function(s):
+        try:
+            return {"a": s}["b"]
+        except KeyError:
+            logger.warning("missing", exc_info=True)
+        return s * s
+
+    assert ag.grad(function)(3.0) == 6
+    assert [record.exc_info[0] for record in caplog.records] == [KeyError]
