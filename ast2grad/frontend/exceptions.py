@@ -102,6 +102,7 @@ def lower_with(low: Lowering, items: list[gast.AST], body: list[gast.AST]) -> No
         low.ignoring_floating_errors(options, lambda: inside(None))
         return
     if function is contextlib.suppress:
+        low.evaluate_all(call.args)
         with _watched(low), uncatchable():
             inside(None)
         return

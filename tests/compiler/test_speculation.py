@@ -125,3 +125,15 @@ def test_a_handler_logs_its_exception(caplog):
 
     assert ag.grad(function)(3.0) == 6
     assert [record.exc_info[0] for record in caplog.records] == [KeyError]
+
+
+def test_what_is_suppressed_is_evaluated():
+    def expected(x):
+        x[0] *= 2
+        return ValueError
+
+    def function(x):
+        with contextlib.suppress(expected(x)):
+            return x @ x
+
+    check(function, X, order=1)
