@@ -118,14 +118,14 @@ class Calls(Containers, abc.ABC):
         # A container of layers calls its own method on the containers inside it, which is no recursion.
         is_delegating = not isinstance(function, External) and args and isinstance(args[0], External)
         if node in self.frame.path and not is_delegating and node not in self.lessons.recursive:
-            is_conditional = len(self.conditions) + self.loop_depth > self._depths[node]
+            is_conditional = self.depth > self._depths[node]
             if isinstance(function, External) and is_conditional and not is_generator(node):
                 self.lessons.recursive.add(node)
                 raise Restart
             if path.count(node) > _MOST_ACTIVATIONS:
                 raise Recursive(f"{name} is recursive")
         elif node not in self.frame.path:
-            self._depths[node] = len(self.conditions) + self.loop_depth
+            self._depths[node] = self.depth
         if sum(type(part) is not int for part in path) > 2 * limits.DEEPEST_CALL:
             raise limits.TooLarge(f"its calls nest more than {limits.DEEPEST_CALL} deep")
         position = self.position

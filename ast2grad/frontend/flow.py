@@ -15,7 +15,6 @@ from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import FOR, HUSH, IF, RAISE, UNHUSH, WHILE, Block, Op, Value, is_numeric, type_of
 from . import limits
-from .caches import may_test_a_cache
 from .externals import Externals
 from .merging import Unmergeable, can_merge, is_portable, is_same, map_numbers, options_of, shapes_among, zip_merge
 from .scopes import last_reads
@@ -82,7 +81,6 @@ class Flow(Builder):
     frame: Frame
     lessons: Lessons
     externals: Externals
-    conditions: tuple[Value, ...] = ()  # Of the branches around what is being lowered.
     is_speculative = False  # Whether the code is right only if it raises nothing.
     watched: tuple[Op, ...] = ()  # The operations whose exceptions may be caught.
     widths: dict[Any, Any]  # For each loop, the types that its variables were found to need.
@@ -123,9 +121,9 @@ class Flow(Builder):
     def branch(self, condition: Value, *arms: Callable[[], Any]) -> Any:
         """Lower both arms of an `if`. Merges the frame's variables, and returns the merge of what the arms return."""
         frame, before, blocks, ends = self.frame, self.frame.variables, [Block(), Block()], []
-        position, outer = self.position, self.conditions
+        position = self.position
         for block, arm in zip(blocks, arms):
-            frame.variables, self.conditions = dict(before), (*outer, condition)
+            frame.variables = dict(before)
             try:
                 with self._nested(block, is_loop=False):
                     result = arm()
@@ -137,11 +135,9 @@ class Flow(Builder):
             except (NotFixed, NotYetAssigned, Recursive, limits.TooLarge):
                 raise
             except NotStatic as refusal:
-                if not self.lessons.is_general or self.is_under_a_cache_test():
+                if not self.lessons.is_general:
                     raise
                 self._give_up(block, refusal)
-            finally:
-                self.conditions = outer
             self.frame, self.position = frame, position
         if len(ends) < 2:
             return self._after_raising_arm(condition, blocks, ends)
@@ -154,10 +150,6 @@ class Flow(Builder):
         if isinstance(merged, Unusable):
             raise Unmerged("the type of an expression depends on the path taken")
         return merged
-
-    def is_under_a_cache_test(self) -> bool:
-        arguments = {value for value, origin in self.externals.origins.items() if len(origin) == 1}
-        return any(may_test_a_cache(condition, arguments) for condition in self.conditions)
 
     def _give_up(self, arm: Block, refusal: NotStatic) -> None:
         arm.ops, self.is_speculative = [], True

@@ -64,8 +64,6 @@ class OutsideAttributes:
         return self._heap.externals.decides(f"{name!r} in vars({owner.name})", name in vars(owner.value))
 
     def set(self, owner: External, name: str, value: object) -> None:
-        if self._heap.is_under_a_cache_test():
-            raise NotStatic(f"{name} is assigned under a test that may be that of a cache")
         self.first_position = self.first_position or self._heap.position
         place, key = (id(owner.value), name), self._key(owner, name)
         if self._heap.block is not self._heap.externals.body and place not in self._lessons:
