@@ -20,7 +20,7 @@ def prepared(
         aliases.require_supported_writes()
         written = [value for value in inputs if with_writes and aliases.is_written(value)]
         activity = Activity(aliases, inputs, [*values_in(outputs), *written])
-        choices = [op for op in aliases.start if op.target is IF and made_by(op.args[0], runtime.is_differentiated)]
+        choices = list(filter(_is_choice, aliases.start))
         if not choices:
             activity.require_derivatives()
             return aliases, activity, outputs
@@ -29,6 +29,18 @@ def prepared(
             is_needed = any(x in activity for x in op.args[0].op.args) and any(x in activity for x in op.results)
             replacements |= _replace_by_arm(op, op.blocks[0 if is_needed else 1])
         outputs = _substituted(body, list(outputs), replacements)
+
+
+def choose_forms(body: Block, is_spelt: bool) -> bool:
+    """Keep the same form of every composite, whatever is differentiated. Says whether there was one."""
+    choices = list(filter(_is_choice, body.walk()))
+    for op in reversed(choices):  # Inner ones first.
+        body.substitute(_replace_by_arm(op, op.blocks[0 if is_spelt else 1]))
+    return bool(choices)
+
+
+def _is_choice(op: Op) -> bool:
+    return op.target is IF and made_by(op.args[0], runtime.is_differentiated) is not None
 
 
 def _replace_by_arm(op: Op, arm: Block) -> dict[Value, Any]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..analysis.aliases import Aliases
 from ..autodiff.checkpointing import replay, segment
 from ..autodiff.forward import forward
+from ..autodiff.preparation import choose_forms
 from ..autodiff.reverse import reverse
 from ..autodiff.singular import watch_singular_points
 from ..autodiff.taping import split
@@ -26,7 +27,8 @@ def runnable(function: Function, guarded: bool = True) -> tuple[Function, bool]:
     """The form of a function that runs, and whether any guarded product became a plain one on the way."""
     function = function.clone()
     is_erased = not guarded and erase_guards(function.body)
-    if erase_stops(function.body) | erase_attachments(function.body) or is_erased:
+    body = function.body
+    if erase_stops(body) | erase_attachments(body) | choose_forms(body, is_spelt=False) or is_erased:
         optimize(function)
     for op in calls_in(function):
         op.target = replace(op.target, is_guarded=guarded)
@@ -106,8 +108,8 @@ class Pair:
     """A forward and a backward function. `inputs` and `outputs` number parameters and leaves of the result.
 
     `forward(*params)` gives `(result, saved)`, and `backward(saved, *cotangents)` a gradient per input. With
-    `into_shadows` it takes the input arrays' shadows as well, and adds to those instead. `volatile` says that those arrays
-    may be written to between the two passes.
+    `into_shadows` it takes the input arrays' shadows as well, and adds to those instead. `volatile` says that those
+    arrays may be written to between the two passes.
     """
 
     def __init__(

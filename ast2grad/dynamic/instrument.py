@@ -7,6 +7,7 @@ flow, scopes and source positions are untouched. Nested functions are left alone
 from __future__ import annotations
 
 import ast
+import contextlib
 import enum
 import types
 from typing import Any, NamedTuple
@@ -65,12 +66,13 @@ def rewritten_codes(original: types.CodeType) -> list[types.CodeType]:
 
 def _rewrite(function: types.FunctionType, form: Form) -> Rewritten:
     original, tree = function.__code__, _as_definition(syntax_tree(function))
-    if form is not Form.WITH_SITES or watched_names(function) or not can_have_sites(tree):
-        definition = rewritten(function)
-        return Rewritten(_compile(count_passes(definition) if form is Form.COUNTING else definition, original, {}), ())
-    sites = Sites(tree, original)
-    definition = _definition(tree, sites.body, frozenset())
-    return Rewritten(_compile(definition, original, sites.comprehensions), tuple(sites.sites))
+    if form is Form.WITH_SITES and not watched_names(function) and can_have_sites(tree):
+        sites = Sites(tree, original)
+        definition = _definition(tree, sites.body, frozenset())
+        with contextlib.suppress(SyntaxError):  # The sites may nest it more deeply than Python allows.
+            return Rewritten(_compile(definition, original, sites.comprehensions), tuple(sites.sites))
+    definition = rewritten(function)
+    return Rewritten(_compile(count_passes(definition) if form is Form.COUNTING else definition, original, {}), ())
 
 
 def rewritten(function: types.FunctionType) -> ast.FunctionDef:

@@ -157,8 +157,8 @@ def _obstacle(
         level.run.catching and program.raises_numbers and not program.is_speculative
     ):
         return NotStatic("it may raise an exception that is caught")
-    # Generated code drops and moves operations, and their floating-point errors with them.
-    is_trapping = not program.is_one_operation and "raise" in np.geterr().values()
+    # Generated code drops and moves operations, and their floating-point errors with them. With tangents it has none.
+    is_trapping = not (program.is_one_operation and level.is_reverse) and "raise" in np.geterr().values()
     return NotStatic("NumPy is set to raise floating-point errors") if is_trapping else None
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..autodiff.inlining import inline_rule
+from ..autodiff.preparation import choose_forms
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import DIM, Block, Function, Op, Value, ndim, type_of
@@ -34,6 +35,8 @@ def prepare(
 ) -> tuple[Facts, Strategies]:
     """The integer inputs that decide a shape become constants, unless they are among the `variables`."""
     body, used = function.body, set[Value]()
+    if choose_forms(body, is_spelt=True):  # Only the parts of a composite can be split.
+        simplify(function)
     rewrite(body, _expanded)
     while True:  # A length may decide a branch, which may decide a length.
         facts = Facts(body, shapes, integers)
