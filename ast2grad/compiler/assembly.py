@@ -19,7 +19,7 @@ from ..ir.types import Opaque
 
 
 class Assembly:
-    """The body of `assemble(function, args, kwargs, values)`, which is given what the compiled code made of `values`."""
+    """The body of `assemble(function, args, kwargs, values)`, where `values` is what the compiled code returned."""
 
     def __init__(self, lowering: Objects) -> None:
         self._lowering, self._externals = lowering, lowering.externals

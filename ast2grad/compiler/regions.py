@@ -167,6 +167,7 @@ class Region(Program):
             raise _Shorter
         if self.site.is_in_a_try:
             lowering.watched = tuple(lowering.block.ops)
+        assert isinstance(self.assembly, Assembly)
         lowering.block.yields = [tuple(self.assembly.values)]
 
     def _lower_unit(self, lowering: Nesting, unit: Unit) -> None:

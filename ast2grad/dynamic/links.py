@@ -75,7 +75,8 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
     is_careful |= program.changes_objects and (program.raises or not (program.written or program.has_effects))
     if refusal := _obstacle(level, program, inputs, call, is_careful):
         return refusal
-    given, slots, cells = list(inputs), {}, level.cells
+    given, cells = list(inputs), level.cells
+    slots: dict[int, Any] = {}
     for k, value in enumerate(inputs):
         kind = type(value)
         if kind is float or kind is np.float64:
@@ -95,7 +96,7 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
         return NotStatic("a differentiated value comes from a call with no rule")
     key = Link, tuple(slots), level.backend, level.checkpoint, level.is_reverse
     found = program.product(key, lambda: _prepared(program, tuple(slots), level))
-    if type(found) is NotStatic:
+    if isinstance(found, NotStatic):
         return found
     link, runner = found
     for k in program.written:

@@ -318,12 +318,12 @@ class Externals:
         items = [self.item(name, i, item, hints[i]) for i, item in enumerate(value)]
         return Built(items) if type(value) is list else trees.rebuild(value, items)
 
-    def _element_type(self, name: str, items: list[Any]) -> ir_types.Type | None:
+    def _element_type(self, name: str, items: list[Any]) -> ir_types.Numeric | None:
         """The type of a list's items, if they are numbers, or arrays of one type."""
         classes = set(map(type, items))
         kinds = set(map(ir_types.of, items if np.ndarray in classes else {type(x): x for x in items}.values()))
-        element = functools.reduce(ir_types.join, kinds)
-        if element is None or (np.ndarray in classes and (len(kinds) > 1 or not element.ndim)):
+        element = functools.reduce(ir_types.join, list[ir_types.Type | None](kinds))
+        if not isinstance(element, ir_types.Numeric) or (np.ndarray in classes and (len(kinds) > 1 or not element.ndim)):
             return None
         self.require(f"set(map(type, {name})) == {self.constant(classes)}")
         if np.ndarray in classes:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import gast
-
-T = TypeVar("T")
 
 _CONSTRUCTS = {
     "Set": "a set",
@@ -49,13 +46,13 @@ def located(node: gast.AST, like: gast.AST) -> gast.AST:
     return node
 
 
-def cloned(node: T, is_left_empty: Callable[[list[object]], bool] = lambda _: False) -> T:
-    """A copy of a syntax tree, several times as quick as `copy.deepcopy`."""
+def cloned(node: gast.AST, is_left_empty: Callable[[list[gast.AST]], bool] = lambda _: False) -> gast.AST:
+    """A copy of a syntax tree or a list of them, several times as quick as `copy.deepcopy`."""
     if type(node) is list:
-        return [] if is_left_empty(node) else [cloned(item, is_left_empty) for item in node]  # type: ignore[return-value]
+        return [] if is_left_empty(node) else [cloned(item, is_left_empty) for item in node]
     if not isinstance(node, gast.AST):
         return node
-    twin = type(node).__new__(type(node))
+    twin = node.__new__(type(node))
     vars(twin).update({key: cloned(value, is_left_empty) for key, value in vars(node).items()})
     return twin
 

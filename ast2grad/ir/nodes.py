@@ -239,7 +239,7 @@ class Function:
 
 @dataclass(eq=False)
 class Routine:
-    """A function that is called, and not inlined. It yields a tuple of numbers and arrays, and writes to no argument."""
+    """A function that is called, and not inlined. It yields a tuple of numbers and arrays, and writes to no input."""
 
     name: str
     function: Function = None  # type: ignore[assignment]  # It has to be called before it is complete.

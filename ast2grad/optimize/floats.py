@@ -66,7 +66,7 @@ def _can_be_widened(value: Value, mixed: set[Value], aliases: Aliases) -> bool:
     elif op.target in _KEEP_WHOLE and not op.kwargs and (op.target is not np.array or len(op.args) == 1):
         sources = [*trees.leaves(op.args), *stored]
     elif op.target is operator.getitem:
-        sources = op.args[:1]
+        sources = [op.args[0]]
     else:
         return False
     are_known = all(x in mixed or _is_float(x) or (type(x) is int and abs(x) < _EXACT) for x in sources)

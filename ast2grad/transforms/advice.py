@@ -37,9 +37,10 @@ def for_compiled(primal: Function, module: Module, pair: Pair) -> Advice | None:
         if position in inside:
             return position, f"this loop is not machine code, because of {why}. Move that out of the loop"
     aliases = Aliases(primal.body)
-    for loop in loops if pair.checkpoint else ():
-        if loop.position and not any(op.is_loop for op in loop.block.enclosing()) and (why := obstacle(loop, aliases)):
-            return loop.position, f"checkpoint=True has no effect on this loop, because {why}. See ast2grad.explain"
+    outermost = [loop for loop in loops if not any(op.is_loop for op in loop.block.enclosing())]
+    for loop in outermost if pair.checkpoint else ():
+        if loop.position and (reason := obstacle(loop, aliases)):
+            return loop.position, f"checkpoint=True has no effect on this loop, because {reason}. See ast2grad.explain"
     return None
 
 
@@ -48,7 +49,7 @@ def after_linked(function: Callable[..., object], options: Options, history: His
     if (code := _code_of(function)) is None or options.mode != "source":
         return
     link, runs = max(history.runs.items(), key=lambda item: item[1], default=(None, 0))
-    key, count = max(history.counts.items(), key=lambda item: item[1], default=(None, 0))
+    key, count = max(history.counts.items(), key=lambda item: item[1], default=((None, 0), 0))
     _steps[code] = steps = (_steps.get(code) or 0) + count + (runs if runs >= _MANY_RUNS else 0)
     is_wasted = (
         seconds > NOTICEABLE and runs + count >= _MANY_RUNS and (options.backend != "numpy" or options.checkpoint)
