@@ -8,7 +8,23 @@ import numpy as np
 
 from .. import runtime
 from ..ir import inference
-from ..ir.nodes import ARRAY_WRITES, DIM, RAISE, SHAPE, TOUCH, TURN, Op, Value, is_list, is_mutable, ndim
+from ..ir.nodes import (
+    ARRAY_WRITES,
+    DIM,
+    HUSH,
+    RAISE,
+    SHAPE,
+    TOUCH,
+    TURN,
+    UNHUSH,
+    Block,
+    Op,
+    Value,
+    is_list,
+    is_mutable,
+    ndim,
+)
+from ..ir.types import Opaque
 from ..rules.registry import Aliasing, Primitive, lookup
 
 WRITES = (*ARRAY_WRITES, TOUCH, list.append, list.pop)
@@ -74,6 +90,25 @@ def read(op: Op) -> list[Value]:
 def has_effect(op: Op) -> bool:
     """Whether `op` itself does more than compute its results."""
     return op.has_effect or op.target is RAISE or op.target is TURN or written(op) is not None
+
+
+def writes_to_arrays(ops: list[Op]) -> bool:
+    return any(op.target in ARRAY_WRITES for op in Block(ops=ops).walk())
+
+
+def is_repeatable(block: Block) -> bool:
+    """Whether nobody could tell that a block had run twice, but for its writes to arrays."""
+    effects = [op for op in block.walk() if op.has_effect and op.target not in (HUSH, UNHUSH)]
+    return all(callable(op.target) and _uses_own_generator(op) for op in effects)
+
+
+def _uses_own_generator(op: Op) -> bool:
+    """Whether `op` makes a random generator, or draws from one that was made in the same call."""
+    return any(
+        isinstance(value.type, Opaque) and value.type.cls.__module__.startswith("numpy.random")
+        for value in (*op.operands()[:1], *op.results)
+        if value.op and not value.op.blocks
+    )
 
 
 def cannot_raise(op: Op) -> bool:

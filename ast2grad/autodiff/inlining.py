@@ -10,8 +10,8 @@ import numpy as np
 
 from ..errors import NotStatic
 from ..frontend.externals import Externals
-from ..frontend.lowering import Lowering, lower_call
-from ..frontend.values import Lessons, Restart
+from ..frontend.lowering import PYTHON, Args, Kwargs, Lowering, lower_call
+from ..frontend.values import Lessons, Restart, Term
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import Block, Op, is_list, type_of
@@ -22,26 +22,28 @@ from ..rules.registry import reads
 _ON_FLOATS = {np.sin: math.sin, np.cos: math.cos, np.sinh: math.sinh, np.cosh: math.cosh}
 
 
-class _MathLowering(Lowering):
-    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if isinstance(function, np.ufunc) and function in _ON_FLOATS and len(args) == 1 and not kwargs:
-            function = _ON_FLOATS[function]
-        return super().call(function, args, kwargs)
+def _call_on_floats(low: Lowering, function: Term, args: Args, kwargs: Kwargs) -> Term:
+    if isinstance(function, np.ufunc) and function in _ON_FLOATS and len(args) == 1 and not kwargs:
+        function = _ON_FLOATS[function]
+    return PYTHON.call(low, function, args, kwargs)
 
 
 def inline_rule(builder: Builder, op: Op, rule: Callable[..., Any], argument: Callable[[str], Any]) -> Any:
     """Emit the body of `rule`, which belongs to `op`. `argument` gives the value of each name it asks for."""
     args = tuple(map(argument, reads(rule)))
-    kind = _MathLowering if getattr(op.target, "__module__", None) == "math" else Lowering
+    parts = PYTHON._replace(call=_call_on_floats) if getattr(op.target, "__module__", None) == "math" else PYTHON
     mark = len(builder.block.ops)
     lessons = Lessons()
     while True:
         externals = Externals(Block())
-        lowering = kind(builder.block, externals, lessons)
+        lowering = Lowering(parts, builder.block, externals, lessons)
         lowering.position = builder.position
         try:
             result = lower_call(lowering, rule, args, {})
+            if lessons.are_new:
+                raise Restart
         except Restart:
+            lessons.are_new = False
             del builder.block.ops[mark:]
             continue
         if externals.inputs:

@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from ..frontend.expressions import POSITIONS
+from ..frontend.source import POSITIONS
 from ..support.origin import is_own_file
 
 _GENERATED = "<ast2grad "

@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import NotStatic, Position
-from ..frontend.expressions import POSITIONS
-from ..frontend.source import register
+from ..frontend.source import POSITIONS, register
 from ..ir.nodes import Function
 from .emit import emit
 from .namespace import Namespace

@@ -11,9 +11,20 @@ from collections import Counter
 import numpy as np
 
 from ..errors import NotStatic
-from ..frontend.containers import describe
-from ..frontend.objects import Objects
-from ..frontend.values import UNSET, Abstract, Built, Choice, External, Instance, Maybe, Range, Table, Unusable
+from ..frontend.lowering import Lowering, dicts, records
+from ..frontend.values import (
+    UNSET,
+    Abstract,
+    Built,
+    Choice,
+    External,
+    Instance,
+    Maybe,
+    Range,
+    Table,
+    Unusable,
+    describe,
+)
 from ..ir.nodes import Value, is_list, is_numeric
 from ..ir.types import Opaque
 
@@ -21,7 +32,7 @@ from ..ir.types import Opaque
 class Assembly:
     """The body of `assemble(function, args, kwargs, values)`, where `values` is what the compiled code returned."""
 
-    def __init__(self, lowering: Objects) -> None:
+    def __init__(self, lowering: Lowering) -> None:
         self._lowering, self._externals = lowering, lowering.externals
         self.values: dict[Value, str] = {}
         self.stores: list[str] = []
@@ -91,10 +102,10 @@ class Assembly:
             self.classes.add(value.cls.value)
             self.stores.append(f"{name} = object.__new__({value.cls.name})")
             for key in value.fields:
-                self.assign(f"object.__setattr__({name}, {key!r}, {{}})", self._lowering.field_variable(value, key))
+                self.assign(f"object.__setattr__({name}, {key!r}, {{}})", records.variable(self._lowering, value, key))
         else:
             self.stores.append(f"{name} = {{}}")
-            for key, item in self._lowering.contents(value).items():
+            for key, item in dicts.unpacked(self._lowering, value).items():
                 self.stores.append(f"{name}[{self.spelt(key)}] = {self.spelt(item)}")
         return name
 
@@ -105,7 +116,7 @@ class Assembly:
         elif isinstance(value, list):
             kind, is_merged = list, not isinstance(value, Built) or value.block is None
         else:
-            kind, is_merged = dict, self._lowering.was_merged(value)
+            kind, is_merged = dict, dicts.was_merged(self._lowering, value)
         self._merged[kind] += is_merged
         self._counts[kind] += 1
         rivals = self._counts[kind] if kind is dict else self._merged[kind]

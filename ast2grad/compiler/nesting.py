@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,11 @@ import numpy as np
 from ..analysis.aliases import Aliases
 from ..analysis.effects import cannot_raise
 from ..errors import NotStatic
-from ..frontend.externals import Externals
-from ..frontend.lowering import Lowering, lower_call
+from ..frontend.lowering import PYTHON, Args, Kwargs, Lowering, dicts, lower_call
+from ..frontend.lowering.inlining import inline
+from ..frontend.lowering.iteration import listed
 from ..frontend.merging import map_numbers
-from ..frontend.values import Abstract, Built, External, Lessons, Recursive
+from ..frontend.values import Abstract, Built, External, Recursive
 from ..ir import types
 from ..ir.nodes import (
     LIST,
@@ -32,8 +34,8 @@ from ..ir.nodes import (
 from ..optimize import optimize
 from ..runtime import is_differentiated
 from ..support import trees
+from . import ruled
 from .derivatives import Pair
-from .ruled import Ruled
 
 _BOOKKEEPING = (np.ndarray.copy, np.zeros, LIST)
 
@@ -88,112 +90,117 @@ class Derived(Abstract):
     request: Request
 
 
-class Nesting(Ruled):
-    def __init__(self, block: Block, externals: Externals, lessons: Lessons) -> None:
-        super().__init__(block, externals, lessons)
-        self._separate: list[tuple[list[Value], list[Value]]] = []
+def call(low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    if isinstance(function, External) and isinstance(value := function.value, Nestable):
+        low.externals.require_no_rule(function)
+        low.externals.require(f"{function.name}.request == {low.externals.constant(value.request)}")
+        if value.request is None:
+            raise NotStatic("a transform with these options does not compile")
+        function = Derived(low.externals.read(f"{function.name}.function", value.function), value.request)
+    if not isinstance(function, Derived):
+        return ruled.call(low, function, args, kwargs)
+    if function.request.argnums is None:
+        return low.call(function.function, args, kwargs)
+    return _gradient(low, function.function, function.request, args, kwargs)
 
-    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if isinstance(function, External) and isinstance(value := function.value, Nestable):
-            self.externals.require_no_rule(function)
-            self.externals.require(f"{function.name}.request == {self.externals.constant(value.request)}")
-            if value.request is None:
-                raise NotStatic("a transform with these options does not compile")
-            function = Derived(self.externals.read(f"{function.name}.function", value.function), value.request)
-        if not isinstance(function, Derived):
-            return super().call(function, args, kwargs)
-        if function.request.argnums is None:
-            return self.call(function.function, args, kwargs)
-        return self._gradient(function.function, function.request, args, kwargs)
 
-    def keep_exceptions(self) -> None:
-        """A library's function may be called only to see if it raises. Its last operations must not go as dead."""
-        needed: set[Value] = set()
-        for op in reversed(list(Block(ops=list(self.watched)).walk())):
-            if not op.blocks and op.target is not is_differentiated and not cannot_raise(op):
-                op.is_users |= bool(op.results) and needed.isdisjoint(op.results)
-                needed.update(op.operands())
-        self.watched = ()
+WITH_TRANSFORMS = PYTHON._replace(call=call)
 
-    def _gradient(self, function: Any, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if kwargs and request.argnums == "all":
-            raise NotStatic("argnums needs more than the positional arguments")
-        body, actuals, given = Block(), [], list(args)
 
-        def variable(leaf: Any, is_argument: bool) -> Any:
-            kinds = "fciu" if is_argument else "fc"
-            if not type_of(leaf).may_be(kinds):
-                return leaf
-            if not type_of(leaf).is_always(kinds):
-                raise NotStatic("whether a number has a gradient depends on the path taken")
-            actuals.append(leaf)
-            return body.add_param(type_of(leaf), getattr(leaf, "name", ""), getattr(leaf, "known", None))
+def keep_exceptions(low: Lowering) -> None:
+    """A library's function may be called only to see if it raises. Its last operations must not go as dead."""
+    needed: set[Value] = set()
+    for op in reversed(list(Block(ops=list(low.watched)).walk())):
+        if not op.blocks and op.target is not is_differentiated and not cannot_raise(op):
+            op.is_users |= bool(op.results) and needed.isdisjoint(op.results)
+            needed.update(op.operands())
+    low.watched = ()
 
-        chosen = request.chosen(len(args))
-        for i in set(chosen):
-            if not all(leaf is None or is_numeric(leaf) for leaf in trees.leaves(args[i])):
-                raise NotStatic("a gradient is taken in more than numbers and arrays")
-            given[i] = map_numbers(lambda leaf: variable(leaf, leaf is args[i]), args[i])  # noqa: B023
-        variables = list(body.params)
-        with self.inside(body), self.keeping_attributes():
-            body.yields = [returnable(self, lower_call(self, function, tuple(given), kwargs))]
-        outputs = request.outputs(body.yields[0])
-        captured = {value: body.add_param(value.type, value.name) for value in free_values([body])}
-        if any(map(is_list, captured)):
-            raise NotStatic("a gradient is taken of a function that uses a list from outside")
-        body.substitute(dict(captured))
-        actuals += captured
-        aliases = Aliases(body)
-        arrays = [actual for actual in actuals if is_mutable(actual)]
-        self._separate.append(([a for a, param in zip(actuals, body.params) if aliases.is_written(param)], arrays))
 
-        self.keep_exceptions()
-        optimize(inner := Function("inner", body))
-        if calls_in(inner):
-            raise Recursive("a gradient is taken of a recursive function")
-        module = Pair(inner, range(len(variables)), outputs, "numpy", is_nested=True).to_read_again()
-        forward, backward = self.lessons.modules.setdefault(module.text, module).functions
-        mark = len(self.block.ops)
-        result, saved = self.inline(forward, tuple(actuals), {})
-        for op in Block(ops=self.block.ops[mark:]).walk():  # It is the user's computation, and must raise as that does.
-            op.is_users = op.target not in _BOOKKEEPING
-        leaves = list(trees.leaves(result))
-        gradients = dict(zip(variables, self.inline(backward, (saved, *[self._one(leaves[k]) for k in outputs]), {})))
+def _gradient(low: Lowering, function: Any, request: Request, args: Args, kwargs: Kwargs) -> Any:
+    if kwargs and request.argnums == "all":
+        raise NotStatic("argnums needs more than the positional arguments")
+    body, actuals, given = Block(), [], list(args)
 
-        def gradient_of(leaf: Any) -> Any:
-            return self._like(gradients[leaf], leaf) if type(leaf) is Value and leaf in gradients else None
+    def variable(leaf: Any, is_argument: bool) -> Any:
+        kinds = "fciu" if is_argument else "fc"
+        if not type_of(leaf).may_be(kinds):
+            return leaf
+        if not type_of(leaf).is_always(kinds):
+            raise NotStatic("whether a number has a gradient depends on the path taken")
+        actuals.append(leaf)
+        return body.add_param(type_of(leaf), getattr(leaf, "name", ""), getattr(leaf, "known", None))
 
-        return request.packed(result, tuple(self._mirrored(gradient_of, given[i]) for i in chosen))
+    chosen = request.chosen(len(args))
+    for i in set(chosen):
+        if not all(leaf is None or is_numeric(leaf) for leaf in trees.leaves(args[i])):
+            raise NotStatic("a gradient is taken in more than numbers and arrays")
+        given[i] = map_numbers(lambda leaf: variable(leaf, leaf is args[i]), args[i])  # noqa: B023
+    variables = list(body.params)
+    with low.inside(body), low.heap.unchanged():
+        body.yields = [returnable(low, lower_call(low, function, tuple(given), kwargs))]
+    outputs = request.outputs(body.yields[0])
+    captured = {value: body.add_param(value.type, value.name) for value in free_values([body])}
+    if any(map(is_list, captured)):
+        raise NotStatic("a gradient is taken of a function that uses a list from outside")
+    body.substitute(dict(captured))
+    actuals += captured
+    aliases = Aliases(body)
+    arrays = [actual for actual in actuals if is_mutable(actual)]
+    if written := [actual for actual, param in zip(actuals, body.params) if aliases.is_written(param)]:
+        low.checks.append(functools.partial(_require_separate, written, arrays))
 
-    def _one(self, value: Any) -> Any:
-        kind = types.adjoint(type_of(value))
-        return self.pure(np.ones, self.shape(value), kind.dtype) if kind.ndim else types.zero(kind) + 1
+    keep_exceptions(
+        low,
+    )
+    optimize(inner := Function("inner", body))
+    if calls_in(inner):
+        raise Recursive("a gradient is taken of a recursive function")
+    module = Pair(inner, range(len(variables)), outputs, "numpy", is_nested=True).to_read_again()
+    forward, backward = low.lessons.gradients.setdefault(module.text, module.functions)
+    mark = len(low.block.ops)
+    result, saved = listed(low, inline(low, forward, tuple(actuals), {}))
+    for op in Block(ops=low.block.ops[mark:]).walk():  # It is the user's computation, and must raise as that does.
+        op.is_users = op.target not in _BOOKKEEPING
+    leaves = list(trees.leaves(result))
+    seeds = [_one(low, leaves[k]) for k in outputs]
+    gradients = dict(zip(variables, listed(low, inline(low, backward, (saved, *seeds), {}))))
 
-    def _like(self, d: Any, variable: Value) -> Any:
-        """A scalar gradient is a Python float or NumPy's, as its variable is."""
-        if ndim(d) or type_of(d) == variable.type:
-            return d
-        dtype = types.adjoint(variable.type).dtype
-        if variable.type.held_by(types.Holder.ARRAY):
-            return self.pure(np.array, d, dtype)
-        return self.pure(float if variable.type.is_python and dtype.kind == "f" else dtype.type, d)
+    def gradient_of(leaf: Any) -> Any:
+        return _like(low, gradients[leaf], leaf) if type(leaf) is Value and leaf in gradients else None
 
-    def _mirrored(self, function: Any, nest: Any) -> Any:
-        if isinstance(nest, dict):
-            return {key: self._mirrored(function, item) for key, item in nest.items()}
-        if not isinstance(nest, (tuple, list)):
-            return function(nest)
-        items = [self._mirrored(function, item) for item in nest]
-        return Built(items) if isinstance(nest, list) else trees.rebuild(nest, items)
+    return request.packed(result, tuple(_mirrored(gradient_of, given[i]) for i in chosen))
 
-    def require_separate_variables(self, body: Block) -> None:
-        """An inner gradient was compiled as if the arrays it writes to shared memory with no other it is given."""
-        if any(written for written, _ in self._separate):
-            aliases = Aliases(body)
-            for written, arrays in self._separate:
-                classes = list(map(aliases.class_of, arrays))
-                if any(classes.count(aliases.class_of(array)) > 1 for array in written):
-                    raise NotStatic("a gradient is taken of a function that writes to shared memory")
+
+def _one(low: Lowering, value: Any) -> Any:
+    kind = types.adjoint(type_of(value))
+    return low.pure(np.ones, low.shape(value), kind.dtype) if kind.ndim else types.zero(kind) + 1
+
+
+def _like(low: Lowering, d: Any, variable: Value) -> Any:
+    """A scalar gradient is a Python float or NumPy's, as its variable is."""
+    if ndim(d) or type_of(d) == variable.type:
+        return d
+    dtype = types.adjoint(variable.type).dtype
+    if variable.type.held_by(types.Holder.ARRAY):
+        return low.pure(np.array, d, dtype)
+    return low.pure(float if variable.type.is_python and dtype.kind == "f" else dtype.type, d)
+
+
+def _mirrored(function: Any, nest: Any) -> Any:
+    if isinstance(nest, dict):
+        return {key: _mirrored(function, item) for key, item in nest.items()}
+    if not isinstance(nest, (tuple, list)):
+        return function(nest)
+    items = [_mirrored(function, item) for item in nest]
+    return Built(items) if isinstance(nest, list) else trees.rebuild(nest, items)
+
+
+def _require_separate(written: list[Value], arrays: list[Value], aliases: Aliases) -> None:
+    """An inner gradient was compiled as if the arrays it writes to shared memory with no other it is given."""
+    classes = list(map(aliases.class_of, arrays))
+    if any(classes.count(aliases.class_of(array)) > 1 for array in written):
+        raise NotStatic("a gradient is taken of a function that writes to shared memory")
 
 
 def returnable(lowering: Lowering, result: Any) -> Any:
@@ -205,7 +212,7 @@ def returnable(lowering: Lowering, result: Any) -> Any:
         for item in nest.values() if isinstance(nest, dict) else nest if isinstance(nest, (tuple, list)) else ():
             check(item)
 
-    check(lowering.concrete(result := lowering.finished(result)))
+    check(lowering.concrete(result := dicts.finished(lowering, result)))
     if not all(map(is_numeric, values_in(result))):
         raise NotStatic("the function returns a list of unknown length, or text")
     return trees.map_leaves(lambda leaf: leaf, result)

@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 
 from ..analysis.activity import number_type
 from ..analysis.aliases import Aliases
+from ..analysis.effects import is_repeatable
 from ..analysis.shapes import Shapes
 from ..analysis.views import may_return_a_broadcast
 from ..autodiff.singular import returns_vectors
 from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
-from ..frontend.flow import is_repeatable
 from ..frontend.limits import TooLarge
-from ..frontend.lowering import lower_call
+from ..frontend.lowering import Lowering, lower_call
 from ..frontend.values import Lessons, NotFixed, Recursive, Restart, Unmerged
 from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in
 from ..optimize import Settings, optimize
@@ -29,7 +29,7 @@ from ..support.subscripts import overlap, overlaps_itself
 from .assembly import Assembly
 from .attachments import has_attachments
 from .derivatives import Pushforward, prepare_routine, primal_module, pushforward
-from .nesting import Nesting, returnable
+from .nesting import WITH_TRANSFORMS, keep_exceptions, returnable
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ class Program:
     def _name(self, function: Any) -> str:
         return identifier(function)
 
-    def _run(self, lowering: Nesting, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _run(self, lowering: Lowering, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Lower the call, and set what its block yields and the assembly of that."""
         externals, names = lowering.externals, _parameter_names(function, len(args))
         externals.require(
@@ -107,7 +107,7 @@ class Program:
             self.refusal, whole = whole, [tuple(self.assembly.values)]
         lowering.block.yields = whole
 
-    def _lowered(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Nesting:
+    def _lowered(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowering:
         lessons, externals = Lessons(is_frugal=self.is_part), Externals(body := Block(), self._externals.may_gather)
         self._externals = externals
         first_refusal = None
@@ -116,7 +116,7 @@ class Program:
             for kind in lessons.lists.values():
                 kind.is_read = False
             try:
-                self._run(lowering := Nesting(body, externals, lessons), function, args, kwargs)
+                self._run(lowering := Lowering(WITH_TRANSFORMS, body, externals, lessons), function, args, kwargs)
                 self._require_repeatable(lowering)
             except Restart:
                 continue
@@ -139,7 +139,7 @@ class Program:
         may_help &= not self._externals.has_long_lists
         return may_help and not lessons.is_general and not isinstance(refusal, (Recursive, TooLarge))
 
-    def _require_repeatable(self, lowering: Nesting) -> None:
+    def _require_repeatable(self, lowering: Lowering) -> None:
         if lowering.is_speculative and not is_repeatable(lowering.externals.body):
             if lowering.lessons.must_be_repeatable:
                 raise NotStatic("it prints, logs or draws, and also has a try or a branch that does not compile")
@@ -165,11 +165,13 @@ class Program:
         places = {leaf: k for k, leaf in enumerate(trees.leaves(body.yields)) if type(leaf) is Value}
         # Where among the results each of the values that `assemble` takes is.
         self.assembled = [places[value] for value in getattr(self.assembly, "values", ())]
-        lowering.require_separate_variables(body)
-        lowering.require_unwritten_copies(body)
+        if lowering.checks:
+            aliases = Aliases(body)
+            for check in lowering.checks:
+                check(aliases)
         self.function = Function(self._name(function), body)
         Shapes(body, externals.assumes).require_vectors_in_space()
-        lowering.keep_exceptions()
+        keep_exceptions(lowering)
         remove_dead(body)
         if Settings.enabled:
             widen_integers(body)
@@ -257,7 +259,7 @@ def bare(refusal: NotStatic | None) -> Any:
     return refusal and NotStatic(refusal.reason, refusal.position)
 
 
-def _assembly_of(lowering: Nesting, result: Any) -> Assembly:
+def _assembly_of(lowering: Lowering, result: Any) -> Assembly:
     assembly = Assembly(lowering)
     assembly.result = assembly.spelt(result)
     return assembly

@@ -10,16 +10,16 @@ from typing import Any
 import gast
 
 from ..errors import NotStatic, Position
-from ..frontend.flow import RESULT, RETURNED, SKIP, STOP, Raised
 from ..frontend.limits import room_to_nest
 from ..frontend.liveness import Names
+from ..frontend.lowering import Lowering
+from ..frontend.lowering.variables import local
 from ..frontend.scopes import assigned_names, nonlocal_names
 from ..frontend.steps import is_temporary
-from ..frontend.values import UNSET, External, Frame, Lessons, Maybe, Restart
+from ..frontend.values import RESULT, RETURNED, UNSET, External, Frame, Lessons, Maybe, Raised, Restart, flags_down
 from ..rules import registry
 from ..support.origin import is_own_file
 from .assembly import Assembly
-from .nesting import Nesting
 from .program import Counts, Program, compiling
 
 RESULT_VARIABLE = "_result_"
@@ -105,7 +105,7 @@ class Region(Program):
     def _may_generalise(self, lessons: Lessons, refusal: NotStatic) -> bool:
         return self.site.may_speculate and super()._may_generalise(lessons, refusal)
 
-    def _require_repeatable(self, lowering: Nesting) -> None:
+    def _require_repeatable(self, lowering: Lowering) -> None:
         if self.site.may_speculate:
             try:
                 return super()._require_repeatable(lowering)
@@ -131,12 +131,12 @@ class Region(Program):
             except _Shorter:
                 pass
 
-    def _run(self, lowering: Nesting, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _run(self, lowering: Lowering, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         code = function.__code__
         owner = function if is_own_file(code.co_filename) else External(function, "function")
         frame = lowering.frame = Frame(owner, self.site.name, frozenset(code.co_freevars), (), None)
-        frame.node, frame.scope = self.site.function, function
-        frame.variables = {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
+        frame.node, frame.is_region = self.site.function, True
+        frame.variables = flags_down()
         count, obstacle = 0, None
         for k, unit in enumerate(self.units, 1):
             operations, is_last = len(lowering.block.ops), k == len(self.units)
@@ -170,11 +170,11 @@ class Region(Program):
         assert isinstance(self.assembly, Assembly)
         lowering.block.yields = [tuple(self.assembly.values)]
 
-    def _lower_unit(self, lowering: Nesting, unit: Unit) -> None:
+    def _lower_unit(self, lowering: Lowering, unit: Unit) -> None:
         frame, cells_read = lowering.frame, lowering.externals.cells_read
         for name in assigned_names([unit.node]):
             if name in frame.locals and name not in frame.variables and not is_temporary(name):
-                frame.variables[name] = lowering.variable(frame, name) if name in unit.live_before else UNSET
+                frame.variables[name] = local(lowering, frame, name) if name in unit.live_before else UNSET
         cells_read.clear()
         with room_to_nest():
             lowering.run([unit.node])
@@ -183,16 +183,16 @@ class Region(Program):
         # A closure would find the old value in a cell, since the new one is stored only at the end.
         for name, expression, cell in cells_read:
             if name in frame.variables:
-                own, spelling = lowering.externals.cell(frame.scope, name)
+                own, spelling = lowering.externals.cell(frame.real_function(), name)
                 if not lowering.externals.decides(f"{expression} is not {spelling}", cell is not own):
                     raise NotStatic(f"{name} is assigned while a closure reads it")
 
-    def _assembled(self, lowering: Nesting, unit: Unit) -> Assembly:
+    def _assembled(self, lowering: Lowering, unit: Unit) -> Assembly:
         assembly, frame = Assembly(lowering), lowering.frame
         variables, has_returned = frame.variables, frame.variables[RETURNED]
 
         def store(name: str, value: object) -> None:
-            _, cell = lowering.externals.cell(frame.scope, name)
+            _, cell = lowering.externals.cell(frame.real_function(), name)
             if value is UNSET:
                 assembly.stores.append(f"del {cell}.cell_contents")
             else:

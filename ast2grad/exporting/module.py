@@ -19,7 +19,7 @@ from ..compiler.cache import program_for
 from ..compiler.derivatives import Pair, definitions_for, runnable
 from ..compiler.program import Program, identifier
 from ..errors import Ast2GradError, NotStatic, UnsupportedError
-from ..frontend.observers import FromLine
+from ..frontend.logs import FromLine
 from ..ir.nodes import Function
 from ..support.atomic import write_whole
 from ..transforms.base import Transformed, definition_of

@@ -19,7 +19,7 @@ from .. import runtime
 from ..codegen.namespace import MODULES, Namespace
 from ..codegen.text import to_text
 from ..errors import UnsupportedError
-from ..frontend.observers import is_logger
+from ..frontend.logs import is_logger
 from ..support.origin import is_library, public_name
 from . import support
 

@@ -23,14 +23,14 @@ from ..ir import types as ir_types
 from ..ir.nodes import Block, Value
 from ..rules.registry import Composite, Primitive, lookup, recorded_ids
 from ..support import trees
-from ..support.origin import is_library, is_trusted, public_name
-from . import draws
+from ..support.origin import is_foreign, is_library, is_trusted, public_name
+from . import randomness
 from .lengths import spelt
-from .rows import are_alike
 from .sequences import call_method
 from .values import UNSET, Built, External, Partial, Range
 
 _MOST_ITEMS = 64
+_FEWEST_OBJECTS, _FEWEST_NESTS = 3, 9  # A shorter list is unrolled.
 _VARIABLE = re.compile(r"\bv\d+\b")
 _BOUNDS = ("start", "stop", "step")
 _BY_VALUE = (str, bytes, np.dtype)
@@ -158,7 +158,7 @@ class Externals:
         return self.read(self.constant(value), value, hint)
 
     def global_generator(self) -> Any:
-        self.constants["global_generator"] = generator = draws.global_generator()
+        self.constants["global_generator"] = generator = randomness.global_generator()
         return self.read("global_generator", generator, "random")
 
     def item(self, owner: str, key: Any, value: Any, hint: str) -> Any:
@@ -249,7 +249,7 @@ class Externals:
         if callable(value) and len(origin := self._origins.get(name, ())) > 1 and not is_fixed(value):
             if cls in (types.MethodType, functools.partial) or getattr(value, "__closure__", None):
                 self.entangled.add(origin[0])
-        if isinstance(value, _BY_IDENTITY) or value is NotImplemented or is_fixed(value) or draws.handler_for(value):
+        if isinstance(value, _BY_IDENTITY) or value is NotImplemented or is_fixed(value) or randomness.role_of(value):
             self.require(f"{name} is {self.constant(value)}")
             return value
         if isinstance(value, (type, types.ModuleType)):
@@ -265,9 +265,13 @@ class Externals:
             return self._input(name, value, kind, hint)
         if hasattr(cls, "__stand_in__"):  # An array that is not at hand, such as a sharded one.
             return self.read(f"{name}.__stand_in__()", value.__stand_in__(), hint, self._origins.get(name))
-        if draws.is_generator(value):
+        if randomness.is_generator(value):
             return self._input(name, value, ir_types.Opaque(cls), hint)
-        if cls is types.MethodType and draws.handler_for(value.__func__) and value.__self__ is draws.global_generator():
+        if (
+            cls is types.MethodType
+            and randomness.role_of(value.__func__)
+            and value.__self__ is randomness.global_generator()
+        ):
             self.require(f"{name} == {self.constant(value)} and lookup({name}) is None")
             return Partial(value.__func__, (self.global_generator(),))
         if isinstance(value, _BY_VALUE) or (cls is types.BuiltinMethodType and lookup(value)):
@@ -323,7 +327,9 @@ class Externals:
         classes = set(map(type, items))
         kinds = set(map(ir_types.of, items if np.ndarray in classes else {type(x): x for x in items}.values()))
         element = functools.reduce(ir_types.join, list[ir_types.Type | None](kinds))
-        if not isinstance(element, ir_types.Numeric) or (np.ndarray in classes and (len(kinds) > 1 or not element.ndim)):
+        if not isinstance(element, ir_types.Numeric):
+            return None
+        if np.ndarray in classes and (len(kinds) > 1 or not element.ndim):
             return None
         self.require(f"set(map(type, {name})) == {self.constant(classes)}")
         if np.ndarray in classes:
@@ -357,6 +363,22 @@ class Externals:
         namespace = {**self.constants, "MISSING": (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)}
         exec(compile(text, "<ast2grad guard>", "exec"), namespace)
         return namespace["guard"]
+
+
+def are_alike(items: object) -> bool:
+    """Whether a list is long, and of objects that can be read column by column."""
+    if not isinstance(items, (list, tuple)) or type(items) not in (list, tuple) or len(set(map(type, items))) != 1:
+        return False
+    if type(items[0]) in (tuple, dict):
+        return len(items) >= _FEWEST_NESTS and len(set(map(len, items))) == 1
+    return len(items) >= _FEWEST_OBJECTS and is_plain_object(items[0])
+
+
+def is_plain_object(item: object) -> bool:
+    cls = type(item)
+    is_hooked = any(name in vars(base) for base in cls.__mro__[:-1] for name in ("__getattribute__", "bprop"))
+    is_special = callable(item) or isinstance(item, (tuple, list, dict, float, np.ndarray)) or is_hooked
+    return not is_foreign(cls) and not is_special and not trees.names_its_variables(item)
 
 
 def is_empty(cell: types.CellType) -> bool:

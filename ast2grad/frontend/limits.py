@@ -3,7 +3,9 @@
 import contextlib
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+
+import gast
 
 from ..errors import NotStatic
 from .source import HIGHEST_LIMIT, room_to_recurse
@@ -16,6 +18,7 @@ DEEPEST_CALL = 40
 MOST_STEPS, STEPS_PER_NODE = 50_000, 8
 FEW_STEPS = 6_000  # For code that may as well be left in parts, each of which is then compiled once.
 LARGE_HELPER = 400  # Steps. Such code compiles a helper of this size on its own, rather than inline it twice.
+MOST_LISTED = 64  # Items that are taken one by one, where their number is known.
 _FRAMES = 2_000  # What lowering takes at those depths.
 
 
@@ -33,3 +36,19 @@ class TooLarge(NotStatic):
         message = f"ast2grad follows this function operation by operation, which is slower, because {self.reason}"
         filename, line = (self.position.filename, self.position.line) if self.position else ("<ast2grad>", 0)
         warnings.warn_explicit(message, UserWarning, filename, line)
+
+
+class Budget:
+    """The syntax nodes that lowering may still read. Each new one earns more."""
+
+    def __init__(self, steps: int) -> None:
+        self._left, self.taken = steps, 0
+        self._read: set[gast.AST] = set()
+        self.large: dict[gast.AST, Hashable] = {}  # Where each large helper has been inlined.
+
+    def spend(self, node: gast.AST) -> None:
+        self._left += -1 if node in self._read else STEPS_PER_NODE
+        self.taken += 1
+        self._read.add(node)
+        if self._left < 0:
+            raise TooLarge("inlining its calls and unrolling its loops makes too much code")

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import gast
 
+Binary = Callable[..., object]
+
 
 class Operator(NamedTuple):
     node: str

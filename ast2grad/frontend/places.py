@@ -202,7 +202,7 @@ def _may_hold_floats(value: object) -> bool:
 
 def _outside_objects(frame: Frame) -> Scope:
     """The variables of a frame that is being lowered, as far as they hold real objects."""
-    function = frame.function.value if isinstance(frame.function, External) else frame.function
+    function = frame.real_function()
     names: dict[str, object] = {}
     while True:
         for name, value in frame.variables.items():

@@ -131,3 +131,11 @@ def with_default(table: Any, key: Any, default: Any = None, /) -> Any:
 
 def converted_scalar(number: Any, dtype: Any, copy: Any = True) -> Any:
     return np.array(number).astype(dtype)[()]
+
+
+def nothing() -> None:
+    """What `object.__init__` does."""
+
+
+def replace_fields(like: object, /, **changes: object) -> None:
+    """Stands for a named tuple's `_replace`."""

@@ -25,6 +25,7 @@ from ..support.codetable import CodeTable
 from ..support.locks import lock_that_survives_forks
 from .bytecode import nested_code, same_code
 
+POSITIONS = "__positions__"  # In generated code's globals: the user's position for each line.
 _EXTRA_DEPTH = 20_000
 HIGHEST_LIMIT = 2**31 - 1  # Python keeps the recursion limit in a C int.
 

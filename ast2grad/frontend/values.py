@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+import types
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self, TypeAlias, TypeGuard, TypeVar, cast
+
+import gast
 
 from ..errors import NotStatic, Position
-from ..ir.nodes import Block
+from ..ir.nodes import Block, Value
+from ..ir.types import ListOf, Numeric, Type
+
+T = TypeVar("T")
+
+# What an expression is lowered to: an SSA value, a constant, an `Abstract`, or a tuple, list or dict of those.
+Term: TypeAlias = object
+Flag: TypeAlias = bool | Value
+Consumer: TypeAlias = Callable[[Term], Term]  # Lowers a loop's body for one item, and says whether it left the loop.
+
+# The variables for a frame's exits. They are not identifiers, so that they cannot clash with the user's names.
+SKIP, STOP, RETURNED, RESULT = "skip?", "stop?", "returned?", "result?"
 
 
 class Abstract:
@@ -24,13 +38,16 @@ class External(Abstract):
     hint: str = ""
 
 
-class Built(list[Any]):
+Owner: TypeAlias = External | types.FunctionType  # The user's function, or a library's, which needs no guard.
+
+
+class Built(list[Term]):
     """A list whose items are known one by one. It can be changed only in the block that made it."""
 
     block: Block | None = None
-    site: Any = None
+    site: Hashable = None
 
-    def merged(self, items: list[Any]) -> Built:
+    def merged(self, items: list[Term]) -> Built:
         """What a variable holds where this list may or may not be it. From here on, neither can change."""
         self.block, twin = None, Built(items)
         twin.site = self.site
@@ -41,15 +58,15 @@ class Built(list[Any]):
 class Record(Abstract):
     """Named fields, made inside the function. `keys` names the variables on the heap that hold those which vary."""
 
-    fields: dict[Any, Any]
-    keys: dict[Any, str]
+    fields: dict[Hashable, Term]
+    keys: dict[Hashable, str]
     block: Block | None
-    site: Any
+    site: Hashable
 
-    def is_like(self, other: Any) -> bool:
+    def is_like(self, other: Term) -> bool:
         return type(other) is type(self)
 
-    def merged(self, fields: dict[Any, Any]) -> Record:
+    def merged(self, fields: dict[Hashable, Term]) -> Self:
         """As for a list."""
         self.block = None
         return replace(self, fields=fields)
@@ -63,27 +80,40 @@ class Table(Record):
 class Instance(Record):
     cls: External
 
-    def is_like(self, other: Any) -> bool:
+    def is_like(self, other: Term) -> bool:
         return isinstance(other, Instance) and other.cls.value is self.cls.value
+
+
+@dataclass(eq=False)
+class Row(Abstract):
+    """The item at `index` of a column of objects from outside, all of the class `cls`."""
+
+    column: External
+    index: Value
+    cls: type
+    block: Block
 
 
 @dataclass(eq=False)
 class Frame:
     """One call. `function` is the real function, or the one around a closure made during lowering."""
 
-    function: Any
+    function: Owner
     name: str
     locals: frozenset[str]
-    path: tuple[Any, ...]
+    path: tuple[Hashable, ...]
     caller: Position | None
     parent: Frame | None = None
-    variables: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, Term] = field(default_factory=dict)
     loops: int = 0  # How many of its loops are being lowered.
-    node: Any = None  # None for a comprehension.
+    node: gast.AST | None = None  # None for a comprehension.
     nonlocals: frozenset[str] = frozenset()
     cells: dict[str, str] = field(default_factory=dict)  # The heap's keys for locals that inner functions assign.
-    consumer: Callable[[Any], Any] | None = None  # In a generator: lowers the loop's body for one item.
-    scope: Any = None  # For a region: the closure whose cells hold the locals that it has not assigned.
+    consumer: Consumer | None = None  # In a generator.
+    is_region: bool = False  # If so, the cells of `function` hold the locals that it has not assigned.
+
+    def real_function(self) -> types.FunctionType:
+        return self.function.value if isinstance(self.function, External) else self.function
 
     def home_of(self, name: str) -> Frame:
         """The frame that has `name` as a local, or else the outermost."""
@@ -93,45 +123,71 @@ class Frame:
         return frame
 
 
+def flags_down() -> dict[str, Term]:
+    return {SKIP: False, STOP: False, RETURNED: False, RESULT: UNSET}
+
+
+@dataclass
+class Widths:
+    """What a loop's variables were found to need, each under its name."""
+
+    types: dict[tuple[str, int], Type | None] = field(default_factory=dict)  # For each number that it holds.
+    choices: dict[str, list[Term]] = field(default_factory=dict)  # An example of each shape that it may have.
+    kept: dict[str, Numeric] = field(default_factory=dict)  # Only some passes assign it, and it is read afterwards.
+    unmergeable: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Assigned:
+    """An attribute of an object from outside that is assigned in a branch or loop."""
+
+    owner: External
+    keeps_old_value: bool = False
+
+
 @dataclass
 class Lessons:
     """What lowering has learnt before it had to start again. It is tied to syntax nodes, so those are kept too."""
 
-    lists: dict[Any, Any] = field(default_factory=dict)  # The list displays that need a real list at run time.
-    fields: dict[Any, set[Any]] = field(default_factory=dict)  # By where a record is made, those assigned elsewhere.
-    outside: dict[Any, Any] = field(default_factory=dict)
-    modules: dict[str, Any] = field(default_factory=dict)
+    lists: dict[Hashable, ListOf] = field(default_factory=dict)  # The list displays that need a real list at run time.
+    short_lists: set[Hashable] = field(default_factory=set)  # Those whose items do not fit in a real list.
+    fields: dict[Hashable, set[Hashable]] = field(default_factory=dict)  # By record, those assigned in other blocks.
+    outside: dict[tuple[int, str], Assigned] = field(default_factory=dict)
+    gradients: dict[str, list[types.FunctionType]] = field(default_factory=dict)  # Inner ones, by their text.
+    recursive: set[gast.AST] = field(default_factory=set)  # The functions that are called, and not inlined.
     # Set after a first failure. Variables may then hold choices, and an arm that does not compile gives the call up.
     is_general: bool = False
     is_frugal: bool = False  # The code may as well be left in parts, so it is not allowed to grow large.
     must_be_repeatable: bool = False  # The call may be made again, so an arm with an effect gives it up first.
-    recursive: set[Any] = field(default_factory=set)  # The functions that are called, and not inlined.
-    short_lists: set[Any] = field(default_factory=set)  # The list displays whose items do not fit in a real list.
     are_new: bool = False  # The present attempt goes on only to learn more, and its code will be dropped.
 
 
 @dataclass(eq=False)
 class Closure(Abstract):
-    node: Any
+    node: gast.AST
     frame: Frame
-    defaults: dict[str, Any]
+    defaults: dict[str, Term]
 
 
 @dataclass(eq=False)
 class Partial(Abstract):
     """A callable with some arguments given: a bound method or a `functools.partial`."""
 
-    function: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any] = field(default_factory=dict)
+    function: Term
+    args: tuple[Term, ...]
+    kwargs: dict[str, Term] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
 class Range(Abstract):
-    start: Any
-    stop: Any
-    step: Any = 1
+    start: Term
+    stop: Term
+    step: Term = 1
     reverse: bool = False
+
+    @property
+    def bounds(self) -> tuple[Term, Term, Term]:
+        return self.start, self.stop, self.step
 
 
 @dataclass(eq=False)
@@ -139,32 +195,32 @@ class Items(Abstract):
     """An iterator such as `zip(a, b)`, used up by one loop: `at(i)` for each `i` of `over`, or else `known`."""
 
     over: Range | None = None
-    at: Callable[[Any], Any] = lambda i: i
-    known: list[Any] | None = None
-    lists: tuple[Any, ...] = ()  # The lists it reads, which must stay as they are meanwhile.
+    at: Callable[[Term], Term] = lambda i: i
+    known: list[Term] | None = None
+    lists: tuple[Term, ...] = ()  # The lists it reads, which must stay as they are meanwhile.
 
 
 @dataclass(eq=False)
 class Generator(Abstract):
-    """An iterator whose code is merged with that of the one loop that uses it up. `run(body)` lowers both."""
+    """An iterator whose code is merged with that of the one loop that uses it up. `run(consumer)` lowers both."""
 
-    run: Callable[[Callable[[Any], Any]], None]
+    run: Callable[[Consumer], None]
 
 
 @dataclass(eq=False)
 class Choice(Abstract):
     """One of several things of different shapes, such as None or an array. The integer `tag` says which."""
 
-    tag: Any
-    options: tuple[Any, ...]
+    tag: Term
+    options: tuple[Term, ...]
 
 
 @dataclass(eq=False)
 class Maybe(Abstract):
     """A variable that only some paths assign."""
 
-    value: Any
-    is_set: Any
+    value: Term
+    is_set: Term
 
 
 @dataclass(eq=False)
@@ -172,7 +228,59 @@ class Unusable(Abstract):
     """A variable whose paths cannot be merged. That matters only if it is read."""
 
     reason: str
-    kind: Any = None  # The type of number that it holds on some path.
+    kind: Numeric | None = None  # The type of number that it holds on some path.
+
+
+UNSET = Unusable("a variable is read before it is assigned")
+
+
+def real(term: Term) -> Any:
+    """The object itself, for one from outside."""
+    return term.value if isinstance(term, External) else term
+
+
+def is_constant(leaf: Term) -> bool:
+    return not isinstance(leaf, (Value, Abstract))
+
+
+def is_container_from_outside(term: Term) -> TypeGuard[External]:
+    """Whether `term` is a built-in container whose items are read only as they are needed."""
+    return isinstance(term, External) and type(term.value) in (dict, list, tuple, set, frozenset)
+
+
+def describe(term: Term) -> str:
+    if type(term) is Value:
+        return f"a value of type {term.type}"
+    value = term.cls if isinstance(term, Row) else term.cls.value if isinstance(term, Instance) else type(real(term))
+    return "None" if term is None else f"a {_SPOKEN.get(value, value.__name__)}"
+
+
+_SPOKEN: dict[type, str] = {
+    Built: "list",
+    Table: "dict",
+    Closure: "function",
+    Partial: "function",
+    Range: "range",
+    Items: "iterator",
+    Generator: "generator",
+    Choice: "value whose type depends on the path taken",
+}
+
+
+def evaluated(function: Callable[..., T], /, *args: Term, **kwargs: Term) -> T:
+    """A call that is made now, while compiling."""
+    try:
+        result = function(*args, **kwargs)
+    except Exception as error:
+        raise Raises(error) from None
+    return cast(T, Built(result)) if isinstance(result, list) and type(result) is list else result
+
+
+# Why lowering stops
+
+
+class Raised(Exception):
+    """The code being lowered always raises from here on."""
 
 
 class Raises(NotStatic):
@@ -212,6 +320,3 @@ class NotYetAssigned(Unmerged):
 
 class Restart(Exception):
     """Something was learnt about a list or an object that changes how earlier code must be lowered."""
-
-
-UNSET = Unusable("it is read before it is assigned")

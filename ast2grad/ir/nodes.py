@@ -10,7 +10,7 @@ import enum
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ..errors import Position
 from ..support import trees
 from . import types
 from .types import ListOf, Numeric, Type
+
+T = TypeVar("T", bound=Type, covariant=True)
 
 
 class Intrinsic(enum.Enum):
@@ -46,7 +48,7 @@ HUSH, UNHUSH = np.errstate, np.errstate.__exit__
 ARRAY_WRITES = (operator.setitem, ADD_TO, SUBTRACT_FROM, ADD_AT)
 
 
-class Value:
+class Value(Generic[T]):
     """Assigned once: as a result of `op`, or as a parameter of a block. `name` is only a hint.
 
     Two facts can come with a value from outside the function: `known` is what `analysis.shapes` may assume of it,
@@ -55,7 +57,7 @@ class Value:
 
     __slots__ = ("known", "name", "op", "owner", "shares", "type")
 
-    def __init__(self, type: Any, name: str = "", known: Any = None) -> None:
+    def __init__(self, type: T, name: str = "", known: Any = None) -> None:
         self.type, self.name, self.known = type, name, known
         self.shares: Any = None
         self.op: Op | None = None
@@ -78,6 +80,9 @@ class Value:
 
     def __repr__(self) -> str:
         return f"<{self.name or 'value'}: {self.type}>"
+
+
+Operand: TypeAlias = Value[Numeric] | complex | np.generic  # One number or array.
 
 
 @dataclass(eq=False, repr=False)
@@ -333,7 +338,12 @@ def ndim(operand: Any) -> int:
     return kind.ndim if type(kind) is Numeric else 0
 
 
-def is_list(operand: Any) -> bool:
+def is_array(operand: object) -> TypeGuard[Value[Numeric]]:
+    """Whether `operand` has at least one dimension."""
+    return type(operand) is Value and type(operand.type) is Numeric and operand.type.ndim > 0
+
+
+def is_list(operand: object) -> TypeGuard[Value[ListOf]]:
     return type(operand) is Value and isinstance(operand.type, ListOf)
 
 

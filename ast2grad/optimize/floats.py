@@ -32,6 +32,7 @@ def widen_integers(body: Block) -> bool:
         _widen_constants(op, mixed)
     for value in mixed:
         if is_list(value):
+            assert value.type.element is not None
             value.type.element = _widened(value.type.element)
         else:
             value.type = _widened(value.type)

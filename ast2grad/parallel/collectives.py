@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import checkpointing
-from ..frontend import intrinsics
+from ..frontend.lowering.handlers import handles
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import Op, type_of
@@ -254,7 +254,7 @@ def _backwards(dout: Any, route: Route) -> Any:
     raise NotImplementedError
 
 
-@intrinsics.handles(_forwards, _backwards)
+@handles(_forwards, _backwards)
 def _step_in_a_rule(low: Builder, function: Any, x: Any, route: Route) -> Any:
     route = route.transposed if function is _backwards else route
     return x if route.kind == routes.SHARE else emit_step(low, x, route)

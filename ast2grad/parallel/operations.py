@@ -148,6 +148,7 @@ def _unbroadcast(facts: Facts, op: Op) -> Axes | None:
 def _stack(facts: Facts, op: Op) -> Axes | None:
     items = op.args[0]
     if is_list(items):
+        assert items.type.element is not None
         labels = range(items.type.element.ndim)
         stacked, count = Operand(items, facts.shape(items), tuple(labels)), facts.count(items)
         return Axes(*_with_first(op, stacked), ("new", *labels), {"new"}, {"new": count}) if count and labels else None

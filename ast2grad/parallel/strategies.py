@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import Position
-from ..frontend import intrinsics
+from ..frontend.lowering import Lowering
+from ..frontend.lowering.handlers import handles
 from ..frontend.values import External, Partial
 from ..ir.nodes import Op, Value, is_numeric, ndim
 from ..nn.module import Module
@@ -79,16 +80,16 @@ def mark(strategy: Strategy, *args: Any) -> None:
 registry.constant(mark)
 
 
-@intrinsics.handles(shard)
-def _shard_in_compiled_code(low: Any, _: Any, function: Any, strategy: Any) -> Partial:
+@handles(shard)
+def _shard_in_compiled_code(low: Lowering, _: Any, function: Any, strategy: Any) -> Partial:
     try:
         return Partial(_call, (function, Strategy.of(low.fixed(strategy))))
     except LayoutError:  # Raised with the user's line when the call is dispatched at run time.
         return NotImplemented
 
 
-@intrinsics.handles(mark)
-def _mark_in_compiled_code(low: Any, _: Any, strategy: Any, *args: Any) -> None:
+@handles(mark)
+def _mark_in_compiled_code(low: Lowering, _: Any, strategy: Any, *args: Any) -> None:
     has_mesh = stood_in.get() is not None
     low.externals.require(f"({low.externals.constant(stood_in)}.get() is not None) is {has_mesh}")
     if has_mesh:

@@ -16,7 +16,8 @@ from ..dynamic import cotangents, links
 from ..dynamic.interpreter import ambient
 from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError, NotStatic
-from ..frontend import intrinsics
+from ..frontend.lowering import Lowering
+from ..frontend.lowering.handlers import handles
 from ..support import trees
 from ..support.interception import intercepted
 from . import advice
@@ -191,9 +192,9 @@ def value_and_grad(
     return Gradient(f, argnums, Options.of(f, options), with_value=True, **settings)
 
 
-@intrinsics.handles(grad, value_and_grad)
+@handles(grad, value_and_grad)
 def _in_compiled_code(
-    low: Any, function: Any, f: Any, argnums: Any = 0, *, has_aux: Any = False, sum_outputs: Any = False
+    low: Lowering, function: Any, f: Any, argnums: Any = 0, *, has_aux: Any = False, sum_outputs: Any = False
 ) -> Derived:
     argnums, has_aux, sum_outputs = low.fixed((argnums, has_aux, sum_outputs))
     if argnums is None:

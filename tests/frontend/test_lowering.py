@@ -145,9 +145,9 @@ def halves(x):
     return x[0] if len(x) == 1 else np.sin(halves(x[: len(x) // 2])) * halves(x[len(x) // 2 :])
 
 
-def test_recursion_is_dispatched_at_run_time_and_the_source_says_so():
+def test_a_recursive_function_stays_a_function_in_the_source():
     check(halves, X)
-    assert "not compiled as a whole: halves is recursive" in ag.source(ag.grad(halves), X)
+    assert "def halves_call_backward(" in ag.source(ag.grad(halves), X)
 
 
 @pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")

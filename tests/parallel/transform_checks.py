@@ -179,7 +179,7 @@ def check_a_function_that_the_compiler_declines(mesh):
         except KeyError:
             return 0.0
 
-    with pytest.warns(UserWarning, match="every rank gathers the arguments and does all the work, because a Try"):
+    with pytest.warns(UserWarning, match="every rank gathers the arguments and does all the work, because it may"):
         plan = agrees(mesh, loss, rows(normal(4, 2), mesh), normal(2))
         found = ag.vjp(loss, rows(normal(4, 2), mesh), normal(2), mesh=mesh)[1](3.0)
     assert kinds(plan) == ["all-gather"] and "except KeyError" in plan.source

@@ -42,15 +42,12 @@ def test_checkpointed_loops_are_named():
 
 
 def test_a_function_that_is_not_compiled_points_at_the_cause():
-    def guarded(x):
-        try:
-            return np.sum(x)
-        except ValueError:
-            return 0.0
+    def distinct(x):
+        return np.sum(x) * len({1, 2})
 
-    text = ag.explain(ag.grad(guarded), X)
-    assert text.startswith("guarded is not compiled as a whole: a Try statement")
-    assert "    try:\n    ^^^^" in text
+    text = ag.explain(ag.grad(distinct), X)
+    assert text.startswith("distinct is not compiled as a whole: it uses a set")
+    assert "    return np.sum(x) * len({1, 2})\n                           ^^^^^^" in text
 
 
 def test_a_loop_that_stays_in_numpy_only_on_the_way_back():

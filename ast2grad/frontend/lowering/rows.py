@@ -6,57 +6,24 @@ what all the items are like, and not how many there are.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-
-from ..errors import NotStatic
-from ..ir import types
-from ..ir.nodes import Block, Value
-from ..support import trees
-from ..support.origin import is_foreign
-from .values import Abstract, External
-
-if TYPE_CHECKING:
-    from .containers import Containers
-
-_FEWEST_OBJECTS, _FEWEST_NESTS = 3, 9  # A shorter list is unrolled.
+from ...errors import NotStatic
+from ...ir import types
+from ...ir.nodes import Value
+from ...support import trees
+from ..externals import is_plain_object
+from ..values import External, Row, Term
+from . import lists
+from .state import Lowering
 
 
-@dataclass(eq=False)
-class Row(Abstract):
-    """The item at `index` of a column of objects, all of the class `cls`."""
-
-    column: External
-    index: Value
-    cls: type
-    block: Block
-
-
-def are_alike(items: Any) -> bool:
-    if type(items) not in (list, tuple) or len(set(map(type, items))) != 1:
-        return False
-    if type(items[0]) in (tuple, dict):
-        return len(items) >= _FEWEST_NESTS and len(set(map(len, items))) == 1
-    return len(items) >= _FEWEST_OBJECTS and _is_plain_object(items[0])
-
-
-def _is_plain_object(item: object) -> bool:
-    cls = type(item)
-    is_hooked = any(name in vars(base) for base in cls.__mro__[:-1] for name in ("__getattribute__", "bprop"))
-    is_special = callable(item) or isinstance(item, (tuple, list, dict, float, np.ndarray)) or is_hooked
-    return not is_foreign(cls) and not is_special and not trees.names_its_variables(item)
-
-
-def item_of(low: Containers, column: External, index: Value) -> Any:
+def item_of(low: Lowering, column: External, index: Value) -> Term:
     externals, items = low.externals, column.value
     externals.gathered.add(externals.argument_holding(column))
     if not items:
         raise NotStatic("an empty list is looped over")
     first, cls = items[0], type(items[0])
     if types.of(first):
-        item = low.subscript(externals.list_input(column), index)
+        item = lists.item(low, externals.list_input(column), index)
         item.name = column.hint if column.hint.isascii() and column.hint.isidentifier() else ""
         return item
     if not trees.is_number(first) and all(item is first for item in items):
@@ -66,7 +33,7 @@ def item_of(low: Containers, column: External, index: Value) -> Any:
         raise NotStatic("a list holds objects of several classes")
     externals.require(f"set(map(type, {column.name})) == {externals.constant({cls})}")
     if cls not in (tuple, dict):
-        if not _is_plain_object(first):
+        if not is_plain_object(first):
             raise NotStatic(f"a loop runs over a list of {cls.__name__}s")
         return Row(column, index, cls, low.block)
     keys, listing = (list(first), "list") if cls is dict else (len(first), "len")
@@ -76,7 +43,7 @@ def item_of(low: Containers, column: External, index: Value) -> Any:
     ):
         raise NotStatic(f"a list holds {cls.__name__}s of several shapes")
 
-    def part(key: Any) -> Any:
+    def part(key: Term) -> Term:
         hint = key if isinstance(key, str) else f"{column.hint}_{key}"
         parts = externals.column(f"item[{externals.constant(key)}]", column, [item[key] for item in items], hint)
         return item_of(low, parts, index)
@@ -84,7 +51,7 @@ def item_of(low: Containers, column: External, index: Value) -> Any:
     return externals.held({key: part(key) for key in first}) if cls is dict else tuple(map(part, range(len(first))))
 
 
-def holds(low: Containers, row: Row, name: str) -> bool:
+def holds(low: Lowering, row: Row, name: str) -> bool:
     """Whether each of the objects has an attribute of its own by this name, and not just their class."""
     held = {name in trees.attributes(item) for item in row.column.value}
     if len(held) > 1 or (True in held and isinstance(getattr(row.cls, name, None), property)):
@@ -94,7 +61,7 @@ def holds(low: Containers, row: Row, name: str) -> bool:
     return True in held
 
 
-def attribute_of(low: Containers, row: Row, name: str) -> Any:
+def attribute_of(low: Lowering, row: Row, name: str) -> Term:
     values = [getattr(item, name) for item in row.column.value]
     column = low.externals.column(f"getattr(item, {name!r})", row.column, values, name)
     # Outside any inner loop, which then has no list to keep it from being machine code.

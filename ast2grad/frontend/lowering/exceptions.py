@@ -8,21 +8,24 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import gast
 import numpy as np
 
-from ..errors import NotStatic
-from ..support import trees
-from .flow import RESULT, RETURNED, SKIP, STOP, Raised
-from .scopes import own_nodes
-from .values import External, Raises, Unusable, uncatchable
-
-if TYPE_CHECKING:
-    from .lowering import Lowering
+from ...errors import NotStatic
+from ...ir.nodes import HUSH, UNHUSH, Value
+from ...ir.types import Opaque
+from ...support import trees
+from ..scopes import own_nodes
+from ..values import RESULT, RETURNED, SKIP, STOP, Raised, Raises, Term, Unusable, real, uncatchable
+from . import variables
+from .assignment import assign
+from .attributes import attribute
+from .expressions import call_with, evaluate_all
+from .state import Lowering
 
 _EXITS = (gast.Return, gast.Break, gast.Continue)
+_FLOATING_ERRORS = {"all", "divide", "over", "under", "invalid"}
 
 
 def lower_try(low: Lowering, node: gast.AST) -> None:
@@ -45,7 +48,7 @@ def _lower_handled(low: Lowering, node: gast.AST) -> None:
         if (handler := _handler_for(low, node.handlers, certain.error)) is None:
             raise
         if handler.name:
-            low.bind(handler.name.id, Unusable("an exception that was caught is used"))
+            variables.bind(low, handler.name.id, Unusable("an exception that was caught is used"))
         rest = handler.body
     low.run(rest)
 
@@ -68,7 +71,7 @@ def _watched(low: Lowering) -> Iterator[None]:
 def _handler_for(low: Lowering, handlers: list[gast.AST], error: Exception) -> gast.AST | None:
     for handler in handlers:
         caught = low.evaluate(handler.type) if handler.type else BaseException
-        classes = [each.value if isinstance(each, External) else each for each in trees.leaves(caught)]
+        classes = list(map(real, trees.leaves(caught)))
         if not all(isinstance(each, type) for each in classes):
             raise NotStatic("what a handler catches is known only at run time")
         if isinstance(error, tuple(classes)):
@@ -92,23 +95,55 @@ def lower_with(low: Lowering, items: list[gast.AST], body: list[gast.AST]) -> No
 
     def inside(target: object) -> None:
         if item.optional_vars:
-            low.assign(item.optional_vars, target)
+            assign(low, item.optional_vars, target)
         lower_with(low, items[1:], body)
 
     function = low.evaluate(call.func) if isinstance(call, gast.Call) else None
     if function is np.errstate and not call.args and not item.optional_vars:
         options = {keyword.arg: low.fixed(low.evaluate(keyword.value)) for keyword in call.keywords}
         low.locate(call)
-        low.ignoring_floating_errors(options, lambda: inside(None))
+        _ignoring_floating_errors(low, options, lambda: inside(None))
         return
     if function is contextlib.suppress:
-        low.evaluate_all(call.args)
+        evaluate_all(low, call.args)
         with _watched(low), uncatchable():
             inside(None)
         return
     is_call = isinstance(call, gast.Call)
-    manager = low.call_with(function, low.evaluate_all(call.args), call) if is_call else low.evaluate(call)
-    leave, target = low.attribute(manager, "__exit__"), low.call(low.attribute(manager, "__enter__"), (), {})
+    manager = call_with(low, function, evaluate_all(low, call.args), call) if is_call else low.evaluate(call)
+    leave, target = attribute(low, manager, "__exit__"), low.call(attribute(low, manager, "__enter__"), (), {})
     with _watched(low), uncatchable():
         inside(target)
     _on_every_path(low, lambda: low.call(leave, (None, None, None), {}))
+
+
+def _ignoring_floating_errors(low: Lowering, options: dict[str, Term], body: Callable[[], None]) -> None:
+    """An `np.errstate` that only ignores. In a branch or loop, it is widened to the whole of that."""
+    if not options.keys() <= _FLOATING_ERRORS or any(action != "ignore" for action in options.values()):
+        raise NotStatic("np.errstate does more than ignore")
+    if not low.depth:
+        state = _hush(low, options)
+        try:
+            body()
+        finally:
+            low.emit(UNHUSH, (state,)).has_effect = True
+        return
+    if tuple(options) not in low.hushed:
+        with low.inside(low.outermost):
+            low.hushed[tuple(options)] = _hush(low, options)
+    body()
+
+
+def _hush(low: Lowering, options: dict[str, Term]) -> Value:
+    op = low.emit(HUSH, (), options, results=[Opaque(np.errstate)])
+    op.has_effect = True
+    return op.result
+
+
+def end_widened_errstates(low: Lowering) -> None:
+    """Called after each statement."""
+    if not low.depth:
+        for state in low.hushed.values():
+            if state.block is low.block:
+                low.emit(UNHUSH, (state,)).has_effect = True
+        low.hushed.clear()

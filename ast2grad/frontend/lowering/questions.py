@@ -3,40 +3,41 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
 
-from ..errors import NotStatic
-from ..ir import inference, types
-from ..ir.nodes import FORMAT, is_list, is_numeric, values_in
-from ..support import trees
-from .intrinsics import evaluated, handles
-from .values import Closure, External, Instance, Partial, Raises, Range
+from ...errors import NotStatic
+from ...ir import inference, types
+from ...ir.nodes import FORMAT, is_list, is_numeric, values_in
+from ...support import trees
+from ..values import Closure, External, Instance, Partial, Raises, Range, Term, evaluated, real
+from . import attributes, dicts, subscripts
+from .attributes import attribute
+from .conditionals import choose
+from .handlers import handles
+from .library import Function
+from .state import Args, Lowering
 
-if TYPE_CHECKING:
-    from .expressions import Expressions
 
-
-def _asked_of_a_number(low: Expressions, function: Any, number: Any, *args: Any) -> Any:
+def _asked_of_a_number(low: Lowering, function: Function, number: Term, *args: Term) -> Term:
     first, *others = (evaluated(function, each, *args) for each in inference.instances(number))
     if all(other == first for other in others):
         return first
     return low.emit(function, (number, *args), results=[types.BOOL]).result
 
 
-def _example(value: Any) -> Any:
+def _example(value: Term) -> Term:
     """Something of the same class as a container, iterator or function that exists only at compile time."""
     if is_list(value) or isinstance(value, list):
         return []
     return range(0) if isinstance(value, Range) else _example if isinstance(value, Closure) else value
 
 
-def _real(classes: Any) -> Any:
-    return trees.map_leaves(lambda cls: cls.value if isinstance(cls, External) else cls, classes)
+def _real(classes: Args) -> Args:
+    return trees.map_leaves(real, classes)
 
 
 @handles(isinstance, callable)
-def _isinstance(low: Expressions, function: Any, value: Any, *classes: Any) -> Any:
-    value, classes = _example(low.contents(value)), low.fixed(_real(classes))
+def _isinstance(low: Lowering, function: Function, value: Term, *classes: Term) -> Term:
+    value, classes = _example(dicts.contents(low, value)), low.fixed(_real(classes))
     if isinstance(value, Instance):
         cls = value.cls.value
         return evaluated(issubclass, cls, *classes) if classes else any("__call__" in vars(c) for c in cls.__mro__)
@@ -45,7 +46,7 @@ def _isinstance(low: Expressions, function: Any, value: Any, *classes: Any) -> A
     if is_numeric(value):
         return _asked_of_a_number(low, function, value, *classes)
     if isinstance(value, (External, tuple, list, dict)):
-        return evaluated(function, value.value if isinstance(value, External) else value, *classes)
+        return evaluated(function, real(value), *classes)
     return inference.agreed(function, low.concrete(value), *classes)
 
 
@@ -53,27 +54,32 @@ handles(issubclass)(lambda low, function, *classes: evaluated(function, *low.fix
 
 
 @handles(type)
-def _type(low: Expressions, function: Any, value: Any) -> Any:
-    value = _example(low.contents(value))
+def _type(low: Lowering, function: Function, value: Term) -> Term:
+    value = _example(dicts.contents(low, value))
     if isinstance(value, Instance):
         return value.cls
     if isinstance(value, (External, tuple, list, dict)):
-        return low.externals.library(type(value.value if isinstance(value, External) else value))
+        return low.externals.library(type(real(value)))
     return inference.agreed(function, low.concrete(value))
 
 
-@handles(getattr)
-def _getattr(low: Expressions, function: Any, owner: Any, name: Any, *default: Any) -> Any:
+def _name(name: Term) -> str:
     if not isinstance(name, str):
         raise NotStatic("the name of an attribute is known only at run time")
+    return name
+
+
+@handles(getattr)
+def _getattr(low: Lowering, function: Function, owner: Term, name: Term, *default: Term) -> Term:
+    name = _name(name)
     if not default:
-        return low.attribute(owner, name)
+        return attribute(low, owner, name)
     if is_numeric(owner):
         has_it = _asked_of_a_number(low, hasattr, owner, name)
-        return low.choose(has_it, lambda: low.attribute(owner, name), lambda: default[0])
+        return choose(low, has_it, lambda: attribute(low, owner, name), lambda: default[0])
     block, mark = low.block, len(low.block.ops)
     try:
-        found = low.attribute(owner, name)
+        found = attribute(low, owner, name)
     except Raises as certain:
         if not isinstance(certain.error, AttributeError):
             raise
@@ -84,8 +90,8 @@ def _getattr(low: Expressions, function: Any, owner: Any, name: Any, *default: A
 
 
 @handles(hasattr)
-def _hasattr(low: Expressions, function: Any, owner: Any, name: Any) -> Any:
-    name, owner = low.fixed(name), _example(low.contents(owner))
+def _hasattr(low: Lowering, function: Function, owner: Term, name: Term) -> Term:
+    name, owner = _name(name), _example(dicts.contents(low, owner))
     if is_numeric(owner):
         return _asked_of_a_number(low, hasattr, owner, name)
     if isinstance(owner, (tuple, list, dict, str, range)):
@@ -94,15 +100,15 @@ def _hasattr(low: Expressions, function: Any, owner: Any, name: Any) -> Any:
 
 
 @handles(setattr)
-def _setattr(low: Expressions, function: Any, owner: Any, name: Any, value: Any) -> None:
-    low.assign_attribute(owner, low.fixed(name), value)
+def _setattr(low: Lowering, function: Function, owner: Term, name: Term, value: Term) -> None:
+    attributes.assign(low, owner, _name(name), value)
 
 
 @handles(str, repr)
-def _text(low: Expressions, function: Any, value: Any = "") -> Any:
+def _text(low: Lowering, function: Function, value: Term = "") -> Term:
     if not values_in(low.concrete(value)):
         return function(value)
     return low.emit(FORMAT, [(value, ord(function.__name__[0]), "")], results=[types.Opaque(str)]).result
 
 
-handles(operator.contains)(lambda low, _, container, item: low.contains(container, item))
+handles(operator.contains)(lambda low, _, container, item: subscripts.contains(low, container, item))

@@ -6,36 +6,24 @@ Each is a variable on the heap for as long as the compiled code runs, and is wri
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from ..errors import NotStatic, Position
-from .values import UNSET, External, Maybe, Unmerged, Unusable
-
-if TYPE_CHECKING:
-    from .heap import Heap
-
-Place = tuple[int, str]
+from ...errors import NotStatic, Position
+from ...ir.builder import Builder
+from ..externals import Externals
+from ..values import UNSET, Assigned, External, Lessons, Maybe, Term, Unmerged, Unusable
+from .heap import Heap
 
 
-@dataclass
-class Assigned:
-    """What an earlier attempt learnt of an attribute that is assigned in a branch or loop."""
-
-    owner: External
-    keeps_old_value: bool = False
-
-
-class OutsideAttributes:
-    def __init__(self, heap: Heap, lessons: dict[Place, Assigned]) -> None:
-        self._heap, self._lessons = heap, lessons
-        self._variables: dict[Place, tuple[External, str]] = {}
+class Outside:
+    def __init__(self, heap: Heap, externals: Externals, lessons: Lessons) -> None:
+        self._heap, self._externals, self._lessons = heap, externals, lessons
+        self._variables: dict[tuple[int, str], tuple[External, str]] = {}
         self._readers: dict[tuple[str, str], External] = {}
-        self.first_position: Position | None = None
         self._columns: set[tuple[type, str]] = set()  # Attributes that are read from all the items of a list.
-        for (_, name), lesson in lessons.items():
+        self.first_position: Position | None = None
+        for (_, name), lesson in lessons.outside.items():
             owner = lesson.owner
-            old = heap.externals.attribute(owner, name, getattr(owner.value, name)) if lesson.keeps_old_value else UNSET
+            old = externals.attribute(owner, name, getattr(owner.value, name)) if lesson.keeps_old_value else UNSET
             self._variables[id(owner.value), name] = owner, heap.allocate(name, old)
 
     def _key(self, owner: External, name: str) -> str | None:
@@ -45,15 +33,15 @@ class OutsideAttributes:
     def note_read_of_all(self, cls: type, name: str) -> None:
         self._columns.add((cls, name))
 
-    def get(self, owner: External, name: str) -> object:
+    def get(self, owner: External, name: str) -> Term:
         """The value that the attribute has been given, or UNSET if it still has the caller's."""
         key = self._key(owner, name)
         value = UNSET if key is None else self._heap.cells.get(key, UNSET)
         if value is not UNSET and isinstance(value, (Maybe, Unusable)):
-            lesson = self._lessons.get((id(owner.value), name))
+            lesson = self._lessons.outside.get((id(owner.value), name))
             if lesson is None or lesson.keeps_old_value or not self._has_own(owner, name):
                 raise Unmerged(f"{name} may not have been assigned, or changes its type")
-            lesson.keeps_old_value = self._heap.lessons.are_new = True
+            lesson.keeps_old_value = self._lessons.are_new = True
             return UNSET
         return value
 
@@ -61,19 +49,19 @@ class OutsideAttributes:
         """A value that is only its class's must not be written back to the object."""
         if not hasattr(owner.value, "__dict__"):
             return hasattr(owner.value, name)
-        return self._heap.externals.decides(f"{name!r} in vars({owner.name})", name in vars(owner.value))
+        return self._externals.decides(f"{name!r} in vars({owner.name})", name in vars(owner.value))
 
-    def set(self, owner: External, name: str, value: object) -> None:
-        self.first_position = self.first_position or self._heap.position
+    def set(self, builder: Builder, owner: External, name: str, value: Term) -> None:
+        self.first_position = self.first_position or builder.position
         place, key = (id(owner.value), name), self._key(owner, name)
-        if self._heap.block is not self._heap.externals.body and place not in self._lessons:
-            self._lessons[place], self._heap.lessons.are_new = Assigned(owner), True
+        if builder.block is not self._externals.body and place not in self._lessons.outside:
+            self._lessons.outside[place], self._lessons.are_new = Assigned(owner), True
         if key is None or key not in self._heap.cells:
             self._variables[place] = owner, self._heap.allocate(name, value)
         else:
             self._heap.cells[key] = value
 
-    def stored(self) -> Iterator[tuple[External, str, object]]:
+    def stored(self) -> Iterator[tuple[External, str, Term]]:
         """Each assigned attribute. The guard learns which other ways to such an attribute lead to the same object."""
         for (_, name), (owner, key) in self._variables.items():
             if (type(owner.value), name) in self._columns:
@@ -81,5 +69,5 @@ class OutsideAttributes:
             for (_, read), other in self._readers.items():
                 if read == name and other.name != owner.name and type(other.value) is type(owner.value):
                     relation = "is" if other.value is owner.value else "is not"
-                    self._heap.externals.require(f"{other.name} {relation} {owner.name}")
+                    self._externals.require(f"{other.name} {relation} {owner.name}")
             yield owner, name, self._heap.cells.get(key, UNSET)

@@ -1,0 +1,143 @@
+"""Lists. One is `Built` item by item while compiling, until it has to change in a branch or loop; then it is real."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable, Sequence
+
+from ...errors import NotStatic, UnsupportedError
+from ...ir import types
+from ...ir.nodes import FOR, LIST, REPEAT, Value, is_list, type_of
+from ...ir.types import ListOf, Numeric
+from ..values import Built, NotFixed, Range, Restart, Term, evaluated
+from .state import Lowering
+
+_MOST_LESSONS = 32
+_MOST_BUILT = 64
+_MOST_REPEATED = 10_000  # The compiler tracks every item of such a sequence.
+_MIXED = "a list that changes at run time holds more than numbers or arrays of one rank"
+
+List = Built | Value[ListOf]
+
+
+def new_list(low: Lowering, site: Hashable, items: Sequence[Term], always_real: bool = False) -> List:
+    site, lessons = (site, low.frame.path), low.lessons
+    # Each list found to be real costs a fresh start. After many, an empty one is taken to be another.
+    is_guessed = not items and low.is_users and len(lessons.lists) > _MOST_LESSONS
+    if site in lessons.lists or always_real or (is_guessed and site not in lessons.short_lists):
+        return real_list(low, lessons.lists.setdefault(site, ListOf()), items)
+    built = Built(items)
+    built.block, built.site = low.block, site
+    return built
+
+
+def real_list(low: Lowering, kind: ListOf, items: Sequence[Term]) -> Value[ListOf]:
+    for each in items:
+        admit(low, kind, each)
+    return low.emit(LIST, items, results=[kind]).result
+
+
+def repeat(low: Lowering, items: tuple[Term, ...] | list[Term], count: Term) -> Term:
+    """`items * count`."""
+    site, lessons = (low.site, low.frame.path), low.lessons
+    if isinstance(items, list) and len(items) == 1 and site not in lessons.short_lists:
+        if type(count) is Value or site in lessons.lists or evaluated(int, count) > _MOST_BUILT:
+            kind = lessons.lists.setdefault(site, ListOf())
+            admit(low, kind, items[0])
+            return low.emit(REPEAT, (items[0], count), results=[kind]).result
+    times = evaluated(int, low.fixed(count))
+    if len(items) * times > _MOST_REPEATED:
+        raise NotStatic(f"a sequence is repeated to more than {_MOST_REPEATED:,} items")
+    return new_list(low, low.site, items * times) if isinstance(items, list) else items * times
+
+
+def admit(low: Lowering, kind: ListOf, item: Term) -> None:
+    """Widen a list's element type to cover `item`."""
+    wider, lessons = types.join(kind.element or type_of(item), type_of(item)), low.lessons
+    if not isinstance(wider, Numeric):
+        site = next((site for site, known in lessons.lists.items() if known is kind), None)
+        if site and site not in lessons.short_lists:  # Its loops may be short enough to unroll.
+            lessons.short_lists.add(site)
+            del lessons.lists[site]
+            raise Restart
+        raise NotStatic(_MIXED)
+    if wider != kind.element:
+        kind.element = wider
+        if kind.is_read:
+            raise Restart
+
+
+def element_type(items: Value[ListOf]) -> Numeric:
+    items.type.is_read = True
+    if items.type.element is None:
+        raise NotStatic("a list is read before anything is known to be in it")
+    return items.type.element
+
+
+def length(low: Lowering, items: Value[ListOf]) -> Value:
+    return low.emit(len, (items,), results=[types.INT]).result
+
+
+def item(low: Lowering, items: Value[ListOf], index: Term) -> Value:
+    return low.emit(operator.getitem, (items, index), results=[element_type(items)]).result
+
+
+def require_items(low: Lowering, items: Value[ListOf]) -> None:
+    """An empty list becomes a vector of floats, whatever its items would have been."""
+    if items.op is None or low.is_generated:
+        return
+    earlier = [*items.block.walk(), *low.block.ops]
+    appends = [op for op in earlier if op.target is list.append and op.args[0] is items]
+    around = [op.block.parent for op in appends]
+    loops = [op for op in around if op and op.target is FOR and op.block is items.block]
+    if items.op.target is REPEAT:
+        has_items = low.externals.assumes_a_pass(Range(0, items.op.args[1]))
+    elif items.op.args or any(op.block in (items.block, low.block) for op in appends):
+        has_items = True
+    elif loops:
+        has_items = low.externals.assumes_a_pass(Range(*loops[0].header))
+    else:
+        has_items = None if any(op and op.is_loop for op in around) else False
+    if has_items is False:
+        raise NotStatic("a list of arrays or integers that may be empty is made an array")
+    message = "an empty list is made an array where the compiled code expects items; test its length first"
+    low.raise_if(low.pure(operator.eq, length(low, items), 0), UnsupportedError, message)
+
+
+# Changes
+
+
+def require_changeable(low: Lowering, items: List) -> None:
+    if isinstance(items, Built) and items.block is not low.block:
+        if items.site is None:
+            raise NotStatic("a list from outside the function, or from one of several paths, is changed")
+        if items.site in low.lessons.short_lists:
+            raise NotFixed(_MIXED)
+        low.lessons.lists[items.site] = ListOf()
+        raise Restart
+    if any(items is each for each in low.iterated):
+        raise NotStatic("a list is changed while a loop runs over it")
+    if is_list(items) and items in low.externals.inputs:
+        raise NotStatic("a list from outside the function is changed")
+
+
+def append(low: Lowering, items: List, item: Term) -> None:
+    require_changeable(low, items)
+    if isinstance(items, list):
+        items.append(item)
+    else:
+        admit(low, items.type, item)
+        low.emit(list.append, (items, item))
+
+
+def store(low: Lowering, items: List, index: Term, value: Term) -> None:
+    if isinstance(items, Built):
+        is_within = type(index) is int and -len(items) <= index < len(items)
+        if not is_within and items.site not in low.lessons.short_lists:
+            items.block = None  # So that it becomes real.
+        require_changeable(low, items)
+        evaluated(operator.setitem, items, low.fixed(index), value)
+    else:
+        require_changeable(low, items)
+        admit(low, items.type, value)
+        low.emit(operator.setitem, (items, index, value))

@@ -1,0 +1,117 @@
+"""Reading, assigning and deleting items, of whatever can be subscripted."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from ...errors import NotStatic
+from ...ir import inference
+from ...ir.nodes import Value, is_list, is_numeric, ndim, type_of
+from ...ir.types import Holder, ListOf
+from .. import limits, sequences
+from ..values import Built, External, Raises, Range, Table, Term, describe, evaluated, is_container_from_outside
+from . import arrays, classes, dicts, lists, records, rows
+from .inlining import inline
+from .state import Lowering
+
+
+def subscript(low: Lowering, owner: Term, index: Term) -> Term:
+    if ndim(owner):
+        return low.item(owner, arrays.index(low, index))
+    if method := classes.recorded_method(owner, "__getitem__"):
+        return low.call(method, (owner, index), {})
+    if classes.is_own_container(owner):
+        return classes.special(low, owner, "__getitem__", index)
+    if isinstance(owner, Table):
+        key = low.fixed(index)
+        return records.field(low, owner, key) if dicts.has(owner, key) else subscript(low, owner.fields, key)
+    if is_numeric(owner) and not type_of(owner).held_by(Holder.PYTHON):
+        return _of_numpy_scalar(low, owner, index)
+    if isinstance(owner, (tuple, list)) and type(index) is Value and _is_uniform(owner):
+        owner = lists.real_list(low, ListOf(), owner)
+    if is_list(owner):
+        return _of_real_list(low, owner, index)
+    if isinstance(owner, Range) and not owner.reverse:
+        if bounds := low.externals.pinned_range(owner, limits.MOST_LISTED):
+            found = evaluated(operator.getitem, evaluated(range, *bounds.bounds), low.fixed(index))
+            return Range(found.start, found.stop, found.step) if type(found) is range else found
+    if is_container_from_outside(owner):
+        return _of_external(low, owner, index)
+    if owner is None or (is_numeric(owner) and type_of(owner).is_python):
+        raise Raises(TypeError("an object that is not subscriptable is subscripted"))
+    if not isinstance(owner, (tuple, list, dict, str)):
+        raise NotStatic(f"{describe(owner)} is subscripted")
+    index = low.fixed(index)
+    found = evaluated(operator.getitem, owner, index)
+    return lists.new_list(low, low.site, found) if type(index) is slice and isinstance(found, list) else found
+
+
+def _is_uniform(items: tuple[Term, ...] | list[Term]) -> bool:
+    return bool(items) and all(map(is_numeric, items)) and len(set(map(ndim, items))) == 1
+
+
+def _of_numpy_scalar(low: Lowering, number: Term, index: Term) -> Term:
+    if not type_of(number).held_by(Holder.ARRAY) or index == ():
+        return low.pure(operator.getitem, low.pure(np.array, number), arrays.index(low, index))
+    parts = index if type(index) is tuple else (index,)
+    if not all(part is None or part is ... for part in parts):
+        raise NotStatic("an array of no dimensions is subscripted")
+    return low.pure(np.reshape, number, (1,) * sum(part is None for part in parts))
+
+
+def _of_real_list(low: Lowering, items: Value[ListOf], index: Term) -> Term:
+    if inference.is_index(index):
+        return lists.item(low, items, index)
+    if type(index) is slice and low.fixed(index.step) in (None, 1):
+        return inline(low, sequences.sliced, (items, index.start, index.stop), {})
+    if type(index) is slice and low.fixed(index.step) == -1 and index.start is None and index.stop is None:
+        return low.call(list, (low.call(reversed, (items,), {}),), {})
+    raise NotStatic(f"{describe(items)} is subscripted")
+
+
+def _of_external(low: Lowering, owner: External, index: Term) -> Term:
+    if isinstance(owner.value, (list, tuple)) and low.externals.may_gather:
+        if type(index) is Value and inference.is_index(index):
+            return rows.item_of(low, owner, index)
+    key = low.fixed(index)
+    if type(key) is slice:
+        raise NotStatic(f"{describe(owner)} is subscripted")
+    if isinstance(owner.value, dict) and not contains(low, owner, key):
+        raise Raises(KeyError(key))
+    if not isinstance(owner.value, dict) and not low.externals.has_item(owner, key):
+        raise NotStatic(f"{describe(owner)} has no item {key!r}")
+    return low.externals.item(owner.name, key, owner.value[key], str(key))
+
+
+def contains(low: Lowering, container: Term, item: Term) -> bool:
+    """For a container that finds its items by their hashes."""
+    key = low.fixed(item)
+    if not is_container_from_outside(container):
+        return evaluated(operator.contains, container.fields if isinstance(container, Table) else container, key)
+    is_in = evaluated(operator.contains, container.value, key)
+    return low.externals.decides(f"{low.externals.constant(key)} in {container.name}", is_in)
+
+
+def store(low: Lowering, owner: Term, index: Term, value: Term) -> None:
+    if ndim(owner):
+        low.emit(operator.setitem, (owner, arrays.index(low, index), arrays.operand(low, value)))
+    elif classes.is_own_container(owner):
+        classes.special(low, owner, "__setitem__", index, value)
+    elif isinstance(owner, (dict, Table)):
+        dicts.put(low, owner, low.fixed(index), value)
+    elif (is_list(owner) or isinstance(owner, Built)) and inference.is_index(index):
+        lists.store(low, owner, index, value)
+    else:
+        raise NotStatic(f"an item of {describe(owner)} is assigned")
+
+
+def delete(low: Lowering, owner: Term, index: Term) -> None:
+    if isinstance(owner, (dict, Table)):
+        dicts.delete(low, owner, index)
+    elif isinstance(owner, Built):
+        lists.require_changeable(low, owner)
+        evaluated(operator.delitem, owner, low.fixed(index))
+    else:
+        raise NotStatic(f"an item of {describe(owner)} is deleted")
