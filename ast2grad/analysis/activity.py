@@ -91,13 +91,11 @@ def carries(source: Value, target: Value) -> bool:
 def _may_truncate(op: Op, source: Value, target: Value) -> bool:
     """Whether a float becomes an integer, or a complex number a real one, on some paths and not on others."""
     before, after = number_type(source), number_type(target)
-    if op.blocks or is_list(target) or before is None or after is None:
+    if op.blocks or is_list(source) or is_list(target) or before is None or after is None:
         return False
     for letters in ("fc", "c"):
         if before.may_be(letters) and after.may_be(letters) and not after.is_always(letters):
-            if effects.written(op):
-                return True
-            if not is_list(source) and not _narrowed(op, source, target, letters).is_always(letters):
+            if effects.written(op) or not _narrowed(op, source, target, letters).is_always(letters):
                 return True
     return False
 

@@ -29,6 +29,11 @@ def shares_derivative(aliases: Aliases, value: Value) -> bool:
 
 def may_return_a_broadcast(body: Block) -> bool:
     """Whether a result may be, or hold, a view that shows one element in several places."""
+    return any(value.op and effects.aliasing(value.op) is Aliasing.OVERLAPPING for value in returned_memory(body))
+
+
+def returned_memory(body: Block) -> set[Value]:
+    """The arrays and lists that a result may be, hold, or be a view of."""
     sources: dict[Value, list[Value]] = {}
     kept: list[Value] = []
     for op in body.walk():
@@ -39,14 +44,12 @@ def may_return_a_broadcast(body: Block) -> bool:
         if (value := pending.pop()) in seen or not is_mutable(value):
             continue
         seen.add(value)
-        if value.op and effects.aliasing(value.op) is Aliasing.OVERLAPPING:
-            return True
         pending += values_in([effects.base_of(value), sources.get(value)])
         if value.op and type(value.op.target) is Callee:
             pending += value.op.operands()
         if is_list(value) or (value.op and any(map(is_list, value.op.operands()))):
             pending, kept = pending + kept, []
-    return False
+    return seen
 
 
 def _is_row_major(array: Value) -> bool:

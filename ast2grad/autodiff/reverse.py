@@ -32,6 +32,7 @@ from ..ir.nodes import (
     Value,
     free_values,
     is_list,
+    is_mutable,
     is_numeric,
     ndim,
     type_of,
@@ -205,7 +206,7 @@ class _Reverser:
         if value in self.activity and carries(value, array):
             d = builder.item(shadow, index)
             same_shape = inference.is_basic(index) and self.shapes.same_as_part(value, array, index)
-            if ndim(d) and inference.is_basic(index):
+            if is_mutable(d) and inference.is_basic(index):  # With an ellipsis, even one element is a view.
                 d = builder.pure(np.ndarray.copy, d)
         if op.target is operator.setitem:
             builder.emit(operator.setitem, (shadow, index, 0.0))

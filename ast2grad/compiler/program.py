@@ -11,7 +11,7 @@ from ..analysis.activity import number_type
 from ..analysis.aliases import Aliases
 from ..analysis.effects import is_repeatable
 from ..analysis.shapes import Shapes
-from ..analysis.views import may_return_a_broadcast
+from ..analysis.views import may_return_a_broadcast, returned_memory
 from ..autodiff.singular import returns_vectors
 from ..codegen.module import Module
 from ..errors import NotStatic
@@ -202,6 +202,8 @@ class Program:
         self.is_one_operation = len(body.ops) == 1 and not self.has_loop
         self.has_rules = has_attachments(body)
         self.results = list(trees.leaves(body.yields))
+        returned = returned_memory(body)
+        self.viewed = [k for k in self.arrays if body.params[k] in returned]
         self.returns_vectors = returns_vectors(body)
         self.returns_a_broadcast = any(map(may_return_a_broadcast, [body, *(r.function.body for r in routines)]))
 

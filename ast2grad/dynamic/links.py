@@ -150,7 +150,8 @@ def _obstacle(
         return NotStatic("it uses the results of a decomposition whose values repeat")
     if program.returns_vectors and level.run.is_following:  # What is done with them next has to be watched.
         return NotStatic("eigenvectors are kept for later")
-    if program.returns_a_broadcast:  # It would have to be copied, and would then miss writes to its base.
+    # It would have to be copied, and would then miss writes to its base.
+    if program.returns_a_broadcast or any(overlaps_itself(inputs[k]) for k in program.viewed):
         return NotStatic("a broadcast array is kept for later")
     if program.texts and level.has_texts and any(map(level.slot, program.texts(*call))):
         return NotStatic("it reads text that was made from a differentiated value")
@@ -211,6 +212,9 @@ class Run:
                 self._roots = {id(root_of(x)) for x in trees.leaves(self.inputs) if type(x) is np.ndarray}
             if id(root_of(value)) in self._roots:
                 return None, value  # It has the same view of that input's shadow.
+        elif isinstance(value, np.ndarray):  # A broadcast number.
+            is_writable, value = value.flags.writeable, level.distinct(value)
+            value.flags.writeable = is_writable
         else:
             value = level.distinct(value)
         return level.track(value), value
@@ -320,6 +324,8 @@ def with_tangents(level: Tangents, run: Run, forward: Callable[..., Any]) -> lis
         results, ds = _outside(level, forward, [*run.inputs, *tangents])
     values = run.track(results)
     for slot, d in zip(trees.leaves([slot for slot, _ in run.outputs]), trees.leaves(ds)):
+        if slot and np.iscomplexobj(d) and not np.iscomplexobj(slot.value):  # As roots may turn out to be.
+            d = np.real(d)
         if slot and isinstance(slot.value, np.ndarray):  # Assigned, not added, since outputs may overlap.
             slot.shadow(level.derive)[...] = d
         elif slot:

@@ -33,7 +33,7 @@ def is_extension(thing: object) -> bool:
         bases = [x for x in cls.__mro__ if is_compiled_class(x) or type(vars(x).get("__new__")) is type(len)]
         packages = {str(base.__module__).partition(".")[0] for base in bases}
         is_known = all(name in sys.stdlib_module_names or name == "numpy" for name in packages)
-        found = _extensions[cls] = not is_known and not cls.__name__.endswith("function_or_method")
+        found = _extensions[cls] = not is_known and "cython_function" not in cls.__name__ and not issubclass(cls, type)
     return found
 
 

@@ -33,12 +33,16 @@ def _cholesky(out: Any, dout: Any) -> Any:
     return onto_triangle(product_of_three(transposed(inverse), middle, conjugated(inverse)), True)
 
 
+def _cholesky_of_either_triangle(a: Any, *, upper: bool) -> Any:
+    return adjoint(np.linalg.cholesky(adjoint(np.asarray(a)))) if upper else np.linalg.cholesky(a)
+
+
 define(
     np.linalg.cholesky,
     "a, *, upper=False",
     {"a": _cholesky},
     choices={"upper": (False,)},
-    otherwise=lambda a, *, upper: adjoint(np.linalg.cholesky(adjoint(np.asarray(a)))),
+    otherwise=_cholesky_of_either_triangle,
     samples=[*[at(a) for a in SQUARES], at(regular(3, 3, imaginary=True), upper=True)],
 )
 
@@ -244,6 +248,8 @@ def _singular_values(a: Any, dout: Any) -> Any:
 
 
 def _hermitian_svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = True) -> Any:
+    if not hermitian:
+        return np.linalg.svd(a, full_matrices, compute_uv)
     values, vectors = np.linalg.eigh(a)
     order = np.argsort(np.abs(values))[..., ::-1]
     values = np.take_along_axis(values, order, -1)

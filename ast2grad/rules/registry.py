@@ -112,6 +112,7 @@ class Primitive:
     internal: bool = False  # Takes a library's own objects, so tests reach it through that library and not by samples.
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+        """None if the call is for `otherwise`. That also gets any option whose value is known only at run time."""
         bound = self.parameters.bind(args, kwargs)
         if bound is None or any(bound[name] not in allowed for name, allowed in self.choices.items()):
             return None

@@ -150,3 +150,11 @@ def test_cross_product_in_a_plane(shapes):
 def test_householder_form_is_refused():
     with pytest.raises(ag.NoRuleError, match="mode='reduced'"):
         ag.grad(lambda a: np.sum(np.linalg.qr(a, "raw")[0]))(rng.normal(size=(3, 2)))
+
+
+@pytest.mark.parametrize("lower", [0, 1])
+def test_an_option_that_is_known_only_at_run_time_chooses_the_triangle(lower):
+    def factor(a, lower):
+        return np.sum(np.sin(np.linalg.cholesky(a @ a.T + np.triu(a), upper=not lower)) * a)
+
+    check(factor, np.array([[2.0, 0.3], [0.1, 1.5]]), lower)

@@ -58,6 +58,12 @@ def _within(given: list[str], *allowed: str) -> bool:
     return all([name in allowed for name in given])
 
 
+def _covariance(points: np.ndarray) -> np.ndarray:
+    """Unlike `np.cov`, always a matrix."""
+    centred = points - np.mean(points, axis=0)
+    return centred.T @ centred / (len(points) - 1)
+
+
 def _distances(a: Any, b: Any, points: Any, metric: Any, options: Any) -> Any:
     """All the distances between rows. The scales that are not given are estimated from `points`."""
     given = [name for name, value in options.items() if value is not None]
@@ -77,7 +83,7 @@ def _distances(a: Any, b: Any, points: Any, metric: Any, options: Any) -> Any:
         sizes = np.abs(a[:, None]) + np.abs(b)
         return np.sum(np.abs(gaps) / np.where(sizes == 0, 1.0, sizes), axis=-1)
     if metric == "mahalanobis" and _within(given, "VI"):
-        inverse = options["VI"] if given else np.linalg.inv(np.atleast_2d(np.cov(np.concatenate(points).T)))
+        inverse = options["VI"] if given else np.linalg.inv(_covariance(np.concatenate(points)))
         return np.sqrt(np.sum(gaps @ np.asarray(inverse) * gaps, axis=-1))
     if metric == "sqeuclidean" and _within(given, "w"):
         return (gaps * gaps) @ np.asarray(options["w"])

@@ -135,7 +135,8 @@ def _register(base: Any, name: str, *samples: Any) -> None:
 
     @composite(getattr(base, name), samples=samples)
     def call(self: Any, /, *args: Any, **options: Any) -> Any:
-        if not args or not _has_formula(self, method):
+        is_complex = any([np.iscomplexobj(value) for value in (*args, *options.values())])
+        if not args or is_complex or not _has_formula(self, method):
             return as_written(self, *args, **options)
         return _evaluate(self, method, args[0], args[1:], options)
 
