@@ -291,9 +291,8 @@ class _Reverser:
     def _shadow_list(self, items: Value) -> None:
         element = types.adjoint(items.type.element)
         if element.ndim:
-            if len(items.type.element.kinds) > 1:
-                raise NotStatic("a list holds arrays of several dtypes")
-            op = self.builder.emit(runtime.zeros_like_each, (items,), results=[ListOf(element)])
+            args = (items, element.dtype) if len(items.type.element.kinds) > 1 else (items,)
+            op = self.builder.emit(runtime.zeros_like_each, args, results=[ListOf(element)])
         else:
             with self.adjoints.forward(items.block, after=True) as builder:
                 length = builder.emit(len, (items,), results=[types.INT]).result

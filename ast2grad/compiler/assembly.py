@@ -6,15 +6,20 @@ instances that the user's code built, and makes its assignments to variables and
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..errors import NotStatic
+from ..frontend.layouts import Columns, Pattern
 from ..frontend.lowering import Lowering, dicts, records
+from ..frontend.lowering.classes import is_queue
 from ..frontend.values import (
     UNSET,
     Abstract,
+    Borrowed,
     Built,
     Choice,
     External,
@@ -27,6 +32,8 @@ from ..frontend.values import (
 )
 from ..ir.nodes import Value, is_list, is_numeric
 from ..ir.types import Opaque
+
+Made = list[object] | dict[object, object] | Table | Instance | Columns
 
 
 class Assembly:
@@ -46,6 +53,53 @@ class Assembly:
             self.changes_objects = True
             self.classes.add(type(owner.value))
             self.assign(f"setattr({owner.name}, {name!r}, {{}})", value)
+        for borrowed, copy in lowering.outside.copies.items():
+            self.changes_objects = True
+            self._give_back(borrowed, copy)
+
+    def _give_back(self, borrowed: Borrowed, copy: object) -> None:
+        self._externals.require_one_way_to(borrowed)
+        contents = self._contents(copy)
+        if self._lowering.lessons.borrowed[borrowed]:
+            self.stores.append(f"{self._externals.constant(_refill)}({borrowed.name}, {contents})")
+        else:
+            self.stores.append(f"{borrowed.name}.extend({contents})")
+
+    def _contents(self, container: Any) -> str:
+        """An expression for the items of a list or deque, or the entries of a dict."""
+        if isinstance(container, (dict, Table)):
+            return self.spelt(tuple(dicts.unpacked(self._lowering, container).items()))
+        if isinstance(container, Instance):
+            items, start = (records.field(self._lowering, container, name) for name in ("_items", "_start"))
+            return f"{self._contents(items)}[{self.spelt(start)}:]"
+        if isinstance(container, Columns):
+            return self._rows(container)
+        return self._value(container) if type(container) is Value else self.spelt(tuple(container))
+
+    def _rows(self, rows: Columns) -> str:
+        layout = rows.layout
+        classes = layout.pattern.mutable_classes()
+        if classes and layout.is_shared:
+            raise NotStatic("a list holds objects that may be in other places too")
+        self.classes |= classes - {list, dict}
+        for cls in classes:
+            self._count(cls, is_merged=True, may_be_the_callers=False)
+        leaves = [
+            f"row[{k}]" if column.options is None else f"{self.spelt(tuple(column.options))}[row[{k}]]"
+            for k, column in enumerate(layout.columns)
+        ]
+        return f"[{self._row(layout.pattern, iter(leaves))} for row in zip(*{self.spelt(tuple(rows.lists))})]"
+
+    def _row(self, pattern: Pattern, leaves: Iterator[str]) -> str:
+        if pattern.cls is None:
+            return next(leaves)
+        constant, parts = self._externals.constant, f"[{', '.join(self._row(part, leaves) for part in pattern.parts)}]"
+        if issubclass(pattern.cls, tuple):
+            return f"tuple.__new__({constant(pattern.cls)}, {parts})"
+        entries = f"dict(zip({constant(pattern.keys)}, {parts}))"
+        if pattern.example:
+            return f"{constant(_instance)}({pattern.example.cls.name}, {entries})"
+        return parts if pattern.cls is list else entries
 
     @property
     def lines(self) -> list[str]:
@@ -60,11 +114,16 @@ class Assembly:
             self.stores.append(statement.format(self.spelt(variable)))
 
     def spelt(self, value: object) -> str:
+        for borrowed, copy in self._lowering.outside.copies.items():
+            if value is copy:
+                return borrowed.name
+        if isinstance(value, Borrowed):
+            return value.name
         if type(value) is Value:
             return self._value(value)
         if name := self._externals.name_of(value):
             return name
-        if isinstance(value, (list, dict, Table, Instance)):
+        if isinstance(value, (list, dict, Table, Instance, Columns)):
             return self._object(value)
         if isinstance(value, tuple):
             items = f"({''.join(self.spelt(item) + ', ' for item in value)})"
@@ -89,15 +148,19 @@ class Assembly:
             raise NotStatic(f"{describe(value)} is kept for later")
         return self.values.setdefault(value, f"values[{len(self.values)}]")
 
-    def _object(self, value: list[object] | dict[object, object] | Table | Instance) -> str:
+    def _object(self, value: Made) -> str:
         """A variable that holds a new mutable object. It is made before its contents, which may refer back to it."""
         if id(value) in self._made:
             return self._made[id(value)][1]
         self._require_one_identity(value)
         self._made[id(value)] = value, (name := f"made{len(self._made)}")
-        if isinstance(value, list):
+        if isinstance(value, (list, Columns)):
             self.stores.append(f"{name} = []")
-            self.assign(f"{name} += {{}}", tuple(value))
+            self.stores.append(f"{name} += {self._contents(value)}")
+        elif isinstance(value, Instance) and is_queue(value):
+            maxlen = self.spelt(records.field(self._lowering, value, "maxlen"))
+            self.stores.append(f"{name} = {self._externals.constant(deque)}(maxlen={maxlen})")
+            self.stores.append(f"{name} += {self._contents(value)}")
         elif isinstance(value, Instance):
             self.classes.add(value.cls.value)
             self.stores.append(f"{name} = object.__new__({value.cls.name})")
@@ -109,16 +172,42 @@ class Assembly:
                 self.stores.append(f"{name}[{self.spelt(key)}] = {self.spelt(item)}")
         return name
 
-    def _require_one_identity(self, value: list[object] | dict[object, object] | Table | Instance) -> None:
+    def _require_one_identity(self, value: Made) -> None:
         """Where paths meet, one stand-in takes the place of several objects. It must be the only way to reach them."""
         if isinstance(value, (Table, Instance)):
             kind, is_merged = value.cls.value if isinstance(value, Instance) else dict, value.block is None
+        elif isinstance(value, Columns):
+            kind, is_merged = list, False
         elif isinstance(value, list):
             kind, is_merged = list, not isinstance(value, Built) or value.block is None
         else:
             kind, is_merged = dict, dicts.was_merged(self._lowering, value)
+        self._count(kind, is_merged, may_be_the_callers=is_merged)
+
+    def _count(self, kind: type, is_merged: bool, may_be_the_callers: bool) -> None:
         self._merged[kind] += is_merged
         self._counts[kind] += 1
         rivals = self._counts[kind] if kind is dict else self._merged[kind]
-        if self._merged[kind] and (rivals > 1 or self._externals.holds_any(kind)):
+        if (self._merged[kind] and rivals > 1) or (may_be_the_callers and self._externals.holds_any(kind)):
             raise NotStatic(f"which {kind.__name__} a variable holds depends on the path taken")
+
+
+def _refill(container: list[object] | deque[object] | dict[object, object], items: Sequence[Any]) -> None:
+    """Replace the contents. A loop over the container may be under way, so it is emptied only if it has to be."""
+    if isinstance(container, dict):
+        if list(container) != [key for key, _ in items[: len(container)]]:
+            container.clear()
+        container.update(items)
+    elif len(container) == len(items):
+        for place, item in enumerate(items):
+            container[place] = item
+    else:
+        container.clear()
+        container.extend(items)
+
+
+def _instance(cls: type, attributes: dict[str, object]) -> object:
+    instance: object = object.__new__(cls)
+    for name, value in attributes.items():
+        object.__setattr__(instance, name, value)
+    return instance

@@ -17,8 +17,8 @@ from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
 from ..frontend.limits import TooLarge
-from ..frontend.lowering import Lowering, lower_call
-from ..frontend.values import Lessons, NotFixed, Recursive, Restart, Unmerged
+from ..frontend.lowering import Args, Kwargs, Lowering, borrowing, lower_call
+from ..frontend.values import Lessons, MustBorrow, NotFixed, Recursive, Restart, Unmerged
 from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in
 from ..optimize import Settings, optimize
 from ..optimize.dead import remove_dead
@@ -97,10 +97,8 @@ class Program:
         result = lower_call(lowering, callee, given, named)
         self.assembly = _attempt(lambda: _assembly_of(lowering, result))
         whole = _attempt(lambda: [returnable(lowering, result)])
-        if any(lowering.outside.stored()):
-            whole = NotStatic(
-                "an attribute of an object from outside the function is assigned", lowering.outside.first_position
-            )
+        if lowering.outside.is_changed:
+            whole = NotStatic("an object from outside the function is changed", lowering.outside.first_position)
         if isinstance(whole, NotStatic):
             if isinstance(self.assembly, NotStatic):
                 raise self.assembly
@@ -108,27 +106,37 @@ class Program:
         lowering.block.yields = whole
 
     def _lowered(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowering:
-        lessons, externals = Lessons(is_frugal=self.is_part), Externals(body := Block(), self._externals.may_gather)
-        self._externals = externals
+        changed = list(self._externals.changed)
+        while True:
+            self._externals = Externals(Block(), self._externals.may_gather, changed)
+            try:
+                return self._lowered_with(self._externals, function, args, kwargs)
+            except MustBorrow as change:
+                changed.append(change.container)
+
+    def _lowered_with(self, externals: Externals, function: Any, args: Args, kwargs: Kwargs) -> Lowering:
+        lessons, body = Lessons(is_frugal=self.is_part), externals.body
         first_refusal = None
         while True:
             body.ops, lessons.are_new, self.refusal = [], False, None
             for kind in lessons.lists.values():
                 kind.is_read = False
             try:
-                self._run(lowering := Lowering(WITH_TRANSFORMS, body, externals, lessons), function, args, kwargs)
+                lowering = Lowering(WITH_TRANSFORMS, body, externals, lessons)
+                borrowing.begin(lowering)
+                self._run(lowering, function, args, kwargs)
                 self._require_repeatable(lowering)
             except Restart:
                 continue
             except NotStatic as refusal:
-                if lessons.are_new:
+                if lessons.are_new or lessons.learn_from(refusal):
                     continue
                 if not self._may_generalise(lessons, refusal):
                     raise refusal if refusal.position or not first_refusal else first_refusal from None
                 lessons.is_general, lessons.is_frugal, first_refusal = True, True, refusal
                 continue
-            except Exception:
-                if not lessons.are_new:
+            except Exception as error:
+                if not lessons.are_new or isinstance(error, MustBorrow):
                     raise
             if not lessons.are_new:
                 self.is_speculative, self.caveat = lowering.is_speculative, bare(first_refusal)

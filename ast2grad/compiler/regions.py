@@ -143,6 +143,8 @@ class Region(Program):
             try:
                 self._lower_unit(lowering, unit)
             except NotStatic as refusal:
+                if lowering.lessons.learn_from(refusal):
+                    raise Restart from None
                 is_deep = isinstance(unit.node, (gast.For, gast.While)) or getattr(refusal.position, "caller", None)
                 if lowering.externals.has_long_lists or (is_deep and self._may_generalise(lowering.lessons, refusal)):
                     raise

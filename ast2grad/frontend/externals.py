@@ -6,13 +6,14 @@ a guard function, which fetches the inputs afresh at every call or returns None.
 
 from __future__ import annotations
 
+import collections
 import enum
 import functools
 import re
 import types
 import unicodedata
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,13 @@ from ..support.origin import is_foreign, is_library, is_trusted, public_name
 from . import randomness
 from .lengths import spelt
 from .sequences import call_method
-from .values import UNSET, Built, External, Partial, Range
+from .values import UNSET, Borrowed, Built, External, MustBorrow, Partial, Range
 
 _MOST_ITEMS = 64
 _FEWEST_OBJECTS, _FEWEST_NESTS = 3, 9  # A shorter list is unrolled.
 _VARIABLE = re.compile(r"\bv\d+\b")
 _BOUNDS = ("start", "stop", "step")
+_HAVE_METHODS = (np.ndarray, np.number, list, dict, collections.deque)
 _BY_VALUE = (str, bytes, np.dtype)
 _BY_IDENTITY = (bool, type(None), type(...), enum.Enum, np.ufunc, type(np.sum), types.MethodDescriptorType)
 
@@ -40,8 +42,11 @@ Origin = tuple[Any, ...]
 
 
 class Externals:
-    def __init__(self, body: Block, may_gather: bool = False) -> None:
-        self.body, self.may_gather = body, may_gather
+    def __init__(self, body: Block, may_gather: bool = False, changed: Sequence[object] = ()) -> None:
+        """`changed` has the containers that the function is known to change."""
+        self.body, self.may_gather, self.changed = body, may_gather, changed
+        self._borrowed: dict[int, Borrowed] = {}
+        self._mutable: dict[str, object] = {}  # By its variable, each list, deque and dict that has been read.
         self.has_long_lists = False  # Whether a list of like items has been left whole, where it could be taken apart.
         self.gathered: set[int | None] = set()  # The arguments with columns among the inputs. None for anything else.
         self.lines: list[str] = []
@@ -119,6 +124,26 @@ class Externals:
 
     def holds_any(self, cls: type) -> bool:
         return any(isinstance(container, cls) for container, _ in self._containers.values())
+
+    def require_unchanged(self, term: object) -> None:
+        """Called before a change to `term`, which starts lowering again if that stands for one of the caller's."""
+        if isinstance(term, External):
+            name: str | None = term.name
+        else:
+            name = self.inputs[term][0] if type(term) is Value and term in self.inputs else self.name_of(term)
+        if name in self._mutable and not any(self._mutable[name] is each for each in self.changed):
+            raise MustBorrow(self._mutable[name])
+
+    def contents_of(self, borrowed: Borrowed) -> object:
+        name, value = borrowed.name, borrowed.value
+        expression, contents = (f"dict({name})", dict(value)) if type(value) is dict else (f"list({name})", list(value))
+        return self.read(expression, contents, borrowed.hint)
+
+    def require_one_way_to(self, borrowed: Borrowed) -> None:
+        """Any other way to the container would miss the changes to it."""
+        for name, other in self._mutable.items():
+            if type(other) is type(borrowed.value) and name != borrowed.name:
+                self.require(f"{name} {'is' if other is borrowed.value else 'is not'} {borrowed.name}")
 
     def cell(self, scope: types.FunctionType, name: str) -> tuple[types.CellType, str]:
         """The cell of a region's variable, and its expression."""
@@ -263,6 +288,10 @@ class Externals:
             self.require(f"{name}.ndim == {value.ndim} and {name}.dtype == {self.constant(value.dtype)}")
         if kind := ir_types.of(value):
             return self._input(name, value, kind, hint)
+        if cls in (list, dict, collections.deque):
+            self._mutable[name] = value
+            if any(value is each for each in self.changed):
+                return self._borrowed.setdefault(id(value), Borrowed(value, name, hint))
         if hasattr(cls, "__stand_in__"):  # An array that is not at hand, such as a sharded one.
             return self.read(f"{name}.__stand_in__()", value.__stand_in__(), hint, self._origins.get(name))
         if randomness.is_generator(value):
@@ -279,7 +308,7 @@ class Externals:
             if isinstance(value, (str, bytes)):
                 self.texts.append(name)
             return value
-        if cls is types.BuiltinMethodType and isinstance(value.__self__, (np.ndarray, np.number, list, dict)):
+        if cls is types.BuiltinMethodType and isinstance(value.__self__, _HAVE_METHODS):
             self.require(f"{name}.__name__ == {value.__name__!r}")
             return Partial(call_method, (self.read(f"{name}.__self__", value.__self__), value.__name__))
         if cls is range:
@@ -340,8 +369,10 @@ class Externals:
     def let_go(self) -> None:
         """Drop the caller's objects now, so that they do not wait for the collector along with the compiler's own."""
         for found in self._read.values():
-            if isinstance(found, External):
+            if isinstance(found, (External, Borrowed)):
                 found.value = None
+        self._mutable.clear()
+        self.changed = ()
 
     def function(self, lines: list[str], parameters: str = "") -> Callable[..., Any]:
         """A function of `(function, args, kwargs, ...)` that runs `lines`, having fetched the variables they name."""

@@ -8,7 +8,7 @@ from typing import Any
 from ..ir import types
 from ..ir.nodes import Value, is_numeric, type_of
 from ..support import trees
-from .values import UNSET, Abstract, Built, Choice, External, Partial, Record
+from .values import UNSET, Abstract, Borrowed, Built, Choice, External, Partial, Record
 
 
 class Unmergeable(Exception):
@@ -88,7 +88,7 @@ def _is_portable_leaf(leaf: Any) -> bool:
         return all(option is UNSET or is_portable(option) for option in leaf.options)
     if isinstance(leaf, Partial):  # Its numbers are not passed out, so it must have none.
         return all(isinstance(x, External) or not isinstance(x, (Value, Abstract)) for x in trees.leaves(vars(leaf)))
-    return is_numeric(leaf) or isinstance(leaf, External) or not isinstance(leaf, (Value, Abstract))
+    return is_numeric(leaf) or isinstance(leaf, (External, Borrowed)) or not isinstance(leaf, (Value, Abstract))
 
 
 def options_of(value: Any) -> dict[int, Any]:

@@ -6,13 +6,16 @@ import contextlib
 import types
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias, TypeGuard, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard, TypeVar, cast
 
 import gast
 
 from ..errors import NotStatic, Position
 from ..ir.nodes import Block, Value
 from ..ir.types import ListOf, Numeric, Type
+
+if TYPE_CHECKING:
+    from .layouts import Layout
 
 T = TypeVar("T")
 
@@ -36,6 +39,15 @@ class External(Abstract):
     value: Any
     name: str
     hint: str = ""
+
+
+@dataclass(eq=False)
+class Borrowed(Abstract):
+    """A list, deque or dict from outside that is changed. Each use of it goes to the function's own copy."""
+
+    value: Any
+    name: str
+    hint: str
 
 
 Owner: TypeAlias = External | types.FunctionType  # The user's function, or a library's, which needs no guard.
@@ -151,6 +163,9 @@ class Lessons:
 
     lists: dict[Hashable, ListOf] = field(default_factory=dict)  # The list displays that need a real list at run time.
     short_lists: set[Hashable] = field(default_factory=set)  # Those whose items do not fit in a real list.
+    layouts: dict[Hashable, Layout] = field(default_factory=dict)  # For those of them whose items fit in columns.
+    in_columns: set[Hashable] = field(default_factory=set)  # Those that are too long to do without.
+    borrowed: dict[Borrowed, bool] = field(default_factory=dict)  # Whether each is used for more than appending.
     fields: dict[Hashable, set[Hashable]] = field(default_factory=dict)  # By record, those assigned in other blocks.
     outside: dict[tuple[int, str], Assigned] = field(default_factory=dict)
     gradients: dict[str, list[types.FunctionType]] = field(default_factory=dict)  # Inner ones, by their text.
@@ -160,6 +175,13 @@ class Lessons:
     is_frugal: bool = False  # The code may as well be left in parts, so it is not allowed to grow large.
     must_be_repeatable: bool = False  # The call may be made again, so an arm with an effect gives it up first.
     are_new: bool = False  # The present attempt goes on only to learn more, and its code will be dropped.
+
+    def learn_from(self, refusal: NotStatic) -> bool:
+        """Whether there is another way to lower what has been refused."""
+        if not isinstance(refusal, NotShort) or refusal.site in self.in_columns or refusal.site not in self.layouts:
+            return False
+        self.in_columns.add(refusal.site)
+        return True
 
 
 @dataclass(eq=False)
@@ -251,20 +273,14 @@ def is_container_from_outside(term: Term) -> TypeGuard[External]:
 def describe(term: Term) -> str:
     if type(term) is Value:
         return f"a value of type {term.type}"
+    if isinstance(term, Borrowed):
+        return f"a {type(term.value).__name__} that is changed"
     value = term.cls if isinstance(term, Row) else term.cls.value if isinstance(term, Instance) else type(real(term))
-    return "None" if term is None else f"a {_SPOKEN.get(value, value.__name__)}"
+    return "None" if term is None else f"a {_SPOKEN.get(value.__name__, value.__name__)}"
 
 
-_SPOKEN: dict[type, str] = {
-    Built: "list",
-    Table: "dict",
-    Closure: "function",
-    Partial: "function",
-    Range: "range",
-    Items: "iterator",
-    Generator: "generator",
-    Choice: "value whose type depends on the path taken",
-}
+_SPOKEN = {"Built": "list", "Columns": "list", "Table": "dict", "Queue": "deque", "Range": "range", "Items": "iterator"}
+_SPOKEN |= {"Closure": "function", "Partial": "function", "Choice": "value whose type depends on the path taken"}
 
 
 def evaluated(function: Callable[..., T], /, *args: Term, **kwargs: Term) -> T:
@@ -314,9 +330,25 @@ class NotFixed(NotStatic):
     """A number that has to be a constant is not. Unrolling the loop around it may make it one."""
 
 
+class NotShort(NotFixed):
+    """A list whose items are not numbers changes in a loop or branch."""
+
+    def __init__(self, reason: str, site: Hashable) -> None:
+        super().__init__(reason)
+        self.site = site
+
+
 class NotYetAssigned(Unmerged):
     """A variable lacks a value of the right type. Peeling the first pass off the loop around it may give it one."""
 
 
 class Restart(Exception):
     """Something was learnt about a list or an object that changes how earlier code must be lowered."""
+
+
+class MustBorrow(Exception):
+    """A container from outside is changed. Lowering starts again with a guard that does not depend on its contents."""
+
+    def __init__(self, container: object) -> None:
+        super().__init__()
+        self.container = container

@@ -34,8 +34,8 @@ def adjoint_dtype(value: Any) -> np.dtype[Any]:
     return dtype if dtype.kind in "fc" else np.dtype(float)
 
 
-def zeros_like_each(items: list[Any]) -> list[Any]:
-    return [np.zeros(item.shape, adjoint_dtype(item)) for item in items]
+def zeros_like_each(items: list[np.ndarray], dtype: np.dtype | None = None) -> list[np.ndarray]:
+    return [np.zeros(item.shape, dtype or adjoint_dtype(item)) for item in items]
 
 
 def is_differentiated(*values: Any) -> bool:

@@ -1,6 +1,6 @@
 """A recursive function becomes a routine that calls itself."""
 
-import collections
+import heapq
 import math
 
 import numpy as np
@@ -75,7 +75,7 @@ def test_a_broadcast_result_follows_its_base():
     def function(x, n):
         y = x * 2
         wide = spread(y, n)
-        collections.deque([y]).pop()[0] = x[1]
+        heapq.heappop([y])[0] = x[1]
         return wide @ x
 
     check(function, X, 2, order=1)

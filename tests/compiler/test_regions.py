@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import heapq
 import json
 
 import numpy as np
@@ -15,7 +16,7 @@ X = np.array([0.7, -0.4, 1.3, 0.2])
 
 def through(value):
     """The very object, by a way that the compiler does not follow."""
-    return collections.deque([value]).pop()
+    return heapq.heappop([value])
 
 
 def around_a_queue(x):

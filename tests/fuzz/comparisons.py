@@ -48,7 +48,8 @@ class Judge:
                 error = raised
         draw = space["RANDOM"].random() if "RANDOM" in space else None
         outsiders = [vars(each) for each in (space["STATE"], *space["ROWS"])]
-        return Outcome(result, error, [args, space["G"], space["LOG"], outsiders, text.getvalue(), draw])
+        containers = [space["LOG"], space["LEVELS"], list(space["RECENT"]), space["TOTALS"]]
+        return Outcome(result, error, [args, space["G"], containers, outsiders, text.getvalue(), draw])
 
     def faithful(self, function, trial, rounding=1e-13, may_refuse=False):
         """The derivative from a function that returns `(value, derivative)`, if it acts as the plain one does."""

@@ -313,8 +313,46 @@ def first_above(values, limit):
         },
         """
 def through(value):
-    return collections.deque([value]).pop()
+    return json.loads("{}").get(0, value)
 """,
+    ),
+    "records in lists": Feature(
+        {
+            "pairs": "pairs = [(s, x * 2)]",
+            "notes": "notes = [{'at': 0.5, 'kind': 'first'}]",
+            "marks": "marks = [Mark(s, n)]",
+        },
+        {
+            "b": "notes[-1]['kind'] == 'up'; len(pairs) > 2; marks[-1].count > 1",
+            "s": """pairs[-1][0]; notes[-1]['at']; marks[0].size; sum(a * b[1] for a, b in pairs);
+                max(mark.size for mark in marks[:2])""",
+            "v": "pairs[-1][1]; pairs[0][1]",
+            "_": """pairs.append(($s, $v)); pairs.append(($l, $V)); pairs[0] = ($s, $v); pairs.append(pairs[0]);
+                notes.append({'at': $s, 'kind': 'up'}); notes.append({'at': $l, 'kind': 'up' if $b else 'down'});
+                marks.append(Mark($s, $i)); marks += [Mark(t * 2, 1) for t in $V if t > 0]; marks[-1].size *= $l;
+                notes.append(notes[-1]); notes[0]['at'] = $s; json.dumps(n); $S, $U = pairs[-1];
+                $S = pairs.pop()[0] if len(pairs) > 1 else $l""",
+            "r": "for I, ($S, $U) in enumerate(pairs[:3]); for I in range(min(len(marks), 3))",
+            "o": "sum(a * (A @ b) for a, b in pairs); sum(t['at'] for t in notes); sum(t.size ** 2 for t in marks)",
+        },
+        """
+class Mark:
+    def __init__(self, size, count):
+        self.size, self.count = size, count
+""",
+    ),
+    "containers from outside": Feature(
+        {"window": "window = collections.deque([s, 0.2], 3)", "kept": "kept = LEVELS"},
+        {
+            "S": "LEVELS[$i]; kept[0]; RECENT[-1]; window[0]; TOTALS['a']",
+            "b": "len(LOG) > 1; 'b' in TOTALS",
+            "s": "sum(LEVELS); np.mean(RECENT); np.mean(window); (LOG[-1] if LOG else $l); TOTALS.get('b', $l)",
+            "_": """LOG.append($s); LOG.append($l); LOG.extend($V); kept += [$s]; LEVELS.append(LEVELS.pop() * $l);
+                RECENT.append($s); RECENT.appendleft($l); window.append($s); window.appendleft(window.pop());
+                window.append(window.popleft() * $l); TOTALS['b'] = $s; TOTALS.update(a=$s); json.dumps(n);
+                kept = LEVELS if $b else [0.1, 0.2, 0.3, $l]""",
+            "o": "sum(LOG); LEVELS[0] * kept[-1]; RECENT[0] * window[-1]; TOTALS['a'] ** 2",
+        },
     ),
     "exceptions": Feature(
         {},

@@ -98,6 +98,7 @@ class Program:
         x, c, m, e, u, held, (s, t) = _numbers(trial)
         single = np.float64 if is_reference else np.float32
         self.function.__globals__.update(G=held.copy(), LOG=[], single=single)
+        self.function.__globals__.update(LEVELS=u.tolist(), RECENT=collections.deque([0.4, t], 3), TOTALS={"a": 0.8})
         rows = [Outsider(row.copy(), float(row[0])) for row in m.T]
         self.function.__globals__.update(ROWS=rows, STATE=rows[1] if trial == 3 else Outsider(u * 0.5, 0.6))
         if "RANDOM" in self.text:

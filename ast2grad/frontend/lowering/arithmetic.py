@@ -9,7 +9,7 @@ import gast
 
 from ...errors import NotStatic, UnsupportedError
 from ...ir import inference
-from ...ir.nodes import Value, is_list, is_mutable, is_numeric, ndim, type_of, values_in
+from ...ir.nodes import Value, is_mutable, is_numeric, ndim, type_of, values_in
 from ...ir.types import Holder, Opaque
 from .. import sequences
 from ..operators import BINARY, UNARY, Binary
@@ -59,7 +59,7 @@ def _on_sequences(low: Lowering, function: Binary, left: Term, right: Term) -> T
     if function is operator.add:
         if isinstance(left, list) and isinstance(right, list):
             return lists.new_list(low, low.site, left + right)
-        if all(is_list(side) or isinstance(side, list) for side in (left, right)):
+        if all(lists.is_real(side) or isinstance(side, list) for side in (left, right)):
             return inline(low, sequences.joined, (left, right), {})
         if isinstance(left, tuple) and isinstance(right, tuple) and type(left) is type(right):
             return left + right
@@ -78,7 +78,7 @@ def augmented(low: Lowering, old: Term, function: Binary, value: Term) -> Term:
         return _implemented(classes.special(low, old, in_place, value))
     if ndim(old):
         arrays.update(low, old, ..., function, value)
-    elif (is_list(old) or isinstance(old, Built)) and function is operator.add and not ndim(value):
+    elif (lists.is_real(old) or isinstance(old, Built)) and function is operator.add and not ndim(value):
         low.call(list.extend, (old, value), {})
     elif is_mutable(old) or isinstance(old, (list, dict)):
         raise NotStatic("an augmented assignment changes a list, or an array of no dimensions")

@@ -11,9 +11,10 @@ from ...errors import NotStatic
 from ...ir import inference
 from ...ir.nodes import ADD_TO, SUBTRACT_FROM, Operand, is_array, is_list, is_numeric, ndim, type_of
 from ...support import trees
+from ..layouts import Columns
 from ..operators import Binary
-from ..values import Raises, Range, Term, describe, is_container_from_outside
-from . import lists
+from ..values import Borrowed, Raises, Range, Term, describe, is_container_from_outside
+from . import classes, lists
 from .state import Lowering
 
 _IN_PLACE = {operator.add: ADD_TO, operator.sub: SUBTRACT_FROM}
@@ -23,6 +24,10 @@ def operand(low: Lowering, value: Term) -> Operand:
     """`value` as one number or array, as NumPy would convert it."""
     if isinstance(value, Range):
         return low.pure(np.arange, value.start, value.stop, value.step)
+    if classes.is_queue(value) or isinstance(value, Borrowed):
+        return operand(low, low.call(list, (value,), {}))
+    if isinstance(value, Columns):
+        return _stacked(low, value)
     if is_list(value):
         element = lists.element_type(value)
         if element.ndim or not element.may_be("fc"):
@@ -34,6 +39,15 @@ def operand(low: Lowering, value: Term) -> Operand:
     if not is_numeric(value):
         raise NotStatic(f"{describe(value)} is used as a number")
     return cast(Operand, value)
+
+
+def _stacked(low: Lowering, rows: Columns) -> Operand:
+    pattern = rows.layout.pattern
+    is_flat = pattern.cls and issubclass(pattern.cls, (tuple, list)) and not any(part.cls for part in pattern.parts)
+    if not is_flat or any(column.options for column in rows.layout.columns):
+        raise NotStatic("a list of more than rows of numbers is made an array")
+    lists.require_items(low, rows.lists[0])
+    return operand(low, low.call(np.stack, ([low.pure(np.array, column) for column in rows.lists], 1), {}))
 
 
 def index(low: Lowering, given: Term) -> Term:
@@ -75,7 +89,7 @@ def length(low: Lowering, value: Term) -> Term:
         if over.step != 1:
             span = low.pure(operator.neg, low.pure(operator.floordiv, low.pure(operator.neg, span), over.step))
         return low.pure(max, span, 0)
-    if is_list(value):
+    if lists.is_real(value):
         return lists.length(low, value)
     if is_container_from_outside(value):
         return low.externals.read(f"len({value.name})", len(value.value), "length")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 import gast
 
 from ...errors import NotStatic
@@ -10,10 +12,10 @@ from ...ir.nodes import Value, ndim
 from ...support import trees
 from ..operators import BINARY, Binary
 from ..steps import is_temporary
-from ..values import Choice, Instance, Term, real
+from ..values import Borrowed, Instance, Term, real
 from . import arrays, attributes, classes, iteration, lists, subscripts, variables
 from .arithmetic import augmented
-from .conditionals import resolved
+from .conditionals import INDIRECT, resolved
 from .state import Lowering
 
 
@@ -30,7 +32,7 @@ def assign(low: Lowering, target: gast.AST, value: Term) -> None:
         resolved(low, lambda _, owner: subscripts.store(low, owner, index, value), owner)
     elif isinstance(target, gast.Attribute):
         resolved(low, lambda _, owner: attributes.assign(low, owner, target.attr, value), low.evaluate(target.value))
-    elif isinstance(value, Choice):
+    elif isinstance(value, INDIRECT):
         resolved(low, assign, target, value)
     else:
         for part, item in zip(target.elts, _unpacked_for(low, target, value)):
@@ -57,12 +59,20 @@ def augmented_assignment(low: Lowering, node: gast.AST) -> None:
     else:
         old, value = low.evaluate(target), low.evaluate(node.value)
         low.locate(node)
-        assign(low, target, resolved(low, augmented, old, function, value))
+        assign(low, target, _augmented(low, old, function, value))
+
+
+def _augmented(low: Lowering, old: Term, function: Binary, value: Term) -> Term:
+    if isinstance(old, Borrowed) and function is operator.add and not ndim(value):
+        low.call(attributes.attribute(low, old, "extend"), (value,), {})
+        return old
+    return resolved(low, augmented, old, function, value)
 
 
 def _update_item(low: Lowering, node: gast.AST, function: Binary) -> None:
     owner, index = low.evaluate(node.target.value), low.evaluate(node.target.slice)
     low.locate(node.target)
+    owner = low.outside.copy_of(owner) if isinstance(owner, Borrowed) else owner
     index = arrays.index(low, index) if ndim(owner) else index
     mark, old = len(low.block.ops), subscripts.subscript(low, owner, index)
     value = low.evaluate(node.value)
@@ -74,7 +84,7 @@ def _update_item(low: Lowering, node: gast.AST, function: Binary) -> None:
             old.op.is_users = False  # The update makes the same check on the index.
         arrays.update(low, owner, index, function, value)
         return
-    new = augmented(low, old, function, value)
+    new = _augmented(low, old, function, value)
     if new is not old or not isinstance(owner, (list, dict)):
         subscripts.store(low, owner, index, new)
 
@@ -83,7 +93,7 @@ def _update_attribute(low: Lowering, node: gast.AST, function: Binary) -> None:
     owner, name = low.evaluate(node.target.value), node.target.attr
     old, value = attributes.attribute(low, owner, name), low.evaluate(node.value)
     low.locate(node)
-    new = resolved(low, augmented, old, function, value)
+    new = _augmented(low, old, function, value)
     held = owner.fields if isinstance(owner, Instance) else trees.attributes(real(owner))
     is_unchanged = new is old and name in held and attributes.attribute(low, owner, name) is old
     if not is_unchanged or not classes.class_of(owner) or classes.defines(owner, "__setattr__"):

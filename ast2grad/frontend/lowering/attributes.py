@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 import operator
 import types
@@ -14,12 +15,28 @@ from ...ir.nodes import Value, is_list, is_numeric, type_of
 from ...ir.types import Holder
 from ...rules.shapes import ATTRIBUTES
 from .. import sequences
+from ..layouts import Columns
 from ..logs import is_logger
-from ..values import UNSET, Abstract, Built, External, Instance, Partial, Raises, Row, Table, Term, describe, evaluated
-from . import classes, observers, records, rows
+from ..values import (
+    UNSET,
+    Abstract,
+    Borrowed,
+    Built,
+    External,
+    Instance,
+    Partial,
+    Raises,
+    Row,
+    Table,
+    Term,
+    describe,
+    evaluated,
+)
+from . import borrowing, classes, lists, observers, records, rows
 from .state import Args, Lowering
 
 _MISSING = object()
+_CHANGE_A_CONTAINER = ("append", "extend", "pop", "clear", "update", "setdefault")
 _PLAIN_MEMBERS = (types.FunctionType, types.MemberDescriptorType, staticmethod, classmethod)
 
 
@@ -29,6 +46,8 @@ def attribute(low: Lowering, owner: Term, name: str) -> Term:
     if isinstance(owner, External):
         assigned = low.outside.get(owner, name)
         return _of_external(low, owner, name) if assigned is UNSET else assigned
+    if isinstance(owner, Borrowed):
+        return attribute(low, borrowing.receiver(low, owner, name), name)
     if isinstance(owner, Instance):
         return _of_instance(low, owner, name)
     if isinstance(owner, Row):
@@ -50,8 +69,8 @@ def _of_builtin(low: Lowering, owner: Term, name: str) -> Term:
             return getattr(owner, name)
         if name == "_replace":
             return Partial(sequences.replace_fields, (owner,))
-    if type(owner) is Value or isinstance(owner, (tuple, list, dict, str, frozenset)):
-        cls = list if is_list(owner) or isinstance(owner, list) else getattr(type_of(owner), "cls", type(owner))
+    if isinstance(owner, (Value, Columns, tuple, list, dict, str, frozenset)):
+        cls = list if lists.is_real(owner) or isinstance(owner, list) else getattr(type_of(owner), "cls", type(owner))
         if callable(method := evaluated(getattr, cls, name)):
             return Partial(method, (owner,))
     is_computed = isinstance(owner, enum.Enum) and name not in ("name", "value")
@@ -98,6 +117,8 @@ def _of_instance(low: Lowering, owner: Instance, name: str) -> Term:
         return owner.cls
     if classes.defines(owner, name) or hasattr(object, name) or name == "__dict__":
         return classes.bound(low, owner, classes.bases_of(owner), name)
+    if classes.is_queue(owner):
+        raise NotStatic(f"the attribute {name} of a deque is read")
     low.externals.require(f"not hasattr({owner.cls.name}, {name!r})")
     if classes.defines(owner, "__getattr__"):
         return classes.special(low, owner, "__getattr__", name)
@@ -112,6 +133,8 @@ def _of_external(low: Lowering, owner: External, name: str) -> Term:
         return observers.logger_method(low, owner, name)
     if type(value) is dict and name == "get":
         return Partial(dict.get, (owner,))
+    if type(value) is collections.deque or name in _CHANGE_A_CONTAINER:
+        low.externals.require_unchanged(owner)
     bases = (*value.__mro__, *type(value).__mro__) if isinstance(value, type) else type(value).__mro__
     member = next((vars(cls)[name] for cls in bases if name in vars(cls)), _MISSING)
     if type(member) is property and member.fget and not isinstance(value, type):

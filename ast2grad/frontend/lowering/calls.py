@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 import types
@@ -9,13 +10,12 @@ import types
 import numpy as np
 
 from ...errors import NotStatic
-from ...ir.nodes import is_list
 from ...rules.registry import lookup
 from ...support.origin import public_name
 from .. import limits, sequences
 from ..logs import FromLine
+from ..queues import Queue
 from ..values import (
-    Choice,
     Closure,
     External,
     Instance,
@@ -28,8 +28,8 @@ from ..values import (
     real,
     uncatchable,
 )
-from . import classes, dicts, instances, iteration, library, observers
-from .conditionals import resolved
+from . import classes, dicts, instances, iteration, library, lists, observers
+from .conditionals import INDIRECT, resolved
 from .inlining import call_closure, inline
 from .intrinsics import handler_for, make_namedtuple
 from .state import Args, Kwargs, Lowering
@@ -60,6 +60,8 @@ def call(low: Lowering, function: Term, args: Args, kwargs: Kwargs) -> Term:
         return call_closure(low, function, args, kwargs)
     if isinstance(function, Instance):
         return low.call(classes.bound(low, function, classes.bases_of(function), "__call__"), args, kwargs)
+    if function is collections.deque:
+        function = Queue
     if isinstance(function, type) and instances.is_of_the_rules(function) and instances.is_plain(function):
         function = External(function, low.externals.constant(function))
     if isinstance(function, External):
@@ -117,7 +119,7 @@ def _call_on_dict(low: Lowering, function: Term, table: dicts.Entries | Table, r
 
 
 def _call_library(low: Lowering, function: Term, args: Args, kwargs: Kwargs) -> Term:
-    if any(isinstance(arg, Choice) for arg in (*args, *kwargs.values())):
+    if any(isinstance(arg, INDIRECT) for arg in (*args, *kwargs.values())):
 
         def with_options(_: Lowering, *given: Term) -> Term:
             return low.call(function, given[: len(args)], dict(zip(kwargs, given[len(args) :])))
@@ -125,7 +127,7 @@ def _call_library(low: Lowering, function: Term, args: Args, kwargs: Kwargs) -> 
         return resolved(low, with_options, *args, *kwargs.values())
     owner = getattr(function, "__objclass__", None)
     if owner in (list, tuple, dict) and function is not dict.get:
-        if not args or not (isinstance(args[0], owner) or (owner is list and is_list(args[0]))):
+        if not args or not (isinstance(args[0], owner) or (owner is list and lists.is_real(args[0]))):
             raise NotStatic(f"{public_name(function)} is applied to {describe(args[0] if args else None)}")
     if (handler := handler_for(function)) is not None:
         try:

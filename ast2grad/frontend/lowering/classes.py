@@ -10,6 +10,7 @@ from ...errors import NotStatic
 from ...rules.registry import Composite, lookup
 from ...support import trees
 from ...support.origin import is_foreign
+from ..queues import Queue
 from ..values import Abstract, External, Instance, Partial, Row, Term, real
 from .state import Lowering
 
@@ -29,6 +30,10 @@ def class_of(value: Term) -> type | None:
     if isinstance(value, External) and (not is_foreign(type(value.value)) or trees.names_its_variables(value.value)):
         return type(value.value)
     return None
+
+
+def is_queue(value: Term) -> bool:
+    return class_of(value) is Queue
 
 
 def bases_of(value: Term) -> tuple[type, ...]:

@@ -11,12 +11,12 @@ import gast
 import numpy as np
 
 from ...errors import NotStatic
-from ...ir.nodes import Value, is_list, is_numeric, ndim, type_of, values_in
+from ...ir.nodes import Value, is_numeric, ndim, type_of, values_in
 from ...ir.types import BOOL, Holder
 from ..operators import COMPARISONS
-from ..values import Built, Choice, Closure, External, Generator, Instance, Range, Row, Term, describe, evaluated
-from . import arrays, classes, dicts, iteration, subscripts
-from .conditionals import choose, resolved
+from ..values import Built, Closure, External, Generator, Instance, Range, Row, Term, describe, evaluated
+from . import arrays, classes, dicts, iteration, lists, subscripts
+from .conditionals import INDIRECT, choose, resolved
 from .state import Lowering
 
 _DECIDE_TRUTH = ("__bool__", "__len__")
@@ -24,10 +24,14 @@ _DECIDE_TRUTH = ("__bool__", "__len__")
 
 def truth(low: Lowering, value: Term) -> Term:
     """A Python bool, or a value to branch on."""
-    if isinstance(value, Choice):
+    if isinstance(value, INDIRECT):
         return resolved(low, truth, value)
-    if is_list(value) or (isinstance(value, External) and type(value.value) in (dict, list, tuple, set)):
+    if lists.is_real(value) or (isinstance(value, External) and type(value.value) in (dict, list, tuple, set)):
         return low.pure(operator.ne, arrays.length(low, value), 0)
+    if classes.defines(value, "__bool__"):
+        return truth(low, classes.special(low, value, "__bool__"))
+    if classes.defines(value, "__len__"):
+        return low.pure(operator.ne, classes.special(low, value, "__len__"), 0)
     if type(value) is Value and is_numeric(value):
         return value if type_of(value).is_always("b") and not ndim(value) else low.pure(bool, value)
     if isinstance(value, (External, Instance, Row)):
@@ -80,7 +84,7 @@ def compare(low: Lowering, kind: type, left: Term, right: Term) -> Term:
 
 
 def _is_in(low: Lowering, item: Term, container: Term) -> Term:
-    if classes.class_of(container):
+    if classes.class_of(container) and not classes.is_queue(container):
         return truth(low, classes.special(low, container, "__contains__", item))
     container = dicts.contents(low, container)
     is_hashed = isinstance(container, External) and type(container.value) in (dict, set, frozenset)

@@ -20,6 +20,7 @@ from ..values import (
     SKIP,
     STOP,
     UNSET,
+    Borrowed,
     Choice,
     NotFixed,
     NotYetAssigned,
@@ -33,6 +34,7 @@ from . import joins
 from .state import Lowering
 
 Arm = Callable[[], Term]
+INDIRECT = (Choice, Borrowed)  # What has to be `resolved` before it is used.
 
 
 class _End(NamedTuple):
@@ -64,7 +66,8 @@ def unless(low: Lowering, flag: str, action: Arm) -> None:
 
 
 def resolved(low: Lowering, action: Callable[..., Term], *values: Term) -> Term:
-    """`action(low, *values)`, lowered once for each option of those that are choices."""
+    """`action(low, *values)`, lowered once for each option of those that are choices. A borrowed one is its copy."""
+    values = tuple(low.outside.copy_of(value) if isinstance(value, Borrowed) else value for value in values)
     found = [(k, value) for k, value in enumerate(values) if isinstance(value, Choice)]
     if not found:
         return action(low, *values)

@@ -12,6 +12,7 @@ from ...ir.nodes import Value, is_list, is_mutable, is_numeric, ndim
 from ...support import trees
 from ..values import Built, Instance, Record, Term, describe, is_constant
 from . import dicts, lists, records
+from .classes import is_queue
 from .handlers import handles
 from .state import Lowering
 
@@ -40,6 +41,8 @@ class _Copier:
 
     def _new(self, value: Term) -> Term:
         low, site = self._low, (self._low.site, len(self._copies))
+        if is_queue(value):
+            raise NotStatic("a deque is copied")
         if is_numeric(value):
             return self._array(value) if type(value) is Value and is_mutable(value) else value
         self._require_distinct(value)

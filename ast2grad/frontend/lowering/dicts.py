@@ -17,7 +17,7 @@ Entries = dict[Hashable, Term]
 def new_dict(low: Lowering, site: Hashable, entries: Entries) -> Entries | Table:
     site = dict, site, low.frame.path
     if site not in low.lessons.fields:
-        low.dict_sites[id(entries)] = entries, site
+        low.dict_sites[id(entries)] = entries, site, low.block
         return entries
     table = Table(*records.parts(low, site))
     for key, value in entries.items():
@@ -57,7 +57,7 @@ def has(table: Table, key: Term) -> bool:
 
 
 def put(low: Lowering, owner: Entries | Table, key: Hashable, value: Term) -> None:
-    table = _changeable(low, owner)
+    table = _changeable(low, owner, key)
     is_new = not has(table, key)
     if any(each is table or (is_new and each is table.fields) for each in low.iterated):
         raise NotStatic("a dict is changed while a loop runs over it")
@@ -67,16 +67,18 @@ def put(low: Lowering, owner: Entries | Table, key: Hashable, value: Term) -> No
 
 
 def delete(low: Lowering, owner: Entries | Table, key: Term) -> None:
-    table = _changeable(low, owner)
+    table = _changeable(low, owner, key)
     if table.block is not low.block or any(each is table or each is table.fields for each in low.iterated):
         raise NotStatic("the keys of a dict depend on the path taken")
     evaluated(operator.delitem, table.fields, low.fixed(key))
 
 
-def _changeable(low: Lowering, owner: Entries | Table) -> Table:
+def _changeable(low: Lowering, owner: Entries | Table, key: Term) -> Table:
     if isinstance(owner, Table):
         return owner
     if was_merged(low, owner):
+        if all(isinstance(each, str) for each in (*owner, key)):  # Others could be very many.
+            low.externals.require_unchanged(owner)
         raise NotStatic("a dict from outside the function, or from one of several paths, is changed")
     low.lessons.fields[low.dict_sites[id(owner)][1]] = set()
     raise Restart

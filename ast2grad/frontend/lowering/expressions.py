@@ -15,7 +15,7 @@ from ...ir.types import Opaque
 from ...support import trees
 from ..operators import BINARY
 from ..syntax import construct
-from ..values import Abstract, Closure, Generator, Items, Partial, Term
+from ..values import Abstract, Borrowed, Closure, Generator, Items, Partial, Term
 from . import arithmetic, comprehensions, dicts, generators, iteration, lists, variables
 from .assignment import assign
 from .attributes import attribute
@@ -48,7 +48,9 @@ def evaluate_all(low: Lowering, nodes: list[gast.AST]) -> list[Term]:
 def _attribute(low: Lowering, node: gast.AST) -> Term:
     owner = low.evaluate(node.value)
     low.locate(node)
-    return resolved(low, attribute, owner, node.attr)
+    return (
+        attribute(low, owner, node.attr) if isinstance(owner, Borrowed) else resolved(low, attribute, owner, node.attr)
+    )
 
 
 def _subscript(low: Lowering, node: gast.AST) -> Term:

@@ -12,7 +12,7 @@ import gast
 from ...errors import NotStatic, SourceError
 from ...ir.nodes import Value
 from ...support.origin import public_name
-from .. import limits, sequences
+from .. import limits, queues, sequences
 from ..scopes import is_generator, local_names, nonlocal_names, shared_names
 from ..source import syntax_tree
 from ..values import (
@@ -90,7 +90,7 @@ def _inline(low: Lowering, node: gast.AST, owner: Owner, closure: Closure | None
 
 
 def _is_rule(owner: Owner) -> bool:
-    return isinstance(owner, types.FunctionType) and owner.__globals__ is not vars(sequences)
+    return isinstance(owner, types.FunctionType) and owner.__module__ not in (sequences.__name__, queues.__name__)
 
 
 def _within_budget(low: Lowering, node: gast.AST, path: Hashable, lower: Callable[[], Term]) -> Term:

@@ -11,6 +11,7 @@ from ...errors import NotStatic
 from ...rules.registry import lookup
 from ...support.origin import is_foreign
 from ..externals import is_empty
+from ..queues import Queue
 from ..values import UNSET, External, Instance
 from . import attributes, classes, inlining, records, variables
 from .state import Args, Kwargs, Lowering
@@ -20,7 +21,7 @@ _HOOKS = ("__getattribute__", "__setattr__", "__del__", "__new__", "bprop")
 
 
 def is_of_the_rules(cls: type) -> bool:
-    return cls.__module__.startswith("ast2grad.rules")
+    return cls is Queue or cls.__module__.startswith("ast2grad.rules")
 
 
 def is_plain(cls: type) -> bool:

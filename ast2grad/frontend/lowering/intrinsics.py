@@ -142,6 +142,7 @@ def _stop_gradient(low: Lowering, function: Function, x: Term) -> Term:
 # Lists, dicts and named tuples
 
 handles(list.append)(lambda low, _, items, item: lists.append(low, items, item))
+handles(list.pop)(lambda low, _, items, index=-1: lists.pop(low, items, index))
 handles(dict.items, dict.keys, dict.values)(lambda low, function, table: Items(known=list(function(table))))
 handles(sequences.replace_fields)(lambda low, _, like, /, **changes: evaluated(like._replace, **changes))
 
@@ -149,16 +150,6 @@ handles(sequences.replace_fields)(lambda low, _, like, /, **changes: evaluated(l
 @handles(list.extend)
 def _extend(low: Lowering, _: object, items: Term, more: Term) -> None:
     inline(low, sequences.extended, (items, tuple(more) if isinstance(more, list) else more), {})
-
-
-@handles(list.pop)
-def _pop(low: Lowering, _: object, items: lists.List, index: Term = -1) -> Term:
-    lists.require_changeable(low, items)
-    if isinstance(items, list):
-        return evaluated(items.pop, low.fixed(index))
-    if index != -1:
-        raise NotStatic("an item other than the last is popped from a list")
-    return low.emit(list.pop, (items,), results=[lists.element_type(items)]).result
 
 
 @handles(list.insert, list.reverse, list.clear)
@@ -170,11 +161,11 @@ def _rearrange(low: Lowering, function: Function, items: lists.List, *args: Term
 
 
 @handles(runtime.zeros_like_each)
-def _zeros_like_each(low: Lowering, function: Function, items: Term) -> Term:
+def _zeros_like_each(low: Lowering, function: Function, items: Term, *dtype: Term) -> Term:
     if not is_list(items):
         return NotImplemented
     kind = low.lessons.lists.setdefault((low.site, low.frame.path), ListOf(types.adjoint(lists.element_type(items))))
-    return low.emit(function, (items,), results=[kind]).result
+    return low.emit(function, (items, *low.fixed(dtype)), results=[kind]).result
 
 
 @handles(dict.get)

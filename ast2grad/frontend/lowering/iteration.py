@@ -8,6 +8,7 @@ from ...errors import NotStatic
 from ...ir.nodes import is_list, ndim, values_in
 from ..limits import MOST_LISTED
 from ..values import (
+    Borrowed,
     Generator,
     Items,
     NotFixed,
@@ -19,13 +20,15 @@ from ..values import (
     evaluated,
     is_container_from_outside,
 )
-from . import arrays, classes
+from . import arrays, classes, lists
 from .state import Lowering
 from .subscripts import subscript
 
 
 def iterator(low: Lowering, source: Term) -> Term:
     """What an object's `__iter__` gives. Anything else is returned as it is."""
+    if isinstance(source, Borrowed):
+        source = low.outside.copy_of(source)
     if classes.is_own_container(source):
         source = classes.special(low, source, "__iter__")
         if not isinstance(source, (Items, Generator)):
@@ -46,7 +49,7 @@ def items_of(low: Lowering, source: Term) -> Items:
     if isinstance(source, (tuple, list, dict, str)):
         return Items(known=list(source), lists=(source,) if isinstance(source, list) else ())
     over = Range(0, arrays.length(low, source))
-    return Items(over, lambda i: subscript(low, source, i), lists=(source,) if is_list(source) else ())
+    return Items(over, lambda i: subscript(low, source, i), lists=(source,) if lists.is_real(source) else ())
 
 
 def counted(low: Lowering, items: Items) -> Items:

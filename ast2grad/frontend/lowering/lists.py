@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Hashable, Sequence
+from typing import TypeGuard
 
 from ...errors import NotStatic, UnsupportedError
 from ...ir import types
-from ...ir.nodes import FOR, LIST, REPEAT, Value, is_list, type_of
+from ...ir.nodes import FOR, LIST, REPEAT, Value, is_list, is_numeric, type_of
 from ...ir.types import ListOf, Numeric
-from ..values import Built, NotFixed, Range, Restart, Term, evaluated
+from ..layouts import Column, Columns, Layout, Pieces, is_label, layout_for, put_together
+from ..merging import is_same, options_of
+from ..values import Built, Choice, NotShort, Range, Record, Restart, Term, evaluated
+from . import joins
 from .state import Lowering
 
 _MOST_LESSONS = 32
@@ -17,11 +21,18 @@ _MOST_BUILT = 64
 _MOST_REPEATED = 10_000  # The compiler tracks every item of such a sequence.
 _MIXED = "a list that changes at run time holds more than numbers or arrays of one rank"
 
-List = Built | Value[ListOf]
+List = Built | Value[ListOf] | Columns
+
+
+def is_real(term: Term) -> TypeGuard[Value[ListOf] | Columns]:
+    """Whether `term` is a list whose length is known only at run time."""
+    return is_list(term) or isinstance(term, Columns)
 
 
 def new_list(low: Lowering, site: Hashable, items: Sequence[Term], always_real: bool = False) -> List:
     site, lessons = (site, low.frame.path), low.lessons
+    if site in lessons.in_columns:
+        return _new_columns(low, lessons.layouts[site], items)
     # Each list found to be real costs a fresh start. After many, an empty one is taken to be another.
     is_guessed = not items and low.is_users and len(lessons.lists) > _MOST_LESSONS
     if site in lessons.lists or always_real or (is_guessed and site not in lessons.short_lists):
@@ -59,6 +70,8 @@ def admit(low: Lowering, kind: ListOf, item: Term) -> None:
         if site and site not in lessons.short_lists:  # Its loops may be short enough to unroll.
             lessons.short_lists.add(site)
             del lessons.lists[site]
+            if layout := layout_for(item):
+                lessons.layouts[site] = layout
             raise Restart
         raise NotStatic(_MIXED)
     if wider != kind.element:
@@ -74,8 +87,8 @@ def element_type(items: Value[ListOf]) -> Numeric:
     return items.type.element
 
 
-def length(low: Lowering, items: Value[ListOf]) -> Value:
-    return low.emit(len, (items,), results=[types.INT]).result
+def length(low: Lowering, items: Value[ListOf] | Columns) -> Value:
+    return low.emit(len, (items.lists[0] if isinstance(items, Columns) else items,), results=[types.INT]).result
 
 
 def item(low: Lowering, items: Value[ListOf], index: Term) -> Value:
@@ -108,11 +121,12 @@ def require_items(low: Lowering, items: Value[ListOf]) -> None:
 
 
 def require_changeable(low: Lowering, items: List) -> None:
+    low.externals.require_unchanged(items)
     if isinstance(items, Built) and items.block is not low.block:
         if items.site is None:
             raise NotStatic("a list from outside the function, or from one of several paths, is changed")
         if items.site in low.lessons.short_lists:
-            raise NotFixed(_MIXED)
+            raise NotShort(_MIXED, items.site)
         low.lessons.lists[items.site] = ListOf()
         raise Restart
     if any(items is each for each in low.iterated):
@@ -125,6 +139,9 @@ def append(low: Lowering, items: List, item: Term) -> None:
     require_changeable(low, items)
     if isinstance(items, list):
         items.append(item)
+    elif isinstance(items, Columns):
+        for column, entry in zip(items.lists, _entries(low, items.layout, item)):
+            append(low, column, entry)
     else:
         admit(low, items.type, item)
         low.emit(list.append, (items, item))
@@ -137,7 +154,66 @@ def store(low: Lowering, items: List, index: Term, value: Term) -> None:
             items.block = None  # So that it becomes real.
         require_changeable(low, items)
         evaluated(operator.setitem, items, low.fixed(index), value)
+    elif isinstance(items, Columns):
+        require_changeable(low, items)
+        for column, entry in zip(items.lists, _entries(low, items.layout, value)):
+            store(low, column, index, entry)
     else:
         require_changeable(low, items)
         admit(low, items.type, value)
         low.emit(operator.setitem, (items, index, value))
+
+
+def pop(low: Lowering, items: List, index: Term = -1) -> Term:
+    require_changeable(low, items)
+    if isinstance(items, list):
+        return evaluated(items.pop, low.fixed(index))
+    if index != -1:
+        raise NotStatic("an item other than the last is popped from a list")
+    if isinstance(items, Columns):
+        return row_of(items, [pop(low, column) for column in items.lists])
+    return low.emit(list.pop, (items,), results=[element_type(items)]).result
+
+
+# Lists in columns
+
+
+def _new_columns(low: Lowering, layout: Layout, items: Sequence[Term]) -> Columns:
+    rows = [_entries(low, layout, each) for each in items]
+    return Columns(layout, [real_list(low, c.kind, [row[k] for row in rows]) for k, c in enumerate(layout.columns)])
+
+
+def row_of(items: Columns, entries: Sequence[Term]) -> Term:
+    """The item that has an entry in each column."""
+    leaves = []
+    for column, entry in zip(items.layout.columns, entries):
+        if column.options is None:
+            leaves.append(entry)
+        else:
+            leaves.append(Choice(entry, tuple(column.options)) if len(column.options) > 1 else column.options[0])
+    return put_together(items.layout.pattern, iter(leaves))
+
+
+def _entries(low: Lowering, layout: Layout, item: Term) -> list[Term]:
+    """What an item puts in each column. From here on it cannot change, since the columns would not."""
+    pieces = Pieces()
+    if pieces.take(item) != layout.pattern:
+        raise NotStatic("a list that changes at run time holds items of several shapes")
+    for container in pieces.containers:
+        if isinstance(container, (Built, Record)):
+            block, container.block = container.block, None
+        else:
+            *_, block = low.dict_sites.pop(id(container), (None,))
+        layout.is_shared |= block is not low.block
+    return [_entry(low, column, leaf) for column, leaf in zip(layout.columns, pieces.leaves)]
+
+
+def _entry(low: Lowering, column: Column, leaf: Term) -> Term:
+    if not (is_numeric(leaf) if column.options is None else is_label(leaf)):
+        raise NotStatic("a list that changes at run time holds items of several shapes")
+    if column.options is None:
+        return leaf
+    if new := [x for x in options_of(leaf).values() if not any(is_same(x, known) for known in column.options)]:
+        column.options += new
+        raise Restart
+    return joins.as_choice(low, leaf, column.options).tag

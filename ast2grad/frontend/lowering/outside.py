@@ -1,6 +1,7 @@
-"""Attributes that are assigned on objects from outside the function.
+"""What is changed in objects from outside the function.
 
-Each is a variable on the heap for as long as the compiled code runs, and is written to the object once, at the end.
+Each attribute that is assigned is a variable on the heap for as long as the compiled code runs, and is written to the
+object once, at the end.
 """
 
 from __future__ import annotations
@@ -9,8 +10,10 @@ from collections.abc import Iterator
 
 from ...errors import NotStatic, Position
 from ...ir.builder import Builder
+from ...ir.nodes import type_of
+from ...ir.types import Opaque
 from ..externals import Externals
-from ..values import UNSET, Assigned, External, Lessons, Maybe, Term, Unmerged, Unusable
+from ..values import UNSET, Assigned, Borrowed, External, Lessons, Maybe, Restart, Term, Unmerged, Unusable
 from .heap import Heap
 
 
@@ -20,11 +23,24 @@ class Outside:
         self._variables: dict[tuple[int, str], tuple[External, str]] = {}
         self._readers: dict[tuple[str, str], External] = {}
         self._columns: set[tuple[type, str]] = set()  # Attributes that are read from all the items of a list.
+        self.copies: dict[Borrowed, Term] = {}  # See `borrowing`.
         self.first_position: Position | None = None
         for (_, name), lesson in lessons.outside.items():
             owner = lesson.owner
             old = externals.attribute(owner, name, getattr(owner.value, name)) if lesson.keeps_old_value else UNSET
             self._variables[id(owner.value), name] = owner, heap.allocate(name, old)
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self._variables or self.copies)
+
+    def copy_of(self, borrowed: Borrowed) -> Term:
+        if not self._lessons.borrowed.get(borrowed):
+            self._lessons.borrowed[borrowed] = True
+            raise Restart
+        if borrowed not in self.copies:
+            raise NotStatic("a container from outside the function is changed, and holds another that is")
+        return self.copies[borrowed]
 
     def _key(self, owner: External, name: str) -> str | None:
         self._readers[owner.name, name] = owner
@@ -54,7 +70,10 @@ class Outside:
     def set(self, builder: Builder, owner: External, name: str, value: Term) -> None:
         self.first_position = self.first_position or builder.position
         place, key = (id(owner.value), name), self._key(owner, name)
-        if builder.block is not self._externals.body and place not in self._lessons.outside:
+        is_conditional = builder.block is not self._externals.body
+        if is_conditional and type_of(value) == Opaque(str):  # As on an error's path, which can then be left out.
+            raise NotStatic("text that is made from numbers is stored on an object")
+        if is_conditional and place not in self._lessons.outside:
             self._lessons.outside[place], self._lessons.are_new = Assigned(owner), True
         if key is None or key not in self._heap.cells:
             self._variables[place] = owner, self._heap.allocate(name, value)

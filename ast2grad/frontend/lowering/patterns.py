@@ -9,12 +9,13 @@ import gast
 
 from ...errors import NotStatic
 from ...ir.nodes import is_list
+from ..layouts import Columns
 from ..scopes import assigned_names
-from ..values import Choice, External, Range, Row, Term, uncatchable
+from ..values import External, Range, Row, Term, uncatchable
 from . import dicts, lists, variables
 from .attributes import attribute
 from .comparisons import compare, test, truth
-from .conditionals import choose, resolved
+from .conditionals import INDIRECT, choose, resolved
 from .state import Lowering
 
 
@@ -57,7 +58,7 @@ def _matches(low: Lowering, pattern: gast.AST, value: Term) -> Term:
     if isinstance(pattern, gast.MatchOr):
         failed = _all(low, [lambda p=p: low.negated(_matches(low, p, value)) for p in pattern.patterns])  # type: ignore[misc]
         return low.negated(failed)
-    if isinstance(value, Choice):
+    if isinstance(value, INDIRECT):
         return resolved(low, _matches, pattern, value)
     if isinstance(pattern, gast.MatchValue):
         return truth(low, compare(low, gast.Eq, value, low.evaluate(pattern.value)))
@@ -68,7 +69,7 @@ def _matches(low: Lowering, pattern: gast.AST, value: Term) -> Term:
         return choose(
             low, low.call(isinstance, (value, cls), {}), lambda: _members(low, pattern, cls, value), lambda: False
         )
-    if isinstance(value, (External, Range, Row)) or is_list(value):
+    if isinstance(value, (External, Range, Row, Columns)) or is_list(value):
         raise NotStatic("a pattern takes apart an object whose shape is known only at run time")
     value = dicts.contents(low, value)
     return _sequence(low, pattern, value) if isinstance(pattern, gast.MatchSequence) else _mapping(low, pattern, value)

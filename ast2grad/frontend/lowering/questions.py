@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 
 from ...errors import NotStatic
 from ...ir import inference, types
-from ...ir.nodes import FORMAT, is_list, is_numeric, values_in
+from ...ir.nodes import FORMAT, is_numeric, values_in
 from ...support import trees
 from ..values import Closure, External, Instance, Partial, Raises, Range, Term, evaluated, real
-from . import attributes, dicts, subscripts
+from . import attributes, dicts, lists, subscripts
 from .attributes import attribute
+from .classes import is_queue
 from .conditionals import choose
 from .handlers import handles
 from .library import Function
@@ -26,8 +28,10 @@ def _asked_of_a_number(low: Lowering, function: Function, number: Term, *args: T
 
 def _example(value: Term) -> Term:
     """Something of the same class as a container, iterator or function that exists only at compile time."""
-    if is_list(value) or isinstance(value, list):
+    if lists.is_real(value) or isinstance(value, list):
         return []
+    if is_queue(value):
+        return collections.deque()
     return range(0) if isinstance(value, Range) else _example if isinstance(value, Closure) else value
 
 
@@ -94,7 +98,7 @@ def _hasattr(low: Lowering, function: Function, owner: Term, name: Term) -> Term
     name, owner = _name(name), _example(dicts.contents(low, owner))
     if is_numeric(owner):
         return _asked_of_a_number(low, hasattr, owner, name)
-    if isinstance(owner, (tuple, list, dict, str, range)):
+    if isinstance(owner, (tuple, list, dict, str, range, collections.deque)):
         return hasattr(owner, name)
     return _getattr(low, getattr, owner, name, missing := object()) is not missing
 

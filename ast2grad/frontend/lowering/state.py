@@ -71,7 +71,7 @@ class Lowering(Builder):
         self.call_depths: dict[gast.AST, int] = {}  # The `depth` at the outermost call of each function.
         self.recursions: dict[gast.AST, Callable[[Term, Kwargs], Term]] = {}  # How to call each routine from inside.
         self.routine_count = 0
-        self.dict_sites: dict[int, tuple[object, Hashable]] = {}  # By identity, each plain dict made, and where.
+        self.dict_sites: dict[int, tuple[object, Hashable, Block]] = {}  # By identity, each plain dict made.
 
         self.try_depth = 0
         self.is_speculative = False  # Whether the code is right only if it raises nothing.

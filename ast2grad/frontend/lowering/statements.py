@@ -64,7 +64,7 @@ def _annotated(low: Lowering, node: gast.AST) -> None:
 def _delete(low: Lowering, node: gast.AST) -> None:
     for target in node.targets:
         if isinstance(target, gast.Subscript):
-            subscripts.delete(low, low.evaluate(target.value), low.evaluate(target.slice))
+            resolved(low, subscripts.delete, low.evaluate(target.value), low.evaluate(target.slice))
         elif isinstance(target, gast.Name) and not isinstance(low.evaluate(target), External):
             variables.bind(low, target.id, UNSET)
         else:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 
 import numpy as np
 
 from ...errors import NotStatic
 from ...ir import inference
-from ...ir.nodes import Value, is_list, is_numeric, ndim, type_of
+from ...ir.nodes import Value, is_numeric, ndim, type_of
 from ...ir.types import Holder, ListOf
 from .. import limits, sequences
-from ..values import Built, External, Raises, Range, Table, Term, describe, evaluated, is_container_from_outside
+from ..layouts import Columns
+from ..values import Built, External, Raises, Range, Table, Term, describe, evaluated, is_container_from_outside, real
 from . import arrays, classes, dicts, lists, records, rows
 from .inlining import inline
 from .state import Lowering
@@ -20,6 +22,8 @@ from .state import Lowering
 def subscript(low: Lowering, owner: Term, index: Term) -> Term:
     if ndim(owner):
         return low.item(owner, arrays.index(low, index))
+    if type(real(owner)) is collections.deque:
+        low.externals.require_unchanged(owner)  # It is read as a copy too.
     if method := classes.recorded_method(owner, "__getitem__"):
         return low.call(method, (owner, index), {})
     if classes.is_own_container(owner):
@@ -31,7 +35,7 @@ def subscript(low: Lowering, owner: Term, index: Term) -> Term:
         return _of_numpy_scalar(low, owner, index)
     if isinstance(owner, (tuple, list)) and type(index) is Value and _is_uniform(owner):
         owner = lists.real_list(low, ListOf(), owner)
-    if is_list(owner):
+    if lists.is_real(owner):
         return _of_real_list(low, owner, index)
     if isinstance(owner, Range) and not owner.reverse:
         if bounds := low.externals.pinned_range(owner, limits.MOST_LISTED):
@@ -61,8 +65,10 @@ def _of_numpy_scalar(low: Lowering, number: Term, index: Term) -> Term:
     return low.pure(np.reshape, number, (1,) * sum(part is None for part in parts))
 
 
-def _of_real_list(low: Lowering, items: Value[ListOf], index: Term) -> Term:
+def _of_real_list(low: Lowering, items: Value[ListOf] | Columns, index: Term) -> Term:
     if inference.is_index(index):
+        if isinstance(items, Columns):
+            return lists.row_of(items, [lists.item(low, column, index) for column in items.lists])
         return lists.item(low, items, index)
     if type(index) is slice and low.fixed(index.step) in (None, 1):
         return inline(low, sequences.sliced, (items, index.start, index.stop), {})
@@ -95,13 +101,15 @@ def contains(low: Lowering, container: Term, item: Term) -> bool:
 
 
 def store(low: Lowering, owner: Term, index: Term, value: Term) -> None:
+    if isinstance(owner, External) and type(owner.value) is not dict:
+        low.externals.require_unchanged(owner)
     if ndim(owner):
         low.emit(operator.setitem, (owner, arrays.index(low, index), arrays.operand(low, value)))
     elif classes.is_own_container(owner):
         classes.special(low, owner, "__setitem__", index, value)
     elif isinstance(owner, (dict, Table)):
         dicts.put(low, owner, low.fixed(index), value)
-    elif (is_list(owner) or isinstance(owner, Built)) and inference.is_index(index):
+    elif (lists.is_real(owner) or isinstance(owner, Built)) and inference.is_index(index):
         lists.store(low, owner, index, value)
     else:
         raise NotStatic(f"an item of {describe(owner)} is assigned")

@@ -44,6 +44,11 @@ def _require_regular(spectrum: Any) -> None:
         )
 
 
+def _is_singular(cov: np.ndarray) -> bool:
+    spectrum = np.linalg.eigvalsh(cov) if cov.ndim == 2 else cov
+    return bool(np.min(spectrum) <= _TOLERANCE * np.max(np.abs(spectrum)))
+
+
 _SAMPLES = [
     at(real(3), real(3), regular(3, 3)),
     at(real(2, 1, 2), cov=regular(2, 2)),
@@ -54,7 +59,9 @@ _SAMPLES = [
 
 @composite(stats.multivariate_normal.logpdf, samples=_SAMPLES)
 def _logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
-    if allow_singular or cov is None or isinstance(cov, stats.Covariance) or np.ndim(mean) > 1 or np.ndim(cov) > 2:
+    if cov is None or isinstance(cov, stats.Covariance) or np.ndim(mean) > 1 or np.ndim(cov) > 2:
+        return _as_written(stats.multivariate_normal, x, mean, cov, allow_singular)
+    if allow_singular and _is_singular(checked(np.asarray(stop_gradient(cov), float), True)):
         return _as_written(stats.multivariate_normal, x, mean, cov, allow_singular)
     cov = checked(np.asarray(cov, float), True)
     mean = np.zeros(len(cov) if cov.ndim == 2 else 1) if mean is None else np.atleast_1d(np.asarray(mean, float))
