@@ -54,9 +54,13 @@ class Ast2GradError(RuntimeError):
         super().__init__(reason)
 
     def __str__(self) -> str:
-        parts = [self.reason, self.position.render() if self.position else "", self.remedy]
-        parts += [f"\nAlso: {other}" for other in self.others]
-        return "\n".join(part for part in parts if part)
+        paragraphs, remedies = [], set()
+        for error in (self, *self.others):
+            remedy = "" if error.remedy in remedies else error.remedy
+            remedies.add(remedy)
+            parts = [error.reason, error.position.render() if error.position else "", remedy]
+            paragraphs.append("\n".join(part for part in parts if part))
+        return "\n\nAlso: ".join(paragraphs)
 
 
 class UnsupportedError(Ast2GradError):

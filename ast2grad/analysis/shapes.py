@@ -6,6 +6,7 @@ variables, as a string; a tuple that says how it comes from another; or a set of
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -179,6 +180,9 @@ class Shapes:
             text = _spelt(self.keys(op.args[0])[op.args[1]])
         elif op.target in _SYMBOLS and all(type(each) in (int, str) for each in map(self._integer, op.args)):
             text = f"({self._integer(op.args[0])} {_SYMBOLS[op.target]} {self._integer(op.args[1])})"
+        elif op.target in (int, operator.neg) and inference.is_index(op.args[0]) and len(op.args) == 1:
+            if operand := self.expression(op.args[0]):
+                text = operand if op.target is int else f"(-{operand})"
         if text and len(text) < _LONGEST_EXPRESSION:
             self._integers[op.result] = text
 
@@ -237,11 +241,8 @@ class Shapes:
         if target in _MATMUL and len(args) == 2 and all(1 <= ndim(arg) <= 2 for arg in args):
             self._meet(self.of(args[0])[-1:], self.of(args[1])[:1])
             return self.of(args[0])[:-1] + self.of(args[1])[1:]
-        if target is operator.getitem and len(indices := args[1] if type(args[1]) is tuple else args[1:]) <= ndim(
-            args[0]
-        ):
-            if all(is_numeric(index) and type_of(index).is_always("iu") for index in indices):
-                return [*self._broadcast(list(map(self.of, indices))), *self.of(args[0])[len(indices) :]]
+        if target is operator.getitem and ndim(args[0]) and (gathered := self._gathered(*args)):
+            return gathered
         if target is operator.getitem and is_numeric(args[1]) and type_of(args[1]).is_always("b"):
             return [None, *self.of(args[0])[ndim(args[1]) :]]
         if target is np.diff and record and (bound := record.parameters.bind(args, op.kwargs)):
@@ -252,6 +253,9 @@ class Shapes:
             return self.of(args[1])
         if target is np.arange and len(args) == 1 and made_by(args[0], DIM):
             return self._given(args[0])
+        if target is np.arange and not op.kwargs and len(args) <= 3 and all(map(inference.is_index, args)):
+            bounds = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
+            return [Length(("range", *map(self._integer, bounds)), None)]
         if target is np.cross and len(args) == 2 and not op.kwargs:
             for arg in args:
                 self._meet(self.of(arg), [_known(3)])
@@ -261,6 +265,15 @@ class Shapes:
         if target in _REDUCTIONS and record and (bound := record.parameters.bind(args, op.kwargs)):
             return self._reduced(args[0], bound["axis"], bound["keepdims"])
         return None
+
+    def _gathered(self, array: Value, index: Any) -> list[Length] | None:
+        """For integers and arrays of them that stand next to each other, after any number of whole axes."""
+        parts = index if type(index) is tuple else (index,)
+        skipped = len(list(itertools.takewhile(lambda part: type(part) is slice and part == slice(None), parts)))
+        indices, lengths = parts[skipped:], self.of(array)
+        if not all(is_numeric(each) and type_of(each).is_always("iu") for each in indices):
+            return None
+        return [*lengths[:skipped], *self._broadcast(list(map(self.of, indices))), *lengths[len(parts) :]]
 
     def _of_items(self, items: Value) -> list[Length]:
         """Empty if they are not known to have one shape."""
@@ -272,7 +285,9 @@ class Shapes:
             return None
         lengths: list[Length | None] = list(self.of(arrays[0]))
         parts = [self.keys(array)[axis] for array in arrays]
-        lengths[axis] = _known(sum(parts)) if all(type(part) is int for part in parts) else None
+        lengths[axis] = (
+            _known(sum(parts)) if all(type(part) is int for part in parts) else Length(("sum", *parts), None)
+        )
         return lengths
 
     def _reshaped(self, array: Any, shape: Any) -> list[Length | None]:
@@ -358,7 +373,9 @@ def _spelt(key: Any) -> str | None:
         return str(key) if key is None or type(key) in (int, str) else None
     parts = list(map(_spelt, key[1:]))
     forms = {"size": "{}", "less": "max({} - {}, 0)", "slice": "len(range({})[{}:{}:{}])"}
-    return None if None in parts else forms[key[0]].format(*parts)
+    forms |= {"range": "len(range({}, {}, {}))", "sum": f"({' + '.join(['{}'] * len(parts))})"}
+    text = None if None in parts else forms[key[0]].format(*parts)
+    return text if text and len(text) < _LONGEST_EXPRESSION else None
 
 
 def _is_plain_ufunc(target: Any) -> bool:

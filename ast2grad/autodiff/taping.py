@@ -81,9 +81,8 @@ class _Splitter:
         for block in self.forward_blocks:
             block.set_ops(self.stacks * (block is self.top) + self._with_additions(self.additions[block] + block.ops))
         self.top.yields = [(*self.turn.args, tuple(self.saved))]
-        return Function(f"{self.name}_forward", self.top), Function(
-            f"{self.name}_backward", self.backward, len(self.saved)
-        )
+        backward = Function(f"{self.name}_backward", self.backward, len(self.saved), is_backward=True)
+        return Function(f"{self.name}_forward", self.top), backward
 
     def _with_additions(self, ops: list[Op]) -> list[Op]:
         return [each for op in ops for each in (op, *self._with_additions(self.additions.get(op, [])))]

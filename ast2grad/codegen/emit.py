@@ -136,7 +136,8 @@ class _Emitter:
             )
         result = function.body.yields[0]
         last = next((value.op.position for value in values_in(result) if value.op in self.inlined), None)
-        body = self._block(function.body, _at(ast.Return(self.expression(result)), last))
+        ending = [] if result is None and function.body.ops else [_at(ast.Return(self.expression(result)), last)]
+        body = self._block(function.body, *ending) or [ast.Pass()]
         arguments = ast.arguments([], [ast.arg(name, None) for name in params], None, [], [], None, [])
         return ast.FunctionDef(function.name, arguments, head + body, [], None)
 

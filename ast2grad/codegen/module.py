@@ -31,8 +31,8 @@ class Module:
     callees: Module | None = None  # Defines the routines that these functions call.
 
     def __init__(self, functions: Sequence[Function], kernels: Sequence[str] = (), needs: Sequence[str] = ()) -> None:
-        namespace = Namespace()
-        definitions = [emit(function, namespace, commented=function.saved is not None) for function in functions]
+        namespace = Namespace(function.name for function in functions)
+        definitions = [emit(function, namespace, commented=function.is_backward) for function in functions]
         lines = sorted({*namespace.imports, *needs}, key=lambda line: (line[0] == "f", line))
         imports = "".join(f"{line}\n" for line in lines)
         self.text = "\n\n".join(filter(None, [imports, *kernels, *map(to_text, definitions)]))

@@ -8,6 +8,7 @@ import cmath
 import math
 import operator
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -46,13 +47,14 @@ _BUILTINS = [
 
 
 class Namespace:
-    def __init__(self) -> None:
+    def __init__(self, defined: Iterable[str] = ()) -> None:
+        self._defined = set(defined)
         self.globals: dict[str, Any] = {}
         self.imports: dict[str, None] = {}
 
     @property
     def reserved(self) -> set[str]:
-        return {*MODULES, *_BUILTINS, *self.globals}
+        return {*MODULES, *_BUILTINS, *self._defined, *self.globals}
 
     def constant(self, value: Any) -> ast.expr:
         if isinstance(value, np.dtype) and value.isnative and value.kind in "biufc":

@@ -14,6 +14,7 @@ from ..autodiff.preparation import choose_forms
 from ..autodiff.reverse import reverse
 from ..autodiff.singular import watch_singular_points
 from ..autodiff.taping import split
+from ..codegen.helpers import with_helpers
 from ..codegen.module import Module
 from ..errors import NotStatic
 from ..ir.nodes import Callee, Function, Op, Role, Routine, Value, calls_in, is_list, is_mutable, is_numeric, type_of
@@ -36,14 +37,15 @@ def runnable(function: Function, guarded: bool = True) -> tuple[Function, bool]:
     return function, is_erased
 
 
-def module_for(backend: str, *functions: Function) -> Module:
+def module_for(backend: str, *functions: Function, is_for_reading: bool = False) -> Module:
+    """A pair that `is_for_reading` has its large calls as functions of their own, after those given."""
     callees = Module(definitions) if (definitions := definitions_for(functions)) else None
     if callees:
         functions = tuple(function.clone() for function in functions)
         for op in [op for function in functions for op in calls_in(function)]:
             op.target = callees.globals[op.target.name]
     if backend == "numpy":
-        module = Module(functions)
+        module = Module(with_helpers(functions) if is_for_reading else functions)
     else:
         from ..codegen.native.outline import native_module
 
@@ -153,7 +155,7 @@ class Pair:
         """
         first, second = self.functions
         backward, is_hasty = runnable(second, guarded=self.guarded)
-        return module_for(self.backend, runnable(first)[0], backward), is_hasty
+        return module_for(self.backend, runnable(first)[0], backward, is_for_reading=True), is_hasty
 
     @functools.cached_property
     def careful_backward(self) -> Callable[..., Any]:

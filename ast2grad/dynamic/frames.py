@@ -6,7 +6,7 @@ import types
 from typing import Any, NoReturn
 
 from ..errors import Position, UnsupportedError
-from ..support.origin import is_library_file, is_own_file
+from ..support.origin import is_library_file, is_own_file, public_name
 
 _LONGEST_CHAIN = 12
 
@@ -70,4 +70,6 @@ def library_entry() -> str | None:
     if not inside:
         return None
     entry = next((frame for frame in reversed(inside) if "<locals>" not in frame.f_code.co_qualname), inside[-1])
-    return f"{entry.f_globals.get('__name__', '').partition('._')[0]}.{entry.f_code.co_qualname}"
+    name, _, method = entry.f_code.co_qualname.partition(".")
+    owner = public_name(entry.f_globals[name]) if name in entry.f_globals else name
+    return f"{owner}.{method}" if method and not method.startswith("_") else owner

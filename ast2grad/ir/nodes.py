@@ -237,6 +237,7 @@ class Function:
     name: str
     body: Block
     saved: int | None = None  # In a backward function, how many parameters arrive packed in its first argument.
+    is_backward: bool = False
 
     def clone(self) -> Function:
         return replace(self, body=self.body.clone({}))

@@ -61,7 +61,7 @@ class CompiledGradient:
         if self.whole:
             self.pair.backend = "numpy"  # The pair is left with the calls that the kernel gives up.
         module, self.is_hasty = self.pair.running
-        self.forward, self.backward = module.functions
+        self.forward, self.backward = module.functions[:2]
         self.module = self.whole.module if self.whole else module
         self.request, self.chosen, self.has_run = request, chosen, False
         self.program, self.version = program, version()

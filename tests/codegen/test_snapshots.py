@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
+from tests.codegen import inversion
 from tests.harness import check
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
@@ -41,11 +42,13 @@ def relax(u, sweeps):
 
 
 VECTOR = np.linspace(0.1, 1.0, 6) ** 2
+SURVEY = {"nz": 6, "nx": 22, "nb": 3, "nt": 5}
 CASES = [
     (diffuse, (0, 1), (VECTOR, 0.1, 3)),
     (newton_root, (0,), (3.0,)),
     (logistic_loss, (0, 1), (VECTOR[:2], 0.3, VECTOR.reshape(3, 2), VECTOR[3:])),
     (relax, (0,), (VECTOR, 2)),
+    (inversion.objective, (0,), inversion.make_args(20, **SURVEY)),
 ]
 
 
@@ -61,6 +64,11 @@ def text_of(function, argnums, args):
 def test_text_is_as_reviewed_and_right(function, argnums, args):
     assert text_of(function, argnums, args) == (SNAPSHOTS / f"{function.__name__}.txt").read_text()
     check(function, *args, argnums=argnums)
+
+
+def test_text_does_not_depend_on_the_length_of_a_list():
+    text = text_of(inversion.objective, (0,), inversion.make_args(200, **SURVEY))
+    assert text == (SNAPSHOTS / "objective.txt").read_text()
 
 
 if __name__ == "__main__":

@@ -324,8 +324,8 @@ def through(value):
         },
         {
             "b": "notes[-1]['kind'] == 'up'; len(pairs) > 2; marks[-1].count > 1",
-            "s": """pairs[-1][0]; notes[-1]['at']; marks[0].size; sum(a * b[1] for a, b in pairs);
-                max(mark.size for mark in marks[:2])""",
+            "s": """pairs[-1][0]; notes[-1]['at']; marks[0].size; sum(k * row[1] for k, row in pairs);
+                max(item.size for item in marks[:2])""",
             "v": "pairs[-1][1]; pairs[0][1]",
             "_": """pairs.append(($s, $v)); pairs.append(($l, $V)); pairs[0] = ($s, $v); pairs.append(pairs[0]);
                 notes.append({'at': $s, 'kind': 'up'}); notes.append({'at': $l, 'kind': 'up' if $b else 'down'});

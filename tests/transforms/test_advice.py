@@ -1,0 +1,86 @@
+"""How a user learns that a line is interpreted: `strict`, `explain`, `source` and `PerformanceWarning`."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import ast2grad as ag
+from ast2grad.transforms import advice
+from tests.harness import check, define
+
+pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+
+X = np.linspace(0.1, 0.9, 4)
+INTERPRETED = """
+def helper(x):
+    return np.asarray(np.matrix(x) * 2.0)[0]
+
+def f(x, steps=1):
+    for _ in range(steps):
+        x = np.sin(helper(x))
+    return np.sum(np.asarray(np.matrix(x) * 3.0))
+"""
+COMPILED = """
+def f(x, steps=1):
+    for _ in range(steps):
+        x = np.sort(np.sin(x))
+    return np.sum(x)
+"""
+
+
+@pytest.mark.parametrize("call", [lambda f: ag.grad(f, strict=True)(X), lambda f: ag.jvp(f, (X,), (X,), strict=True)])
+def test_strict_lists_every_interpreted_line_by_the_users_construct(call):
+    with pytest.raises(ag.UnsupportedError, match="because numpy.matrix does not compile") as caught:
+        call(define(INTERPRETED))
+    text = str(caught.value)
+    assert "line 3, in helper" in text and "line 8, in f" in text
+    assert "matrixlib" not in text and text.count("drop strict=True") == 1
+
+
+def test_strict_allows_an_interpreted_line_that_the_result_does_not_need():
+    function = define("def f(x):\n    np.matrix(x) * 2.0\n    return x @ x")
+    np.testing.assert_array_equal(ag.grad(function, strict=True)(X), 2 * X)
+
+
+def test_after_a_call_the_reports_show_the_regions_and_every_interpreted_line():
+    function = define(INTERPRETED)
+    check(function, X)
+    gradient = ag.grad(function)
+    gradient(X)
+    report, source = ag.explain(gradient, X), ag.source(gradient, X)
+    assert "line 3, in helper" in report and "line 8, in f" in report
+    assert "np.cos(" in source
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(advice, "NOTICEABLE", 0.0)
+    monkeypatch.setattr(advice, "_MOST_STEPS", 1000)
+
+
+def warnings_of(text, steps, calls=3, **options):
+    gradient = ag.grad(define(text), **options)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(calls):
+            gradient(X, steps)
+    return [each for each in caught if each.category is ag.PerformanceWarning]
+
+
+def test_interpreted_lines_warn_once_when_they_add_up(impatient):
+    assert not warnings_of(INTERPRETED, 10)
+    (warning,) = warnings_of(INTERPRETED, 300, calls=5)
+    assert warning.lineno == 3 and "is slow" in str(warning.message)
+
+
+@pytest.mark.parametrize("options", [{"backend": "numba"}, {"checkpoint": True}])
+def test_an_option_that_an_interpreted_loop_ignores_warns(impatient, options):
+    (warning,) = warnings_of(INTERPRETED, 150, calls=2, **options)
+    assert "neither machine code nor checkpoints" in str(warning.message)
+
+
+def test_a_compiled_loop_warns_only_if_it_was_meant_to_be_machine_code(impatient):
+    assert not warnings_of(COMPILED, 300)
+    (warning,) = warnings_of(COMPILED, 300, backend="numba")
+    assert warning.lineno == 4 and "this loop is not machine code" in str(warning.message)
