@@ -31,7 +31,7 @@ def f(x, steps=1):
 
 @pytest.mark.parametrize("call", [lambda f: ag.grad(f, strict=True)(X), lambda f: ag.jvp(f, (X,), (X,), strict=True)])
 def test_strict_lists_every_interpreted_line_by_the_users_construct(call):
-    with pytest.raises(ag.UnsupportedError, match="because numpy.matrix does not compile") as caught:
+    with pytest.raises(ag.UnsupportedError, match=r"because numpy\.matrix does not compile") as caught:
         call(define(INTERPRETED))
     text = str(caught.value)
     assert "line 3, in helper" in text and "line 8, in f" in text
