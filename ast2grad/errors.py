@@ -109,7 +109,11 @@ class GivenUp(Exception):
 
 
 def combined(errors: Sequence[Ast2GradError]) -> Ast2GradError:
-    """The first error, which also lists the others that point at a different place."""
-    first, *others = {(error.reason, error.position): error for error in errors}.values()
+    """The first error, which also lists the others that point at a different line."""
+    places: dict[object, Ast2GradError] = {}
+    for error in errors:
+        lines = [(each.filename, each.line) for each in (error.position.chain() if error.position else ())]
+        places.setdefault((error.reason, *lines), error)
+    first, *others = places.values()
     first.others = others
     return first

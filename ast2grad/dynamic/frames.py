@@ -56,6 +56,14 @@ def current_position() -> Position | None:
     return position
 
 
+def current_line() -> tuple[str, int] | None:
+    """The innermost line outside of libraries, which is far quicker to find than the position."""
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame is not None and is_library_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
 def caller_scopes(own: Any = None) -> tuple[dict[str, Any], Any]:
     """The globals of the followed code that is making a call, and `own` or else its locals."""
     frames = _followed_frames()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ..compiler.linking import Link
 from ..compiler.regions import Site
 from ..errors import Position, UnsupportedError
 from ..support.origin import is_library_file, public_name
-from .frames import current_position, library_entry
+from .frames import current_line, current_position, library_entry
 
 
 class Interpreted(NamedTuple):
@@ -28,12 +29,12 @@ class Interpreted(NamedTuple):
 @dataclass
 class History:
     runs: Counter[Link] = field(default_factory=Counter)
-    interpreted: dict[tuple[Site | None, int], Interpreted] = field(default_factory=dict)
-    counts: Counter[tuple[Site | None, int]] = field(default_factory=Counter)
+    interpreted: dict[Hashable, Interpreted] = field(default_factory=dict)
+    counts: Counter[Hashable] = field(default_factory=Counter)
 
     def note(self, function: object, declined: Site | None) -> None:
-        """Count a primitive. Finding its line is slow, and is done once."""
-        key = declined, id(function)
+        """Count a primitive. Finding the reason is slow, and is done once."""
+        key = current_line(), declined, id(function)
         self.counts[key] += 1
         if key not in self.interpreted:
             self.interpreted[key] = interpreted_now(function, declined)

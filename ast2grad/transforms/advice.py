@@ -49,14 +49,14 @@ def after_linked(function: Callable[..., object], options: Options, history: His
     if (code := _code_of(function)) is None or options.mode != "source":
         return
     link, runs = max(history.runs.items(), key=lambda item: item[1], default=(None, 0))
-    key, count = max(history.counts.items(), key=lambda item: item[1], default=((None, 0), 0))
+    key, count = max(history.counts.items(), key=lambda item: item[1], default=(None, 0))
     _steps[code] = steps = (_steps.get(code) or 0) + count + (runs if runs >= _MANY_RUNS else 0)
     is_wasted = (
         seconds > NOTICEABLE and runs + count >= _MANY_RUNS and (options.backend != "numpy" or options.checkpoint)
     )
-    if not is_wasted and steps <= _MOST_STEPS:
+    if not runs + count or (not is_wasted and steps <= _MOST_STEPS):
         return
-    if link and runs >= count:
+    if link and runs > count:
         cause = link.stop
         position, reason = (cause.position, cause.reason) if cause else (None, "part of it does not compile")
     else:

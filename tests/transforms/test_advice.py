@@ -34,7 +34,9 @@ def test_strict_lists_every_interpreted_line_by_the_users_construct(call):
     with pytest.raises(ag.UnsupportedError, match=r"because numpy\.matrix does not compile") as caught:
         call(define(INTERPRETED))
     text = str(caught.value)
-    assert "line 3, in helper" in text and "line 8, in f" in text
+    paragraphs = [each for each in text.split("Also: ") if "because numpy.matrix" in each]
+    assert sorted("line 3, in helper" in each for each in paragraphs) == [False, True]
+    assert "line 8, in f" in text
     assert "matrixlib" not in text and text.count("drop strict=True") == 1
 
 
@@ -49,7 +51,8 @@ def test_after_a_call_the_reports_show_the_regions_and_every_interpreted_line():
     gradient = ag.grad(function)
     gradient(X)
     report, source = ag.explain(gradient, X), ag.source(gradient, X)
-    assert "line 3, in helper" in report and "line 8, in f" in report
+    listing = report.partition("These lines are interpreted:\n")[2].partition("\n\n")[0]
+    assert [line.split()[0] for line in listing.splitlines()[::2]] == ["3", "8"]
     assert "np.cos(" in source
 
 
