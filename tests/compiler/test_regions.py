@@ -20,7 +20,7 @@ def through(value):
 
 
 def around_a_queue(x):
-    recent = collections.deque(maxlen=2)
+    recent = through(collections.deque(maxlen=2))
     for k in range(3):
         x = np.sin(x) * x[k]
         recent.append(x)
