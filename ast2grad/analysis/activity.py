@@ -15,6 +15,7 @@ from ..ir import inference
 from ..ir.nodes import LIST, REPEAT, Callee, Op, Value, is_list, values_in
 from ..ir.types import Numeric
 from ..rules.registry import Constant, lookup
+from ..runtime import substitute
 from ..support import trees
 from ..support.origin import public_name
 from . import effects
@@ -92,6 +93,8 @@ def _may_truncate(op: Op, source: Value, target: Value) -> bool:
     """Whether a float becomes an integer, or a complex number a real one, on some paths and not on others."""
     before, after = number_type(source), number_type(target)
     if op.blocks or is_list(source) or is_list(target) or before is None or after is None:
+        return False
+    if op.target is substitute:  # Both of its arguments are the same number.
         return False
     for letters in ("fc", "c"):
         if before.may_be(letters) and after.may_be(letters) and not after.is_always(letters):

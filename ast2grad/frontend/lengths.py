@@ -10,7 +10,14 @@ from ..ir import inference
 from ..ir.nodes import DIM, Value, is_numeric, made_by, ndim
 from ..rules.registry import Form, Primitive, lookup
 
-_FORMS = {len: "len({})", operator.add: "({} + {})", operator.sub: "({} - {})", min: "min({}, {})", max: "max({}, {})"}
+_FORMS = {
+    len: "len({})",
+    operator.add: "({} + {})",
+    operator.sub: "({} - {})",
+    min: "min({}, {})",
+    max: "max({}, {})",
+    operator.neg: "(-{})",
+}
 _MOST_STEPS = 40
 
 

@@ -22,6 +22,7 @@ from .matrices import (
     transposed,
 )
 from .registry import composite, constant, define, linear, unsupported
+from .results import maybe_complex
 from .samples import at, complex_, real
 
 _RECTANGLES = [regular(4, 2), regular(2, 2, 3), regular(3, 2, imaginary=True), regular(2, 4, imaginary=True)]
@@ -108,7 +109,7 @@ def _column_sums(a: Any, b: Any) -> Any:
 
 def _turning(vectors: Any, pivots: Any, torque: Any) -> Any:
     """What the cotangent of complex vectors gains because each is turned to keep its pivot entry real."""
-    usable = pivots & (np.abs(vectors) > np.finfo(vectors.dtype).eps ** 0.5)  # Else the phase is arbitrary.
+    usable = pivots & (np.abs(vectors) > np.finfo(np.real(vectors).dtype).eps ** 0.5)  # Else the phase is arbitrary.
     return -1j * over(np.imag(torque), np.where(usable, np.real(vectors), np.inf))
 
 
@@ -152,8 +153,13 @@ def eig_rule(out: Any, dout: Any) -> Any:
 def _inverse_of_basis(vectors: Any) -> Any:
     """With NaN for the eigenvectors of a defective matrix, which are dependent but for rounding."""
     inverse = np.linalg.inv(vectors)
-    is_defective = np.any(np.abs(inverse) > np.finfo(vectors.dtype).eps ** (-2 / 3), axis=-1, keepdims=True)
+    is_defective = np.any(np.abs(inverse) > np.finfo(np.real(vectors).dtype).eps ** (-2 / 3), axis=-1, keepdims=True)
     return np.where(is_defective, np.nan, inverse)
+
+
+def _type_of_eig(a: Any) -> Any:
+    both = np.linalg.eig(a)
+    return type(both)(*[maybe_complex(a, each) for each in both])
 
 
 constant(_largest_real_entries)
@@ -161,7 +167,7 @@ _HERMITIAN = [*[at(a) for a in SQUARES], at(regular(3, 3, imaginary=True), "U")]
 _UNSYMMETRIC = [*[at(a) for a in SQUARES], at([[real(), -3.0], [2.0, real()]])]
 define(np.linalg.eigh, "a, UPLO='L'", {"a": eigh_rule}, samples=_HERMITIAN)
 define(np.linalg.eigvalsh, "a, UPLO='L'", {"a": _eigvalsh}, samples=_HERMITIAN)
-define(np.linalg.eig, "a", {"a": eig_rule}, static=False, samples=_UNSYMMETRIC)
+define(np.linalg.eig, "a", {"a": eig_rule}, typed_as=_type_of_eig, samples=_UNSYMMETRIC)
 
 
 @composite(np.linalg.eigvals, samples=_UNSYMMETRIC)

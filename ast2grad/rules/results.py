@@ -23,6 +23,11 @@ def value_of(dtype: Any, rank: int) -> Any:
     return array_of(dtype, rank)[()]
 
 
+def maybe_complex(a: Any, result: Any) -> Any:
+    """Like `result`, which is complex for some real matrices `a` and real for others."""
+    return result if np.iscomplexobj(a) else OneOf(np.real(result), result * 1j)
+
+
 def rank_of(shape: Any) -> int:
     """The number of axes that a `shape` argument asks for."""
     if isinstance(shape, np.ndarray) and shape.ndim:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy import polynomial
+from scipy import linalg
 
 import ast2grad as ag
 from ast2grad.analysis.shapes import Shapes, _spelt
@@ -185,3 +186,22 @@ def test_a_list_is_concatenated_in_machine_code_and_on_a_mesh(items):
     assert plan(ag.grad(function), X, Spec((4,), (2,))).collectives
     pytest.importorskip("numba")
     np.testing.assert_allclose(ag.grad(function, backend="numba")(X, C), ag.grad(function)(X, C))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.abs(np.linalg.eigvals(a)).max()",
+        "np.abs(linalg.eigvals(a)).sum()",
+        "np.trace(np.real((both := np.linalg.eig(a))[1] * np.exp(both[0]) @ np.linalg.inv(both[1])) @ a)",
+        "np.abs(np.linalg.eig(a).eigenvectors[0]).sum()",
+        "np.abs(np.ones(2, (w := np.linalg.eigvals(a)).dtype) @ w**3) * np.iscomplexobj(w) + w.itemsize * a[0, 0]",
+        "np.abs(linalg.sqrtm(a) + 1).sum()",
+        "np.abs(linalg.logm(a) + 1).sum()",
+    ],
+)
+def test_one_compilation_serves_real_and_complex_results(expression):
+    function = define(f"def loss(a):\n    return {expression}\n", linalg=linalg)
+    for a in np.array([[2.0, 0.3], [0.5, 1.0]]), np.array([[1.0, -3.0], [2.0, 1.5]]):
+        assert is_compiled(function, a)
+        check(function, a)

@@ -22,6 +22,7 @@ from ..values import (
     Abstract,
     Borrowed,
     Built,
+    Choice,
     External,
     Instance,
     Partial,
@@ -95,7 +96,7 @@ def _of_number(low: Lowering, number: Term, name: str) -> Term:
     if name in ("shape", "size", "ndim"):
         return low.call(getattr(np, name), (number,), {})
     if name in ("dtype", "itemsize"):
-        return inference.agreed(lambda x: getattr(np.asarray(x), name), number)
+        return _of_dtype(low, number, name)
     method = getattr(np.ndarray, name, None)
     if callable(method) and kind.ndim:
         return Partial(method, (number,))
@@ -108,6 +109,17 @@ def _of_number(low: Lowering, number: Term, name: str) -> Term:
     if name in ("sum", "mean", "max", "min", "conj", "any", "all"):
         return Partial(getattr(np, name), (number,))
     raise NotStatic(f"the attribute {name} of {describe(number)} is read")
+
+
+def _of_dtype(low: Lowering, number: Term, name: str) -> Term:
+    """The path taken may decide whether a number is complex, as it does for eigenvalues, and nothing more."""
+    dtypes = sorted({each.dtype for each in type_of(number).kinds}, key=lambda dtype: dtype.kind == "c")
+    answers = tuple(dtype if name == "dtype" else dtype.itemsize for dtype in dtypes)
+    if len(dtypes) == 1:
+        return answers[0]
+    if [dtype.kind == "c" for dtype in dtypes] != [False, True]:
+        raise NotStatic(f"the {name} of {describe(number)} depends on the path taken")
+    return Choice(low.pure(int, low.pure(np.iscomplexobj, number)), answers)
 
 
 def _of_instance(low: Lowering, owner: Instance, name: str) -> Term:

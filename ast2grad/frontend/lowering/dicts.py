@@ -59,7 +59,7 @@ def has(table: Table, key: Term) -> bool:
 def put(low: Lowering, owner: Entries | Table, key: Hashable, value: Term) -> None:
     table = _changeable(low, owner, key)
     is_new = not has(table, key)
-    if any(each is table or (is_new and each is table.fields) for each in low.iterated):
+    if low.loops_over(table) or (is_new and low.loops_over(table.fields)):
         raise NotStatic("a dict is changed while a loop runs over it")
     if is_new and table.block is not low.block:
         raise NotStatic("the keys of a dict depend on the path taken")
@@ -68,7 +68,7 @@ def put(low: Lowering, owner: Entries | Table, key: Hashable, value: Term) -> No
 
 def delete(low: Lowering, owner: Entries | Table, key: Term) -> None:
     table = _changeable(low, owner, key)
-    if table.block is not low.block or any(each is table or each is table.fields for each in low.iterated):
+    if table.block is not low.block or low.loops_over(table) or low.loops_over(table.fields):
         raise NotStatic("the keys of a dict depend on the path taken")
     evaluated(operator.delitem, table.fields, low.fixed(key))
 

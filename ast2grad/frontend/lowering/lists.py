@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeGuard
 
 from ...errors import NotStatic, UnsupportedError
@@ -12,7 +12,7 @@ from ...ir.nodes import FOR, LIST, REPEAT, Value, is_list, is_numeric, type_of
 from ...ir.types import ListOf, Numeric
 from ..layouts import Column, Columns, Layout, Pieces, is_label, layout_for, put_together
 from ..merging import is_same, options_of
-from ..values import Built, Choice, NotShort, Range, Record, Restart, Term, evaluated
+from ..values import UNSET, Built, Choice, Items, NotShort, Range, Record, Restart, Term, evaluated
 from . import joins
 from .state import Lowering
 
@@ -120,7 +120,8 @@ def require_items(low: Lowering, items: Value[ListOf]) -> None:
 # Changes
 
 
-def require_changeable(low: Lowering, items: List) -> None:
+def require_changeable(low: Lowering, items: List, replaced: Term = UNSET) -> None:
+    """`replaced` is the index of an item, if the change only puts another in its place."""
     low.externals.require_unchanged(items)
     if isinstance(items, Built) and items.block is not low.block:
         if items.site is None:
@@ -129,10 +130,24 @@ def require_changeable(low: Lowering, items: List) -> None:
             raise NotShort(_MIXED, items.site)
         low.lessons.lists[items.site] = ListOf()
         raise Restart
-    if any(items is each for each in low.iterated):
+    if not all(_is_unaffected(loop, items, replaced) for loop in low.loops_over(items)):
         raise NotStatic("a list is changed while a loop runs over it")
     if is_list(items) and items in low.externals.inputs:
         raise NotStatic("a list from outside the function is changed")
+
+
+def _is_unaffected(loop: Items, items: List, replaced: Term) -> bool:
+    """A real list is read as the loop goes. Known items were all read before it began."""
+    if replaced is UNSET or loop.known is None:
+        return replaced is not UNSET and is_list(items)
+    if not isinstance(items, list) or type(replaced) is not int or not -len(items) <= replaced < len(items):
+        return False
+    return not _is_among(items[replaced], loop.known)
+
+
+def _is_among(item: Term, entries: Iterable[Term]) -> bool:
+    """`zip` and `enumerate` put items in tuples."""
+    return any(each is item or (type(each) is tuple and _is_among(item, each)) for each in entries)
 
 
 def append(low: Lowering, items: List, item: Term) -> None:
@@ -152,14 +167,16 @@ def store(low: Lowering, items: List, index: Term, value: Term) -> None:
         is_within = type(index) is int and -len(items) <= index < len(items)
         if not is_within and items.site not in low.lessons.short_lists:
             items.block = None  # So that it becomes real.
-        require_changeable(low, items)
+        if is_within and evaluated(operator.getitem, items, index) is value:
+            return
+        require_changeable(low, items, index)
         evaluated(operator.setitem, items, low.fixed(index), value)
     elif isinstance(items, Columns):
         require_changeable(low, items)
         for column, entry in zip(items.lists, _entries(low, items.layout, value)):
             store(low, column, index, entry)
     else:
-        require_changeable(low, items)
+        require_changeable(low, items, index)
         admit(low, items.type, value)
         low.emit(operator.setitem, (items, index, value))
 

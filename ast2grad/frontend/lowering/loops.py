@@ -55,15 +55,15 @@ def for_each(low: Lowering, site: gast.AST, source: Term, assigned: list[str], b
     if isinstance(source, Generator):
         _consume(low, site, source, assigned, body)
         return
-    items, outer = iteration.items_of(low, source), low.iterated
-    low.iterated += items.lists
+    items, outer = dataclasses.replace(iteration.items_of(low, source)), low.unread
+    low.unread += (items,)
     try:
         if items.known is not None or (unroll and iteration.positions(items, _MOST_UNROLLED) is not None):
             _unrolled(low, items, body)
         else:
             _rolled_if_possible(low, site, items, assigned, body, may_peel=True)
     finally:
-        low.iterated = outer
+        low.unread = outer
 
 
 def _rolled_if_possible(
@@ -122,6 +122,7 @@ def _unrolled(low: Lowering, items: Items, body: Pass) -> None:
     try:
         for k, i in enumerate(indices or ()):
             frame.path = (*path, k)  # Each pass has lists and loops of its own.
+            items.known = known and known[k + 1 :]
             unless(low, STOP, lambda: body(items.at(i) if known is None else known[i]))  # noqa: B023
     finally:
         frame.path = path

@@ -66,7 +66,7 @@ class Lowering(Builder):
         self.depth = self.loop_depth = 0
         self.outermost = block  # The block around the branches and loops that are being lowered.
         self.widths: dict[Hashable, Widths] = {}  # By loop.
-        self.iterated: Args = ()  # The containers that those loops run over.
+        self.unread: tuple[Items, ...] = ()  # For each of those loops, the items that it has yet to take.
 
         self.call_depths: dict[gast.AST, int] = {}  # The `depth` at the outermost call of each function.
         self.recursions: dict[gast.AST, Callable[[Term, Kwargs], Term]] = {}  # How to call each routine from inside.
@@ -165,6 +165,9 @@ class Lowering(Builder):
         if values_in(nest):
             raise NotFixed("a number that decides a type or a structure is known only at run time")
         return nest
+
+    def loops_over(self, container: object) -> list[Items]:
+        return [items for items in self.unread if any(each is container for each in items.lists)]
 
     def storable(self, term: T) -> T:
         if isinstance(term, (Items, Generator)) and self.is_users:

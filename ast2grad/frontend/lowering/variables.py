@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 
 from ...errors import NotStatic
+from ...support.origin import is_trusted
 from ..externals import is_empty
 from ..steps import is_temporary
 from ..values import RESULT, RETURNED, SKIP, STOP, UNSET, External, Frame, Maybe, NotYetAssigned, Term, Unusable
@@ -45,6 +46,8 @@ def read(low: Lowering, name: str) -> Term:
         value, source = cell.cell_contents, f".__closure__[{place}].cell_contents"
         if guarded:
             externals.cells_read.append((name, f"{guarded.name}.__closure__[{place}]", cell))
+        if guarded and type(value) is tuple and is_trusted(function) and all(type(n) is int for n in value):
+            return low.fixed(externals.read(guarded.name + source, value, name))  # Ranks or axes, from a decorator.
     elif name in function.__globals__:
         value, source = function.__globals__[name], f".__globals__[{name!r}]"
     elif hasattr(builtins, name):

@@ -1,5 +1,6 @@
 """Functions of a matrix, and matrix equations, from `scipy.linalg`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from scipy import linalg
 from ...marks import stop_gradient
 from ...runtime import matrix_product
 from ..matrices import SQUARES, adjoint, regular, transposed
-from ..registry import composite, constant, define, without_record
-from ..samples import at, complex_, positive, real
+from ..registry import Function, composite, constant, define, without_record
+from ..results import maybe_complex
+from ..samples import Sample, at, complex_, positive, real
 from .implicit import moving_like, search, settled
 
 
@@ -26,20 +28,20 @@ def _along(function: Any, a: Any, direction: Any) -> Any:
     return function(np.concatenate(rows, axis=-2))[..., :n, n:] * scale
 
 
-def _matrix_function(function: Any, samples: Any, static: bool) -> None:
+def _matrix_function(function: Any, samples: Sequence[Sample], typed_as: Function | None = None) -> None:
     define(
         function,
         "A",
         {"A": lambda A, dout: _along(function, transposed(A), dout)},
         tangents={"A": lambda A, tangent: _along(function, A, tangent)},
-        static=static,
+        typed_as=typed_as,
         samples=samples,
     )
 
 
 constant(_balance)
-_matrix_function(linalg.expm, [at(real(3, 3)), at(real(2, 2, 2)), at(complex_(2, 2))], True)
-_matrix_function(linalg.logm, [at(SQUARES[0]), at(SQUARES[2])], False)
+_matrix_function(linalg.expm, [at(real(3, 3)), at(real(2, 2, 2)), at(complex_(2, 2))])
+_matrix_function(linalg.logm, [at(SQUARES[0]), at(SQUARES[2])], lambda A: maybe_complex(A, linalg.logm(A)))
 
 
 def _sylvester(a: Any, b: Any, q: Any) -> Any:
@@ -62,7 +64,7 @@ define(
     linalg.sqrtm,
     "A",
     {"A": lambda out, dout: _sylvester(transposed(out), transposed(out), dout)},
-    static=False,
+    typed_as=lambda A: maybe_complex(A, linalg.sqrtm(A)),
     samples=[at(SQUARES[0]), at(SQUARES[2])],
 )
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ...marks import stop_gradient
 from ..decompositions import eig_rule, eigh_rule, svd_rule
 from ..matrices import SQUARES, adjoint, hermitian_from, regular
 from ..overwriting import overwriting
 from ..registry import composite, constant, define
+from ..results import maybe_complex
 from ..samples import at, complex_, real
 from ..singular.spectra import DECOMPOSITIONS
 from .implicit import flat, moving_like, search
@@ -31,6 +31,11 @@ def _plain_eig(a: Any) -> Any:
     return linalg.eig(a, check_finite=False)
 
 
+def _type_of_eig(a: Any) -> Any:
+    values, vectors = _plain_eig(a)
+    return values, maybe_complex(a, vectors)
+
+
 def _plain_eigh(a: Any, UPLO: Any, driver: Any) -> Any:
     return linalg.eigh(a, lower=UPLO == "L", check_finite=False, driver=driver)
 
@@ -38,7 +43,7 @@ def _plain_eigh(a: Any, UPLO: Any, driver: Any) -> Any:
 define(
     _plain_svd, "a, full_matrices, compute_uv, driver", {"a": svd_rule}, samples=[at(real(3, 2), True, True, "gesvd")]
 )
-define(_plain_eig, "a", {"a": eig_rule}, static=False, samples=ONE_MATRIX)
+define(_plain_eig, "a", {"a": eig_rule}, typed_as=_type_of_eig, samples=ONE_MATRIX)
 define(_plain_eigh, "a, UPLO, driver", {"a": eigh_rule}, samples=[at(SQUARES[2], uplo, "evd") for uplo in "LU"])
 DECOMPOSITIONS.update({_plain_svd: "svd", _plain_eig: "eig", _plain_eigh: "eigh"})
 
@@ -177,6 +182,13 @@ def _eigh(
     return values[..., chosen], vectors[..., chosen] * _signs(vectors[..., chosen], wanted)
 
 
+def _own_pairs(d: Any, e: Any, *args: Any, **options: Any) -> Any:
+    return linalg.eigh_tridiagonal(d, e, False, *args, **options)
+
+
+constant(_own_pairs, typed_as=lambda d, e, *args, **options: _own_pairs(d, e[1:]))
+
+
 @composite(
     linalg.eigh_tridiagonal,
     samples=[at(real(4), real(3)), at(real(4), real(3), True, "i", (0, 1)), at(real(4), real(3), False, "v", (0, 9))],
@@ -184,7 +196,7 @@ def _eigh(
 def _eigh_tridiagonal(
     d: Any, e: Any, eigvals_only: Any = False, select: Any = "a", select_range: Any = None, *rest: Any, **options: Any
 ) -> Any:
-    found, wanted = linalg.eigh_tridiagonal(*stop_gradient((d, e)), False, select, select_range, *rest, **options)
+    found, wanted = _own_pairs(np.asarray(d), np.asarray(e), select, select_range, *rest, **options)
     values, vectors = np.linalg.eigh(np.diag(np.asarray(d, wanted.dtype)) + np.diag(np.asarray(e, wanted.dtype), -1))
     first = 0 if select_range is None or select in ("a", 0) else select_range[0]
     first = np.count_nonzero(values <= first) if select in ("v", "value", 1) else first
