@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import io
 import pickle
+import random
 import re
 import warnings
 from functools import partial
@@ -184,9 +185,11 @@ def check_a_function_that_the_compiler_declines(mesh):
         found = ag.vjp(loss, rows(normal(4, 2), mesh), normal(2), mesh=mesh)[1](3.0)
     assert kinds(plan) == ["all-gather"] and "except KeyError" in plan.source
     assert_close(gathered(found), ag.vjp(loss, normal(4, 2), normal(2))[1](3.0))
-    legacy = np.random.RandomState(mesh.rank)
-    with pytest.warns(UserWarning), pytest.raises(parallel.DisagreementError, match="the value of the gradient"):
+    legacy, unseen = np.random.RandomState(mesh.rank), random.Random(mesh.rank)
+    with pytest.raises(parallel.DisagreementError, match="the state of the random generator legacy"):
         ag.grad(lambda x: np.sum(x * legacy.rand(4)), mesh=mesh)(rows(normal(4), mesh))
+    with pytest.warns(UserWarning), pytest.raises(parallel.DisagreementError, match="the value of the gradient"):
+        ag.grad(lambda x: np.sum(x * unseen.random()), mesh=mesh)(rows(normal(4), mesh))
 
 
 def check_a_mesh_of_some_ranks(mesh):

@@ -11,7 +11,6 @@ import pytest
 import ast2grad as ag
 from tests.harness import check, floats
 from tests.programs.cases import CASES
-from tests.rules.conftest import rare_collections  # noqa: F401
 
 for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
     if not module.name.startswith("test_") and (module.name != "tables" or importlib.util.find_spec("pandas")):

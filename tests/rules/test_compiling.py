@@ -157,7 +157,7 @@ def test_a_constant_in_one_order_is_a_variable_in_the_next():
         ("np.transpose(a, (1, -1, 0))", 3),
         ("a.swapaxes(0, 2)", 3),
         ("np.diff(a, axis=1)", 3),
-        ("np.concatenate([a, a], 1)", 2),
+        ("np.concatenate([a, a], 1)", 3),
         ("np.concatenate([np.eye(2, dtype=int), np.identity(2)], -1)", 2),
         ("np.eye(2, M=3)", 0),
         ("a[a[:, :, 0] > 0]", 1),
