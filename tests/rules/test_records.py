@@ -80,13 +80,15 @@ def programs_for(function, record):
 
 
 def obstacles(programs):
-    """Why the samples that do not compile do not."""
+    """Why the samples that do not compile do not. Each runs first, as a branch that was left out may be taken."""
     found = []
-    for program, values in programs:
-        try:
-            ag.ssa(ag.grad(program, tuple(range(len(values)))), *fresh(values))
-        except ag.UnsupportedError as error:
-            found.append(str(error))
+    with settings(verifying=False):  # The compiler inlines the same rules. Its own tests take it to second order.
+        for program, values in programs:
+            check(program, *values, order=1)
+            try:
+                ag.ssa(ag.grad(program, tuple(range(len(values)))), *fresh(values))
+            except ag.UnsupportedError as error:
+                found.append(str(error))
     return found
 
 
@@ -115,12 +117,8 @@ def test_record_agrees_with_finite_differences(function, record):
 @pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize(("function", "record"), [with_expected_outcome(*entry) for entry in SAMPLED])
 def test_record_compiles(function, record):
-    programs = programs_for(function, record)
-    with settings(verifying=False):  # The compiler inlines the same rules. Its own tests take it to second order.
-        for program, values in programs:
-            check(program, *values, order=1)
-        if found := obstacles(programs):
-            raise Interpreted(found[0])
+    if found := obstacles(programs_for(function, record)):
+        raise Interpreted(found[0])
 
 
 if __name__ == "__main__":
