@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
+
+_refusals: ContextVar[list[Ast2GradError] | None] = ContextVar("refusals", default=None)
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,15 @@ class Ast2GradError(RuntimeError):
         return "\n\nAlso: ".join(paragraphs)
 
 
-class UnsupportedError(Ast2GradError):
+class Refusal(Ast2GradError):
+    """Internal: an error that the function being differentiated cannot silence. See `refusals_stand`."""
+
+    def __init__(self, reason: str, position: Position | None = None, remedy: str = "") -> None:
+        super().__init__(reason, position, remedy)
+        note_refusal(self)
+
+
+class UnsupportedError(Refusal):
     """The function uses a construct whose derivative cannot be followed."""
 
 
@@ -71,7 +83,7 @@ class NoRuleError(UnsupportedError):
     """A gradient has to flow through a call that has no derivative."""
 
 
-class RuleError(Ast2GradError):
+class RuleError(Refusal):
     """A user's derivative rule breaks its contract."""
 
 
@@ -106,6 +118,37 @@ class NotStatic(Exception):
 
 class GivenUp(Exception):
     """Internal: compiled code has come to a branch that it has no code for. The call is made again without it."""
+
+
+def note_refusal(error: Ast2GradError) -> None:
+    if (noted := _refusals.get()) is not None:
+        noted.append(error)
+
+
+@contextlib.contextmanager
+def refusals_stand() -> Iterator[None]:
+    """A refusal that is raised in the block also ends it, even if the user's code catches it or raises another error.
+
+    The plain function meets no such error, so whatever follows from catching one is not what it computes.
+    """
+    noted: list[Ast2GradError] = []
+    token = _refusals.set(noted)
+    try:
+        yield
+    except Exception as error:
+        if error is _first_raised(noted) or _first_raised(noted) is None:
+            raise
+    finally:
+        _refusals.reset(token)
+        if refusal := _first_raised(noted):
+            note_refusal(refusal)  # For the derivative around this one.
+    if refusal:
+        raise refusal
+
+
+def _first_raised(errors: Sequence[Ast2GradError]) -> Ast2GradError | None:
+    """Others are only kept, to be raised if the gradient turns out to depend on what they refuse."""
+    return next((error for error in errors if error.__traceback__), None)
 
 
 def combined(errors: Sequence[Ast2GradError]) -> Ast2GradError:

@@ -92,7 +92,8 @@ def growth(action, count):
     """How many more objects, blocks of memory, cached texts and compilations there are after `count` calls."""
 
     def sizes():
-        gc.collect()
+        while gc.collect():  # A finalizer may release more, which only the next collection finds.
+            pass
         return np.array(
             [len(gc.get_objects()), sys.getallocatedblocks(), len(linecache.cache), ag.cache_info().compiles]
         )

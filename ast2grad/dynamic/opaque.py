@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import Ast2GradError, NoRuleError
+from ..errors import Ast2GradError, NoRuleError, note_refusal
 from ..support import trees
 from ..support.origin import is_library, public_name
 from . import digests, pointers
@@ -129,6 +129,7 @@ def _mark(
     run: Interpreter, inputs: list[Any], made: list[Any], written: list[np.ndarray], error: Ast2GradError
 ) -> None:
     if any(array.dtype.kind == "V" for array in written):
+        note_refusal(error)  # It may be a SourceError, which is not always a refusal.
         raise error
     contents = [np.array(array) for array in written]
     for level, slots in inputs:

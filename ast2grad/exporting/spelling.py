@@ -18,7 +18,7 @@ import numpy as np
 from .. import runtime
 from ..codegen.namespace import MODULES, Namespace
 from ..codegen.text import to_text
-from ..errors import UnsupportedError
+from ..errors import Ast2GradError, Refusal, UnsupportedError
 from ..frontend.logs import is_logger
 from ..support.origin import is_library, public_name
 from . import support
@@ -82,6 +82,8 @@ class Standalone(Namespace):
         return self.bind(names[0], getattr(runtime, names[0])) if alias == "rt" else super()._member(alias, *names)
 
     def bind(self, hint: str, value: Any) -> ast.expr:
+        if value is Refusal:  # Only the interpreter keeps track of these.
+            return self.bind(Ast2GradError.__name__, Ast2GradError)
         if alias := next((alias for alias, (module, _) in MODULES.items() if module is value), None):
             return super()._member(alias)
         if vars(builtins).get(hint) is value and hint not in self.taken:

@@ -14,7 +14,7 @@ from ..dynamic.level import Level
 from ..dynamic.memory import Slot, Whole
 from ..dynamic.tape import Tape
 from ..dynamic.variables import Variables
-from ..errors import Ast2GradError
+from ..errors import Ast2GradError, refusals_stand
 from ..support import trees
 from .options import Options
 
@@ -36,7 +36,7 @@ def call_with_variables(
     level.surroundings = (function, kwargs, [arg for i, arg in enumerate(args) if i not in chosen])
     level.run.fall_back = eager.fall_back
     try:
-        with level.run.inside(level):
+        with refusals_stand(), level.run.inside(level):
             if mode == "eager":
                 return eager.run_eagerly(level.run, function, tuple(given), kwargs)
             return level.run.call(function, *given, **kwargs)
