@@ -18,8 +18,8 @@ from ..ir.builder import Builder
 from ..ir.nodes import IF, LIST, Block, Function, Op, Value, is_mutable, is_numeric, made_by, ndim, type_of, values_in
 from ..rules.singular.engine import Operand
 from ..rules.singular.kinks import POWERS, SQUARES
-from ..rules.singular.spectra import DECOMPOSITIONS
-from ..rules.singular.watching import Watcher
+from ..rules.singular.spectra import DECOMPOSITIONS, Spectrum
+from ..rules.singular.watching import Observer, Watcher
 from ..support import trees
 from .forward import forward
 from .inlining import converted, inline_rule
@@ -69,6 +69,7 @@ class _Compiling:
         self.watcher = Watcher(self, kinks)
         self.op = body.ops[0]
         self.nudges: list[Value] = []  # The `s` and `t` of `kinks`, once a root has been stored.
+        self.lasting: set[Observer] | None = None  # Inside a branch or loop, the decompositions made before it.
         is_ruled = any(map(_is_users_rule, body.walk()))
         self.can_push_forward = not is_ruled and not any(map(self.aliases.is_written, body.params))
 
@@ -97,6 +98,30 @@ class _Compiling:
         body.substitute(dict(zip(body.params[-4:], (0.0, 0.0, 1.0, 1.0))))
         del body.params[-4:]
 
+    # Vectors that may outlive the branch or loop of their decomposition, and meet its values unwatched.
+
+    def _leaving(self, value: Any) -> Any:
+        if self.lasting is None or not self.watcher.knows(value) or not is_numeric(value):
+            return value
+        facts = self.watcher.facts_of(value)
+        is_written = is_mutable(value) and self.aliases.is_written(value)
+        for observer, use in facts.items():
+            if not isinstance(observer, Spectrum) or observer in self.lasting:
+                continue
+            if use.columns and observer.are_values_used:
+                guarded = observer.undefined_if_repeated(use, value)
+                if is_written:  # Other names may see it, so a copy cannot stand for it.
+                    self._overwrite_if(observer.is_close, value, guarded)
+                else:
+                    value = guarded
+        self.watcher.note(value, facts)
+        return value
+
+    def _overwrite_if(self, condition: Operand, array: Value, source: Operand) -> None:
+        with self.builder.inside(Block()) as writing:
+            self.builder.emit(operator.setitem, (array, ..., source))
+        self.builder.emit(IF, (condition,), blocks=[writing, Block()])
+
     # The walk
 
     def block(self, block: Block) -> None:
@@ -107,6 +132,8 @@ class _Compiling:
                     self._merging(op)
                 self.op, self.builder.position = op, op.position
                 is_whole = op.target is operator.setitem and op.args[1] is ...  # Then the formula holds for the array.
+                if op.target is LIST or effects.written(op) is not None:
+                    op.args = tuple(x if x is effects.written(op) else self._leaving(x) for x in op.args)
                 if op.target in (LIST, list.append, operator.setitem) and not is_whole:
                     op.args = tuple(map(self._stored, op.args))
                 self.builder.append(op)
@@ -119,7 +146,7 @@ class _Compiling:
                 elif not op.blocks:
                     self.watcher.mix(filter(self.is_variable, op.results), op.operands())
             if block.parent:
-                block.yields = list(map(self._stored, block.yields))
+                block.yields = [self._stored(self._leaving(value)) for value in block.yields]
 
     def _sharing(self, array: Value) -> list[Value]:
         return self.aliases.members[self.aliases.class_of(array)]
@@ -151,9 +178,12 @@ class _Compiling:
             self.watcher.mix(written, [])
             for carried, init in zip(op.carried, op.inits):
                 self.watcher.mix([carried], [init])
+        lasting = self.lasting
+        self.lasting = outside if lasting is None else lasting
         for block in op.blocks:
             self.block(block)
             self.watcher.mix(written, [])
+        self.lasting = lasting
         for own, sources in op.merges():
             self.watcher.mix(own, sources)
         self.watcher.forget(self.watcher.spectra() - outside)

@@ -233,6 +233,34 @@ def test_other_uses_of_tied_vectors_get_nan(lines, x, compiling):
         assert np.isnan(ag.jvp(f, (x,), (G,))[1])
 
 
+TWICE = "for i in range(2 + int(x[0, 0] > 99)): "
+BRANCH = "if x[0, 0] > 0: w, v = eigh(x); else: w, v = eigh(-x); "
+LOGARITHM = "np.sum(G * ((v * np.log(w)) @ v.T))"
+
+
+@pytest.mark.parametrize("options", [{}, {"backend": "numba"}, {"checkpoint": True}])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        BRANCH,
+        BRANCH + "v[:, 0] *= -1; ",
+        "w, v = np.ones(3), np.eye(3); " + TWICE + "w, v = eigh(x); ",
+        "W, V = np.ones((2, 3)), np.ones((2, 3, 3)); " + TWICE + "W[i], V[i] = eigh(x); w, v = W[1], V[1]; ",
+        "pairs = []; " + TWICE + "pairs.append(tuple(eigh(x))); w, v = pairs[1]; ",
+    ],
+)
+def test_tied_vectors_that_leave_a_branch_or_loop_get_nan(lines, options):
+    f = program(lines + LOGARITHM, G=G)
+    assert np.isnan(np.sum(ag.grad(f, **options)(np.eye(3))))
+    assert np.isnan(ag.jvp(f, (np.eye(3),), (G,))[1])
+    assert_right(f, np.diag([1.0, 2, 3]))
+
+
+def test_a_lone_vector_that_leaves_a_loop_is_right():
+    lines = "top, u = 0.0, np.ones(3); " + TWICE + ";     w, v = eigh(x);     top, u = w[2], v[:, 2]; top * (u @ G @ u)"
+    assert_right(program(lines, G=G), np.diag([1.0, 1, 3]))
+
+
 @pytest.mark.parametrize("compiling", [True, False])
 @pytest.mark.parametrize(
     "lines", ["np.sum((np.linalg.eigvalsh(x) - 1) ** 2)", "np.sum(np.log(svd(x)[1]) ** 2)", REBUILT[0]]

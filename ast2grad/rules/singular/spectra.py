@@ -108,6 +108,7 @@ class Spectrum:
         self.a, self.results = engine.keep(arguments["a"]), [engine.keep(result) for result in results]
         self.lower = arguments.get("UPLO") in ("L", "l")
         self.values, self.vectors = self.results[kind == "svd"], self.results[kind != "svd"]
+        self.are_values_used = engine.is_variable(results[kind == "svd"])
         self.is_repeated = engine.call(repeated, self.values)
         self.placeholder = Expression()  # For the values.
         self.every_column = Expression(_places, self.values, -1)
@@ -141,10 +142,14 @@ class Spectrum:
                 chosen = Expression(operator.getitem, factor.columns, call.deferred(engine, picked[0]))
                 use = replace(use, columns=(chosen,))
         if use.on_values and _is_fresh(engine, call.function, result):
-            return engine.when(self.is_close, lambda: self._undefined_if_repeated(use, result), result), None
+            return self.undefined_if_repeated(use, result), None
         return result, use
 
-    def _undefined_if_repeated(self, use: Use, result: Operand) -> Operand:
+    def undefined_if_repeated(self, use: Use, result: Operand) -> Operand:
+        """`result`, or a copy whose derivative is NaN if it uses the vectors of a repeated value."""
+        return self.engine.when(self.is_close, lambda: self._spoilt_if_repeated(use, result), result)
+
+    def _spoilt_if_repeated(self, use: Use, result: Operand) -> Operand:
         engine = self.engine
         tests = [engine.call(_any_repeated, self.is_repeated, each) for each in evaluate(engine, use.columns, {})]
         is_used = functools.reduce(functools.partial(engine.call, operator.or_), tests)
