@@ -18,12 +18,13 @@ from ..ir.builder import Builder
 from ..ir.nodes import IF, LIST, Block, Function, Op, Value, is_mutable, is_numeric, made_by, ndim, type_of, values_in
 from ..rules.singular.engine import Operand
 from ..rules.singular.kinks import POWERS, SQUARES
-from ..rules.singular.spectra import DECOMPOSITIONS, Spectrum, Use
-from ..rules.singular.watching import Observer, Watcher
+from ..rules.singular.spectra import DECOMPOSITIONS
+from ..rules.singular.watching import Watcher
 from ..support import trees
 from .forward import forward
 from .inlining import converted, inline_rule
 from .preparation import prepared
+from .ties import TieGuard
 
 _KEEP_VECTORS = (operator.getitem, operator.mul, operator.truediv, np.conj, np.copy, np.ndarray.copy)
 
@@ -62,10 +63,6 @@ def _apply(function: Any, args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def _moved_by(result: Operand, term: Operand) -> Operand:
-    return runtime.substitute(result, result + term)
-
-
 class _Compiling:
     def __init__(self, body: Block, inputs: Sequence[Value], kinks: bool) -> None:
         self.aliases, self.activity, _ = prepared(body, inputs, values_in(body.yields), with_writes=True)
@@ -73,9 +70,7 @@ class _Compiling:
         self.watcher = Watcher(self, kinks)
         self.op = body.ops[0]
         self.nudges: list[Value] = []  # The `s` and `t` of `kinks`, once a root has been stored.
-        self.lasting: set[Observer] | None = None  # Inside a branch or loop, the decompositions made before it.
-        self.ties: Value | None = None  # One number, which is positive once close values' vectors have left a block.
-        self.opening = Block()  # What is to run before the body.
+        self.ties = TieGuard(self.watcher, self.builder, self.aliases)
         is_ruled = any(map(_is_users_rule, body.walk()))
         self.can_push_forward = not is_ruled and not any(map(self.aliases.is_written, body.params))
 
@@ -90,7 +85,7 @@ class _Compiling:
 
     def function(self, body: Block) -> None:
         self.block(body)
-        self._guard_results(body)
+        self.ties.guard_results()
         if not self.nudges:
             return
         (s, t), (result,) = self.nudges, body.yields
@@ -105,53 +100,6 @@ class _Compiling:
         body.substitute(dict(zip(body.params[-4:], (0.0, 0.0, 1.0, 1.0))))
         del body.params[-4:]
 
-    # Vectors that may outlive the branch or loop of their decomposition, and meet its values unwatched.
-
-    def _leaving(self, value: Any) -> Any:
-        if self.lasting is None or not self.watcher.knows(value) or not self.is_variable(value):
-            return value
-        facts = self.watcher.facts_of(value)
-        is_written = is_mutable(value) and self.aliases.is_written(value)
-        for observer, use in facts.items():
-            if not isinstance(observer, Spectrum) or observer in self.lasting:
-                continue
-            if use.columns and observer.are_values_used:
-                self._count_tie(observer, use)
-                guarded = observer.undefined_if_repeated(use, value)
-                if is_written:  # Other names may see it, so a copy cannot stand for it.
-                    self._overwrite_if(observer.is_close, value, guarded)
-                else:
-                    value = guarded
-        self.watcher.note(value, facts)
-        return value
-
-    def _count_tie(self, spectrum: Spectrum, use: Use) -> None:
-        if self.ties is None:
-            with self.builder.inside(self.opening):
-                self.ties = self.call(np.zeros, 1)
-        total = self.call(operator.add, self.ties, spectrum.undefined_if_repeated(use, 1.0))
-        self._overwrite_if(spectrum.is_close, self.ties, total)
-
-    def _guard_results(self, body: Block) -> None:
-        """In forward mode a factor of zero would erase the NaN of a vector, so the results get it directly."""
-        if self.ties is None:
-            return
-        body.set_ops([*self.opening.ops, *body.ops])
-        count = self.call(operator.getitem, self.ties, 0)
-        is_met = self.call(operator.gt, count, 0)
-
-        def guarded(result: Any) -> Any:
-            if not self.is_variable(result):
-                return result
-            return self.when(is_met, lambda: self.call(_moved_by, result, count), result)
-
-        body.yields = trees.map_leaves(guarded, body.yields)
-
-    def _overwrite_if(self, condition: Operand, array: Value, source: Operand) -> None:
-        with self.builder.inside(Block()) as writing:
-            self.builder.emit(operator.setitem, (array, ..., source))
-        self.builder.emit(IF, (condition,), blocks=[writing, Block()])
-
     # The walk
 
     def block(self, block: Block) -> None:
@@ -163,7 +111,7 @@ class _Compiling:
                 self.op, self.builder.position = op, op.position
                 is_whole = op.target is operator.setitem and op.args[1] is ...  # Then the formula holds for the array.
                 if op.target is LIST or effects.written(op) is not None:
-                    op.args = tuple(x if x is effects.written(op) else self._leaving(x) for x in op.args)
+                    op.args = tuple(x if x is effects.written(op) else self.ties.leaving(x) for x in op.args)
                 if op.target in (LIST, list.append, operator.setitem) and not is_whole:
                     op.args = tuple(map(self._stored, op.args))
                 self.builder.append(op)
@@ -176,7 +124,7 @@ class _Compiling:
                 elif not op.blocks:
                     self.watcher.mix(filter(self.is_variable, op.results), op.operands())
             if block.parent:
-                block.yields = [self._stored(self._leaving(value)) for value in block.yields]
+                block.yields = [self._stored(self.ties.leaving(value)) for value in block.yields]
 
     def _sharing(self, array: Value) -> list[Value]:
         return self.aliases.members[self.aliases.class_of(array)]
@@ -208,12 +156,11 @@ class _Compiling:
             self.watcher.mix(written, [])
             for carried, init in zip(op.carried, op.inits):
                 self.watcher.mix([carried], [init])
-        lasting = self.lasting
-        self.lasting = outside if lasting is None else lasting
+        if self.builder.block is self.aliases.body:
+            self.ties.lasting = outside
         for block in op.blocks:
             self.block(block)
             self.watcher.mix(written, [])
-        self.lasting = lasting
         for own, sources in op.merges():
             self.watcher.mix(own, sources)
         self.watcher.forget(self.watcher.spectra() - outside)

@@ -256,6 +256,11 @@ def test_tied_vectors_that_leave_a_branch_or_loop_get_nan(lines, options):
     assert_right(f, np.diag([1.0, 2, 3]))
 
 
+def test_tied_vectors_spoil_a_list_of_results():
+    f = program(BRANCH + "out = []; " + TWICE + f"out.append({LOGARITHM}); out", G=G)
+    assert np.all(np.isnan(ag.jvp(f, (np.eye(3),), (G,))[1]))
+
+
 def test_a_lone_vector_that_leaves_a_loop_is_right():
     lines = "top, u = 0.0, np.ones(3); " + TWICE + ";     w, v = eigh(x);     top, u = w[2], v[:, 2]; top * (u @ G @ u)"
     assert_right(program(lines, G=G), np.diag([1.0, 1, 3]))
