@@ -1,5 +1,6 @@
 """Large functions compile, and those past the limits on nesting are interpreted after a warning."""
 
+import heapq
 import subprocess
 import sys
 
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
+from ast2grad.compiler import program
+from ast2grad.frontend.lowering import Lowering
 from tests.harness import assert_close, define, slope
 from tests.sizes import PAST_THE_LIMITS, SHAPES
 
@@ -59,3 +62,26 @@ for items in ["(x,)", "[x, x]"]:
 def test_past_the_limits_there_is_a_warning_and_the_right_gradient(pytestconfig, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Each thread would reserve address space.
     subprocess.run([sys.executable, "-c", CAPPED], cwd=pytestconfig.rootpath, check=True)
+
+
+@pytest.fixture
+def attempts(monkeypatch):
+    """Each lowering of a user's function, including those that are dropped."""
+    made = []
+    monkeypatch.setattr(program, "Lowering", lambda *args: made.append(Lowering(*args)) or made[-1])
+    return made
+
+
+def test_a_helper_that_fills_a_dict_is_learnt_once(attempts):
+    helper = "def properties(x):\n    found = {}\n    found['h'] = np.sin(x)\n    return found\n"
+    calls = "    x = properties(x)['h']\n" * 30
+    assert_compiles_and_is_right(define(f"{helper}\ndef f(x):\n{calls}    return x.sum()"))
+    assert len(attempts) == 2
+
+
+def test_a_large_helper_that_fails_is_not_tried_again_by_each_caller(attempts):
+    lines = "    x = np.sin(x) * 0.5 + x\n" * 300
+    text = f"def level0(x):\n{lines}    return heapq.heappop([x])\n"
+    text += "".join(f"def level{k + 1}(x):\n    return level{k}(x if x[0] > 0 else None)\n" for k in range(6))
+    assert_right(define(f"{text}\ndef f(x):\n    return level6(x).sum()", heapq=heapq))
+    assert sum(attempt.budget.taken > 2000 for attempt in attempts) <= 4

@@ -16,7 +16,7 @@ from ..autodiff.singular import returns_vectors
 from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
-from ..frontend.limits import TooLarge
+from ..frontend.limits import TooLarge, collecting_rarely
 from ..frontend.lowering import Args, Kwargs, Lowering, borrowing, lower_call
 from ..frontend.values import Lessons, MustBorrow, NotFixed, Recursive, Restart, Unmerged
 from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in
@@ -253,7 +253,8 @@ class Counts:
 def _attempt(step: Callable[[], T]) -> T | NotStatic:
     """Nothing has run yet, so whatever goes wrong here costs only speed: the call does not compile instead."""
     try:
-        return step()
+        with collecting_rarely():
+            return step()
     except NotStatic as refusal:
         return bare(refusal)
     except RecursionError:

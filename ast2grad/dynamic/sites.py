@@ -76,9 +76,9 @@ class Sites:
         return writer.finished()
 
     def _steps(self, writer: _Block, steps: list[Step], during: Names, after: Names) -> None:
+        temporaries = [frozenset(filter(is_temporary, _names_in([step.node]))) for step in steps[1:]]
         for k, step in enumerate(steps):
-            wanted = frozenset(filter(is_temporary, _names_in([later.node for later in steps[k + 1 :]])))
-            live = after if step is steps[-1] else during | after | wanted
+            live = after if step is steps[-1] else during.union(after, *temporaries[k:])
             unit = writer.step(step.node, during, live)
             site = self._site_for(unit, in_loop_header=isinstance(steps[-1].node, gast.For))
             number = self.number()

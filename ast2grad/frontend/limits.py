@@ -1,6 +1,7 @@
 """The sizes beyond which a function is left to the interpreter, with a warning."""
 
 import contextlib
+import gc
 import sys
 import warnings
 from collections.abc import Hashable, Iterator
@@ -18,8 +19,10 @@ DEEPEST_CALL = 40
 MOST_STEPS, STEPS_PER_NODE = 50_000, 8
 FEW_STEPS = 6_000  # For code that may as well be left in parts, each of which is then compiled once.
 LARGE_HELPER = 400  # Steps. Such code compiles a helper of this size on its own, rather than inline it twice.
+COSTLY_FAILURE = 2_000  # Steps. Nor does it inline a helper again that took so many and then failed.
 MOST_LISTED = 64  # Items that are taken one by one, where their number is known.
 _FRAMES = 2_000  # What lowering takes at those depths.
+_NEW_OBJECTS = 100_000  # Between two collections while compiling.
 
 
 @contextlib.contextmanager
@@ -29,6 +32,17 @@ def room_to_nest() -> Iterator[None]:
     with room_to_recurse():
         sys.setrecursionlimit(min(limit + _FRAMES, HIGHEST_LIMIT))
         yield
+
+
+@contextlib.contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Nearly all that the compiler makes lives until it is done, so the collector would walk it for nothing."""
+    young, *older = gc.get_threshold()
+    try:
+        gc.set_threshold(young and max(young, _NEW_OBJECTS), *older)
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 class TooLarge(NotStatic):

@@ -166,6 +166,7 @@ class Lessons:
     layouts: dict[Hashable, Layout] = field(default_factory=dict)  # For those of them whose items fit in columns.
     in_columns: set[Hashable] = field(default_factory=set)  # Those that are too long to do without.
     borrowed: dict[Borrowed, bool] = field(default_factory=dict)  # Whether each is used for more than appending.
+    tables: set[Hashable] = field(default_factory=set)  # The dict displays that are changed, wherever they are inlined.
     fields: dict[Hashable, set[Hashable]] = field(default_factory=dict)  # By record, those assigned in other blocks.
     outside: dict[tuple[int, str], Assigned] = field(default_factory=dict)
     gradients: dict[str, list[types.FunctionType]] = field(default_factory=dict)  # Inner ones, by their text.

@@ -15,11 +15,10 @@ Entries = dict[Hashable, Term]
 
 
 def new_dict(low: Lowering, site: Hashable, entries: Entries) -> Entries | Table:
-    site = dict, site, low.frame.path
-    if site not in low.lessons.fields:
+    if site not in low.lessons.tables:
         low.dict_sites[id(entries)] = entries, site, low.block
         return entries
-    table = Table(*records.parts(low, site))
+    table = Table(*records.parts(low, (dict, site, low.frame.path)))
     for key, value in entries.items():
         put(low, table, key, value)
     return table
@@ -80,5 +79,5 @@ def _changeable(low: Lowering, owner: Entries | Table, key: Term) -> Table:
         if all(isinstance(each, str) for each in (*owner, key)):  # Others could be very many.
             low.externals.require_unchanged(owner)
         raise NotStatic("a dict from outside the function, or from one of several paths, is changed")
-    low.lessons.fields[low.dict_sites[id(owner)][1]] = set()
+    low.lessons.tables.add(low.dict_sites[id(owner)][1])
     raise Restart

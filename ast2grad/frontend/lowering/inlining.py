@@ -37,7 +37,8 @@ from .conditionals import unless
 from .state import Args, Kwargs, Lowering
 
 _MOST_ACTIVATIONS = 6
-_left_whole: weakref.WeakSet[gast.AST] = weakref.WeakSet()  # The definitions of helpers that were not inlined twice.
+# The definitions of large helpers that are no longer inlined, each with the reason.
+_left_whole: weakref.WeakKeyDictionary[gast.AST, str] = weakref.WeakKeyDictionary()
 
 
 def inline(low: Lowering, function: Term, args: Args, kwargs: Kwargs) -> Term:
@@ -95,11 +96,17 @@ def _is_rule(owner: Owner) -> bool:
 
 def _within_budget(low: Lowering, node: gast.AST, path: Hashable, lower: Callable[[], Term]) -> Term:
     budget = low.budget
-    if node in _left_whole or budget.large.get(node, path) != path:
-        _left_whole.add(node)
-        raise limits.TooLarge(f"{getattr(node, 'name', 'a lambda')} is large, and is called in several places")
+    if budget.large.get(node, path) != path:
+        _left_whole[node] = "is called in several places"
+    if node in _left_whole:
+        raise limits.TooLarge(f"{getattr(node, 'name', 'a lambda')} is large, and {_left_whole[node]}")
     before = budget.taken
-    result = lower()
+    try:
+        result = lower()
+    except NotStatic:  # Each of its callers would spend as long on finding that out.
+        if budget.taken - before > limits.COSTLY_FAILURE and not low.lessons.are_new:
+            _left_whole.setdefault(node, "does not compile whole")
+        raise
     if budget.taken - before > limits.LARGE_HELPER:
         budget.large[node] = path
     return result
