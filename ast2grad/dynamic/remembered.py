@@ -88,6 +88,8 @@ def _stale(
         return []
     stores = list(stores_of(skipped, scope))
     keys = [place for place, _ in stores if _has_a_copy(run, leaves(_tested_part(place, read)), probes)]
+    # The very memory of a differentiated argument is no copy. Only a reference to it can have been kept as a key.
+    keys = [key for key in keys if not (key.is_part and type(key.value) is np.ndarray and run.aliases([key.value]))]
     if not keys:
         return []
 

@@ -28,6 +28,7 @@ class Place(NamedTuple):
     holder: object
     key: object
     value: object
+    is_part: bool = False  # Whether the path goes on into `value`, which a store then changes and does not replace.
 
     def is_same(self, other: Place) -> bool:
         """Whether they are one place, or one is an entry of the other."""
@@ -77,7 +78,7 @@ def _place(path: Path, scope: Scope) -> Place:
             if place.value is _MISSING:
                 return _UNKNOWN
         else:  # A part of an array or a list stands for the whole.
-            break
+            return place._replace(is_part=True)
     return place
 
 
@@ -88,6 +89,8 @@ def _is_plain_key(key: object) -> bool:
 
 
 def _attribute(holder: object, name: str) -> object:
+    if holder is _MISSING:
+        return _MISSING
     if type(holder) is types.ModuleType:
         return vars(holder).get(name, _MISSING)
     found = inspect.getattr_static(holder, name, _MISSING)
@@ -161,11 +164,12 @@ def may_store_what_is_tested(branch: Branch, outcome: bool, scope: Scope) -> boo
     return any(callee(path, scope) for path in called)
 
 
-def stores_of(effects: Effects, scope: Scope) -> Iterator[tuple[Place, list[Place]]]:
+def stores_of(effects: Effects, scope: Scope, among: list[Place] | None = None) -> Iterator[tuple[Place, list[Place]]]:
     """The places that some code would store in, each with those that it would compute the value from."""
     for each, names in [(effects, scope), *callees(effects, scope)]:
         for path, sources in each.stores:
-            if (place := _place(path, names)).value is not _MISSING:
+            place = _place(path, names)
+            if place.value is not _MISSING and (among is None or any(map(place.is_same, among))):
                 # The arguments of a call that has not been made may not have their values yet.
                 yield place, [_place(x, names) if names is scope or len(x) > 1 else _UNKNOWN for x in sources]
 
@@ -192,8 +196,8 @@ def tests_a_kept_key(frame: Frame, site: tuple[int, int]) -> bool:
         return False
     read = [place for place in places_read(branch.test, scope) if may_be_kept(branch, place)]
     read = [place for place in read if _may_hold_floats(place.value)]
-    stores = [store for skipped in branch.skipped for store in stores_of(skipped, scope)] if read else []
-    return any(any(map(place.is_same, read)) and not any(map(place.is_same, sources)) for place, sources in stores)
+    stores = (store for skipped in branch.skipped for store in stores_of(skipped, scope, among=read))
+    return bool(read) and any(not any(map(place.is_same, sources)) for place, sources in stores)
 
 
 def _may_hold_floats(value: object) -> bool:

@@ -11,7 +11,7 @@ import pytest
 from scipy import optimize
 
 import ast2grad as ag
-from tests.harness import check
+from tests.harness import check, settings
 
 X = np.array([0.7, 0.3, 1.1])
 last_x, last_value = None, None
@@ -376,3 +376,25 @@ def test_a_cache_that_is_passed_in_or_has_another_name():
     assert ag.grad(f)(0.7) == pytest.approx(np.cos(0.7))
     with pytest.raises(ag.UnsupportedError, match="earlier call"):
         ag.grad(f)(0.7, memo)
+
+
+def test_another_view_of_the_argument_is_no_key():
+    def f(x, view):
+        y = x * 2
+        if not np.array_equal(x, view):
+            view[len(x) - 1] = y[0]
+        return y @ view
+
+    x = X.copy()
+    with settings(compiling=False):
+        np.testing.assert_allclose(ag.grad(f)(x, x[:]), 2 * X)
+
+
+def test_a_reference_to_the_argument_is_a_key():
+    class Keeper(Model):
+        def _update(self, x):
+            self.x, self.value = x, np.sum(x**2)
+
+    (f := Keeper(np.array_equal))(X)
+    with pytest.raises(ag.UnsupportedError, match="earlier call"):
+        ag.grad(f)(X)
