@@ -36,7 +36,7 @@ from .level import Level
 from .machine import ambient, current
 from .memory import Call
 from .protocols import Protocols
-from .reach import keeps_no_state, reachable
+from .reach import keeps_no_state, reachable, reaches_only_data
 from .regions import Regions
 from .scalars import is_plainly_elementwise
 from .singular import SingularPoints
@@ -128,14 +128,19 @@ class Interpreter(Regions, Protocols):
             return function  # They look up the stack for their caller.
         return functools.partial(self.call, function)
 
-    def _rewritten(self, function: types.FunctionType) -> types.FunctionType:
+    def rewritten(self, function: types.FunctionType) -> types.FunctionType:
         with_sites = self.level is not None and Settings.compiling and links.are_possible(self.level)
         return instrumented(function, types.CellType(self), with_sites)
 
     def comprehension(self, function: types.FunctionType, source: Any) -> Any:
         """A generator is always followed: what it will meet is not known yet."""
         if function.__code__.co_flags & inspect.CO_GENERATOR:
-            return self._rewritten(function)(iter(self.iterate(source)))
+            return self.rewritten(function)(iter(self.iterate(source)))
+        if not _light.get(function.__code__):
+            is_confined = not self.files and reaches_only_data(function, source)
+            if is_confined and (result := self._unfollowed(function, (source,), {})) is not NotImplemented:
+                return result
+            _light[function.__code__] = True
         return self.callee(function)(source)
 
     def may_show(self, inputs: list[Any]) -> None:
@@ -151,7 +156,7 @@ class Interpreter(Regions, Protocols):
             if is_library(function) or lookup(function) or inspect.iscoroutinefunction(function):
                 return None
             with contextlib.suppress(SourceError):
-                return self._rewritten(function)
+                return self.rewritten(function)
         elif type(function) is functools.partial and not lookup(function):
             followed = self._rewritten_directly(function.func)
             return followed and functools.partial(followed, *function.args, **function.keywords)
@@ -201,7 +206,7 @@ class Interpreter(Regions, Protocols):
             if (result := self._unfollowed(function, args, kwargs)) is not NotImplemented:
                 return result
         try:
-            followed: Any = self._rewritten(function)
+            followed: Any = self.rewritten(function)
         except SourceError as error:
             followed = functools.partial(self._without_source, function, error)
         if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
@@ -215,10 +220,10 @@ class Interpreter(Regions, Protocols):
             self._depth -= 1
 
     def _unfollowed(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
-        """The result of a call into an installed package, if that can reach nothing tracked, or NotImplemented.
+        """The result of a comprehension or of a package's function, if it can reach nothing tracked, or NotImplemented.
 
-        Finding that out takes a search of the package's data. It is not made again for a function that is quicker to
-        follow, which is always right.
+        Finding that out takes a search of its data. It is not made again for a function that is quicker to follow,
+        which is always right.
         """
         start = time.perf_counter()
         if any(map(self.tracks, reachable(args, kwargs))) or not self.may_run_as_it_is(function, args, kwargs):
@@ -361,7 +366,7 @@ class Interpreter(Regions, Protocols):
             return operands.call(self, function, args, kwargs, odd[0])
         if not kinds.accepts(implementation, args, kwargs):
             return self.opaque(function, args, kwargs, _with_arguments(function, kwargs))
-        return self._rewritten(implementation)(*args, **kwargs)
+        return self.rewritten(implementation)(*args, **kwargs)
 
     def _primitive(self, record: Primitive, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if self.level is None:

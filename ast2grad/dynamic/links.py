@@ -41,7 +41,7 @@ Output = tuple[Slots, Any]
 END_BY_RAISING = ("__getitem__", "__next__")  # Python's own loops catch what these raise.
 
 _INTEGER = NotStatic("an integer, or an object made from a differentiated value, is differentiated")
-_FEW_RUNS, _FEW_ELEMENTS = 8, 4096  # Within either, copying a step's shadows cannot come to cost much.
+_FEW_RUNS, _FEW_ELEMENTS = 8, 4096  # Within either, copying a step's arrays cannot come to cost much.
 
 
 def are_possible(level: Level) -> bool:
@@ -72,7 +72,9 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
     if program.link_refusal:
         return program.link_refusal
     # Assignments to objects are made at the end, and so not at all if something is raised before.
-    is_careful |= program.changes_objects and (program.raises or not (program.written or program.has_effects))
+    if program.changes_objects and not is_careful:
+        is_cheap = not program.has_effects and sum(np.size(inputs[k]) for k in program.written) <= _FEW_ELEMENTS
+        is_careful = program.raises or is_cheap
     if refusal := _obstacle(level, program, inputs, call, is_careful):
         return refusal
     given, cells = list(inputs), level.cells

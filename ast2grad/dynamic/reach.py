@@ -5,6 +5,7 @@ import dis
 import functools
 import gc
 import importlib.machinery
+import math
 import sys
 import types
 import weakref
@@ -26,6 +27,7 @@ class Unreachable:
 
 _INERT = frozenset({int, bool, type(None), range, types.CodeType, types.FrameType, types.TracebackType, np.ufunc})
 _STATELESS = ("ast2grad", "numpy", "scipy", "numba", "pandas", "matplotlib")
+_DATA = frozenset({float, complex, str, bytes, tuple, list, dict, set, frozenset, np.ndarray, types.CellType})
 _global_names: CodeTable[frozenset[str]] = CodeTable()
 
 
@@ -42,6 +44,14 @@ def reachable(*roots: Any) -> Iterator[Any]:
             seen.add(id(thing))
             yield thing
             pending += _referents(thing)
+
+
+def reaches_only_data(function: types.FunctionType, *args: object) -> bool:
+    """Whether a call has only built-in data, NumPy and `math` to work with. Other code could import what it likes."""
+    return {"globals", "__import__"}.isdisjoint(function.__code__.co_names) and all(
+        type(thing) in _DATA or isinstance(thing, np.generic) or any(thing is each for each in (function, np, math))
+        for thing in reachable(*args, function)
+    )
 
 
 def referent(proxy: Any) -> Any:

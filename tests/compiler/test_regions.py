@@ -173,3 +173,60 @@ def test_an_attribute_that_is_not_assigned_stays_with_its_class():
     assert ag.grad(function)(X)[1] == 2
     Scale.factor = 3.0
     assert ag.grad(function)(X)[1] == 3
+
+
+def test_a_loop_over_a_set_compiles_and_follows_changes_to_it():
+    def function(x, edges):
+        return sum(np.sin(x[i] * x[j]) for i, j in edges)
+
+    edges = {(i, j) for i in range(4) for j in range(3)}
+    for _ in range(2):
+        assert is_compiled(function, X, edges)
+        check(function, X, edges, argnums=(0,), order=1)
+        edges.pop()
+
+
+def test_a_set_of_differentiated_numbers():
+    check(lambda x: sum(v * v for v in through({x[0] * 2, x[1] * x[2]})), X)
+
+
+def test_a_comprehension_of_constants_runs_as_it_is():
+    def function(x, pairs):
+        chosen = {tuple(sorted((pair[k], pair[1 - k]))) for pair in pairs for k in range(2)}
+        return sum(x[i] * x[j] for i, j in chosen)
+
+    gradient, pairs = ag.grad(function), [[0, 1], [1, 0], [3, 2]] * 20
+    np.testing.assert_allclose(gradient(X, pairs), X[[1, 0, 3, 2]])
+    before = ag.cache_info().hits
+    gradient(X, pairs)
+    assert ag.cache_info().hits - before < 10  # No region is entered for each pair.
+
+
+stored = 0.0
+
+
+def by_import():
+    from tests.compiler import test_regions
+
+    return test_regions.stored
+
+
+def through_globals(x):
+    global stored
+    stored = x[0] * x[1]
+    return sum([globals()[name] * 2 for name in ["stored"]]) + sum([by_import() * k for k in range(3)])
+
+
+def test_a_comprehension_that_may_find_a_variable_by_name_is_followed():
+    np.testing.assert_allclose(ag.grad(through_globals)(X), [5 * X[1], 5 * X[0], 0, 0])
+
+
+def test_an_exception_keeps_the_changes_that_came_before_it():
+    def function(x, levels, k):
+        x *= 2.0
+        return x[0] * levels.pop() * levels[k]
+
+    x, levels = X.copy(), [0.5, 1.5]
+    with pytest.raises(IndexError):
+        ag.grad(function)(x, levels, 1)
+    assert (x.tolist(), levels) == ((2 * X).tolist(), [0.5])

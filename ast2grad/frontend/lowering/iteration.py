@@ -44,7 +44,9 @@ def items_of(low: Lowering, source: Term) -> Items:
         return Items(source)
     if isinstance(source, Table):
         return Items(known=list(source.fields), lists=(source.fields,))
-    if is_container_from_outside(source) and not isinstance(source.value, (list, tuple)):
+    if is_container_from_outside(source) and isinstance(source.value, (set, frozenset)):  # Nothing compiled changes it.
+        return items_of(low, low.externals.read(f"list({source.name})", list(source.value), source.hint))
+    if is_container_from_outside(source) and isinstance(source.value, dict):
         raise NotStatic(f"it loops over {describe(source)} from outside")
     if isinstance(source, (tuple, list, dict, str)):
         return Items(known=list(source), lists=(source,) if isinstance(source, list) else ())
