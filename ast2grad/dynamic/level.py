@@ -35,7 +35,8 @@ class Level(Unreachable, abc.ABC):
     checkpoint = False
 
     def __init__(self, run: Interpreter, backend: str, strict: bool) -> None:
-        self.backend, self.strict = backend, strict
+        self.backend = backend
+        self.strict: bool = strict or (run.level is not None and run.level.strict)  # Inner derivatives count too.
         self.cells: dict[int, Cell] = {}
         self.buffers: dict[int, Buffer] = {}
         self.variables: list[np.ndarray] = []  # Stand-ins for the chosen arrays.

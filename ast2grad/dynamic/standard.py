@@ -21,6 +21,7 @@ import numpy as np
 from .. import marks
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..rules.constants import members
+from ..rules.jacobians import VectorFunction, slope_of
 from ..support import trees
 from ..support.origin import is_own_file
 from . import escapes, gradients, iterators
@@ -302,3 +303,9 @@ def _on_grad(run: Interpreter, function: Any, x: Any, hook: Any) -> Any:
 
 
 handles(marks.gradients)(lambda run, _, /, *args, **kwargs: gradients.recorded(run, *args, **kwargs))
+
+
+@handles(slope_of)
+def _slope(run: Interpreter, function: types.FunctionType, callback: VectorFunction, point: np.ndarray) -> Any:
+    rows = gradients.compiled_slope(run, callback, point)
+    return run.rewritten(function)(callback, point) if rows is None else rows

@@ -87,3 +87,35 @@ def test_a_compiled_loop_warns_only_if_it_was_meant_to_be_machine_code(impatient
     assert not warnings_of(COMPILED, 300)
     (warning,) = warnings_of(COMPILED, 300, backend="numba")
     assert warning.lineno == 4 and "this loop is not machine code" in str(warning.message)
+
+
+def test_strict_holds_a_solver_to_its_callback():
+    optimize = pytest.importorskip("scipy.optimize")
+
+    def root(p, residual):
+        return optimize.brentq(residual, 0.0, 3.0, args=(p,), xtol=1e-15)
+
+    def cubic(x, p):
+        return x**3 - p
+
+    def with_an_odd_line(x, p):
+        return float(np.matrix(x)[0, 0]) ** 3 - p
+
+    gradient = ag.grad(root, strict=True)
+    assert gradient(8.0, cubic) == pytest.approx(1 / 12)
+    assert "No line is interpreted" in str(ag.explain(gradient, 8.0, cubic))
+    assert ag.grad(root)(8.0, with_an_odd_line) == pytest.approx(1 / 12)
+    with pytest.raises(ag.UnsupportedError, match="strict=True"):
+        gradient(8.0, with_an_odd_line)
+
+
+def test_strict_refuses_an_interpreted_derivative_that_is_used_as_a_constant():
+    def slope(x):
+        return ag.stop_gradient(ag.gradients(np.sum(np.sin(x)), x))
+
+    def function(x):
+        return slope(x) @ x
+
+    np.testing.assert_allclose(ag.grad(function)(X), np.cos(X))
+    with pytest.raises(ag.UnsupportedError, match="strict=True"):
+        ag.grad(function, strict=True)(X)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ...marks import gradients, stop_gradient
+from ...marks import stop_gradient
 from ...runtime import times
 from ...support import trees
+from ..jacobians import slope_of
 from ..registry import Form, constant, define, unsupported
 from ..samples import at, positive
 
@@ -63,17 +64,6 @@ def on_constants(function: Any, args: Any = ()) -> Any:
 def moving_like(value: Any, model: Any) -> Any:
     """`value`, with the derivatives of `model`."""
     return value + (model - stop_gradient(model))
-
-
-def slope_of(function: Any, point: Any) -> Any:
-    """The Jacobian of a function from vectors to vectors, as a constant."""
-    x = point.copy()
-    value = function(x.copy())
-    rows = np.zeros((len(value), len(point)))
-    for k, seed in enumerate(np.eye(len(value))):
-        row = gradients(value, x, seed, allow_unused=True)
-        rows[k] = 0.0 if row is None else stop_gradient(row)
-    return rows
 
 
 def settled(residual: Any, found: Any, solve: Any, converged: Any = True) -> Any:

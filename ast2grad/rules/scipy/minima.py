@@ -11,9 +11,10 @@ from scipy import optimize
 from scipy.optimize import _minpack_py
 
 from ...marks import gradients, stop_gradient
+from ..jacobians import slope_of
 from ..registry import Composite, composite, register, unsupported
 from ..samples import at, positive, real
-from .implicit import as_tuple, estimate, flat, moving_like, on_constants, search, settled, slope_of
+from .implicit import as_tuple, estimate, flat, moving_like, on_constants, search, settled
 from .solves import as_it_is
 
 _ACTIVE = 1e-6  # How near its limit a constraint is taken to bind.

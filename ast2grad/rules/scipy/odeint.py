@@ -1,14 +1,16 @@
 """`odeint`, and `solve_ivp` with LSODA. It gives the values, and a Runge-Kutta method gives the derivatives."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from scipy import integrate
 
 from ...marks import stop_gradient
+from ..jacobians import slope_of
 from ..registry import Composite, composite, register, unsupported, without_record
 from ..samples import at, positive, real
-from .implicit import flat, moving_like, on_constants, search, settled, slope_of
+from .implicit import flat, moving_like, on_constants, search, settled
 
 _EXPLICIT = integrate.DOP853
 _RADAU_NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0])
@@ -27,7 +29,7 @@ def _implicit_step(rate: Any, t: Any, y: Any, h: Any, path: Any) -> Any:
     """A step of Radau's method, linearised about stages that are read from the `path` already found."""
     times = t + _RADAU_NODES * h
     stages = search(path, times).T[:, : len(y)].copy()
-    slopes = np.stack([slope_of(lambda x, time=time: rate(time, x), stage) for time, stage in zip(times, stages)])
+    slopes = np.stack([slope_of(functools.partial(rate, time), stage) for time, stage in zip(times, stages)])
     coupling = np.einsum("ij,jab->iajb", stop_gradient(h) * _RADAU, slopes).reshape(stages.size, -1)
     inverse = np.linalg.inv(np.eye(stages.size) - coupling)
 
