@@ -22,7 +22,8 @@ from . import effects
 
 # Unless they change the rank, as `cumsum` of a matrix does without an axis.
 _KEEP_SHAPE = (
-    *(np.copy, np.ndarray.copy, np.ndarray.astype, np.array, np.conj, np.real, np.imag, marks.stop_gradient),
+    *(np.copy, np.ndarray.copy, np.ndarray.astype, np.array, marks.stop_gradient),
+    *(np.conj, np.ndarray.conj, np.ndarray.conjugate, np.real, np.imag),
     *(np.roll, np.flip, np.cumsum, np.cumprod, np.asarray, np.asanyarray, np.ascontiguousarray),
 )
 _LIKE = (np.zeros_like, np.ones_like, np.empty_like)

@@ -90,7 +90,7 @@ def _column_stack(tup: Any) -> Any:
 @composite(np.append, samples=[at(real(2, 2), real()), at(real(2, 2), real(1, 2), 0), at([], real())])
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     if axis is None:
-        return np.concatenate((np.ravel(arr), np.ravel(values)))
+        return np.concatenate([x if type(x) is np.ndarray and x.ndim == 1 else np.ravel(x) for x in (arr, values)])
     return np.concatenate((arr, values), axis)
 
 

@@ -205,3 +205,11 @@ def test_one_compilation_serves_real_and_complex_results(expression):
     for a in np.array([[2.0, 0.3], [0.5, 1.0]]), np.array([[1.0, -3.0], [2.0, 1.5]]):
         assert is_compiled(function, a)
         check(function, a)
+
+
+@pytest.mark.parametrize("test", ["any(x > 0.8)", "all(x > 0.8)", "any([v > 0.8 for v in x])", "all(x[x > 9])"])
+def test_any_and_all_of_a_vector_or_a_list(test):
+    function = loss(f"x * c[0] if {test} else x * x")
+    for x in X, X - 1, X + 2:
+        assert is_compiled(function, x, C)
+        check(function, x, C, order=1)

@@ -7,6 +7,8 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from ...errors import NotStatic
 from ...ir import inference
 from ...ir.nodes import is_list, ndim
@@ -138,6 +140,8 @@ def _reduce(low: Lowering, _: object, function: Term, items: Term, /, *initial: 
 
 @handles(any, all)
 def _any_or_all(low: Lowering, function: Callable[..., bool], source: Term) -> Term:
-    if isinstance(source, Abstract):  # It may be lazy.
+    if ndim(source) == 1:
+        return low.pure(bool, low.call(np.any if function is any else np.all, (source,), {}))
+    if isinstance(source, Abstract) or is_list(source):  # The first may be lazy.
         return inline(low, sequences.searched, (source, function is any), {})
     return function(low.fixed(listed(low, source)))
