@@ -38,6 +38,15 @@ def split(joint: Function, volatile: Sequence[Value] = ()) -> tuple[Function, Fu
     return _Splitter(joint, volatile).split()
 
 
+def drop_unread(forward: Function, backward: Function) -> None:
+    """Stop saving what the backward function, once optimised, no longer reads."""
+    params, uses = backward.body.params, Aliases(backward.body).uses
+    *results, saved = forward.body.yields[0]
+    kept = [k for k in range(len(saved)) if uses[params[k]]]
+    forward.body.yields = [(*results, tuple(saved[k] for k in kept))]
+    backward.body.params, backward.saved = [*(params[k] for k in kept), *params[len(saved) :]], len(kept)
+
+
 class _Splitter:
     def __init__(self, joint: Function, volatile: Sequence[Value]) -> None:
         self.name, self.top = joint.name, joint.body

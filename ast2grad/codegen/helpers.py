@@ -85,6 +85,7 @@ class _Outliner:
     def __init__(self, names: set[str]) -> None:
         self.helpers: dict[Hashable, Function] = {}
         self.names = names
+        self._stems: dict[_Call, str] = {}  # So that the two directions of one call are numbered alike.
 
     def function(self, function: Function, is_in_a_loop: bool) -> None:
         body = function.body
@@ -120,17 +121,19 @@ class _Outliner:
         body = body.clone({})  # The results go on as those of the call.
         for op in body.walk():
             op.position = _below(op.position, call.site)
-        helper = self._helper(Function(call.name, body, is_backward=owner.is_backward), is_in_a_loop)
+        helper = self._helper(Function(call.name, body, is_backward=owner.is_backward), call, is_in_a_loop)
         made = Op(Callee(Routine(helper.name)), tuple(arguments), results=results, position=call.site, has_effect=True)
         made.layout = (None,) * len(results) if len(results) > 1 else None
         block.set_ops([*block.ops[:start], made, *later.ops])
 
-    def _helper(self, function: Function, is_in_a_loop: bool) -> Function:
+    def _helper(self, function: Function, call: _Call, is_in_a_loop: bool) -> Function:
         key = function.name, function.is_backward, _structure(function.body, {})
         if key not in self.helpers:
             role = Role.BACKWARD if function.is_backward else Role.FORWARD
-            names = (f"{function.name}{f'_{n}' if n > 1 else ''}{role.value}" for n in itertools.count(1))
-            function.name = next(name for name in names if name not in self.names)
+            numbered = (f"{call.name}_{n}" if n > 1 else call.name for n in itertools.count(1))
+            stems = itertools.chain([self._stems.get(call, call.name)], numbered)
+            self._stems[call] = next(stem for stem in stems if stem + role.value not in self.names)
+            function.name = self._stems[call] + role.value
             self.names.add(function.name)
             self.helpers[key] = function
             self.function(function, is_in_a_loop)

@@ -13,7 +13,7 @@ from ..autodiff.forward import forward
 from ..autodiff.preparation import choose_forms
 from ..autodiff.reverse import reverse
 from ..autodiff.singular import watch_singular_points
-from ..autodiff.taping import split
+from ..autodiff.taping import drop_unread, split
 from ..codegen.helpers import with_helpers
 from ..codegen.module import Module
 from ..errors import NotStatic
@@ -135,8 +135,9 @@ class Pair:
         replay(joint, stretches)
         # A tape copies what is saved of an input if that is written to later, so only the parts needed are saved.
         self.functions = split(joint, list(filter(is_mutable, joint.body.params)) if volatile else [])
-        for each in self.functions:
-            optimize(each)
+        optimize(self.functions[1])
+        drop_unread(*self.functions)
+        optimize(self.functions[0])
         self.inputs, self.outputs, self.guarded = inputs, outputs, guarded
         self.backend, self.into_shadows, self.checkpoint = backend, into_shadows, checkpoint
         saved = self.functions[1].body.params[: self.functions[1].saved]

@@ -75,3 +75,13 @@ def test_any_call_can_be_a_helper(checkpoint):
     with mock.patch.multiple(helpers, _FEWEST_OPERATIONS=1, _FEWEST_ON_ARRAYS=0), settings():
         assert "shift_backward" in defined(shifted, X.copy(), 0.7)
         check(shifted, X, 0.7, checkpoint=checkpoint)
+
+
+def test_the_two_directions_of_a_call_have_one_number():
+    text = f"def relax(x):\n{LARGE}    return x\n\ndef f(x):\n    return np.sum(relax(x * 0.1)) * relax(x[0] * 0.01)"
+    definitions = re.split(r"^def ", ag.source(ag.grad(define(text)), X), flags=re.MULTILINE)
+    (main_forward,), (main_backward,) = (
+        [d for d in definitions if d.startswith(f"f_{way}")] for way in ("for", "back")
+    )
+    forward, backward = (re.findall(r"(relax\w*)_\w+ward", each) for each in (main_forward, main_backward))
+    assert forward == backward[::-1] == ["relax", "relax_2"]
