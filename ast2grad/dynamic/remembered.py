@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import UnsupportedError
-from ..frontend.branches import Effects, summary
+from ..frontend.branches import Branch, Effects, summary
 from ..frontend.places import (
     Place,
     leaves,
+    may_be_kept,
     may_store_what_is_tested,
     methods_of,
     places_read,
@@ -49,7 +50,7 @@ def check_branch(run: Interpreter, frame: types.FrameType, site: tuple[int, int]
     is_plain = is_pandas or (not branch.shared[outcome] and keeps_no_state(frame.f_globals))
     if is_plain or not may_store_what_is_tested(branch, outcome, variables_of(frame)):
         run.plain_branches.add((branch, outcome))
-    elif stale := _stale(run, frame, branch.test, branch.skipped[outcome], []):
+    elif stale := _stale(run, frame, branch, branch.skipped[outcome], []):
         for level in run.levels():
             level.refuse([], stale, _error())
 
@@ -64,7 +65,7 @@ def check_comparison(run: Interpreter, test: object, left: object, right: object
             cells = tuple(types.CellType() for _ in frame.f_code.co_freevars)
             function = types.FunctionType(frame.f_code, frame.f_globals, closure=cells)
             for branch in summary(function).branches.values():
-                if any(_stale(run, frame, branch.test, skipped, [left, right]) for skipped in branch.skipped):
+                if any(_stale(run, frame, branch, skipped, [left, right]) for skipped in branch.skipped):
                     raise _error()
 
 
@@ -77,17 +78,18 @@ def _error() -> UnsupportedError:
 
 
 def _stale(
-    run: Interpreter, frame: types.FrameType, test: Effects, skipped: Effects, given: list[object]
+    run: Interpreter, frame: types.FrameType, branch: Branch, skipped: Effects, given: list[object]
 ) -> list[object]:
-    """The floats that `skipped` would have replaced, if `test` reads one that is a copy of a tracked value."""
+    """The floats that `skipped` would have replaced, if the test reads one that is a copy of a tracked value."""
     scope = variables_of(frame)
-    read = places_read(test, scope)
+    read = places_read(branch.test, scope)
     values = [*given, *(place.value for place in read)]
     operands = [leaf for value in values for leaf in itertools.islice(leaves(value), _MOST_PROBED)]
     if not (probes := list(filter(run.tracks, operands))):
         return []
     stores = list(stores_of(skipped, scope))
-    keys = [place for place, _ in stores if _has_a_copy(run, leaves(_tested_part(place, read)), probes)]
+    lasting = [place for place in read if may_be_kept(branch, place) or branch.summary.is_as_given(str(place.key))]
+    keys = [place for place, _ in stores if _has_a_copy(run, leaves(_tested_part(place, lasting)), probes)]
     # The very memory of a differentiated argument is no copy. Only a reference to it can have been kept as a key.
     keys = [key for key in keys if not (key.is_part and type(key.value) is np.ndarray and run.aliases([key.value]))]
     if not keys:

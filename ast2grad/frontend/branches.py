@@ -192,6 +192,10 @@ class Summary:
         """Whether a variable only ever holds lists and dicts that are written out in this function."""
         return name in self.locals and self._is_display.get(name, False)
 
+    def is_as_given(self, name: str) -> bool:
+        """Whether a variable is a parameter that is never assigned."""
+        return name in self._parameters and name not in self._sources
+
     def spellings(self, path: Path) -> list[Path]:
         """`path`, and what it is in terms of `self.memo` after `memo = self.memo`."""
         origins = filter(None, map(_path, self._sources.get(str(path[0][1]), ())))

@@ -378,16 +378,28 @@ def test_a_cache_that_is_passed_in_or_has_another_name():
         ag.grad(f)(0.7, memo)
 
 
-def test_another_view_of_the_argument_is_no_key():
-    def f(x, view):
-        y = x * 2
-        if not np.array_equal(x, view):
-            view[len(x) - 1] = y[0]
-        return y @ view
+def doubled(x):
+    return 2 * x
 
-    x = X.copy()
+
+def with_a_work_array(x, work):
+    if not np.array_equal(x, work):
+        work[len(x) - 1] = doubled(x)[0]
+    return 2 * x @ work
+
+
+def with_its_own_work_array(x):
+    work = np.ones(3)
+    if not np.array_equal(x, work):
+        work[len(x) - 1] = doubled(x)[0]
+    return 2 * x @ work
+
+
+def test_a_view_of_the_argument_or_a_new_array_is_no_key():
+    x = np.ones(3)
     with settings(compiling=False):
-        np.testing.assert_allclose(ag.grad(f)(x, x[:]), 2 * X)
+        np.testing.assert_array_equal(ag.grad(with_a_work_array)(x, x[:]), 2)
+        np.testing.assert_array_equal(ag.grad(with_its_own_work_array)(x), 2)
 
 
 def test_a_reference_to_the_argument_is_a_key():
