@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .level import Level
 
 _WORD = ctypes.sizeof(ctypes.c_size_t)
+_PANDAS_BLOCKS = "pandas._libs.internals"  # They hold their arrays in plain sight, and compute nothing from them.
 _extensions: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
 
@@ -31,7 +32,7 @@ def is_extension(thing: object) -> bool:
     if (found := _extensions.get(cls)) is None:
         # Some compiled classes are mutable, but unlike those written in Python they bring their own allocator.
         bases = [x for x in cls.__mro__ if is_compiled_class(x) or type(vars(x).get("__new__")) is type(len)]
-        packages = {str(base.__module__).partition(".")[0] for base in bases}
+        packages = {str(base.__module__).partition(".")[0] for base in bases if base.__module__ != _PANDAS_BLOCKS}
         is_known = all(name in sys.stdlib_module_names or name == "numpy" for name in packages)
         found = _extensions[cls] = not is_known and "cython_function" not in cls.__name__ and not issubclass(cls, type)
     return found

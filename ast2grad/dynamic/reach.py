@@ -1,6 +1,7 @@
 """Everything a call can get at: its arguments, their contents, closure cells and the globals it names."""
 
 import contextlib
+import contextvars
 import dis
 import functools
 import gc
@@ -74,6 +75,10 @@ def _referents(thing: Any) -> list[Any]:
         getattr(kind, "__module__", None) == "logging"
     ):  # A logger leads to every other, and to streams that it only writes to.
         return []
+    if kind.__name__ == "BlockValuesRefs":  # pandas' list of whatever else shows the same memory.
+        return []
+    if kind is contextvars.Token:  # Its context holds every refusal that has been prepared.
+        return [thing.old_value]
     if kind is dict and "__spec__" in thing and keeps_no_state(thing):  # The globals of a compiled function.
         return []
     if kind is np.flatiter or issubclass(kind, np.void):

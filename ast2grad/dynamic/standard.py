@@ -13,6 +13,7 @@ import sys
 import traceback
 import types
 import warnings
+import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -101,7 +102,7 @@ def overload_for(function: Any, args: tuple[Any, ...]) -> Handler | None:
 for _function in (
     *(id, callable, isinstance, issubclass, type, super, range, slice, object, delattr, vars, dir),
     *(property, classmethod, staticmethod, types.MethodType, functools.partial, functools.wraps),
-    *(functools.update_wrapper, itertools.repeat, collections.namedtuple, warnings.warn, np.errstate),
+    *(functools.update_wrapper, itertools.repeat, collections.namedtuple, warnings.warn, np.errstate, weakref.ref),
     *members(operator, "is_ is_not contains itemgetter attrgetter methodcaller delitem length_hint"),
     *members(heapq, "heappush heappop heapify heapreplace heappushpop _heapify_max _heapreplace_max _heappop_max"),
 ):

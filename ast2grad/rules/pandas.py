@@ -1,14 +1,17 @@
 """The compiled routines of pandas under its arithmetic, selections, groups and windows. The rest is followed."""
 
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from pandas._libs import algos, groupby, lib, ops_dispatch  # type: ignore[import-untyped]
+from pandas import Series  # type: ignore[import-untyped]
+from pandas._libs import algos, groupby, internals, lib, ops_dispatch  # type: ignore[import-untyped]
 from pandas._libs.window import aggregations  # type: ignore[import-untyped]
+from pandas.core import arraylike  # type: ignore[import-untyped]
 
 from ..marks import stop_gradient
-from .registry import Composite, register, unsupported
+from .registry import Composite, constant, register, unsupported, without_record
 from .scipy.implicit import filled, moving_like, search
 
 _OPERATORS: dict[Any, str] = {
@@ -20,6 +23,9 @@ _OPERATORS: dict[Any, str] = {
 }
 _OPERATORS |= {np.remainder: "mod", np.floor_divide: "floordiv", np.matmul: "matmul"}
 _UNARY: dict[Any, Any] = {np.negative: operator.neg, np.positive: operator.pos, np.absolute: abs}
+# Not `//` and `%`, for which pandas fills in its own results at zero.
+_IN_NUMPYS_WAY = [side + name for name in ("add", "sub", "mul", "truediv", "pow") for side in ("", "r")]
+_pandas_arithmetic, _pandas_ufunc = without_record(Series._arith_method), without_record(arraylike.array_ufunc)
 
 
 def _compiled(kernel: Any, /, *args: Any, **options: Any) -> Any:
@@ -33,6 +39,48 @@ def _as_operator(self: Any, ufunc: Any, method: str, *inputs: Any, **options: An
         return _compiled(ops_dispatch.maybe_dispatch_ufunc_to_dunder_op, self, ufunc, method, *inputs, **options)
     name, other = (_OPERATORS[ufunc], inputs[1]) if inputs[0] is self else (f"r{_OPERATORS[ufunc]}", inputs[0])
     return getattr(self, f"__{name}__")(other)
+
+
+_array_of = operator.attrgetter("_values")
+
+
+def _are_aligned(*operands: object) -> bool:
+    """Whether an element-wise call pairs floats by position, so that pandas adds nothing to it but labels."""
+    series: list[Series] = [x for x in operands if type(x) is Series]
+    others = [x for x in operands if type(x) is not Series]
+    return (
+        bool(series)
+        and all(x.dtype == np.float64 and not x.attrs and x.index.equals(series[0].index) for x in series)
+        and all(type(x) in (int, float, np.float64) or (type(x) is np.ndarray and x.dtype == float) for x in others)
+    )
+
+
+def _has_new_floats(found: object, *operands: object) -> bool:
+    arrays = [_array_of(x) if type(x) is Series else x for x in operands]
+    return _are_aligned(found) and not any(np.may_share_memory(_array_of(found), array) for array in arrays)
+
+
+def _with_derivative(found: Series, function: Callable[..., np.ndarray], operands: Sequence[object]) -> Series:
+    """pandas has made `found` as it is, which is far quicker than to follow it. Its numbers are now made again."""
+    arrays = [search(_array_of, x) if type(x) is Series else x for x in operands]
+    with np.errstate(all="ignore"):
+        search(_array_of, found)[...] = function(*arrays)
+    return found
+
+
+def _arithmetic(self: Series, other: object, op: Callable[..., np.ndarray]) -> Series:
+    if op.__name__ in _IN_NUMPYS_WAY and search(_are_aligned, self, other):
+        return _with_derivative(search(_pandas_arithmetic, self, other, op), op, (self, other))
+    return _pandas_arithmetic(self, other, op)
+
+
+def _ufunc(self: object, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> object:
+    is_simple = method == "__call__" and not options and ufunc.nout == 1 and not ufunc.signature
+    if is_simple and ufunc not in _OPERATORS and search(_are_aligned, *inputs):
+        found = search(_pandas_ufunc, self, ufunc, method, *inputs)
+        if search(_has_new_floats, found, *inputs):
+            return _with_derivative(found, ufunc, inputs)
+    return _pandas_ufunc(self, ufunc, method, *inputs, **options)
 
 
 def _takes(kernel: Any) -> None:
@@ -113,6 +161,13 @@ def _rolling(kernel: Any, name: str) -> None:
     register(kernel, Composite(implementation, internal=True))
 
 
+register(Series._arith_method, Composite(_arithmetic, internal=True))
+register(arraylike.array_ufunc, Composite(_ufunc, writes=True, internal=True))
+constant(lib.is_list_like, lib.is_scalar, lib.is_float, lib.is_integer, lib.is_bool, lib.is_iterator, static=False)
+constant(internals.Block.__new__, internals.BlockManager.__new__, static=False)  # They only hold their arguments.
+register(
+    lib.item_from_zerodim, Composite(lambda x: x[()] if type(x) is np.ndarray and not x.ndim else x, internal=True)
+)
 unsupported(_compiled, reason="pandas computes it in compiled code")
 register(ops_dispatch.maybe_dispatch_ufunc_to_dunder_op, Composite(_as_operator, internal=True))
 register(algos.diff_2d, Composite(_difference, writes=True, internal=True))

@@ -46,8 +46,6 @@ INTERPRETED = {
     "scripts.arrhenius_with_float_subclass",
     "scripts.duck_array",
     "scripts.tax_schedule",
-    "tables.returns_of_a_price_series",
-    "tables.merged_and_weighted",
 }
 # Most of their time goes in following a library. The tests of its rules take those to second order.
 SLOW = ("laboratory", "tables", "scientific", "applied.epidemic")
