@@ -20,6 +20,7 @@ import numpy as np
 
 from ..errors import SourceError, UnsupportedError
 from ..frontend.operators import Operator
+from ..frontend.sequences import is_numba_ufunc, on_elements, on_numbers
 from ..optimize import Settings
 from ..rules import outputs
 from ..rules.registry import Composite, Constant, Custom, Primitive, Record, Unsupported, lookup
@@ -184,6 +185,10 @@ class Interpreter(Regions, Protocols):
             return self.level.custom(Custom(bprop), function, (args, kwargs))
         if inner := kinds.python_original(function):
             return self._wrapper(function, inner, args, kwargs)
+        if is_numba_ufunc(function) and len(args) == function.nin and not kwargs and all(map(kinds.is_operand, args)):
+            found = function(*args)
+            inner = (on_elements, function.__wrapped__, found) if np.ndim(found) else (on_numbers, function.__wrapped__)
+            return self.call(*inner, *args) if any(map(self.tracks, args)) else found
         if isinstance(function, functools.partial):
             return self.call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
         if method := python_method(function, "__call__"):

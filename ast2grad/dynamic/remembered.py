@@ -82,16 +82,15 @@ def _stale(
 ) -> list[object]:
     """The floats that `skipped` would have replaced, if the test reads one that is a copy of a tracked value."""
     scope = variables_of(frame)
+    if not (stores := list(stores_of(skipped, scope))):
+        return []
     read = places_read(branch.test, scope)
     values = [*given, *(place.value for place in read)]
     operands = [leaf for value in values for leaf in itertools.islice(leaves(value), _MOST_PROBED)]
     if not (probes := list(filter(run.tracks, operands))):
         return []
-    stores = list(stores_of(skipped, scope))
-    lasting = [place for place in read if may_be_kept(branch, place) or branch.summary.is_as_given(str(place.key))]
+    lasting = [place for place in read if may_be_kept(branch, place)]
     keys = [place for place, _ in stores if _has_a_copy(run, leaves(_tested_part(place, lasting)), probes)]
-    # The very memory of a differentiated argument is no copy. Only a reference to it can have been kept as a key.
-    keys = [key for key in keys if not (key.is_part and type(key.value) is np.ndarray and run.aliases([key.value]))]
     if not keys:
         return []
 

@@ -21,7 +21,6 @@ Node: TypeAlias = gast.AST
 # A variable, and the steps from it: (".", attribute), ("[", literal key) or ("?", the variable that holds the key).
 Path = tuple[tuple[str, object], ...]
 
-_ANY_ITEM = ("?", "")
 _MUTATORS = ("append", "appendleft", "insert", "extend", "add", "update", "setdefault", "clear")
 _NOT_MATCHES = (gast.Lt, gast.LtE, gast.Gt, gast.GtE, gast.Is, gast.IsNot)
 _LAYOUT = ("shape", "ndim", "size", "dtype", "flags", "len", "type", "isinstance", "hasattr", "result_type")
@@ -106,7 +105,7 @@ def _path(node: Node) -> Path | None:
 
 def _meets(a: Path, b: Path) -> bool:
     """Whether one may be, or be an item of, the other."""
-    for first, second in itertools.zip_longest(a, b, fillvalue=_ANY_ITEM):
+    for first, second in itertools.zip_longest(a, b, fillvalue=("?", "")):
         if "?" in (first[0], second[0]):
             return "." not in (first[0], second[0])
         if first != second:
@@ -192,10 +191,6 @@ class Summary:
         """Whether a variable only ever holds lists and dicts that are written out in this function."""
         return name in self.locals and self._is_display.get(name, False)
 
-    def is_as_given(self, name: str) -> bool:
-        """Whether a variable is a parameter that is never assigned."""
-        return name in self._parameters and name not in self._sources
-
     def spellings(self, path: Path) -> list[Path]:
         """`path`, and what it is in terms of `self.memo` after `memo = self.memo`."""
         origins = filter(None, map(_path, self._sources.get(str(path[0][1]), ())))
@@ -211,8 +206,7 @@ class Summary:
         for target, value in (pair for node in _walk(statements) for pair in _assignments(node)):
             is_local = isinstance(target, gast.Name) and target.id in self.locals
             if not is_local and (place := _path(target)):
-                is_any_item = isinstance(target, gast.Subscript) and place == _path(target.value)
-                stores.append(((*place, _ANY_ITEM) if is_any_item else place, self._all_loads([value])))
+                stores.append((place, self._all_loads([value])))
         return Effects((), tuple(stores), self._calls(statements))
 
     def _all_loads(self, nodes: list[Node]) -> tuple[Path, ...]:

@@ -28,7 +28,6 @@ class Place(NamedTuple):
     holder: object
     key: object
     value: object
-    is_part: bool = False  # Whether the path goes on into `value`, which a store then changes and does not replace.
 
     def is_same(self, other: Place) -> bool:
         """Whether they are one place, or one is an entry of the other."""
@@ -78,7 +77,7 @@ def _place(path: Path, scope: Scope) -> Place:
             if place.value is _MISSING:
                 return _UNKNOWN
         else:  # A part of an array or a list stands for the whole.
-            return place._replace(is_part=True)
+            break
     return place
 
 

@@ -1,5 +1,6 @@
 """Built-in operations, spelt as the Python that the front end inlines in their place."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -139,3 +140,18 @@ def nothing() -> None:
 
 def replace_fields(like: object, /, **changes: object) -> None:
     """Stands for a named tuple's `_replace`."""
+
+
+def on_numbers(function: Callable[..., float], /, *numbers: float) -> np.ndarray:
+    """What `numba.vectorize` makes of a function, for single numbers."""
+    return np.asarray(function(*numbers))[()]
+
+
+def on_elements(function: Callable[..., float], like: np.ndarray, /, *args: np.ndarray) -> np.ndarray:
+    """The same for arrays. `like` is Numba's own result, whose dtype does not depend on the paths taken."""
+    columns = [np.ravel(array) for array in np.broadcast_arrays(*args)]
+    return np.array([function(*items) for items in zip(*columns)], like.dtype).reshape(like.shape)
+
+
+def is_numba_ufunc(function: object) -> bool:
+    return type(function).__module__.startswith("numba.") and type(function).__name__ == "DUFunc"

@@ -395,10 +395,11 @@ def with_its_own_work_array(x):
     return 2 * x @ work
 
 
-def test_a_view_of_the_argument_or_a_new_array_is_no_key():
+def test_a_work_array_that_equals_the_argument_is_no_key():
     x = np.ones(3)
     with settings(compiling=False):
-        np.testing.assert_array_equal(ag.grad(with_a_work_array)(x, x[:]), 2)
+        for work in x[:], x.copy():
+            np.testing.assert_array_equal(ag.grad(with_a_work_array)(x, work), 2)
         np.testing.assert_array_equal(ag.grad(with_its_own_work_array)(x), 2)
 
 

@@ -3,12 +3,13 @@
 import collections
 import functools
 import math
+import sys
 
 import numpy as np
 import pytest
 
 import ast2grad as ag
-from tests.harness import check, is_compiled
+from tests.harness import check, is_compiled, settings
 
 X = np.array([0.7, -0.4, 1.3, 0.2, -0.9])
 Point = collections.namedtuple("Point", "u v")
@@ -199,3 +200,29 @@ def test_a_loop_whose_first_pass_gives_its_variables_their_types():
     assert is_compiled(starts_from_nothing, X, 40)
     for steps in (40, 1, 0, 25):
         check(starts_from_nothing, X, steps)
+
+
+def test_a_test_of_the_version_of_python():
+    def f(x):
+        is_recent = (3, 8) <= sys.version_info < (4,) and sys.version_info[:2] != (3, 9) and sys.version_info.major == 3
+        return np.sum(x * x) if is_recent else 0.0
+
+    assert is_compiled(f, np.ones(2))
+    check(f, np.ones(2))
+
+
+@pytest.mark.parametrize("compiling", [True, False])
+def test_a_function_that_numba_has_vectorised(compiling):
+    @pytest.importorskip("numba").vectorize
+    def ramp(a, b):
+        return 0 if a < 0 else a * a * b
+
+    def f(x):
+        zeros = ramp(-x * x, 1.0)
+        zeros[0] = ramp(x[1], 2)
+        return np.sum(np.sin(ramp(x, x[:, None])) * zeros[::-1])
+
+    x = np.array([-0.5, 0.7, 1.1])
+    with settings(compiling=compiling):
+        check(f, x)
+        assert not compiling or is_compiled(lambda x: ramp(x[1], 2), x)

@@ -10,6 +10,7 @@ import types
 import numpy as np
 
 from ...errors import NotStatic
+from ...ir.nodes import is_numeric, ndim
 from ...rules.registry import lookup
 from ...support.origin import public_name
 from .. import limits, sequences
@@ -96,6 +97,11 @@ def _call_external(low: Lowering, function: External, args: Args, kwargs: Kwargs
         return make_namedtuple(low, value, *args, **kwargs)
     if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
         return low.call(externals.attribute(function, "py_func", value.py_func), args, kwargs)
+    if sequences.is_numba_ufunc(value):
+        if kwargs or len(args) != value.nin or not all(is_numeric(arg) and not ndim(arg) for arg in args):
+            raise NotStatic("a function that Numba has vectorised is given arrays")
+        original = externals.attribute(function, "__wrapped__", value.__wrapped__)
+        return inline(low, sequences.on_numbers, (original, *args), {})
     method = getattr(type(value), "__call__", None)  # noqa: B004
     if not isinstance(method, types.FunctionType) or hasattr(value, "bprop"):
         raise NotStatic(f"{public_name(value)} is called")

@@ -68,6 +68,7 @@ def compare(low: Lowering, kind: type, left: Term, right: Term) -> Term:
     function, is_equality = COMPARISONS[kind].function, kind in (gast.Eq, gast.NotEq)
     if is_numeric(left) and is_numeric(right):
         return low.pure(function, left, right)
+    left, right = subscripts.version_as_tuple(left), subscripts.version_as_tuple(right)
     if is_equality and (is_equal := _equal_by_class(low, left, right)) is not None:
         return is_equal == (kind is gast.Eq)
     if not values_in(low.concrete((left, right))):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import operator
+import sys
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from .state import Lowering
 def subscript(low: Lowering, owner: Term, index: Term) -> Term:
     if ndim(owner):
         return low.item(owner, arrays.index(low, index))
+    owner = version_as_tuple(owner)
     if type(real(owner)) is collections.deque:
         low.externals.require_unchanged(owner)  # It is read as a copy too.
     if method := classes.recorded_method(owner, "__getitem__"):
@@ -50,6 +52,11 @@ def subscript(low: Lowering, owner: Term, index: Term) -> Term:
     index = low.fixed(index)
     found = evaluated(operator.getitem, owner, index)
     return lists.new_list(low, low.site, found) if type(index) is slice and isinstance(found, list) else found
+
+
+def version_as_tuple(term: Term) -> Term:
+    """`sys.version_info` as constants. It is the only object of its class, which the guard checks."""
+    return tuple(sys.version_info) if isinstance(term, External) and term.value is sys.version_info else term
 
 
 def _is_uniform(items: tuple[Term, ...] | list[Term]) -> bool:
