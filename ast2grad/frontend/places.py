@@ -19,7 +19,16 @@ from .values import External, Frame
 _MISSING = object()
 _DEEPEST_CALL = 3
 
-Scope = Mapping[str, object]
+
+class Scope(dict[object, object]):
+    """A function's variables, with its globals behind them. An unknown name has the value `_MISSING`."""
+
+    def __init__(self, variables: Mapping[str, object], namespace: dict[str, object]) -> None:
+        super().__init__(variables.items())
+        self.namespace = namespace
+
+    def __missing__(self, name: str) -> object:
+        return self.namespace.get(name, _MISSING)
 
 
 class Place(NamedTuple):
@@ -62,14 +71,14 @@ def methods_of(cls: type) -> list[types.FunctionType]:
 
 
 def variables_of(frame: types.FrameType) -> Scope:
-    return collections.ChainMap(dict(frame.f_locals), frame.f_globals)
+    return Scope(frame.f_locals, frame.f_globals)
 
 
 def _place(path: Path, scope: Scope) -> Place:
     (_, name), *steps = path
-    place = Place(_MISSING, name, scope.get(str(name), _MISSING))
+    place = Place(_MISSING, name, scope[name])
     for how, key in steps:
-        holder, key = place.value, scope.get(str(key), _MISSING) if how == "?" else key
+        holder, key = place.value, scope[key] if how == "?" else key
         if how == "." and not trees.is_number(holder) and type(holder) is not types.MethodType:
             place = Place(holder, key, _attribute(holder, str(key)))
         elif how != "." and issubclass(type(holder), dict) and _is_plain_key(key):
@@ -113,12 +122,12 @@ def _scope_of(function: types.FunctionType, args: list[object]) -> Scope:
     cells = zip(code.co_freevars, function.__closure__ or ())
     names = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
     names |= dict.fromkeys(code.co_varnames, _MISSING) | dict(zip(code.co_varnames[: code.co_argcount], args))
-    return collections.ChainMap(names, function.__globals__)
+    return Scope(names, function.__globals__)
 
 
 def callee(path: Path, scope: Scope) -> tuple[types.FunctionType, list[object]] | None:
     """The function called, and the object if it is a method. None if it cannot keep results."""
-    found = _place(path, scope).value
+    found = scope[path[0][1]] if len(path) == 1 else _place(path, scope).value
     function, own = (found.__func__, [found.__self__]) if type(found) is types.MethodType else (found, [])
     if type(function) is not types.FunctionType or is_trusted(function) or (own and is_foreign(type(own[0]))):
         return None
@@ -129,7 +138,10 @@ def callees(effects: Effects, scope: Scope) -> Iterator[tuple[Effects, Scope]]:
     """The Python functions that some code calls, directly or not, each with what is known of its variables."""
     pending, seen = [(effects, scope, _DEEPEST_CALL)], set()
     for effects, scope, depth in pending:
-        for path, given in (*effects.calls, *((path, ()) for path in effects.loads)) if depth else ():
+        if not depth:
+            continue
+        loads = [(path, ()) for path in effects.loads if scope[path[0][1]] is not _MISSING]
+        for path, given in (*effects.calls, *loads):
             if (found := callee(path, scope)) is None:
                 continue
             function, own = found
@@ -211,5 +223,7 @@ def _outside_objects(frame: Frame) -> Scope:
         for name, value in frame.variables.items():
             names.setdefault(name, value.value if isinstance(value, External) else _MISSING)
         if frame.parent is None:
-            return collections.ChainMap(names, _scope_of(function, []))  # type: ignore[arg-type]
+            scope = _scope_of(function, [])
+            scope.update(names)
+            return scope
         frame = frame.parent
