@@ -44,7 +44,7 @@ def reverse_call(op: Op, adjoints: Adjoints, ds: list[Any]) -> None:
     saved = _add_result(op, Value(types.Opaque(tuple), f"{op.target.routine.name.partition('_')[0]}_saved"))
     callee: Callee = replace(op.target, role=Role.BACKWARD)
     call = builder.emit(callee, (saved, *seeds, *shadows), results=[types.adjoint(x.type) for x in numbers])
-    call.layout, call.has_effect = (None,) * len(numbers) or None, True
+    call.layout, call.has_effect = (None,) * len(numbers) if len(numbers) > 1 else None, True
     for shadow in shadows:
         builder.emit(TOUCH, (shadow, ..., 0.0))
     for number, d in zip(numbers, call.results):

@@ -87,6 +87,8 @@ def _inlined(body: Block) -> set[Op]:
         brackets = [k for k, op in enumerate(block.ops) if op.target is HUSH or op.target is UNHUSH]
         sizes: dict[int, int] = defaultdict(int)
         for k, op in reversed(list(enumerate(block.ops))):
+            if op.target is list.pop and op.args[0].type.is_single:  # It is only a variable.
+                inlined.add(op)
             if op.blocks or len(op.results) != 1 or op.layout is not None or effects.has_effect(op) or op.result.name:
                 continue
             if len(users[op.result]) != 1 or (place := places.get(users[op.result][0])) is None:
@@ -148,6 +150,8 @@ class _Emitter:
         bodies: dict[Op | None, list[ast.stmt]] = {None: whole}  # With that of each `with` that is still open.
         for op in self._statements(block):
             position, body = op.position, next(reversed(bodies.values()))
+            if op.target is list.append and self._is_saved_already(*op.args):
+                continue
             if op.target is HUSH:
                 bodies[op] = []
                 body.append(_at(ast.With([ast.withitem(self._operation(op))], bodies[op]), position))
@@ -165,6 +169,11 @@ class _Emitter:
             )
         next(reversed(bodies.values())).extend(ending)
         return whole
+
+    def _is_saved_already(self, tape: Value, item: object) -> bool:
+        if not tape.type.is_single or type(item) is not Value or item.op in self.inlined:
+            return False
+        return self.names[item] == self.names[tape]
 
     def _store(self, value: Value) -> ast.expr:
         return ast.Name(self.names[value])

@@ -56,11 +56,17 @@ class Names:
                 self._hints[first] = first.name = first.name or "t"
                 for source in values_in(sources):
                     source.name = source.name or first.name
+            if op.target is list.append and op.args[0].type.is_single and _is_assigned_once(op.args[1], op.block):
+                self._same.setdefault(
+                    op.args[1], op.args[0]
+                )  # It is computed straight into the variable that saves it.
             if op.target is FOR:
                 index = op.blocks[0].params[0]
                 self._hints[index] = (index.name or "i") if index in used else "_"
         for op in ops:
-            self._hints.update({result: result.name or "t" for result in op.results if not op.blocks})
+            self._hints.update(
+                {result: result.name or "t" for result in op.results if not op.blocks and result not in self._same}
+            )
 
     def _variables(self, nest: Any) -> list[Value]:
         return [self._same.get(value, value) for value in self._reads(nest)]
@@ -96,7 +102,7 @@ class Names:
             elif op.is_loop:
                 live = self._loop(op, live)
             else:
-                self._define(op.results, live)
+                self._define([result for result in op.results if result not in self._same], live)
                 live.update(self._variables((op.args, op.kwargs)))
         return live
 
@@ -139,3 +145,7 @@ class Names:
                 options += [name] * may_share
             names[value] = name
         return names
+
+
+def _is_assigned_once(value: Value, block: Block) -> bool:
+    return value.op is not None and not value.op.blocks and value.block is block

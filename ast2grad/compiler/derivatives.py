@@ -96,7 +96,13 @@ def _repeatable(pair: Pair) -> tuple[Function, Function]:
     first, second = pair.functions
     pushes = [op for op in first.body.walk() if op.target is list.append and op.args[0].type.is_tape]
     for op in pushes:
-        op.args[0].type.is_single = not any(outer.is_loop for outer in op.block.enclosing())
+        tape = op.args[0]
+        if not any(outer.is_loop for outer in op.block.enclosing()):
+            tape.type.is_single, tape.name = True, tape.name.removesuffix("_stack")
+    for tape, param in zip(first.body.yields[0][-1], second.body.params):
+        param.name = tape.name
+    if len(gradients := second.body.yields[0]) == 1:
+        second.body.yields = list(gradients)
     tapes = [value for value in second.body.params if is_list(value) and not value.type.is_single]
     copies = {tape: Value(tape.type, tape.name) for tape in tapes}
     second.body.substitute(dict(copies))

@@ -245,7 +245,7 @@ class Function:
 
 @dataclass(eq=False)
 class Routine:
-    """A function that is called, and not inlined. It yields a tuple of numbers and arrays, and writes to no input."""
+    """A function that is called, and not inlined. It yields a number or array, or a tuple, and writes to no input."""
 
     name: str
     function: Function = None  # type: ignore[assignment]  # It has to be called before it is complete.

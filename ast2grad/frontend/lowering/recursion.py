@@ -110,7 +110,8 @@ class _Recursion:
             if self._result is None:
                 self._result = _Varying(result, always=True)
             elif not self._result.widen(result) and self._is_stable:
-                block.yields = [tuple(self._result.varying_in(result))]
+                leaves = self._result.varying_in(result)
+                block.yields = [leaves[0] if len(leaves) == 1 else tuple(leaves)]
                 return self._result.filled(self._closed(block).results)
         raise Recursive("the types in a recursive function do not settle")
 
@@ -127,7 +128,7 @@ class _Recursion:
         assert self._result is not None
         kinds = list(self._result.kinds.values())
         op = self._low.emit(Callee(self._routine), self._arguments.varying_in(arguments), results=kinds)
-        op.layout = (None,) * len(kinds) or None
+        op.layout = (None,) * len(kinds) if len(kinds) > 1 else None
         op.is_users = True  # Whoever calls it, it may write or raise.
         return op
 
