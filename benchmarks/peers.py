@@ -139,6 +139,8 @@ def jax_peer():
     import jax.numpy as jnp
     from jax import lax
 
+    from benchmarks import kernel_peers
+
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_platforms", "cpu")
     jnp.zeros(1).block_until_ready()  # Start the runtime outside the first-call time.
@@ -195,7 +197,8 @@ def jax_peer():
     def prepare(name, args, argnums):
         static = [i for i, a in enumerate(args) if i not in argnums and np.isscalar(a)]
         args = [a if i in static else jnp.asarray(a) for i, a in enumerate(args)]
-        f = jax.jit(jax.value_and_grad(getattr(fs, name), argnums), static_argnums=static)
+        port = getattr(fs if hasattr(fs, name) else kernel_peers, name)
+        f = jax.jit(jax.value_and_grad(port, argnums), static_argnums=static)
         return lambda: jax.block_until_ready(f(*args))
 
     return prepare

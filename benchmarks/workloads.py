@@ -150,22 +150,22 @@ def _lattice(side):
 Workload = namedtuple("Workload", "f make_args argnums")
 
 
-def _workload(f, argnums, make):
+def workload(f, argnums, make):
     return f.__name__, Workload(f, lambda: make(np.random.default_rng(0)), argnums)
 
 
 WORKLOADS = dict(
     [
-        _workload(ode, (0, 1, 2), lambda g: (2.0, 0.3, 0.5, 20_000)),
-        _workload(gauss_seidel, (0, 1), lambda g: (g.normal(size=(50, 50)), g.normal(0, 100, (50, 50)), 10)),
-        _workload(lennard_jones, (0,), lambda g: (1.15 * _lattice(6) + g.normal(0, 0.04, (216, 3)), 2.5)),
-        _workload(soft_dtw, (0, 1), lambda g: (g.normal(0, 0.2, 128).cumsum(), g.normal(0, 0.2, 120).cumsum(), 0.5)),
-        _workload(
+        workload(ode, (0, 1, 2), lambda g: (2.0, 0.3, 0.5, 20_000)),
+        workload(gauss_seidel, (0, 1), lambda g: (g.normal(size=(50, 50)), g.normal(0, 100, (50, 50)), 10)),
+        workload(lennard_jones, (0,), lambda g: (1.15 * _lattice(6) + g.normal(0, 0.04, (216, 3)), 2.5)),
+        workload(soft_dtw, (0, 1), lambda g: (g.normal(0, 0.2, 128).cumsum(), g.normal(0, 0.2, 120).cumsum(), 0.5)),
+        workload(
             heat,
             (0, 1),
             lambda g: (g.random((128, 128)), g.uniform(0.5, 1.0, (128, 128)), g.random((128, 128)), 0.2, 100),
         ),
-        _workload(
+        workload(
             kalman,
             (0, 1, 2),
             lambda g: (
@@ -176,7 +176,7 @@ WORKLOADS = dict(
                 g.normal(size=(500, 2)),
             ),
         ),
-        _workload(
+        workload(
             gru,
             (0, 1, 2, 3),
             lambda g: (
@@ -188,7 +188,7 @@ WORKLOADS = dict(
                 g.normal(size=(100, 8)),
             ),
         ),
-        _workload(
+        workload(
             mlp,
             (0, 1, 2, 3, 4, 5),
             lambda g: (
@@ -197,7 +197,7 @@ WORKLOADS = dict(
                 g.integers(0, 10, 256),
             ),
         ),
-        _workload(
+        workload(
             gmm,
             (0, 1, 2),
             lambda g: (
@@ -207,6 +207,6 @@ WORKLOADS = dict(
                 g.normal(size=(5000, 16)),
             ),
         ),
-        _workload(rosenbrock, (0,), lambda g: (g.uniform(-1.0, 1.5, 1_000_000),)),
+        workload(rosenbrock, (0,), lambda g: (g.uniform(-1.0, 1.5, 1_000_000),)),
     ]
 )
