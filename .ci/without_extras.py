@@ -6,7 +6,7 @@ import ast2grad as ag
 
 assert importlib.resources.files(ag).joinpath("py.typed").is_file()
 for package, use in {
-    "numba": lambda: ag.grad(abs, backend="numba"),
+    "llvmlite": lambda: ag.grad(abs, backend="native"),
     "safetensors": lambda: ag.nn.Linear(1, 1).save("weights.safetensors"),
     "mpi4py": lambda: ag.parallel.Mesh(),
 }.items():

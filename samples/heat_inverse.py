@@ -73,7 +73,7 @@ def main():
     assert loss < 1e-3 * first and np.abs(kappa - truth).max() < 0.05
 
     print(f"\nplain function:   {1e3 * best_time(misfit, kappa, *data):6.2f} ms")
-    for backend in ["numpy", "numba"] if importlib.util.find_spec("numba") else ["numpy"]:
+    for backend in ["numpy", "native"] if importlib.util.find_spec("llvmlite") else ["numpy"]:
         seconds = best_time(ag.value_and_grad(misfit, backend=backend), kappa, *data)
         print(f"gradient, {backend}:  {1e3 * seconds:6.2f} ms")
     if sys.argv[1:]:

@@ -36,7 +36,9 @@ def plot(file, history):
 
 
 def main():
-    energy_and_gradient = ag.value_and_grad(energy, backend="numba" if importlib.util.find_spec("numba") else "numpy")
+    energy_and_gradient = ag.value_and_grad(
+        energy, backend="native" if importlib.util.find_spec("llvmlite") else "numpy"
+    )
     positions = BOX / SIDE * np.indices((SIDE,) * 3).reshape(3, -1).T
     velocities = np.random.default_rng(0).normal(size=positions.shape)
     history = np.empty((STEPS, 2))

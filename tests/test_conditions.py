@@ -197,7 +197,7 @@ def test_an_interrupt_at_any_line(switches, options, stride):
 
 
 @TIERS
-@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("backend", ["numpy", "native"])
 def test_an_exception_leaves_what_the_plain_function_would(compiling, backend):
     def overrun(u, n):
         for i in range(n):
@@ -241,7 +241,7 @@ def test_a_backward_traceback_shows_the_users_line_beside_the_generated_one(monk
 AWKWARD = ['"""', "'''", "\\", "a\nraise SystemExit", "a\rraise SystemExit", "{1 / 0}", "\u2028\x0c\0", "\udc80", "%s"]
 
 
-@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("backend", ["numpy", "native"])
 @pytest.mark.parametrize("text", AWKWARD, ids=ascii)
 def test_strings_names_and_file_names_stay_data(text, backend):
     code = f"""def f(x, p, **k):

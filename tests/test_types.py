@@ -13,7 +13,7 @@ import ast2grad as ag
 def energy(x: float, k: int = 2) -> float: return x * k
 
 class Model:
-    @ag.differentiable(backend="numba")
+    @ag.differentiable(backend="native")
     def loss(self, x: float) -> float: return x
 
 assert_type(energy(1.0, k=3), float)

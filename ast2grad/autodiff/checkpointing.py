@@ -37,6 +37,7 @@ from ..ir.nodes import (
     type_of,
     values_in,
 )
+from ..rules.registry import Aliasing
 from ..runtime import Checkpoint
 from . import sizes
 from .taping import split
@@ -228,6 +229,16 @@ def _set_meter(loop: Op, meter: Op, taped: set[Value]) -> None:
     body.substitute({meter.result: count})
 
 
+def _is_view(value: Value) -> bool:
+    return value.op is not None and effects.aliasing(value.op) is Aliasing.VIEW
+
+
+def _whole(view: Value) -> Value:
+    while view.op and _is_view(view):
+        view = view.op.args[0]
+    return view
+
+
 class _Replay:
     def __init__(self, body: Block, stretch: Op, reversal: Op) -> None:
         self.aliases, self.stretch, self.reversal = Aliases(body), stretch, reversal
@@ -271,7 +282,9 @@ class _Replay:
             changes = changes and self.aliases.class_of(value) not in self.unread
             if changes or is_generator(value):
                 groups[self.aliases.class_of(value) if changes else None].append(value)  # Generators may be one.
-        for values in groups.values():
+        for members in groups.values():
+            views = [value for value in members if len(members) > 1 and _is_view(value)]
+            values = list(dict.fromkeys(_whole(value) if value in views else value for value in members))
             checkpoint = Value(types.Opaque(Checkpoint), f"{values[0].name}_checkpoint".lstrip("_"))
             save = Op(Checkpoint, tuple(values), results=[checkpoint], position=stretch.position, block=stretch.block)
             save.has_effect = True  # It must stay where it is, as a generator changes unseen.
@@ -280,7 +293,15 @@ class _Replay:
             restore.layout, restore.has_effect = tuple(restore.results) if len(values) > 1 else None, True
             for value, twin in zip(values, restore.results):
                 twin.name, twin.shares, twins[value] = value.name, restore, twin
+            for view in views:
+                self._view_again(view, twins)
         return twins
+
+    def _view_again(self, view: Value, twins: dict[Value, Value]) -> None:
+        """Views of one array are taken anew from its copy, so that the compiler knows how they overlap."""
+        if view not in twins and view.op:
+            self._view_again(view.op.args[0], twins)
+            self.builder.append(Block(ops=[view.op]).clone(twins).ops[0]).is_users = False
 
     def _drop_effects(self, again: Op, originals: dict[Value, Value]) -> None:
         """What the stretch printed, or put in a list or a history outside, has been done once, and that is enough."""

@@ -178,7 +178,8 @@ class _Splitter:
             return self.backward.add_param(value.type, value.name, self.shapes.portable(value))
         mirror, twin = self.mirrors[value.block], Value(value.type, value.name)
         if not self._is_recomputed(value):
-            kind = ListOf(value.type, is_tape=True, shares_items=self.aliases.changes_after(value, value.block))
+            shares_items = self.aliases.changes_after(value, value.block)
+            kind = ListOf(value.type, is_tape=True, is_mirrored=True, shares_items=shares_items)
             # An array that is filled in after it is made is saved once it is complete.
             is_filled_in = self.aliases.is_written(value) and not kind.shares_items and value.block.ops
             stack = Op(LIST, (), results=[Value(kind, f"{value.name or _described(value)}_stack")], block=self.top)

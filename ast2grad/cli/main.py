@@ -68,7 +68,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         add("arguments", nargs="*", default=[], help="example arguments; see below")
         add("--argnums", type=_argnums, help="the arguments to differentiate in: 1, or 0,2, or all (default: 0)")
         add("--order", type=_order, default=1, help="differentiate this many times")
-        add("--backend", choices=["numpy", "numba"], help="numba runs loops as machine code")
+        add("--backend", choices=["numpy", "native", "numba"], help="native runs loops as machine code")
         add("--checkpoint", action="store_true", default=None, help="keep about the square root of a loop's steps")
         add("--seed", type=int, default=0, help="for the random arrays")
         add("--traceback", action="store_true", help="report an error in full")

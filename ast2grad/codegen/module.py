@@ -23,24 +23,19 @@ _modules: weakref.WeakValueDictionary[str, Module] = weakref.WeakValueDictionary
 
 
 class Module:
-    """The text of some functions, and the functions that it defines.
-
-    `kernels` are the texts of the kernels that they call, which are shown here but compiled on their first call.
-    """
+    """The text of some functions, and the functions that it defines."""
 
     callees: Module | None = None  # Defines the routines that these functions call.
 
-    def __init__(self, functions: Sequence[Function], kernels: Sequence[str] = (), needs: Sequence[str] = ()) -> None:
+    def __init__(self, functions: Sequence[Function]) -> None:
         namespace = Namespace(function.name for function in functions)
         definitions = [emit(function, namespace, commented=function.is_backward) for function in functions]
-        lines = sorted({*namespace.imports, *needs}, key=lambda line: (line[0] == "f", line))
+        lines = sorted(namespace.imports, key=lambda line: (line[0] == "f", line))
         imports = "".join(f"{line}\n" for line in lines)
-        self.text = "\n\n".join(filter(None, [imports, *kernels, *map(to_text, definitions)]))
+        self.text = "\n\n".join(filter(None, [imports, *map(to_text, definitions)]))
         self.filename = f"<ast2grad {functions[0].name} {hashlib.sha256(self.text.encode()).hexdigest()[:8]}>"
         try:
             tree = ast.parse(self.text)
-            if kernels:
-                del tree.body[: -len(functions)]
             code = compile(tree, self.filename, "exec", dont_inherit=True)
         except (SyntaxError, MemoryError) as error:
             if "too many" not in str(error) and not isinstance(error, MemoryError):
@@ -55,6 +50,16 @@ class Module:
         register(self.filename, self.text)
         _modules[self.filename] = self
         weakref.finalize(self, _forget, self.filename)
+
+    @property
+    def shown(self) -> str:
+        """The text, with that of any kernels that it calls."""
+        return self.text
+
+    @property
+    def called_back(self) -> Obstacles:
+        """The operations that those have Python make."""
+        return ()
 
     @property
     def native(self) -> dict[Position | None, int]:

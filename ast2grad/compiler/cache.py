@@ -30,7 +30,10 @@ def cache_info() -> CacheInfo:
 
 
 def clear_cache() -> None:
-    """Forget all generated code, and reset the counts."""
+    """Forget all generated code, free the memory that kernels keep between calls, and reset the counts."""
+    from ..native.memory import pool
+
+    pool.clear()
     _programs.clear()
     registry.outdate()
     Counts.hits = Counts.compiles = 0

@@ -47,7 +47,7 @@ def module_for(backend: str, *functions: Function, is_for_reading: bool = False)
     if backend == "numpy":
         module = Module(with_helpers(functions) if is_for_reading else functions)
     else:
-        from ..codegen.native.outline import native_module
+        from ..native.outline import native_module
 
         module = native_module(functions)
     module.callees = callees

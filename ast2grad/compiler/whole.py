@@ -2,59 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..analysis.aliases import Aliases
 from ..codegen.module import Module
-from ..codegen.native.fitting import has_loop
-from ..codegen.native.kernel import Chain, Restartable
-from ..codegen.native.signals import GiveUp, Retry
-from ..codegen.native.whole import whole_module
-from ..ir.nodes import calls_in, is_mutable
+from ..ir.nodes import Function, calls_in
+from ..native.callbacks import observe_once
+from ..native.kernel import Kernel
+from ..native.outline import has_large_array, smallest_worthwhile
+from ..native.signals import GiveUp, Retry
+from ..native.undoing import Restartable, current
+from ..native.whole import whole_module
 from ..optimize.marks import holds_nan
 from .derivatives import Pair, runnable
 from .program import compiling
+
+Outcome = tuple[Any, Any] | None
 
 
 class WholeGradient:
     """A call gives `(result, gradients)`, or None if it has changed nothing and leaves the work to NumPy."""
 
-    def __init__(self, pair: Pair, seeds: Sequence[Any], module: Module, is_hasty: bool) -> None:
+    def __init__(self, pair: Pair, seeds: Sequence[object], module: Module, kernel: Kernel, is_hasty: bool) -> None:
         self.pair, self.seeds, self.module = pair, seeds, module
         self._running: tuple[Module | None, bool] = module, is_hasty
-        body = pair.functions[0].body
-        aliases = Aliases(body)
-        written = [k for k, param in enumerate(body.params) if is_mutable(param) and aliases.is_written(param)]
-        self._has_loop = has_loop(body.ops)
-        self._restartable = Restartable(self._attempt, lambda: lambda *_: None, lambda args: [args[k] for k in written])
+        self._smallest = smallest_worthwhile(kernel.function.body.ops)
+        self._restartable = Restartable(kernel.__name__, self._attempt, self._in_numpy, may_be_rejected=is_hasty)
 
-    def __call__(self, inputs: Sequence[Any]) -> tuple[Any, Any] | None:
-        return self._restartable(*inputs) if self._has_loop or Chain.pays(inputs) else None
+    def __call__(self, inputs: Sequence[object]) -> Outcome:
+        return self._restartable(*inputs) if has_large_array(inputs, self._smallest) else None
 
     @np.errstate(all="ignore")
-    def _attempt(self, *inputs: Any) -> tuple[Any, Any]:
+    def _attempt(self, *inputs: object) -> Outcome:
         module, is_hasty = self._running
         if module is None:
             raise GiveUp
         result, gradients = module.functions[0](*inputs, *self.seeds)
         if is_hasty and holds_nan(gradients):  # Nothing was saved, so from now on the guards are there from the start.
             with compiling:
-                self._running = _generated(self.pair, guarded=True)
+                guarded = whole_module(*_runnable(self.pair, guarded=True)[0])
+            self._running = guarded and guarded[0], False
             raise Retry
         return result, gradients
 
+    def _in_numpy(self, *inputs: object) -> Outcome:
+        """What the kernel has printed or logged must not be repeated, and the pair knows nothing of that."""
+        if not current.get().answers:
+            return None
+        forward, backward = self._replaying
+        result, saved = forward(*inputs)
+        with np.errstate(all="ignore"):
+            return result, backward(saved, *self.seeds)
 
-def _generated(pair: Pair, guarded: bool) -> tuple[Module | None, bool]:
+    @functools.cached_property
+    def _replaying(self) -> list[Callable[..., Any]]:
+        functions = _runnable(self.pair, guarded=True)[0]
+        observe_once(functions[0])
+        return Module(functions).functions
+
+
+def _runnable(pair: Pair, guarded: bool) -> tuple[tuple[Function, Function], bool]:
     first, second = pair.functions
     backward, is_hasty = runnable(second, guarded)
-    return whole_module(runnable(first)[0], backward), is_hasty
+    return (runnable(first)[0], backward), is_hasty
 
 
-def whole_gradient(pair: Pair, seeds: Sequence[Any]) -> WholeGradient | None:
+def whole_gradient(pair: Pair, seeds: Sequence[object]) -> WholeGradient | None:
     if calls_in(pair.functions[0]):
         return None
-    module, is_hasty = _generated(pair, guarded=False)
-    return WholeGradient(pair, seeds, module, is_hasty) if module else None
+    functions, is_hasty = _runnable(pair, guarded=False)
+    found = whole_module(*functions)
+    return WholeGradient(pair, seeds, *found, is_hasty) if found else None

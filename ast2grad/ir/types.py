@@ -78,6 +78,7 @@ class ListOf:
     element: Numeric | None = None
     is_read: bool = False
     is_tape: bool = False  # The forward function only appends to it, and the backward one only pops.
+    is_mirrored: bool = False  # A tape whose pop runs just as its append did, in the reverse order.
     is_single: bool = False  # A tape that never holds more than one item, and is printed as a plain variable.
     shares_items: bool = False  # Its arrays are written to while it holds them, so copies will not do.
 

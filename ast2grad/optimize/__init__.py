@@ -27,6 +27,7 @@ class Settings:
 
     compiling = True
     enabled = True
+    checks_kernels = bool(os.environ.get("AST2GRAD_CHECK_KERNELS"))  # They then run as Python, with every check on.
     verifying = bool(os.environ.get("AST2GRAD_VERIFY"))
 
 

@@ -54,7 +54,7 @@ class CompiledGradient:
         results = [program.results[k] for k in self.outputs]
         self.seeds = None if any(map(ndim, results)) else [types.zero(types.adjoint(type_of(x))) + 1 for x in results]
         self.whole = None
-        if backend == "numba" and self.seeds:
+        if backend != "numpy" and self.seeds:
             from ..compiler.whole import whole_gradient
 
             self.whole = whole_gradient(self.pair, self.seeds)

@@ -56,7 +56,7 @@ def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Source:
 
 
 def _text_of(module: Module) -> str:
-    return module.text + (f"\n\n{module.callees.text}" if module.callees else "")
+    return module.shown + (f"\n\n{module.callees.text}" if module.callees else "")
 
 
 def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Ssa:

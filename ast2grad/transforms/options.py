@@ -33,17 +33,17 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, allowed in [
-            ("backend", ("numpy", "numba")),
+            ("backend", ("numpy", "native", "numba")),
             ("mode", ("source", "eager")),
             ("checkpoint", (False, True)),
             ("strict", (False, True)),
         ]:
             if getattr(self, name) not in allowed:
                 raise Ast2GradError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
-        if self.backend == "numba" and importlib.util.find_spec("numba") is None:
+        if self.backend != "numpy" and importlib.util.find_spec("llvmlite") is None:
             raise Ast2GradError(
-                'backend="numba" needs Numba, which is not installed',
-                remedy='Install it with: pip install "ast2grad[numba]". Or use the default, backend="numpy".',
+                f'backend="{self.backend}" needs llvmlite, which is not installed',
+                remedy='Install it with: pip install llvmlite. Or use the default, backend="numpy".',
             )
         if not isinstance(self.mesh, Distributor | None):
             raise Ast2GradError(f"mesh must be an ast2grad.parallel.Mesh, not {self.mesh!r}")

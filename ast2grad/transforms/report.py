@@ -30,7 +30,7 @@ def report(primal: Function, module: Module, pair: Pair | None) -> str:
     aliases = Aliases(primal.body)
     activity, saved = _activity(aliases, pair), _saved(pair) if pair else {}
     obstacles = {_line(position): why for position, why in module.obstacles}
-    native = module.native
+    native, called_back = module.native, {_line(position): what for position, what in module.called_back}
     text, function = [], None
     for line in sorted(lines, key=lambda line: (line[0], line[1])):
         ops, position = lines[line], places[line]
@@ -40,6 +40,7 @@ def report(primal: Function, module: Module, pair: Pair | None) -> str:
         facts = ["differentiated" if any(value in activity for value in touched) else "constant"]
         facts += saved.get(line, [])
         facts.append(_placement(ops, native, obstacles.get(line)))
+        facts += [f"calls Python back for {called_back[line]}"] if line in called_back else []
         for op in ops if pair and pair.checkpoint else ():
             if op.is_loop and op.position == position and not any(outer.is_loop for outer in op.block.enclosing()):
                 why = obstacle(op, aliases)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
+from ast2grad.native.memory import pool
 from tests.harness import check, checkpoints_from_the_start
 
 X = np.linspace(0.1, 1.0, 6)
@@ -140,6 +141,7 @@ def peak(function, length, steps, **options):
     gradient = ag.grad(function, **options)
     gradient(np.linspace(0.1, 1.0, length), steps if options.get("backend") else 2)
     start = np.linspace(0.1, 1.0, length)
+    pool.clear()  # Kernels would use the first call's memory again, unseen.
     tracemalloc.start()
     gradient(start, steps)
     size = tracemalloc.get_traced_memory()[1]
@@ -159,10 +161,9 @@ def test_gradient_is_unchanged(function):
 
 @pytest.mark.parametrize("function", [in_place, until_done, swapping])
 def test_stretches_run_as_kernels(function):
-    gradient = ag.grad(function, backend="numba", checkpoint=True)
-    running = ag.source(gradient, X, 11).partition(f"def {function.__name__}_forward(")[2]
-    assert running.count("  for ") + running.count("  while ") <= 2  # The loops over stretches.
-    assert "_kernel(" in ag.source(gradient, X, 11)
+    gradient = ag.grad(function, backend="native", checkpoint=True)
+    _, whole, running = ag.source(gradient, X, 11).partition(f"def {function.__name__}_gradient(")
+    assert whole and "  for " not in running and "  while " not in running
     np.testing.assert_allclose(gradient(X.copy(), 150), ag.grad(function)(X.copy(), 150), rtol=1e-10)
 
 
@@ -186,7 +187,7 @@ def test_memory_never_grows(function, length, steps):
     [(history, 500, 300), (in_place, 20_000, 3), (until_done, 20_000, 3), (single_elements, 20_000, 300)],
 )
 def test_memory_never_grows_in_kernels(function, length, steps):
-    sizes = [peak(function, length, steps, backend="numba", checkpoint=chosen) for chosen in (False, True)]
+    sizes = [peak(function, length, steps, backend="native", checkpoint=chosen) for chosen in (False, True)]
     assert sizes[1] <= 1.1 * sizes[0]
 
 

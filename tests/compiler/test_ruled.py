@@ -105,7 +105,7 @@ def exported(f):
     [
         ag.grad,
         ag.hessian,
-        lambda f: ag.grad(f, backend="numba"),
+        lambda f: ag.grad(f, backend="native"),
         lambda f: lambda x: ag.hvp(f)(x, X),
         lambda f: ag.grad(lambda x: np.sum(ag.grad(f)(x) ** 2)),
         lambda f: ag.jacobian(lambda x: f(x) * np.arange(9.0)),

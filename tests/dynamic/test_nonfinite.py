@@ -27,7 +27,7 @@ def root_sum(x):
     return np.sum(np.sqrt(x))
 
 
-@pytest.mark.parametrize("options", [{}, {"mode": "eager"}, {"checkpoint": True}, {"backend": "numba"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"mode": "eager"}, {"checkpoint": True}, {"backend": "native"}], ids=str)
 def test_names_the_line_and_the_entry(options):
     pytest.importorskip(options.get("backend", "numpy"))
     error = caught(ag.grad(root_sum, **options), np.array([1.0, 0.0]))

@@ -84,7 +84,7 @@ def v(*values, dtype=float):
 
 NET = nn.Sequential(nn.Conv2d(1, 2, 2), nn.ReLU(), nn.Flatten(), nn.Linear(8, 1))
 CASES = {
-    "loop": (ag.value_and_grad(diffuse, (0, 1), backend="numba"), lambda: (v(1, 4, 2, 3), 0.1)),
+    "loop": (ag.value_and_grad(diffuse, (0, 1), backend="native"), lambda: (v(1, 4, 2, 3), 0.1)),
     "checkpointed": (ag.grad(diffuse, checkpoint=True), lambda: (v(1, 4, 2, 3), 0.1, 9)),
     "second": (ag.grad(ag.grad(lambda a: diffuse(a * GRID, a))), lambda: (0.3,)),
     "while": (ag.grad(newton), lambda: (2.0,)),
@@ -134,7 +134,7 @@ def test_stands_alone_and_passes_ruff(tmp_path):
     for case, (df, make) in CASES.items():
         ag.export(df, *make(), path=tmp_path / f"of_{case}.py")
     script = f"""import sys, numpy as np
-sys.modules["ast2grad"] = sys.modules["numba"] = None
+sys.modules["ast2grad"] = sys.modules["llvmlite"] = None
 import {", ".join(f"of_{case}" for case in CASES)}
 print(of_hessian.cubic_hessian(np.ones(3), np.ones(3))[0].tolist())"""
     done = subprocess.run([sys.executable, "-Werror", "-c", script], cwd=tmp_path, capture_output=True, text=True)

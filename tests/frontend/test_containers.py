@@ -126,7 +126,7 @@ def formats_its_messages(x):
     return x @ x
 
 
-@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("backend", ["numpy", "native"])
 def test_a_formatted_message_shows_the_values(backend):
     pytest.importorskip(backend)
     with pytest.raises(OverflowError, match=r"item 2 is 2\.6"):

@@ -133,7 +133,7 @@ def ignores_floating_errors(x):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("backend", ["numpy", "native"])
 def test_errstate_compiles_and_hides_only_its_own_warnings(backend):
     pytest.importorskip(backend)
     assert is_compiled(ignores_floating_errors, X)

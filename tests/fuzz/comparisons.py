@@ -160,8 +160,8 @@ class Judge:
         with checkpoints_from_the_start():
             return self.same_gradient(self.value_and_grad(checkpoint=True))
 
-    def numba(self):
-        return self.same_gradient(self.value_and_grad(backend="numba"), is_exact=False)
+    def native(self):
+        return self.same_gradient(self.value_and_grad(backend="native"), is_exact=False)
 
     def pullback(self):
         """A pullback is one step of a tape, owns what it reads, and can be repeated."""
@@ -203,7 +203,7 @@ class Judge:
 
 
 CHEAP = ("plain_python", "finite_differences", "eager", "interpreted", "interpreted_forward")
-NEED_A_LOOP = ("checkpointed", "numba")
+NEED_A_LOOP = ("checkpointed", "native")
 
 
 def compare(program, costly=None):

@@ -26,7 +26,7 @@ BATCHES = [
     ("second_order", 80),
     ("pullback", 300),
     ("checkpointed", 120),
-    ("numba", 30),
+    ("native", 30),
     (None, 2700),
 ]
 

@@ -7,8 +7,8 @@ from tests.fuzz.search import BATCHES, Tally
 
 @pytest.mark.parametrize(("costly", "draws"), BATCHES[:-1])
 def test_generated_programs(costly, draws):
-    if costly == "numba":
-        pytest.importorskip("numba")
+    if costly == "native":
+        pytest.importorskip("llvmlite")
     tally = Tally()
     tally.batch(costly, seed=draws + len(costly), draws=max(draws // 2, 30))
     counts = tally.counts()

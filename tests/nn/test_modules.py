@@ -74,7 +74,7 @@ def test_second_order_in_a_module():
 def test_options_of_transforms_work_on_modules():
     net = nn.Sequential(Net(), nn.Dropout(rng=0))
     want = ag.grad(loss)(copy.deepcopy(net), X)
-    for options in ({"backend": "numba"}, {"checkpoint": True}):
+    for options in ({"backend": "native"}, {"checkpoint": True}):
         assert_same(ag.grad(loss, **options)(copy.deepcopy(net), X), want)
         twin = copy.deepcopy(net)
         assert_same(ag.grad(loss, None, params=twin.parameters(), **options)(twin, X), want)

@@ -94,7 +94,7 @@ def test_a_bad_setting_is_named(make, pattern):
         make(np.ones(2))
 
 
-@pytest.mark.parametrize("options", [{}, {"mode": "eager"}, {"backend": "numba"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"mode": "eager"}, {"backend": "native"}], ids=str)
 def test_a_convolution_is_stepped_inside_a_compiled_function(options):
     conv, x = nn.Conv2d(1, 1, 2, bias=False), np.arange(9, dtype=np.float32).reshape(1, 1, 3, 3)
     start, optimizer = conv.weight.copy(), optim.Momentum(conv.parameters(), 0.1, 0.9)

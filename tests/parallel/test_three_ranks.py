@@ -192,8 +192,8 @@ def check_checkpoints_and_kernels(mesh):
         return np.sum(x * x)
 
     agrees(mesh, loss, rows(normal(4, 2), mesh), normal(2), 80, argnums=(0, 1), checkpoint=True)
-    if importlib.util.find_spec("numba"):
-        found = ag.grad(loss, (0, 1), mesh=mesh, backend="numba")(rows(normal(4, 2), mesh), normal(2), 3)
+    if importlib.util.find_spec("llvmlite"):
+        found = ag.grad(loss, (0, 1), mesh=mesh, backend="native")(rows(normal(4, 2), mesh), normal(2), 3)
         assert_close(gathered(found), ag.grad(loss, (0, 1))(normal(4, 2), normal(2), 3))
 
 

@@ -148,7 +148,7 @@ def test_compiled_rule_against_mpmath(text):
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
 def test_machine_code_keeps_the_same_digits(dtype):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
 
     def total(a, b):
         result = a[0] - a[0]
@@ -157,7 +157,7 @@ def test_machine_code_keeps_the_same_digits(dtype):
         return result
 
     args = np.array([-1e30, 4e20, 0, 1e-30, 40], dtype), np.array([-1e30, 3e20, 0, 2e-30, 0.5], dtype)
-    assert_allclose(ag.grad(total, "all", backend="numba")(*args), ag.grad(total, "all")(*args), 1e-6)
+    assert_allclose(ag.grad(total, "all", backend="native")(*args), ag.grad(total, "all")(*args), 1e-6)
 
 
 LIMITS = [

@@ -184,8 +184,8 @@ def test_the_lengths_that_are_known_are_right(expression, known):
 def test_a_list_is_concatenated_in_machine_code_and_on_a_mesh(items):
     function = loss(f"np.cumsum(np.concatenate([{items} for v in x], 1), 1)")
     assert plan(ag.grad(function), X, Spec((4,), (2,))).collectives
-    pytest.importorskip("numba")
-    np.testing.assert_allclose(ag.grad(function, backend="numba")(X, C), ag.grad(function)(X, C))
+    pytest.importorskip("llvmlite")
+    np.testing.assert_allclose(ag.grad(function, backend="native")(X, C), ag.grad(function)(X, C))
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_curvature_of_roots_that_are_stored_or_merged():
     assert_allclose(ag.hessian(f)(np.ones(2)), second_differences(f, np.ones(2)), atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{"backend": "numba"}, {"mode": "eager"}])
+@pytest.mark.parametrize("options", [{"backend": "native"}, {"mode": "eager"}])
 def test_curvature_at_a_kink_with_options(options):
     def f(x):
         total = np.sum(np.abs(x - 1) ** 2)
@@ -159,7 +159,7 @@ def test_function_of_a_matrix_at_repeated_values(lines, compiling):
             assert_right(f, x)
 
 
-@pytest.mark.parametrize("options", [{"backend": "numba"}, {"mode": "eager"}])
+@pytest.mark.parametrize("options", [{"backend": "native"}, {"mode": "eager"}])
 def test_function_of_a_matrix_with_options(options):
     assert_right(program(REBUILT[0]), np.eye(3), **options)
 
@@ -238,7 +238,7 @@ BRANCH = "if x[0, 0] > 0: w, v = eigh(x); else: w, v = eigh(-x); "
 LOGARITHM = "np.sum(G * ((v * np.log(w)) @ v.T))"
 
 
-@pytest.mark.parametrize("options", [{}, {"backend": "numba"}, {"checkpoint": True}])
+@pytest.mark.parametrize("options", [{}, {"backend": "native"}, {"checkpoint": True}])
 @pytest.mark.parametrize(
     "lines",
     [

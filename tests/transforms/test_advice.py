@@ -77,7 +77,7 @@ def test_interpreted_lines_warn_once_when_they_add_up(impatient):
     assert warning.lineno == 3 and "is slow" in str(warning.message)
 
 
-@pytest.mark.parametrize("options", [{"backend": "numba"}, {"checkpoint": True}])
+@pytest.mark.parametrize("options", [{"backend": "native"}, {"checkpoint": True}])
 def test_an_option_that_an_interpreted_loop_ignores_warns(impatient, options):
     (warning,) = warnings_of(INTERPRETED, 150, calls=2, **options)
     assert "neither machine code nor checkpoints" in str(warning.message)
@@ -85,7 +85,7 @@ def test_an_option_that_an_interpreted_loop_ignores_warns(impatient, options):
 
 def test_a_compiled_loop_warns_only_if_it_was_meant_to_be_machine_code(impatient):
     assert not warnings_of(COMPILED, 300)
-    (warning,) = warnings_of(COMPILED, 300, backend="numba")
+    (warning,) = warnings_of(COMPILED, 300, backend="native")
     assert warning.lineno == 4 and "this loop is not machine code" in str(warning.message)
 
 

@@ -36,7 +36,7 @@ CALLS = {
 @pytest.mark.parametrize(
     ("case", "dtype", "options"),
     [(case, dtype, {}) for case in CALLS for dtype in ("f8", "f4")]
-    + [("tall", "f8", {"backend": "numba"}), ("wide", "f8", {"checkpoint": True})],
+    + [("tall", "f8", {"backend": "native"}), ("wide", "f8", {"checkpoint": True})],
     ids=str,
 )
 def test_agrees_with_the_tape(case, dtype, options, monkeypatch):

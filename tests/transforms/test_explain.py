@@ -31,8 +31,19 @@ def test_each_line_says_what_is_differentiated_and_saved():
 
 
 def test_machine_code_and_what_keeps_a_loop_from_it():
-    assert facts(smooth, X, 0.1, 3, backend="numba")["u[:-1] += k * wave * wave"].endswith("; machine code")
-    assert "keeps its loop there because of" in facts(solving, X, 3, backend="numba")["u = np.sort(np.cos(u))"]
+    assert facts(smooth, X, 0.1, 3, backend="native")["u[:-1] += k * wave * wave"].endswith("; machine code")
+    assert "keeps its loop there because of" in facts(solving, X, 3, backend="native")["u = np.sort(np.cos(u))"]
+
+
+def test_what_a_kernel_calls_back_is_named():
+    def mixing(u, steps):
+        for _ in range(steps):
+            u = np.sort(u)
+            for i in range(1, len(u)):
+                u[i] += 0.1 * np.sin(u[i - 1]) * u[i]
+        return np.sum(u)
+
+    assert "machine code; calls Python back for numpy." in facts(mixing, X, 3, backend="native")["u = np.sort(u)"]
 
 
 def test_checkpointed_loops_are_named():
@@ -56,5 +67,5 @@ def test_a_loop_that_stays_in_numpy_only_on_the_way_back():
             a = a * np.einsum("ii->", a)
         return a[0, 0]
 
-    said = facts(traces, np.outer(X, X), backend="numba")['a = a * np.einsum("ii->", a)']
+    said = facts(traces, np.outer(X, X), backend="native")['a = a * np.einsum("ii->", a)']
     assert "machine code, but its backward loop stays in NumPy because of the derivative of an einsum" in said

@@ -1,0 +1,35 @@
+"""A forward and a backward function as one kernel, so that nothing they share passes through Python."""
+
+from __future__ import annotations
+
+from ..ir.nodes import Function
+from .fitting import Fitting
+from .kernel import Kernel
+from .outline import NativeModule, is_worth_a_kernel, lifted
+
+
+def _joined(forward: Function, backward: Function) -> Function:
+    """It takes the parameters and then the cotangents, and gives the result and the gradients."""
+    body, rest = forward.body.clone({}), backward.body.clone({})
+    result, saved = body.yields[0]
+    rest.substitute(dict(zip(rest.params, saved)))
+    for cotangent in rest.params[len(saved) :]:
+        cotangent.owner = body
+        body.params.append(cotangent)
+    body.set_ops(body.ops + rest.ops)
+    body.yields = [(result, *rest.yields)]
+    return Function(f"{forward.name.removesuffix('_forward')}_gradient", body)
+
+
+def whole_module(forward: Function, backward: Function) -> tuple[NativeModule, Kernel] | None:
+    """None unless all of both fits in a kernel, and is worth one. The function raises `GiveUp` where that does."""
+    function = _joined(forward, backward)
+    ops, fitting = function.body.ops, Fitting(function.body, function.body.yields[0][0])
+    if fitting.depends_on_layout or fitting.results.params:
+        return None
+    if not is_worth_a_kernel(ops) or not all(map(fitting.can_join, ops)):
+        return None
+    if not (plan := lifted(ops, f"{function.name}_kernel", fitting)):
+        return None
+    plan.replace_by(plan.kernel)
+    return NativeModule([function], {plan.kernel: forward}), plan.kernel

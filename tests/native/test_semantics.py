@@ -1,0 +1,214 @@
+"""Where machine code would naturally differ from Python, it must not."""
+
+import math
+import traceback
+
+import numpy as np
+import pytest
+
+import ast2grad as ag
+from tests.native.comparing import compare, normal
+
+
+def shifted(x, out, start, stop):
+    for i in range(start, stop):
+        out[i] += x[i] * x[i + 1]
+    return np.sum(out)
+
+
+def test_subscripts_in_and_out_of_bounds():
+    compare(shifted, normal(6), np.ones(6), 0, 5)
+    compare(shifted, normal(6), np.ones(6), 9, 2)
+    compare(shifted, normal(6), np.ones(6), -6, 4)
+    compare(shifted, normal(6), np.ones(6), 0, 6, raises=IndexError)
+    compare(shifted, normal(6), np.ones(6), -7, 0, raises=IndexError)
+    compare(shifted, normal(6), np.ones(6), 2**64, 2**64 + 1, raises=IndexError)
+    compare(shifted, make=lambda: (normal(6), np.frombuffer(bytes(48)), 0, 5), raises=ValueError)
+
+
+def test_a_traceback_ends_at_the_users_line():
+    with pytest.raises(IndexError) as caught:
+        ag.grad(shifted, backend="native")(normal(6), np.ones(6), 0, 6)
+    assert traceback.extract_tb(caught.tb)[-1].line == "out[i] += x[i] * x[i + 1]"
+
+
+def harmonic(a, b):
+    total = 0.0
+    for i in range(3):
+        total += a / (b - i)
+    return total
+
+
+def test_division_by_zero_raises_only_for_python_floats():
+    compare(harmonic, 2.0, 0.5)
+    compare(harmonic, 2.0, 1.0, raises=ZeroDivisionError)
+    assert compare(harmonic, 2.0, np.float64(1.0))[0] == np.inf
+
+
+def test_numpys_error_state_is_obeyed():
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        ag.grad(harmonic, backend="native")(2.0, np.float64(1.0))
+
+
+def test_domain_and_overflow_errors():
+    def f(a, b, c):
+        total = 0.0
+        for i in range(2):
+            total += math.log(a + i) + math.exp(b) + c**5
+        return total
+
+    compare(f, 1.5, 0.5, 2.0)
+    compare(f, -1.5, 0.5, 2.0, raises=ValueError)
+    compare(f, 1.5, 1e3, 2.0, raises=OverflowError)
+    compare(f, 1.5, 0.5, 1e100, raises=OverflowError)
+
+
+def test_python_integers_do_not_wrap():
+    def series(x, terms):
+        total, factorial = 0, 1
+        for k in range(1, terms):
+            factorial *= k
+            total += x**k / factorial
+        return total
+
+    compare(series, 9.0, 15)
+    assert type(compare(series, 9.0, 1)[0]) is int
+    compare(series, 9.0, 40, native=False)
+
+
+def test_integer_division_rounds_down():
+    def f(x, n):
+        total = 0.0
+        for i in range(7, -8, -3):
+            total += x[i % 4] * (i // n) + x[int(abs(x[0]) * i) % -3] * (x[1] % 0.3)
+        return total
+
+    compare(f, normal(4), 2)
+    compare(f, normal(4), -3)
+    compare(f, normal(4), 0, raises=ZeroDivisionError)
+
+
+def test_float32_is_not_widened():
+    def f(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += (x[i] + 1e-8 - x[i]) * 1e8 + 0.1 * x[i] * (x[i] == 0.1)
+            total = total + 1e-9
+            x[1:] *= 1.0 + 1e-8
+        return total
+
+    x = np.array([0.1, 1.0, 3.0], np.float32)
+    assert compare(f, x)[0] == f(x.copy())
+    assert type(compare(f, x[:0])[0]) is float
+
+
+def test_overlapping_slices():
+    def f(u):
+        for _ in range(2):
+            u[1:] += u[:-1]
+            u[:] = u[::-1] * u
+            u[:-2] = 0.5 * u[2:] - u[0]
+        return np.sum(u)
+
+    compare(f, normal(9))
+
+
+def relax(u, k):
+    for _ in range(3):
+        u = u + np.sin(u * k)
+    return np.sum(u * u)
+
+
+def test_axes_of_length_one_broadcast():
+    compare(relax, normal(3, 4), normal(3, 1), argnums=(0, 1))
+    compare(relax, normal(1, 4), normal(3, 4), argnums=(0, 1))
+    compare(relax, normal(3, 4), normal(2, 4), argnums=(0, 1), raises=ValueError)
+
+
+def test_lengths_that_happen_to_be_one():
+    def f(x):
+        total = 0.0
+        for i in range(1, len(x)):
+            total += np.sum(x[:i] * x[i : i + 1])
+        return total
+
+    compare(f, normal(5))
+
+
+def sweep(a):
+    total = 0.0
+    for i in range(len(a)):
+        total += np.dot(a[i], a[i - 1]) * a[i, 1]
+    return total
+
+
+@pytest.mark.parametrize(
+    "view",
+    [np.asfortranarray, lambda a: a[::-1, ::2], lambda a: a[1:, 1:], lambda a: np.broadcast_to(a[0], (3, 6))],
+    ids=["fortran", "strided", "inner", "read-only"],
+)
+def test_layouts(view):
+    compare(sweep, make=lambda: (view(normal(4, 6)),))
+
+
+def test_a_discarded_infinite_slope_gives_zero():
+    def f(x):
+        total = 0.0
+        for i in range(len(x)):
+            root = np.sqrt(x[i]) + x[i] ** 0.3
+            total += root if x[i] > 0 else 1.0
+        return total
+
+    assert compare(f, np.array([0.0, 4.0]))[1][0] == 0
+
+
+def test_the_users_exception():
+    def f(x):
+        for i in range(len(x)):
+            if x[i] < 0:
+                raise KeyError(f"item {i} is negative")
+            x[i] = x[i] ** 2
+        return np.sum(x)
+
+    compare(f, np.array([2.0, 3.0]))
+    compare(f, np.array([2.0, -3.0]), raises=KeyError)
+
+
+def test_effects_happen_once_when_a_kernel_gives_up(capsys):
+    def f(x, growth):
+        count = 1
+        for step in range(3):
+            print(step)
+            for i in range(len(x)):
+                count *= growth
+                x[i] = math.sin(x[i]) + x[i - 1] * count / (count + 1)
+        return np.sum(x)
+
+    compare(f, normal(4), 1000, native=False)
+    assert capsys.readouterr().out.split() == ["0", "1", "2"] * 2
+
+
+def test_a_singular_matrix():
+    def f(a):
+        total = 0.0
+        for i in range(2):
+            total += np.linalg.inv(a - i * np.eye(2))[0, 0]
+        return total
+
+    compare(f, normal(2, 2))
+    compare(f, np.eye(2), raises=np.linalg.LinAlgError)
+
+
+def test_results_that_are_views_of_arguments():
+    @ag.differentiable(backend="native")
+    def f(a, b, steps):
+        for _ in range(steps):
+            b[:] = 2 * a
+            a, b = b, a
+        return a, b[1:]
+
+    a, b = np.ones(3), np.zeros(3)
+    first, second = f(a, b, 3)
+    assert first is b
+    second += 1
+    assert (a.tolist(), b.tolist()) == ([4, 5, 5], [8, 8, 8])
