@@ -21,7 +21,7 @@ def _mark(x, y):
 
 
 def chart(results):
-    speeds = {name: [t["jax"] / t[c] for c in ("ast2grad-numba", "hand-numba")] for name, t in results.items()}
+    speeds = {name: [t["jax"] / t[c] for c in ("ast2grad-native", "hand-numba")] for name, t in results.items()}
     powers = [math.log2(speed) for pair in speeds.values() for speed in pair]
     low, high = math.floor(min(*powers, 0) - 0.3), math.ceil(max(*powers, 0) + 0.3)
     bottom = TOP + ROW * len(speeds)
@@ -33,7 +33,7 @@ def chart(results):
     parts.append(
         _text(LEFT, 22, "Speed of value and gradient, as a multiple of jitted JAX's (right is faster)", "start")
     )
-    parts += [_bar(LEFT, LEFT + 18, 45), _text(LEFT + 24, 45, "ast2grad, Numba backend", "start")]
+    parts += [_bar(LEFT, LEFT + 18, 45), _text(LEFT + 24, 45, "ast2grad, native backend", "start")]
     parts += [_mark(LEFT + 220, 36), _text(LEFT + 230, 45, "adjoint by hand, Numba", "start")]
     for power in range(low, high + 1):
         at = x(2.0**power)

@@ -7,16 +7,24 @@ import importlib
 import numpy as np
 
 from benchmarks import hand_numpy
+from benchmarks.kernels import KERNELS
 from benchmarks.peers import PEERS
 from benchmarks.workloads import WORKLOADS
 
-CONTENDERS = ["plain", "autograd", "torch", "jax", "hand-numpy", "hand-numba", "ast2grad-numpy", "ast2grad-numba"]
+CONTENDERS = ["plain", "autograd", "torch", "jax", "hand-numpy", "hand-numba", "ast2grad-numpy", "ast2grad-native"]
+KERNEL_CONTENDERS = ["plain", "jax", "ast2grad-numpy", "ast2grad-native"]  # The rest have only the workloads.
+PROGRAMS = WORKLOADS | KERNELS
 RTOL = 1e-8
 
 
 def workload_parser(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("-k", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="workloads (default: all)")
+    parser.set_defaults(k=list(WORKLOADS))
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("-k", nargs="+", choices=PROGRAMS, metavar="NAME", help="workloads or kernels, by name")
+    group.add_argument(
+        "--kernels", dest="k", action="store_const", const=list(KERNELS), help="the kernels instead of the workloads"
+    )
     return parser
 
 
@@ -26,7 +34,7 @@ def load(contender):
     if contender in PEERS:
         return PEERS[contender]()
     if contender == "plain":
-        return lambda name, args, argnums: lambda: (WORKLOADS[name].f(*args), None)
+        return lambda name, args, argnums: lambda: (PROGRAMS[name].f(*args), None)
     maker, backend = contender.split("-")
     if maker == "hand":
         table = importlib.import_module(f"benchmarks.hand_{backend}").ADJOINTS
@@ -34,13 +42,18 @@ def load(contender):
     import ast2grad
 
     return lambda name, args, argnums: functools.partial(
-        ast2grad.value_and_grad(WORKLOADS[name].f, argnums, backend=backend), *args
+        ast2grad.value_and_grad(PROGRAMS[name].f, argnums, backend=backend), *args
     )
 
 
 def reference(name):
-    """The hand-numpy result, each gradient checked by a directional central difference."""
-    f, make_args, argnums = WORKLOADS[name]
+    """The hand-numpy result, each gradient checked by a directional central difference.
+
+    A kernel has the default backend's instead, which its JAX port confirms: some have too many kinks for differences.
+    """
+    f, make_args, argnums = PROGRAMS[name]
+    if name in KERNELS:
+        return load("ast2grad-numpy")(name, make_args(), argnums)()
     args, rng, step = make_args(), np.random.default_rng(1), 1e-6
     value, grads = hand_numpy.ADJOINTS[name](*args)
     for i, grad in zip(argnums, grads, strict=True):

@@ -5,13 +5,12 @@ import functools
 import numpy as np
 
 import ast2grad as ag
-from benchmarks.contenders import workload_parser
+from benchmarks.contenders import PROGRAMS, workload_parser
 from benchmarks.measuring import Targets, milliseconds, settle
-from benchmarks.workloads import WORKLOADS
 
 
 def measure(name, backend):
-    f, (x, *rest) = WORKLOADS[name].f, WORKLOADS[name].make_args()
+    f, (x, *rest) = PROGRAMS[name].f, PROGRAMS[name].make_args()
     gradient, product = ag.grad(f, backend=backend), ag.hvp(f, backend=backend)
     v, step = np.random.default_rng(1).normal(size=np.shape(x) or None), 1e-8  # Small, so that no kink is crossed.
     expected = (gradient(x + step * v, *rest) - gradient(x - step * v, *rest)) / (2 * step)
@@ -21,7 +20,7 @@ def measure(name, backend):
 
 def main():
     parser, targets = workload_parser(__doc__), Targets()
-    parser.add_argument("--backends", nargs="+", choices=["numpy", "numba"], default=["numpy", "numba"])
+    parser.add_argument("--backends", nargs="+", choices=["numpy", "native"], default=["numpy", "native"])
     options = parser.parse_args()
     settle()
     for backend in options.backends:

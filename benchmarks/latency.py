@@ -1,10 +1,12 @@
 """What comes before the arithmetic: first calls, a cached tiny call, and the import. `python -m benchmarks.latency`.
 
-Each first call is made in a process of its own, and timed from after the libraries' imports.
+Each first call is made in a process of its own, and timed from after the libraries' imports. Only the column
+"from disk" finds anything in the cache.
 """
 
+import compileall
 import concurrent.futures
-import importlib
+import importlib.util
 import math
 import multiprocessing
 import os
@@ -13,39 +15,48 @@ import sys
 import tempfile
 import time
 
-from benchmarks.contenders import load, workload_parser
+from benchmarks.contenders import PROGRAMS, load, workload_parser
 from benchmarks.measuring import Targets, milliseconds, settle
 from benchmarks.workloads import WORKLOADS
 
-COLUMNS = ["jax", "hand-numba", "ast2grad-numpy", "ast2grad-numba", "from disk"]
+COLUMNS = ["jax", "hand-numba", "ast2grad-numpy", "ast2grad-native", "from disk"]
+KERNEL_COLUMNS = ["jax", "ast2grad-native"]
+MOST_SECONDS = 10.0
 
 
 def first_call(name, column, cache):
     os.environ["AST2GRAD_CACHE_DIR"] = cache
-    if column == "ast2grad-numba":  # As the adjoints by hand have by now. A kernel from disk does not need it.
-        importlib.import_module("numba")
-    prepare, (_, make_args, argnums) = load(column.replace("from disk", "ast2grad-numba")), WORKLOADS[name]
+    if column == "ast2grad-native":  # The peers' compilers are imported by now too.
+        importlib.import_module("llvmlite.binding")
+    prepare, (_, make_args, argnums) = load(column.replace("from disk", "ast2grad-native")), PROGRAMS[name]
     args, start = make_args(), time.perf_counter()
     prepare(name, args, argnums)()
     return time.perf_counter() - start
 
 
 def first_calls(names, targets):
+    columns = COLUMNS if WORKLOADS.keys() >= set(names) else KERNEL_COLUMNS
     results, context = {}, multiprocessing.get_context("spawn")
-    print(f"{'first call, s':15}" + "".join(f"{column:>16}" for column in COLUMNS))
-    with (
-        tempfile.TemporaryDirectory() as cache,
-        concurrent.futures.ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
-    ):
+    print(f"{'first call, s':21}" + "".join(f"{column:>16}" for column in columns))
+    with concurrent.futures.ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for name in names:
-            results[name] = {column: pool.submit(first_call, name, column, cache).result() for column in COLUMNS}
-            print(f"{name:15}" + "".join(f"{seconds:16.2f}" for seconds in results[name].values()), flush=True)
+            with tempfile.TemporaryDirectory() as cache:  # Its own, so that no program gains from an earlier one.
+                results[name] = {column: pool.submit(first_call, name, column, cache).result() for column in columns}
+            print(f"{name:21}" + "".join(f"{seconds:16.2f}" for seconds in results[name].values()), flush=True)
+
+    def ratios(own, other):
+        return {name: row[own] / row[other] for name, row in results.items()}
+
+    targets.on_average("ast2grad-native / jax", ratios("ast2grad-native", "jax").values(), 1.0)
+    seconds = {name: row["ast2grad-native"] for name, row in results.items()}
+    targets.at_worst("ast2grad-native, seconds", seconds, MOST_SECONDS)
     for own, other, bound in (
         ("ast2grad-numpy", "jax", 1),
-        ("ast2grad-numba", "hand-numba", 3),
+        ("ast2grad-native", "hand-numba", 3),
         ("from disk", "jax", 1.5),
     ):
-        targets.at_worst(f"{own} / {other}", {name: row[own] / row[other] for name, row in results.items()}, bound)
+        if own in columns and other in columns:
+            targets.at_worst(f"{own} / {other}", ratios(own, other), bound)
 
 
 def tiny(x):
@@ -75,6 +86,8 @@ def imports(targets):
 def main():
     options, targets = workload_parser(__doc__).parse_args(), Targets()
     settle()
+    # The installed peers have bytecode, which a checkout may lack.
+    compileall.compile_dir(os.path.dirname(importlib.util.find_spec("ast2grad").origin), quiet=1)
     first_calls(options.k, targets)
     tiny_call(targets)
     imports(targets)

@@ -105,16 +105,17 @@ def main():
     settle()
     import numba
 
-    ratios, targets = [], Targets()
+    ratios, targets = {}, Targets()
     print(f"{'ms':14}{'plain, Numba':>14}{'gradient':>10}{'ratio':>7}")
     for f, argnums, args in cases():
         plain = functools.partial(numba.njit(f), *args)
-        gradient = functools.partial(ag.value_and_grad(f, argnums, backend="numba"), *args)
+        gradient = functools.partial(ag.value_and_grad(f, argnums, backend="native"), *args)
         np.testing.assert_allclose(gradient()[0], plain(), rtol=1e-9)
         low, high = milliseconds(plain, gradient)
-        ratios.append(high / low)
+        ratios[f.__name__] = high / low
         print(f"{f.__name__:14}{low:14.3f}{high:10.3f}{high / low:7.1f}", flush=True)
-    targets.on_average("gradient / plain", ratios, 5.0)
+    targets.on_average("gradient / plain", ratios.values(), 5.0)
+    targets.at_most("gradient / plain, wave", ratios["wave"], 4.0)
     targets.exit()
 
 

@@ -1,5 +1,6 @@
 """What the benchmarks share: a steady process, clocks, and the comparison of a figure with its target."""
 
+import gc
 import os
 import statistics
 import timeit
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_limits
 def settle(threads=1):
     """Give every library the same cores. This must come before JAX, PyTorch or Numba is imported."""
     threadpool_limits(threads)
-    for prefix in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+    for prefix in ("OMP", "OPENBLAS", "MKL", "NUMBA", "AST2GRAD"):
         os.environ[f"{prefix}_NUM_THREADS"] = str(threads)
     if hasattr(os, "sched_setaffinity"):  # XLA sizes its pool from this.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
@@ -33,6 +34,14 @@ def milliseconds(*calls, rounds=5, burst=0.04):
 
 
 def peak_megabytes(call):
+    """What a call allocates once it is compiled, counting the memory that kernels would otherwise reuse."""
+    import ast2grad
+    from ast2grad.native.memory import pool
+
+    ast2grad.clear_cache()  # A kernel remembers how large its tapes grew, perhaps for other arguments.
+    call()
+    gc.collect()
+    pool.clear()  # tracemalloc would not see blocks that were allocated before it started.
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]

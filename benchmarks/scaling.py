@@ -40,12 +40,12 @@ def compare(label, *calls):
     for call in calls:
         call()
     pairs = milliseconds(*calls, rounds=3), list(map(peak_megabytes, calls))
-    print(f"{label:22}" + "".join(f"{a:9.2f}{b:9.2f}{b / a:7.2f}" for a, b in pairs), flush=True)
+    print(f"{label:24}" + "".join(f"{a:9.2f}{b:9.2f}{b / a:7.2f}" for a, b in pairs), flush=True)
     return [b / a for a, b in pairs]
 
 
 def section(title, calls, targets, most_time, most_memory):
-    print(f"{title:22}{'ms':>9}{'then':>9}{'ratio':>7}{'MB':>9}{'then':>9}{'ratio':>7}")
+    print(f"{title:24}{'ms':>9}{'then':>9}{'ratio':>7}{'MB':>9}{'then':>9}{'ratio':>7}")
     ratios = {label: compare(label, *pair) for label, pair in calls.items()}
     for k, (what, bound) in enumerate([("time", most_time), ("memory", most_memory)]):
         targets.at_worst(f"{title}, {what}", {label: pair[k] for label, pair in ratios.items()}, bound)
@@ -54,7 +54,7 @@ def section(title, calls, targets, most_time, most_memory):
 def main():
     settle()
     targets, larger, checkpointed = Targets(), {}, {}
-    for backend in ("numpy", "numba"):
+    for backend in ("numpy", "native"):
         for (f, argnums, short), (_, _, long) in zip(cases(1), cases(10)):
             gradient = ag.grad(f, argnums, backend=backend)
             larger[f"{f.__name__}, {backend}"] = [functools.partial(gradient, *args) for args in (short, long)]
