@@ -64,8 +64,13 @@ class Adjoints:
                 return leaf
             if is_list(leaf):
                 raise NotStatic("a list is changed after a library function has read it", op.position)
+            turned = made_by(leaf, np.transpose)  # Copying in the order of memory is quicker, and may be shared.
+            whole = kept(turned.args[0]) if turned else None
             with self.forward(op, after) as builder:
-                copy = builder.pure(np.ndarray.copy, leaf)
+                if turned:
+                    copy = builder.pure(np.transpose, whole, *turned.args[1:], **turned.kwargs)
+                else:
+                    copy = builder.pure(np.ndarray.copy, leaf)
             copy.name = leaf.name and f"{leaf.name}_then"
             return copy
 

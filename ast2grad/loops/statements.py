@@ -405,6 +405,7 @@ class Procedure:
     params: list[Var]
     body: Block
     results: list[Expr]
+    is_for_threads: bool = False  # The passes must then keep independent loops so.
 
 
 def walk(block: Sequence[Statement]) -> Iterator[Statement]:

@@ -18,6 +18,9 @@ Handler = Callable[[Sequence[Word], "Frame"], Sequence[Word]]
 Runner = Callable[["Frame", Sequence[Word]], Sequence[Word]]
 
 
+_MOST_COPIED = 2**13  # Bytes of a result. Copying so few is quicker than finding new memory for the next call.
+
+
 def _message(exprs: Sequence[Expr]) -> Message:
     return Message([expr.dtype for expr in exprs])
 
@@ -38,6 +41,8 @@ class Program:
         self.word_count = (self.message_offset + max(message.size for message in messages)) // 8
         allocations = [each for each in statements if isinstance(each, Allocate)]
         self.lasting = {slot: _element(each.buffer) for each in allocations for slot in _lasting_slots(each)}
+        stacks = [each.buffer for each in allocations if isinstance(each.buffer, Stack)]
+        self.hands_over = any(stack.items.holds_addresses for stack in stacks)  # Memory must then stay where it is.
         self.usual_sizes: dict[int, int] = {}  # What each slot has last grown to.
         self.runners: list[Runner] = []
         self._idle: list[Frame] = []
@@ -64,7 +69,7 @@ class Program:
         return frame
 
     def release(self, frame: Frame) -> None:
-        frame.clear(self.usual_sizes)
+        frame.clear()
         self._idle.append(frame)
 
 
@@ -112,7 +117,9 @@ class Frame(Scene):
         if service is Service.EXTEND and old:
             return old.extended(size, usual)
         if slot in self.program.lasting:
-            return Block(size)
+            return pool.take(size)
+        if size <= usual < LARGE:
+            return Block(usual)
         # A size that keeps growing, as that of `x[:i] * y` does, must not need a request on each pass.
         return pool.take_idle(max(size, usual)) or pool.take(max(size, old.capacity * 5 // 4) if old else size)
 
@@ -128,26 +135,35 @@ class Frame(Scene):
             self._large.add(slot)
 
     def take(self, slot: int) -> Block | None:
-        block = self.blocks.get(slot)
-        self.put(slot, None)
+        if block := self.blocks.get(slot):
+            self.program.usual_sizes[slot] = block.capacity
+            self.put(slot, None)
         return block
 
-    def clear(self, usual_sizes: dict[int, int]) -> None:
-        for slot in list(self._large):
-            usual_sizes[slot] = self.blocks[slot].capacity
-            pool.give(self.blocks[slot])
-            self.put(slot, None)
+    def clear(self) -> None:
+        for block in filter(None, map(self.take, list(self._large))):
+            pool.give(block)
         self.objects, self.answers, self.arrays, self.adopted = {}, {}, [], []
         self.parent, self.is_cancelled, self.has_finished = None, False, False
         del self.program
 
     def adopt(self, address: int | None = None) -> tuple[Block, np.ndarray] | None:
         """Take the lasting block that an address is in out of the frame, or with no address all of them."""
+        for home in self.adopted if address is not None else ():
+            if home[0].holds(address or 0):
+                return home
         for slot, dtype in self.program.lasting.items():
             if (block := self.blocks.get(slot)) and (address is None or block.holds(address)):
-                self.put(slot, None)
-                self.adopted.append((block, block.as_array(dtype)))
-        return next((home for home in self.adopted if address is not None and home[0].holds(address)), None)
+                if block.capacity <= _MOST_COPIED and not self.program.hands_over:
+                    self.adopted.append(
+                        (block, block.bytes(block.capacity - block.capacity % dtype.itemsize).view(dtype).copy())
+                    )
+                else:
+                    self.put(slot, None)
+                    self.adopted.append((block, block.as_array(dtype)))
+                if address is not None:
+                    return self.adopted[-1]
+        return None
 
     def array_at(self, address: int, dtype: DType, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
         if not self.has_finished or 0 in shape:

@@ -57,15 +57,15 @@ class Block:
         return 0 <= address - self.address < self.capacity
 
     def as_array(self, dtype: DType) -> np.ndarray:
-        """One that is nobody's view, as the base of an array that NumPy makes is."""
-        return window(self, self.address, dtype, (self.capacity // dtype.itemsize,))
+        """One that is nobody's view, as the base of an array that NumPy makes is. The pool gets the block after it."""
+        return window(_Lease(self), self.address, dtype, (self.capacity // dtype.itemsize,))
 
     def bytes(self, count: int) -> np.ndarray:
         return self.array[self.offset : self.offset + count]
 
     def extended(self, needed: int, usual: int = 0) -> Block:
         """A block that starts with the same bytes. Little is kept spare, as a tape is most of a gradient's memory."""
-        capacity = needed + max(self.capacity // 16, 1024)
+        capacity = needed + max(self.capacity // 16, min(self.capacity, LARGE // 2), 1024)
         other = pool.take_idle(max(needed, usual))
         if other is None and capacity <= 2 * self.capacity:
             self.array.resize(capacity + self.offset, refcheck=False)  # The system moves large ones without copying.
@@ -74,6 +74,14 @@ class Block:
         other = other or Block(capacity)
         ctypes.memmove(other.address, self.address, self.capacity)
         return other
+
+
+class _Lease:
+    def __init__(self, block: Block) -> None:
+        self.block, self.give = block, pool.give
+
+    def __del__(self) -> None:
+        self.give(self.block)
 
 
 class _Pool:

@@ -47,6 +47,7 @@ class Draft:
             shorten_tapes(function.body, form.is_threaded)
         self.translation = translate(function, form.layouts, form.assumed)
         self.procedure = procedure = self.translation.procedure
+        procedure.is_for_threads = form.is_threaded
         passes.arrange(procedure)
         self.regions = {buffer.region for buffer in self.translation.written.values()}
         self.fails_late = bool(self.regions) and journal.may_fail_after_writing(procedure.body, self.regions)

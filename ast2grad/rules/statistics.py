@@ -234,7 +234,7 @@ def _bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -
 )
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     edges = _bin_edges(a, bins, range)
-    totals = _counts(a, edges)
+    totals = _counts(a if weights is None else np.zeros(0), edges)  # With no points, it still checks the edges.
     if weights is not None:
         if np.shape(weights) != np.shape(a):
             raise ValueError("weights should have the same shape as a.")

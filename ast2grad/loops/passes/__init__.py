@@ -14,6 +14,7 @@ from .dead import remove_dead
 from .forwarding import forward_values
 from .fusion import fuse_loops
 from .gathers import gather_scatters
+from .interchange import interchange_loops
 from .interrupts import poll_for_signals
 from .slots import assign_slots
 from .tapes import reserve_tapes
@@ -29,6 +30,7 @@ ARRANGE: tuple[Pass, ...] = (
     remove_dead,
     reserve_tapes,
     run_forwards,
+    interchange_loops,
     fuse_loops,
     contract_arrays,
     forward_values,

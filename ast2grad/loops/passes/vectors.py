@@ -27,11 +27,14 @@ def mark_independent(procedure: Procedure) -> None:
 def run_forwards(procedure: Procedure) -> None:
     """Turn round each loop that goes down through memory, as those of a backward pass do, if the order is free."""
     for loop in walk(procedure.body):
-        if isinstance(loop, For) and _direction(loop) < 0:
-            effects = Effects([loop])
-            is_free = all(a.commutes and b.commutes and a.operator == b.operator for a, b in carried(loop, effects))
-            if is_free and not effects.is_barrier:
-                substitute(loop.body, {loop.index: loop.index.count - 1 - loop.index})
+        if isinstance(loop, For) and _direction(loop) < 0 and runs_in_any_order(loop):
+            substitute(loop.body, {loop.index: loop.index.count - 1 - loop.index})
+
+
+def runs_in_any_order(loop: For) -> bool:
+    effects = Effects([loop])
+    is_free = all(a.commutes and b.commutes and a.operator == b.operator for a, b in carried(loop, effects))
+    return is_free and not effects.is_barrier
 
 
 def _direction(loop: For) -> int:

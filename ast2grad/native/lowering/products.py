@@ -1,7 +1,8 @@
-"""Products of vectors and matrices: small ones in registers, those with a vector as loops, and the rest by BLAS."""
+"""Products of vectors and matrices: small ones in registers, narrow ones as loops, and the rest by BLAS."""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +12,7 @@ import numpy as np
 from ... import runtime
 from ...ir.nodes import Op, ndim
 from ...loops.expressions import COMPLEX, DOUBLE, ONE, ZERO, DType, Expr, apply, cast, const, known, product
+from ...loops.sizes import SHORT
 from ...loops.statements import Product
 from ..signals import Unsupported
 from .formulas import FORMULAS
@@ -127,11 +129,12 @@ def _with_a_vector(w: Writer, result: Stored, matrix: Stored, vector: Stored) ->
 def _multiply(w: Writer, result: Stored, left: Stored, right: Stored) -> None:
     """All three are matrices of one dtype, and the result's rows are dense."""
     rows, terms, columns = (w.code.canonical(n) for n in (*left.shape, right.shape[1]))
-    if result.dtype == DOUBLE and columns is ONE:
+    is_looped = result.dtype == DOUBLE and min(known(n) or math.inf for n in (rows * columns, terms)) <= SHORT
+    if is_looped and columns is ONE:
         _with_a_vector(w, result.with_axes([0]), left, right.with_axes([0]))
-    elif result.dtype == DOUBLE and rows is ONE:
+    elif is_looped and rows is ONE:
         _with_a_vector(w, result.with_axes([1]), right.with_axes([1, 0]), left.with_axes([1]))
-    elif _is_tiled(terms, columns, result.dtype):
+    elif _is_tiled(terms, columns, result.dtype) and columns is not ONE:
         _by_tiles(w, result, left, right)
     else:
         strides = [ZERO] * 3 + [stride for array in (left, right, result) for stride in _as_blas_likes(array)]

@@ -34,18 +34,29 @@ def _place_of_extreme(w: Writer, op: Op, a: object) -> Scalar:
     return scalar_result(op, code.load(place, op.result.name, 0), SMALL_BITS)
 
 
-def _bisected(w: Writer, table: Stored, key: Expr, is_left: bool) -> Expr:
-    code = w.code
+def _place_in(w: Writer, table: Stored, key: Expr, is_left: bool) -> Expr:
+    """By bisection, after a first guess that is right if the table is evenly spaced."""
+    code, (count,) = w.code, table.shape
     code.require(key.equals(key))
-    low, high = code.cell("low", INT, ZERO), code.cell("high", INT, table.shape[0])
-    going = code.cell("going", BOOL, table.shape[0] > 0)
+
+    def is_after(place: Expr) -> Expr:
+        item = cast(w.at(table, [place]), key.dtype)
+        return code.let("is_after", item < key if is_left else item <= key)
+
+    low, high = code.cell("low", INT, ZERO), code.cell("high", INT, count)
+    with code.when(count > 1):
+        first, last = (cast(w.at(table, [place]), DOUBLE) for place in (ZERO, count - 1))
+        share = (cast(key, DOUBLE) - first) * (cast(count - 1, DOUBLE) / (last - first))
+        guess = code.let("guess", apply("min", apply("max", cast(share, INT), ZERO), count - 2))
+        is_above, is_beyond = is_after(guess), is_after(guess + 1)
+        code.store(low, select(is_beyond, guess + 2, select(is_above, guess + 1, ZERO)))
+        code.store(high, select(is_beyond, count, select(is_above, guess + 1, guess)))
+    going = code.cell("going", BOOL, code.load(low, "start") < code.load(high, "stop"))
     code.add(loop := While(going.buffer))
     with code.inside(loop.body):
         start, stop = code.load(low, "start"), code.load(high, "stop")
-        middle = code.let("middle", apply("shift_right", start + stop, const(1)))
-        item = cast(w.at(table, [middle]), key.dtype)
-        is_after = code.let("is_after", item < key if is_left else item <= key)
-        start, stop = select(is_after, middle + 1, start), select(is_after, stop, middle)
+        goes_up = is_after(middle := code.let("middle", apply("shift_right", start + stop, const(1))))
+        start, stop = select(goes_up, middle + 1, start), select(goes_up, stop, middle)
         for cell, value in (low, start), (high, stop), (going, start < stop):
             code.store(cell, value)
     return code.load(low, "place", 0)
@@ -58,7 +69,7 @@ def _searchsorted(w: Writer, op: Op, a: object, v: object, side: object = "left"
         raise Unsupported("this search")
     result = w.allocate(keys.shape, INT, op.result if keys.shape else None)
     with w.code.over(keys.shape) as at:
-        w.store(result, at, _bisected(w, table, w.code.let("key", w.at(keys, at)), side == "left"))
+        w.store(result, at, _place_in(w, table, w.code.let("key", w.at(keys, at)), side == "left"))
     return as_result(w, op, result)
 
 
@@ -85,7 +96,7 @@ def _interp(
     result = w.allocate(points.shape, DOUBLE, op.result if points.shape else None)
     with code.over(points.shape) as at:
         point = code.let("point", cast(w.at(points, at), DOUBLE))
-        k = code.let("interval", lesser(greater(_bisected(w, knots, point, is_left=False) - 1, 0), count - 2))
+        k = code.let("interval", lesser(greater(_place_in(w, knots, point, is_left=False) - 1, 0), count - 2))
         x0, x1, y0, y1 = (cast(w.at(array, [k + step]), DOUBLE) for array in (knots, values) for step in (0, 1))
         inside = (y1 - y0) / (x1 - x0) * (point - x0) + y0
         found = code.let("found", select(point >= x1, y1, select(point <= x0, y0, inside)))
