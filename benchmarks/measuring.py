@@ -33,20 +33,28 @@ def milliseconds(*calls, rounds=5, burst=0.04):
     return [1e3 * min(own) for own in times]
 
 
+def _kept_blocks():
+    """Empty the pool, and return the small blocks that stay with their kernels."""
+    from ast2grad.native.memory import Block, pool
+
+    gc.collect()
+    pool.clear()
+    return {each for each in gc.get_objects() if type(each) is Block}
+
+
 def peak_megabytes(call):
-    """What a call allocates once it is compiled, counting the memory that kernels would otherwise reuse."""
+    """What a call allocates once it is compiled, counting the memory that its kernels reuse."""
     import ast2grad
-    from ast2grad.native.memory import pool
 
     ast2grad.clear_cache()  # A kernel remembers how large its tapes grew, perhaps for other arguments.
+    others = _kept_blocks()
     call()
-    gc.collect()
-    pool.clear()  # tracemalloc would not see blocks that were allocated before it started.
+    kept = sum(block.capacity for block in _kept_blocks() - others)  # tracemalloc sees only what comes after.
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak / 1e6
+    return (kept + peak) / 1e6
 
 
 class Targets:
