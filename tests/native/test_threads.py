@@ -93,3 +93,14 @@ def test_the_number_of_threads_may_be_numbas():
     root, environment = Path(ag.__file__).parent.parent, os.environ | {"NUMBA_NUM_THREADS": "3"}
     del environment["AST2GRAD_NUM_THREADS"]
     assert subprocess.check_output([sys.executable, "-c", script], cwd=root, env=environment).split() == [b"3", b"2"]
+
+
+def test_a_loop_that_reads_a_list():
+    def f(x, scales):
+        items = [2.0 * each for each in x]
+        total = 0.0
+        for i in range(len(x)):
+            total += np.sin(items[i]) * scales[i]
+        return total + np.sum(np.array(items) ** 2)
+
+    compare(f, normal(300), normal(300).tolist())

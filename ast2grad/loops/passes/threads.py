@@ -21,6 +21,7 @@ from ..statements import (
     Load,
     Procedure,
     Request,
+    Stack,
     Store,
     blocks_in,
     free_variables,
@@ -77,6 +78,8 @@ def _totals(loop: For) -> dict[Buffer, str] | None:
     if any(isinstance(each, Request) or (isinstance(each, Call) and each.has_effect) for each in walk(loop.body)):
         return None
     effects, totals = Effects([loop]), {}
+    if any(isinstance(each, Stack) for each in effects.uses):  # Its items are in a slot of this thread's frame.
+        return None
     for a, b in carried(loop, effects):
         buffer = a.buffer
         is_sum = a.operator == "add" and buffer.strides is None and buffer.element.kind in "fc"
