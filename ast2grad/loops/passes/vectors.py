@@ -19,8 +19,10 @@ def is_plain(loop: For) -> bool:
 def mark_independent(procedure: Procedure) -> None:
     for loop in walk(procedure.body):
         if isinstance(loop, For) and all(map(is_short, loop.body)):
+            # Through an address that it is handed, a pass may read what the one before it has made.
             loop.is_independent = not any(
-                a.buffer.shape or a.subscripts is None for a, _ in carried(loop, Effects([loop]))
+                a.buffer.shape or a.subscripts is None or a.buffer.holds_addresses
+                for a, _ in carried(loop, Effects([loop]))
             )
 
 
