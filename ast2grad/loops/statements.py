@@ -189,8 +189,8 @@ def combined(operator: str, old: Expr, new: Expr) -> Expr:
 
 def identity(operator: str, dtype: DType) -> float:
     """What an update leaves unchanged. For a sum of floats that is minus zero."""
-    largest = math.inf if dtype.kind == "f" else 2**63 - 1
-    return {"add": -0.0, "or": 0, "mul": 1, "and": 1, "min": largest, "max": -largest}[operator]
+    lowest, highest = (-math.inf, math.inf) if dtype.kind == "f" else (-(2**63), 2**63 - 1)
+    return {"add": -0.0, "or": 0, "mul": 1, "and": 1, "min": highest, "max": lowest}[operator]
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ..analysis.aliases import Aliases, kept_by
 from ..errors import Position
-from ..ir.nodes import IF, LIST, Block, Op, Value, is_list, is_mutable, made_by, ndim
+from ..ir.nodes import IF, LIST, Block, Op, Value, is_list, is_mutable, made_by, ndim, values_in
 from ..ir.types import ListOf, Numeric
 from ..support import trees
 from .callbacks import can_be_called_back
@@ -57,6 +57,7 @@ class Fitting:
     def __init__(self, body: Block, returned: object) -> None:
         self.aliases = Aliases(body)
         self.results = Results(self.aliases, returned)
+        self._returned = set(values_in(returned))
         self.obstacles: list[tuple[Position, str]] = []
         self._fits: dict[Op, bool] = {}
         # Kernels lay new arrays out in C's order, which need not be NumPy's choice.
@@ -149,7 +150,10 @@ class Fitting:
         """A stack holds copies, so nothing may be written to while it is both in the list and outside it."""
         is_taken = op.target is operator.getitem or (op.target is list.pop and items.type.is_tape)
         is_stale = any(self.aliases.changes_after(item, op) for item in kept_by(op))
-        if is_stale or (is_taken and self.aliases.is_written(op.result)):
+        # A list that is changed comes back with copies of all its items, which its owner could tell from their own.
+        is_callers = items in self._returned or not made_by(items, *NEW_LISTS)
+        is_rewritten = is_callers and op.is_users and op.target in (operator.setitem, list.pop)
+        if is_stale or is_rewritten or (is_taken and self.aliases.is_written(op.result)):
             raise Unsupported("this use of a list of arrays")
 
     def can_join(self, op: Op) -> bool:

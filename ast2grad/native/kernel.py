@@ -18,6 +18,7 @@ from ..errors import PerformanceWarning, Position
 from ..ir.nodes import Function, is_list, ndim
 from ..ir.types import Opaque
 from ..loops.passes.journal import RECORD_WORDS
+from ..loops.sizes import SMALL_BITS
 from ..loops.statements import GIVE_UP
 from ..support.locks import lock_that_survives_forks
 from ..support.origin import is_own_file
@@ -154,6 +155,8 @@ class Kernel:
         while plan is None or (plan.threads and plan.threads != threads.thread_count()):
             if self._failure:
                 self._warn()
+                raise GiveUp
+            if any(max(args[k].size, *args[k].shape) >> SMALL_BITS for k in self._arrays):  # Empty, or broadcast.
                 raise GiveUp
             self._tried(lambda: self._make_plan(words, args, assumed))
             plan = self._plans.get((self._situation(words), assumed))

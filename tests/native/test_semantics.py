@@ -212,3 +212,48 @@ def test_results_that_are_views_of_arguments():
     assert first is b
     second += 1
     assert (a.tolist(), b.tolist()) == ([4, 5, 5], [8, 8, 8])
+
+
+def test_the_greatest_of_the_least_integers():
+    def f(x, k):
+        total = 0.0
+        for i in range(2):
+            total += x[i] * (k.max() == k[i])
+        return total
+
+    assert compare(f, normal(2), np.full(3, -(2**63)))[1].tolist() == [1, 1]
+
+
+def test_a_large_integer_is_compared_with_a_float_exactly():
+    def f(x, k, limit):
+        total = 0.0
+        for i in range(2):
+            total += x[i] * (2.0 if k + i > limit else 1.0)
+        return total
+
+    assert compare(f, normal(2), 2**53, 2.0**53, native=False)[1].tolist() == [1, 2]
+    assert compare(f, normal(2), 2**52, 2.0**52)[1].tolist() == [1, 2]
+
+
+def test_the_callers_list_keeps_the_arrays_that_are_not_replaced():
+    def f(x, items):
+        for _ in range(2):
+            items[0] = items[0] * 2.0
+        return np.sum(items[0] * x)
+
+    items = [np.ones(3), other := np.zeros(3)]
+    assert ag.grad(f, backend="native")(normal(3), items).tolist() == [4, 4, 4]
+    assert items[1] is other
+
+
+def test_a_size_in_bytes_that_would_overflow():
+    def f(x, mask):
+        total = 0.0
+        for i in range(2):
+            z = np.where(mask, 1j, i)
+            z[i] = 3
+            total += x[i] * z[1].real
+        return total
+
+    with pytest.raises(ValueError, match="too big"):
+        ag.grad(f, backend="native")(normal(2), np.broadcast_to(True, (2**60,)))

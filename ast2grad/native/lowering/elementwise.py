@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...analysis.effects import COMPARISONS
 from ...ir import inference, types
 from ...ir.nodes import Op, Value, is_numeric, ndim, type_of
 from ...ir.types import Holder, Kind, Numeric
@@ -158,6 +159,10 @@ def _of_numbers(w: Writer, op: Op, applier: _Applier) -> Scalar:
         tag = cast(exprs[1] < 0, INT)  # A power of Python's integers is a float if the exponent is negative.
         return Scalar(exactly(w.code, finite(w.code, apply("pow", *[cast(x, DOUBLE) for x in exprs])), tag), tag)
     tag = _tag(w, op)
+    if op.target in COMPARISONS and applier.dtype != INT:  # Python compares an integer with a float exactly.
+        for number in numbers:
+            if number.expr.dtype == INT and number.bits > 53:
+                w.code.require((number.expr >= -(2**53)) & (number.expr <= 2**53))
     if op.target in _EXACT and applier.dtypes == {INT}:
         a, b = (number.bits for number in numbers)
         if (bits := a + b if op.target is operator.mul else max(a, b) + 1) <= 62:
