@@ -54,11 +54,16 @@ class Stretch(NamedTuple):
     is_replayed: bool
 
 
-def segment(body: Block) -> list[Stretch]:
-    """Cut each outermost loop that can be replayed into a first stretch and a loop over the others."""
+def segment(body: Block, skips_ensembles: bool = False) -> list[Stretch]:
+    """Cut each outermost loop that can be replayed into a first stretch and a loop over the others.
+
+    If it `skips_ensembles`, the loops inside one are cut instead. That is for a kernel that undoes each pass at once.
+    """
     aliases, stretches = Aliases(body), []
-    blocks = [block for block in body.all_blocks() if not any(op.is_loop for op in block.enclosing())]
-    loops = [op for block in blocks for op in block.ops if op.is_loop and obstacle(op, aliases) is None]
+    skipped = set(ensembles(body, aliases) if skips_ensembles else ())
+    blocks = [block for block in body.all_blocks() if skipped.issuperset(op for op in block.enclosing() if op.is_loop)]
+    outermost = [op for block in blocks for op in block.ops if op.is_loop and op not in skipped]
+    loops = [op for op in outermost if obstacle(op, aliases) is None]
     states = {loop: _state(loop, aliases) + _shadowed(loop, aliases) for loop in loops}
     for block in blocks:
         ops, block.ops = block.ops, []
@@ -70,6 +75,13 @@ def segment(body: Block) -> list[Stretch]:
             else:
                 builder.append(op)
     return stretches
+
+
+def ensembles(body: Block, aliases: Aliases) -> list[Op]:
+    """The loops with no array in their state, whose passes each run a loop that has one, as over a survey's shots."""
+    has_state = {op: any(map(ndim, op.inits)) or bool(_state(op, aliases)) for op in body.walk() if op.is_loop}
+    stateless = [loop for loop in has_state if not any(map(has_state.get, (loop, *loop.block.enclosing())))]
+    return [loop for loop in stateless if any(map(has_state.get, loop.blocks[0].walk()))]
 
 
 def obstacle(loop: Op, aliases: Aliases) -> str | None:

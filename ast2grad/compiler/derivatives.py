@@ -131,10 +131,11 @@ class Pair:
         guarded: bool = False,
         volatile: bool = False,
         is_nested: bool = False,
+        skips_ensembles: bool = False,
     ) -> None:
         joint = function.clone()
         watch_singular_points(joint.body, [joint.body.params[k] for k in inputs], kinks=is_nested)
-        stretches = segment(joint.body) if checkpoint else []
+        stretches = segment(joint.body, skips_ensembles) if checkpoint else []
         results = list(trees.leaves(joint.body.yields))
         reverse(joint, [joint.body.params[k] for k in inputs], [results[k] for k in outputs], into_shadows)
         simplify(joint)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.aliases import Aliases
+from ..autodiff.checkpointing import ensembles
 from ..codegen.module import Module
 from ..ir.nodes import Function, calls_in
 from ..native.callbacks import observe_once
@@ -15,7 +17,7 @@ from ..native.kernel import Kernel
 from ..native.outline import has_large_array, smallest_worthwhile
 from ..native.signals import GiveUp, Retry
 from ..native.undoing import Restartable, current
-from ..native.whole import whole_module
+from ..native.whole import keeps_checkpoints_of_every_pass, whole_module
 from ..optimize.marks import holds_nan
 from .derivatives import Pair, runnable
 from .program import compiling
@@ -27,9 +29,9 @@ class WholeGradient:
     """A call gives `(result, gradients)`, or None if it has changed nothing and leaves the work to NumPy."""
 
     def __init__(self, pair: Pair, seeds: Sequence[object], module: Module, kernel: Kernel, is_hasty: bool) -> None:
-        self.pair, self.seeds, self.module = pair, seeds, module
+        self.pair, self.seeds, self.module, self.kernel = pair, seeds, module, kernel
         self._running: tuple[Module | None, bool] = module, is_hasty
-        self._smallest = smallest_worthwhile(kernel.function.body.ops)
+        self._smallest = smallest_worthwhile(kernel.function)
         self._restartable = Restartable(kernel.__name__, self._attempt, self._in_numpy, may_be_rejected=is_hasty)
 
     def __call__(self, inputs: Sequence[object]) -> Outcome:
@@ -70,9 +72,17 @@ def _runnable(pair: Pair, guarded: bool) -> tuple[tuple[Function, Function], boo
     return (runnable(first)[0], backward), is_hasty
 
 
-def whole_gradient(pair: Pair, seeds: Sequence[object]) -> WholeGradient | None:
+def whole_gradient(primal: Function, pair: Pair, seeds: Sequence[object]) -> WholeGradient | None:
     if calls_in(pair.functions[0]):
         return None
+    if pair.checkpoint and ensembles(primal.body, Aliases(primal.body)):
+        inner = Pair(primal, pair.inputs, pair.outputs, pair.backend, checkpoint=True, skips_ensembles=True)
+        if (found := _whole(inner, seeds)) and not keeps_checkpoints_of_every_pass(found.kernel.function):
+            return found
+    return _whole(pair, seeds)
+
+
+def _whole(pair: Pair, seeds: Sequence[object]) -> WholeGradient | None:
     functions, is_hasty = _runnable(pair, guarded=False)
     found = whole_module(*functions)
     return WholeGradient(pair, seeds, *found, is_hasty) if found else None

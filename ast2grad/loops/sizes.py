@@ -25,10 +25,11 @@ from .expressions import (
     substituted,
     total,
 )
-from .statements import Check, External, For, Let, Procedure, Product, Statement, While, walk
+from .statements import Check, External, For, If, Let, OnStack, Procedure, Product, Statement, While, walk
 
 SMALL_BITS = 48  # No array has more elements, and so no useful subscript is larger.
 SHORT = 16  # A loop of so few passes is as good as straight code.
+_MOST_UNROLLED_BRANCHES = 8
 GUESSED_PASSES = 100
 _CALLED_MATH = (UNARY_MATH | BINARY_MATH) - {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
 _CALL_WORK, _MATH_WORK = 100, 20
@@ -51,6 +52,12 @@ def calls_math(exprs: Iterable[Expr]) -> int:
 def is_short(statement: Statement) -> bool:
     """Whether it runs no statement more than a few times."""
     return _most_passes(statement) <= SHORT
+
+
+def is_unrolled(loop: For) -> bool:
+    """Copies of a branch or a check gain little, and take long to compile."""
+    branches = sum(isinstance(each, (Check, If, External, OnStack)) for each in walk(loop.body))
+    return is_short(loop) and branches * _most_passes(loop) <= _MOST_UNROLLED_BRANCHES
 
 
 def _most_passes(statement: Statement) -> float:

@@ -178,10 +178,7 @@ class CheckedFrame:
 
     def _extents(self, frame: Frame) -> list[tuple[int, int]]:
         arrays = [*frame.arrays, *(x for each in frame.answers.values() for x in each if isinstance(x, np.ndarray))]
-        blocks = [
-            (block.address, block.address + block.capacity)
-            for block in (*frame.blocks.values(), *(block for block, _ in frame.adopted))
-        ]
+        blocks = [(block.address, block.address + block.capacity) for block in (*frame.blocks.values(), *frame.adopted)]
         return [*blocks, *map(byte_bounds, arrays), *(self._extents(frame.parent) if frame.parent else ())]
 
     def require_owner(self, array: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ..analysis.aliases import Aliases, kept_by
 from ..errors import Position
-from ..ir.nodes import IF, LIST, Block, Op, Value, is_list, is_mutable, made_by, ndim, values_in
+from ..ir.nodes import FOR, IF, LIST, Block, Op, Value, is_list, is_mutable, made_by, ndim, values_in
 from ..ir.types import ListOf, Numeric
 from ..support import trees
 from .callbacks import can_be_called_back
@@ -37,16 +37,21 @@ def _around(block: Block) -> list[Block]:
     return [block, *(op.block for op in block.enclosing() if op.block)]
 
 
-def _gain(block: Block) -> float:
+def gain(block: Block) -> float:
     """About how much quicker than NumPy a kernel would run a block. A branch with a callback is taken to be rare."""
-    gain = 0.0
+    total = 0.0
     for op in block.ops:
         if op.blocks:
-            gains = [_gain(inner) for inner in op.blocks if not raises(inner)]
-            gain += gains[0] * _PASSES if op.is_loop else max(0, *gains)
+            gains = [gain(inner) for inner in op.blocks if not raises(inner)]
+            total += gains[0] * _passes(op) if op.is_loop else max(0, *gains)
         else:
-            gain += -_CALLBACK_COST if refusal(op) else 1 if any(map(ndim, op.operands())) else 0.1
-    return gain
+            total += -_CALLBACK_COST if refusal(op) else 1 if any(map(ndim, op.operands())) else 0.1
+    return total
+
+
+def _passes(loop: Op) -> int:
+    is_known = loop.target is FOR and all(type(each) is int for each in loop.header) and loop.header[2]
+    return len(range(*loop.header)) if is_known else _PASSES
 
 
 def has_loop(ops: Sequence[Op]) -> bool:
@@ -54,7 +59,8 @@ def has_loop(ops: Sequence[Op]) -> bool:
 
 
 class Fitting:
-    def __init__(self, body: Block, returned: object) -> None:
+    def __init__(self, body: Block, returned: object, gradients: object = ()) -> None:
+        self._gradients = set(values_in(gradients))
         self.aliases = Aliases(body)
         self.results = Results(self.aliases, returned)
         self._returned = set(values_in(returned))
@@ -113,7 +119,7 @@ class Fitting:
                 raise Unsupported("a tape that is used in several places")
             elif getattr(value.type.element, "ndim", 0) and not value.type.shares_items:
                 self._check_list_of_arrays(op, value)
-        if op.target in NEW_LISTS and not self._stays_here(op.result):
+        if op.target in NEW_LISTS and not (self._stays_here(op.result) or self._may_be_returned(op.result)):
             raise Unsupported("a new list")
         if not op.blocks:
             if (why := refusal(op)) and not can_be_called_back(op):
@@ -129,7 +135,7 @@ class Fitting:
 
     def _check_loop(self, loop: Op) -> None:
         body = loop.blocks[0]
-        if _gain(body) < 0:
+        if gain(body) < 0:
             for position, why in called_back(body):
                 self.obstacles.append((position, why))
             raise Unsupported("")
@@ -137,6 +143,11 @@ class Fitting:
     def _stays_here(self, items: Value) -> bool:
         """Whether a list is made by this function, and not returned."""
         return bool(made_by(items, *NEW_LISTS)) and all(isinstance(use, Op) for use in self.aliases.uses[items])
+
+    def _may_be_returned(self, items: Value) -> bool:
+        """Whether it is a list of gradients, which nobody else knows by its identity."""
+        is_returned = self.aliases.uses[items][-1] is items.block and items in self._gradients
+        return is_returned and bool(made_by(items, *NEW_LISTS))
 
     def _is_own_tape(self, items: Value) -> bool:
         """Only then can it hold objects, whose keys last for one call."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import ctypes
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -85,6 +87,12 @@ def _lasting_slots(allocation: Allocate) -> range:
     return range(first, first + (1 + len(allocation.held)) * allocation.outlives)
 
 
+class _Home(NamedTuple):
+    address: int
+    block: Block
+    slot: int
+
+
 class Frame(Scene):
     """A thread's frame has the `parent` that started it."""
 
@@ -94,9 +102,10 @@ class Frame(Scene):
         super().__init__()
         self.words = (ctypes.c_int64 * word_count)()
         self.words[HOST_WORD], self.address = id(self), ctypes.addressof(self.words)
-        self.adopted: list[tuple[Block, np.ndarray]] = []  # Taken out of their slots, each with one array over it.
+        self.adopted: dict[Block, np.ndarray] = {}  # Taken out of their slots, each with one array over it.
         self.parent: Frame | None = None
-        self.is_cancelled = self.has_finished = False
+        self.is_cancelled = False
+        self._homes: list[_Home] | None = None  # Where results may lie, once the procedure has finished.
         self._large: set[int] = set()
 
     def __call__(self, request: int, slot: int, size: int) -> None:
@@ -112,7 +121,7 @@ class Frame(Scene):
     def _grown(self, service: Service, slot: int, size: int) -> Block:
         old, usual = self.blocks.get(slot), self.program.usual_sizes.get(slot, 0)
         if service is Service.BRANCH:
-            self.adopted += [(old, old.as_array(self.program.lasting[slot]))] if old else []
+            self.adopted.update({old: old.as_array(self.program.lasting[slot])} if old else {})
             return Block(2 * size)
         if service is Service.EXTEND and old:
             return old.extended(size, usual)
@@ -143,34 +152,43 @@ class Frame(Scene):
     def clear(self) -> None:
         for block in filter(None, map(self.take, list(self._large))):
             pool.give(block)
-        self.objects, self.answers, self.arrays, self.adopted = {}, {}, [], []
-        self.parent, self.is_cancelled, self.has_finished = None, False, False
+        self.objects, self.answers, self.arrays, self.adopted = {}, {}, [], {}
+        self.parent, self.is_cancelled, self._homes = None, False, None
         del self.program
 
-    def adopt(self, address: int | None = None) -> tuple[Block, np.ndarray] | None:
-        """Take the lasting block that an address is in out of the frame, or with no address all of them."""
-        for home in self.adopted if address is not None else ():
-            if home[0].holds(address or 0):
-                return home
-        for slot, dtype in self.program.lasting.items():
-            if (block := self.blocks.get(slot)) and (address is None or block.holds(address)):
-                if block.capacity <= _MOST_COPIED and not self.program.hands_over:
-                    self.adopted.append(
-                        (block, block.bytes(block.capacity - block.capacity % dtype.itemsize).view(dtype).copy())
-                    )
-                else:
-                    self.put(slot, None)
-                    self.adopted.append((block, block.as_array(dtype)))
-                if address is not None:
-                    return self.adopted[-1]
-        return None
+    def finish(self) -> None:
+        """From now on, the arrays that are decoded are the caller's to keep."""
+        lasting = [(block, slot) for slot in self.program.lasting if (block := self.blocks.get(slot))]
+        self._homes = sorted([_Home(block.address, block, slot) for block, slot in lasting])
+        if self.program.hands_over:
+            self._homes = sorted(self._homes + [_Home(block.address, block, -1) for block in self.adopted])
+
+    def adopt_all(self) -> list[np.ndarray]:
+        for home in self._homes or ():
+            self._adopted(home)
+        return list(self.adopted.values())
+
+    def _adopted(self, home: _Home) -> np.ndarray:
+        """One array over all of a block."""
+        _, block, slot = home
+        if block not in self.adopted:
+            dtype = self.program.lasting[slot]
+            if block.capacity <= _MOST_COPIED and not self.program.hands_over:
+                self.adopted[block] = np.ndarray(
+                    block.capacity // dtype.itemsize, dtype, block.array, block.offset
+                ).copy()
+            else:
+                self.put(slot, None)
+                self.adopted[block] = block.as_array(dtype)
+        return self.adopted[block]
 
     def array_at(self, address: int, dtype: DType, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
-        if not self.has_finished or 0 in shape:
+        if self._homes is None or 0 in shape:
             return super().array_at(address, dtype, shape, strides)
-        is_broadcast = any(length > 1 and not stride for length, stride in zip(shape, strides))
-        if home := self.adopt(address):
-            result: np.ndarray = np.ndarray(shape, dtype, home[1], address - home[0].address, strides)
+        is_broadcast = 0 in strides and any(length > 1 and not stride for length, stride in zip(shape, strides))
+        place = bisect.bisect(self._homes, (address + 1,))
+        if place and (home := self._homes[place - 1]).block.holds(address):
+            result: np.ndarray = np.ndarray(shape, dtype, self._adopted(home), address - home.address, strides)
             if is_broadcast:
                 result.flags.writeable = False
             return result

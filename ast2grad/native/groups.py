@@ -18,7 +18,16 @@ from ..ir.nodes import DIM, Block, Op, Value, is_list, ndim, values_in
 
 # The functions whose result may show the memory of their first argument.
 READ_ONLY = (np.broadcast_to, np.diag, np.diagonal, np.ndarray.diagonal)
-_REARRANGING = (np.transpose, np.swapaxes, np.moveaxis, np.flip, np.flipud, np.fliplr, np.expand_dims)
+_REARRANGING = (
+    np.transpose,
+    np.swapaxes,
+    np.ndarray.swapaxes,
+    np.moveaxis,
+    np.flip,
+    np.flipud,
+    np.fliplr,
+    np.expand_dims,
+)
 _SHARING = (*_REARRANGING, *READ_ONLY, np.reshape, np.ravel, np.ndarray.ravel, np.real, np.imag)
 
 

@@ -62,8 +62,8 @@ class Kernel:
         self._crossings = [crossing(param.type) for param in params]
         self._results = [crossing(value.type) for value in function.body.yields[0]]
         self._lists = {k: Items(param.type) for k, param in enumerate(params) if is_list(param)}
-        if not all(items.classes for items in self._lists.values()) or any(map(is_list, function.body.yields[0])):
-            raise Unsupported("a list that a kernel cannot share with Python")
+        if not all(items.classes for items in self._lists.values()):
+            raise Unsupported("a tape of objects that is shared with Python")
         self._arrays = [k for k, param in enumerate(params) if ndim(param)]
         self._objects = [k for k, param in enumerate(params) if isinstance(param.type, Opaque)]
         uses = {k: [op for op in ops if params[k] in op.operands()] for k in self._lists}
@@ -203,7 +203,7 @@ class Kernel:
             frame.put(slot, blocks[j])
         try:
             outcome = iter(program.runners[0](frame, words))
-            frame.has_finished = True
+            frame.finish()
             results = tuple([each.decode(outcome, frame) for each in self._results])
             if any(stacks[k].items.is_shared for k in self._appended):
                 self._hand_over(frame, stacks)
@@ -239,8 +239,7 @@ class Kernel:
 
     def _hand_over(self, frame: Frame, stacks: dict[int, Stack]) -> None:
         """A tape that holds addresses must keep their memory alive."""
-        frame.adopt()
-        owners = [*frame.arrays, *(array for _, array in frame.adopted)]
+        owners = [*frame.arrays, *frame.adopt_all()]
         for k in self._appended:
             if stacks[k].items.is_shared:
                 stacks[k].owners.update({id(owner): owner for owner in owners})

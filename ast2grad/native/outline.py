@@ -12,8 +12,8 @@ import numpy as np
 from ..codegen.module import Module, Obstacles
 from ..codegen.procedures import IMPORTS
 from ..errors import Position
-from ..ir.nodes import LIST, Block, Function, Op, Value, is_list, made_by, ndim, values_in
-from .fitting import Fitting, called_back, has_loop
+from ..ir.nodes import LIST, Block, Function, Op, Value, is_list, is_mutable, made_by, ndim, values_in
+from .fitting import Fitting, called_back, gain, has_loop
 from .groups import inside
 from .kernel import Kernel
 from .lowering.elementwise import CHAINED
@@ -24,7 +24,10 @@ from .stacks import as_list, stacking
 from .undoing import Restartable
 
 SMALLEST_CHAINED = 20_000  # Elements. On smaller arrays NumPy is as quick for a few operations, and needs no compiling.
-_SHORTEST_CHAIN, _LONG_CHAIN = 4, 24
+_SHORTEST_CHAIN = 4
+# In calls of NumPy on small arrays: a call of a kernel, and each array or list that it takes or gives.
+_CALL_COST, _CROSSING_COST = 16, 4
+_LOOP_ALLOWANCE = 100  # A loop is what the backend was chosen for, and may be longer than it seems.
 
 
 class NativeModule(Module):
@@ -50,7 +53,7 @@ class NativeModule(Module):
         found: dict[Position | None, int] = {}
         for kernel, part in self._kernels.items():
             if part and not kernel.failure():
-                found |= {op.position: smallest_worthwhile(kernel.function.body.ops) for op in part.body.walk()}
+                found |= {op.position: smallest_worthwhile(kernel.function) for op in part.body.walk()}
         return found
 
     @property
@@ -114,9 +117,12 @@ def is_worth_a_kernel(ops: Sequence[Op]) -> bool:
     return has_loop(ops) or _chain_length(ops) >= _SHORTEST_CHAIN
 
 
-def smallest_worthwhile(ops: Sequence[Op]) -> int:
+def smallest_worthwhile(function: Function) -> int:
     """How many elements an argument must have for a kernel to be quicker than NumPy."""
-    return 0 if has_loop(ops) or _chain_length(ops) >= _LONG_CHAIN else SMALLEST_CHAINED
+    body = function.body
+    crossings = sum(is_mutable(value) for value in (*body.params, *values_in(body.yields)))
+    allowance = _LOOP_ALLOWANCE if has_loop(body.ops) else 0
+    return 0 if gain(body) + allowance >= _CALL_COST + _CROSSING_COST * crossings else SMALLEST_CHAINED
 
 
 def has_large_array(args: Sequence[object], smallest: int) -> bool:
@@ -124,7 +130,7 @@ def has_large_array(args: Sequence[object], smallest: int) -> bool:
 
 
 def _called(kernel: Kernel) -> Callable[..., Sequence[object]]:
-    smallest = smallest_worthwhile(kernel.function.body.ops)
+    smallest = smallest_worthwhile(kernel.function)
 
     def plain(*args: object) -> Sequence[object]:
         return kernel.plain(*args)

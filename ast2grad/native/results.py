@@ -21,7 +21,15 @@ from .groups import READ_ONLY, viewed
 from .lowering import refusal
 from .lowering.elementwise import CHAINED
 
-_PERMUTING = (np.transpose, np.swapaxes, np.moveaxis, runtime.einsum_one, runtime.einsum_two, np.broadcast_to)
+_PERMUTING = (
+    np.transpose,
+    np.swapaxes,
+    np.ndarray.swapaxes,
+    np.moveaxis,
+    runtime.einsum_one,
+    runtime.einsum_two,
+    np.broadcast_to,
+)
 _PRODUCTS = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, np.outer, np.linalg.solve, np.linalg.inv)
 
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..analysis import effects
+from ..autodiff.checkpointing import is_generator
 from ..ir.nodes import (
     ADD_AT,
     ADD_TO,
@@ -32,6 +33,7 @@ from ..ir.nodes import (
     values_in,
 )
 from ..optimize.dead import remove_dead
+from ..runtime import Checkpoint
 from .accumulators import accumulators
 from .groups import Groups, inside, outermost
 
@@ -67,6 +69,10 @@ class _Footprint:
 
     def _disturbs(self, other: _Footprint) -> set[Value]:
         return (self.writes & (other.reads | other.writes | other.adds)) | (self.adds & other.reads)
+
+
+def _is_checkpoint_of_arrays(op: Op) -> bool:
+    return op.target in (Checkpoint, Checkpoint.restore) and not any(map(is_generator, (*op.args, *op.results)))
 
 
 def _are_same(a: object, b: object) -> bool:
@@ -161,7 +167,7 @@ class _Reverser:
                     (found.adds if is_sum else found.writes).add(self._memory(target))
                     read = values_in(each.args[1:])
                 found.reads.update(map(self._memory, read))
-                found.has_effect |= each.has_effect
+                found.has_effect |= each.has_effect and not _is_checkpoint_of_arrays(each)
         return self._footprints[op]
 
     def _memory(self, value: Value) -> Value:

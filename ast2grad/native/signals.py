@@ -12,6 +12,7 @@ class Assumption(enum.IntEnum):
     BROADCASTS = GIVE_UP + 1  # Lengths that are not known to be 1 are not broadcast.
     SHAPES = enum.auto()  # Arrays keep their shapes through loops.
     ITEMS = enum.auto()  # The arrays in a list have one shape.
+    DENSE_ITEMS = enum.auto()  # The arrays that another kernel's tape refers to are dense.
     SUBSCRIPTS = enum.auto()  # A subscript that is computed from a loop's index is not negative.
     TRIMS = enum.auto()  # A slice with constant ends lies within its array.
     SLICES = enum.auto()  # So does any other.

@@ -12,6 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from ..ir.types import ListOf, Numeric
 from ..loops.expressions import INT, DType
+from ..support.subscripts import overlaps_itself
 from .memory import Block, pool, window
 from .tags import FLOATING, TAGS, classes, storage
 
@@ -21,7 +22,7 @@ class Items:
 
     Numbers are data, and their tags are extras if they have any. So are the elements of arrays, each with its offset
     and its shape as extras. A shared array, which is written to while the list holds it, has an address for an offset,
-    and no data. An object is its key.
+    its strides in elements too, and no data. An object is its key.
     """
 
     def __init__(self, kind: ListOf) -> None:
@@ -31,6 +32,7 @@ class Items:
         # No derivative depends on whether a saved float64 was Python's or NumPy's.
         if kind.is_tape and self.accepted == {float, np.float64}:
             self.classes = {TAGS[np.float64]: np.float64}
+        self.words = 1 + self.ndim * (1 + self.is_shared)  # The extras of an array.
         self.is_tagged, self.only_tag = len(self.classes) > 1, next(iter(self.classes), 0)
         self.dtype: DType = element.dtype if element and self.ndim else storage(element) if self.classes else INT
 
@@ -39,10 +41,11 @@ class Items:
         if not self.ndim:
             return self._encoded_numbers(items)
         arrays = [x for x in items if type(x) is np.ndarray and (x.ndim, x.dtype) == (self.ndim, self.dtype)]
-        if len(arrays) < len(items) or (self.is_shared and not all(x.flags.carray for x in arrays)):
+        if len(arrays) < len(items) or (self.is_shared and not all(map(_can_be_shared, arrays))):
             return None
         places = [x.ctypes.data for x in arrays] if self.is_shared else np.cumsum([offset, *(x.nbytes for x in arrays)])
-        extras = np.array([(place, *x.shape) for place, x in zip(places, arrays)], INT).tobytes()
+        rows = [(place, *x.shape, *(n // x.itemsize for n in x.strides)) for place, x in zip(places, arrays)]
+        extras = np.array([row[: self.words] for row in rows], INT).tobytes()
         return b"" if self.is_shared else b"".join(x.tobytes() for x in arrays), extras
 
     def _encoded_numbers(self, items: Sequence[object]) -> tuple[bytes, bytes] | None:
@@ -64,14 +67,16 @@ class Items:
             if self.is_tagged:
                 return [as_number(self.classes, tag, x) for x, tag in zip(numbers, extras.view(INT).tolist())]
             return list(map(self.classes[self.only_tag], numbers))
-        rows = extras.view(INT).reshape(-1, 1 + self.ndim).tolist()
+        rows = extras.view(INT).reshape(-1, self.words).tolist()
         if not self.is_shared:
             return [np.ndarray(shape, self.dtype, data[place - offset :]).copy() for place, *shape in rows]
         bounds = [(range(*byte_bounds(owner)), owner) for owner in owners]
 
         @functools.cache
-        def shared(address: int, *shape: int) -> np.ndarray:
-            return window(next((x for extent, x in bounds if address in extent), None), address, self.dtype, shape)
+        def shared(address: int, *layout: int) -> np.ndarray:
+            owner = next((x for extent, x in bounds if address in extent), None)
+            strides = [stride * self.dtype.itemsize for stride in layout[self.ndim :]]
+            return window(owner, address, self.dtype, layout[: self.ndim], strides)
 
         return [shared(*row) for row in rows]
 
@@ -80,7 +85,11 @@ class Items:
         if not self.ndim:
             return self.dtype.itemsize, 8 * self.is_tagged
         shape = extras[-8 * self.ndim :].view(INT).tolist()
-        return 0 if self.is_shared else math.prod(shape) * self.dtype.itemsize, 8 * (1 + self.ndim)
+        return 0 if self.is_shared else math.prod(shape) * self.dtype.itemsize, 8 * self.words
+
+
+def _can_be_shared(array: np.ndarray) -> bool:
+    return array.flags.behaved and not overlaps_itself(array) and not any(n % array.itemsize for n in array.strides)
 
 
 def as_number(by_tag: dict[int, type], tag: int, value: complex) -> object:

@@ -57,7 +57,7 @@ class CompiledGradient:
         if backend != "numpy" and self.seeds:
             from ..compiler.whole import whole_gradient
 
-            self.whole = whole_gradient(self.pair, self.seeds)
+            self.whole = whole_gradient(program.function, self.pair, self.seeds)
         if self.whole:
             self.pair.backend = "numpy"  # The pair is left with the calls that the kernel gives up.
         module, self.is_hasty = self.pair.running

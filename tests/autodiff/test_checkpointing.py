@@ -191,6 +191,20 @@ def test_memory_never_grows_in_kernels(function, length, steps):
     assert sizes[1] <= 1.1 * sizes[0]
 
 
+def test_a_kernel_checkpoints_the_long_loop_inside_an_ensemble():
+    def survey(u, steps):
+        total = 0.0
+        for shot in range(3):
+            total += until_done(u * (1.0 + shot), steps) ** 2
+        return total
+
+    sizes = [peak(survey, 500, 2500, backend="native", checkpoint=chosen) for chosen in (False, True)]
+    assert sizes[1] < sizes[0] / 5
+    with checkpoints_from_the_start():
+        found = ag.grad(survey, backend="native", checkpoint=True)(X.copy(), 40)
+    np.testing.assert_allclose(found, ag.grad(survey)(X.copy(), 40), rtol=1e-10)
+
+
 def test_side_effects_happen_once(capsys):
     def chatty(u, rng):
         for i in range(80):

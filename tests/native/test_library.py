@@ -129,3 +129,68 @@ def test_what_numpy_refuses_is_still_refused():
         return a[0, 0]
 
     compare(f, -np.eye(2), raises=np.linalg.LinAlgError)
+
+
+@pytest.mark.parametrize(("axis", "keepdims"), [(None, False), (0, False), (-1, True), ((0, 1), True)])
+def test_logsumexp(axis, keepdims, compiled):
+    special = pytest.importorskip("scipy.special")
+
+    def f(a):
+        total = 0.0
+        for k in range(2):
+            total += np.sum(np.exp(0.01 * special.logsumexp(a + k, axis=axis, keepdims=keepdims)))
+        return total
+
+    compare(f, 30 * normal(3, 4))
+    compare(f, np.array([[-np.inf, 2.0, 2.0, -800.0], [-np.inf] * 4, [-np.inf, 0.0, 1.0, -40.0]]))
+    assert "frame.request" not in compiled[0][0]
+
+
+def test_a_range_of_floats():
+    def f(x, step):
+        for _ in range(2):
+            x = x * np.sum(np.arange(0.1, 1.0, step) ** 2)
+        return x
+
+    compare(f, 1.5, 0.1)
+    compare(f, 1.5, 0.3)
+    compare(f, 1.5, -0.3, native=False)
+
+
+@pytest.mark.parametrize("table", [np.linspace(-1, 1, 9), np.linspace(-1, 1, 9) ** 3, np.zeros(4), np.ones(1)])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searches_in_even_and_uneven_tables(table, side):
+    def f(x, table):
+        for _ in range(1):
+            x = np.where(np.isfinite(x), x, 1.0) * np.searchsorted(table, x, side)
+        return np.sum(x)
+
+    compare(f, np.concatenate([normal(20), table, [np.inf, -np.inf]]), table)
+
+
+def test_the_gradient_for_a_list_comes_from_the_same_kernel(compiled):
+    def f(items):
+        x = np.array(items)
+        for _ in range(3):
+            x = np.sin(x) * x[::-1]
+        return np.sum(x)
+
+    compare(f, [0.5, 1.5, 2.0])
+    assert len(compiled) == 1
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_strided_view_that_is_written_after_it_is_saved(is_whole):
+    def f(x):
+        for _ in range(3):
+            matrix = np.eye(4) * 3.0
+            matrix[1, 2] += x[0]
+            x[1:] += np.linalg.solve(matrix[1:, 1:], x[1:] ** 2)
+            if x[1] > 1e9:
+                break
+        return np.sum(x) if is_whole else x
+
+    def pulled(f, argnums, **options):
+        return lambda x: ag.vjp(f, x, **options)[1](1.0 if is_whole else np.ones(4))
+
+    compare(f, normal(4), transform=ag.value_and_grad if is_whole else pulled)

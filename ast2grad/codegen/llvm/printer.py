@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from ...loops.expressions import ADDRESS, BOOL, FALSE, DType, Expr, Var, cast, known
 from ...loops.frames import HOST_WORD, POLL_WORK, RAISED, THREAD_WORD, Service, sent_as, slot_word
-from ...loops.sizes import is_short
+from ...loops.sizes import is_unrolled
 from ...loops.statements import (
     GIVE_UP,
     Allocate,
@@ -223,7 +223,7 @@ class _Function:
         values.do(f"br i1 {values.emit(f'icmp sgt i64 {count}, 0')}, label %{before}, label %{after}")
         values.lines += [f"{before}:", f"  br label %{body}", f"{body}:"]
         index, depth = values.emit(f"phi i64 [0, %{before}], [{following}, %{latch}]"), len(self.groups)
-        if is_short(loop):
+        if is_unrolled(loop):
             hints.append(module.unrolled)
         elif loop.is_independent:
             self.groups.append((group := module.node("distinct !{}"), set()))

@@ -46,7 +46,7 @@ from .reductions import REDUCTIONS
 from .subscripts import range_length
 from .values import Deferred, Handle, Listed, Lowered, Scalar, Stored, known_units
 from .variables import Copy, NotDense, Number, Reference, Variable, shape_in_common
-from .writer import HANDLERS, INDEX_BITS, NEW_LISTS, Loop, Writer, numeric
+from .writer import HANDLERS, INDEX_BITS, NEW_LISTS, Handler, Loop, Writer, numeric
 
 _MOST_DEFERRED_STEPS = 60
 _MOST_REPEATED_STEPS = {0: 4, 1: 2}  # By the number of arrays read that are as large as the result.
@@ -123,6 +123,12 @@ def _tried(op: Op) -> str:
     return ""
 
 
+def _handler_for(target: object) -> Handler:
+    if handler := HANDLERS.get(target):
+        return handler
+    return any_ufunc if isinstance(target, np.ufunc) else HANDLERS[public_name(target)]
+
+
 def raises(block: Block) -> bool:
     return any(op.target is RAISE for op in block.ops)
 
@@ -189,7 +195,7 @@ class _Translator(Writer):
 
     def lowered(self, op: Op) -> Sequence[Lowered]:
         try:
-            handler = HANDLERS.get(op.target, any_ufunc) if isinstance(op.target, np.ufunc) else HANDLERS[op.target]
+            handler = _handler_for(op.target)
             _signature(handler).bind(self, op, *op.args, **op.kwargs)
         except (KeyError, TypeError):
             raise Unsupported(getattr(op.target, "value", None) or public_name(op.target)) from None

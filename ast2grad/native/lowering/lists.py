@@ -13,8 +13,8 @@ from ... import runtime
 from ...ir.nodes import LIST, REPEAT, Op, Value, is_list, ndim
 from ...loops.expressions import ADDRESS, INT, ONE, SINGLE, ZERO, DType, Expr, apply, cast, const
 from ...loops.sizes import SMALL_BITS
-from ...loops.statements import Bind, Buffer, Peek, Pop, Stack
-from ..signals import Unsupported
+from ...loops.statements import Bind, Buffer, Peek, Pop, Stack, dense_strides
+from ..signals import Assumption, Unsupported
 from ..stacks import Items
 from .elementwise import as_type
 from .subscripts import position
@@ -72,10 +72,9 @@ def _append(w: Writer, op: Op, owner: Value, operand: object) -> None:
             code.store(w.push(listed.extra, "tag", INT).place(()), number.tag)
     elif items.is_shared:
         shared = w.stored(operand)
-        if not w.is_dense(shared):
-            raise Unsupported("a strided array that is written to after it is saved")
+        listed.is_dense = w.is_dense(shared)
         listed.shape = shared.shape if code.depth_of(shared.shape) <= listed.depth else None
-        w.describe(listed, shared.address, shared.shape)
+        w.describe(listed, shared.address, shared.shape + shared.strides)
     elif op not in w.placed:
         array = w.array(operand)
         if (array.dtype, len(array.shape)) != (items.dtype, items.ndim):
@@ -119,12 +118,14 @@ def _pop(w: Writer, op: Op, owner: Value) -> Lowered:
         return number if items.classes else Handle(number.expr)
     if items.is_tape and listed.shape and not items.is_shared:
         return _popped(w, listed.data, name, items.dtype, listed.shape)
-    place, shape = _described(w, listed, _popped(w, listed.extra, "record", INT, [const(1 + items.ndim)]))
+    record = _popped(w, listed.extra, "record", INT, [const(items.words)])
+    place, shape = _described(w, listed, record)
     for axis in known_units(op.result):
         code.require_equal(shape[axis], ONE)
     shape = tuple(map(code.canonical, shape))
     if items.is_shared:
-        return _shared(w, op, Buffer(name, items.dtype, shape, w.group(op.result), is_alias=True), place)
+        strides = _shared_strides(w, listed, record, shape)
+        return _shared(w, op, Buffer(name, items.dtype, shape, w.group(op.result), strides, is_alias=True), place)
     popped = _popped(w, listed.data, name, items.dtype, shape)
     return popped if items.is_tape else w.copy(popped, op.result)
 
@@ -133,6 +134,17 @@ def _popped_number(w: Writer, listed: Listed, name: str) -> Scalar:
     items = listed.items
     expr = w.code.load(_popped(w, listed.data, "top", items.dtype).place(()), name)
     return Scalar(expr, w.at(_popped(w, listed.extra, "tag", INT), ()) if items.is_tagged else const(items.only_tag))
+
+
+def _shared_strides(w: Writer, listed: Listed, record: Stored, shape: Shape) -> list[Expr] | None:
+    if listed.is_dense:
+        return None
+    strides = [w.code.load(record.place([const(k)]), "stride") for k in range(1 + len(shape), listed.items.words)]
+    if listed.depth >= 0 or Assumption.DENSE_ITEMS not in w.assumed:
+        return strides
+    for length, own, usual in zip(shape, strides, dense_strides(shape)):
+        w.code.assume((length <= 1) | own.equals(usual), Assumption.DENSE_ITEMS)
+    return None
 
 
 def _shared(w: Writer, op: Op, buffer: Buffer, place: Expr) -> Stored:
@@ -147,7 +159,7 @@ def _count(w: Writer, listed: Listed) -> Expr:
     items = listed.items
     if items.is_tape:
         raise Unsupported("an item in the middle of a tape")
-    stack, size = (listed.extra, 8 * (1 + items.ndim)) if items.ndim else (listed.data, items.dtype.itemsize)
+    stack, size = (listed.extra, 8 * items.words) if items.ndim else (listed.data, items.dtype.itemsize)
     return w.code.let("count", apply("floordiv", w.code.load(stack[()], "top"), const(size)))
 
 
@@ -155,7 +167,7 @@ def _item(w: Writer, listed: Listed, index: Expr) -> Stored:
     items = listed.items
     if not items.ndim:
         return _peeked(w, listed.data, index * items.dtype.itemsize, items.dtype)
-    words = 1 + items.ndim
+    words = items.words
     offset, shape = _described(w, listed, _peeked(w, listed.extra, index * (8 * words), INT, [const(words)]))
     return _peeked(w, listed.data, offset, items.dtype, shape)
 

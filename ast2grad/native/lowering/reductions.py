@@ -9,13 +9,28 @@ import numpy as np
 
 from ... import runtime
 from ...ir.nodes import Op, ndim
-from ...loops.expressions import BOOL, COMPLEX, DOUBLE, INT, ONE, SINGLE, ZERO, DType, Expr, apply, cast, const, product
+from ...loops.expressions import (
+    BOOL,
+    COMPLEX,
+    DOUBLE,
+    INT,
+    ONE,
+    SINGLE,
+    ZERO,
+    DType,
+    Expr,
+    apply,
+    cast,
+    const,
+    product,
+    select,
+)
 from ...loops.ranges import greater
 from ...loops.statements import Place, combined, held_as, identity
 from ..signals import Assumption, Unsupported
 from .elementwise import scalar_result
 from .shapes import axes_of, axis_of, lengths, with_new_axes
-from .values import Array, Deferred, Lowered, Stored, filled
+from .values import Array, Deferred, Indices, Lowered, Stored, derived, filled
 from .writer import Writer, dtype_of, numeric, translates
 
 Finish = Callable[[Expr], Expr]
@@ -152,6 +167,29 @@ def _norm(w: Writer, op: Op, x: object, ord: object = None, axis: object = None,
         raise Unsupported("a norm of this order")
     squares = w.mapped(dtype_of(op), [w.array(x)], lambda each: _square(each, dtype_of(op)))
     return as_result(w, op, _along(w, op, squares, axis, keepdims, "sum", lambda total: apply("sqrt", total)))
+
+
+@translates("scipy.special.logsumexp")
+def _logsumexp(w: Writer, op: Op, a: object, axis: object = None, *, keepdims: object = False) -> Lowered:
+    """As SciPy does, it takes the largest terms out of the sum, so that the others keep all their digits."""
+    array = w.stored(a)
+    if array.dtype != DOUBLE or type(keepdims) is not bool:
+        raise Unsupported("this logsumexp")
+    axes = axes_of(axis, ndim(a))
+    top = _along(w, op, array, axis, True, "max")
+    both = [array, w.stretched(top, array.shape)]
+    ties = w.mapped(DOUBLE, both, lambda x, most: cast(x.equals(most), DOUBLE))
+    terms = w.mapped(DOUBLE, both, lambda x, most: select(x.equals(most), x.like(0), apply("vector_exp", x - most)))
+    sums = [_along(w, op, each, axis, True, "sum") for each in (ties, terms)]
+    found = w.mapped(
+        DOUBLE, [top, *sums], lambda most, count, rest: apply("log1p", rest / count) + apply("log", count) + most, 40
+    )
+    kept = [k for k in range(ndim(a)) if keepdims or k not in axes]
+
+    def element(at: Indices) -> Expr:
+        return w.at(found, [at[kept.index(k)] if k in kept else ZERO for k in range(ndim(a))])
+
+    return as_result(w, op, derived(DOUBLE, [top.shape[k] for k in kept], element, [found]))
 
 
 @translates(runtime.unbroadcast)

@@ -9,16 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...ir import inference
 from ...ir.nodes import DIM, Op, is_list, made_by, ndim, type_of
-from ...loops.expressions import DOUBLE, ONE, ZERO, apply, cast, const, known, product, select, total
+from ...loops.expressions import DOUBLE, INT, ONE, ZERO, Expr, apply, cast, const, known, product, select, total
 from ...loops.ranges import greater
+from ...loops.sizes import SMALL_BITS
 from ...support import trees
 from ..signals import Unsupported
 from . import lists
 from .elementwise import copied
 from .formulas import nonzero
 from .subscripts import range_length
-from .values import Array, Deferred, Lowered, Shape, Stored, derived, filled
+from .values import Array, Deferred, Indices, Lowered, Shape, Stored, derived, filled
 from .writer import Writer, dtype_of, translates
 
 _MOST_ITEMS = 256
@@ -78,10 +80,25 @@ def _full_like(w: Writer, op: Op, a: object, fill_value: object, dtype: object =
 
 @translates(np.arange)
 def _arange(w: Writer, op: Op, first: object, second: object = None, step: object = 1, /) -> Deferred:
-    given = (0, first, step) if second is None else (first, second, step)
-    start, stop, stride = (w.integer(int(x) if type(x) is float and x.is_integer() else x) for x in given)
+    given: tuple[object, ...] = (0, first, step) if second is None else (first, second, step)
+    given = tuple(int(x) if type(x) is float and x.is_integer() else x for x in given)
+    if dtype_of(op) == DOUBLE and not all(map(inference.is_index, given)):
+        return _float_range(w, *(cast(w.scalar(x).expr, DOUBLE) for x in given))
+    start, stop, stride = map(w.integer, given)
     length = greater(range_length(start, stop, nonzero(w.code, stride)), 0)
     return derived(dtype_of(op), [length], lambda at: w.converted(start + at[0] * stride, dtype_of(op)), [])
+
+
+def _float_range(w: Writer, start: Expr, stop: Expr, step: Expr) -> Deferred:
+    """As NumPy fills one: from the difference of its first two elements."""
+    count = w.code.let("count", apply("ceil", (stop - start) / step))
+    w.code.require((count > 0) & (count < 2.0**SMALL_BITS))
+    second, length = start + step, w.code.let("length", cast(count, INT))
+
+    def element(at: Indices) -> Expr:
+        return select(at[0].equals(1), second, start + cast(at[0], DOUBLE) * (second - start))
+
+    return derived(DOUBLE, [length], element, [])
 
 
 @translates(np.linspace)
@@ -185,7 +202,7 @@ def _transpose(w: Writer, op: Op, a: object, axes: object = None) -> Stored:
     return w.stored(a).with_axes(range(ndim(a))[::-1] if axes is None else [axis_of(k, ndim(a)) for k in _items(axes)])
 
 
-@translates(np.swapaxes)
+@translates(np.swapaxes, np.ndarray.swapaxes)
 def _swapaxes(w: Writer, op: Op, a: object, axis1: object, axis2: object) -> Stored:
     order, first, second = list(range(ndim(a))), axis_of(axis1, ndim(a)), axis_of(axis2, ndim(a))
     order[first], order[second] = second, first

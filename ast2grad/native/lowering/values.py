@@ -135,6 +135,7 @@ class Listed:
     extra: Stack
     depth: int
     is_touched: bool = False
+    is_dense: bool = False  # Whether the arrays that it refers to are known to be.
     shape: Shape | None = None
     number: Scalar | None = None
 

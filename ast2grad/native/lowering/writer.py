@@ -34,7 +34,10 @@ INDEX_BITS = SMALL_BITS + 8  # A sum of a few such integers cannot overflow.
 
 
 def translates(*targets: object) -> Callable[[H], H]:
-    """Register a function of the writer, the operation and the arguments that it understands."""
+    """Register a function of the writer, the operation and the arguments that it understands.
+
+    A function of an optional package is given by its public name.
+    """
 
     def register(handler: H) -> H:
         HANDLERS.update(dict.fromkeys(targets, handler))
