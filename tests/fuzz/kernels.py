@@ -6,8 +6,11 @@ Each program is called with several sets of arguments, by the default backend an
 import argparse
 import collections
 import contextlib
+import copy
 import faulthandler
 import gc
+import io
+import itertools
 import math
 import os
 import random
@@ -22,14 +25,14 @@ import numpy as np
 import ast2grad as ag
 from ast2grad.autodiff import checkpointing
 from ast2grad.loops.passes import gathers
-from ast2grad.native import checked, kernel, layouts, outline, threads, variants
+from ast2grad.native import checked, frames, kernel, layouts, memory, outline, threads, variants
 from ast2grad.native.undoing import Counts
 from ast2grad.optimize import Settings
 from ast2grad.support import trees
 from tests.fuzz import nests
 from tests.harness import define
 
-TRANSFORMS = ["grad"] * 8 + ["vjp"] * 4 + ["jvp", "jvp", "hvp", "checkpoint", "checkpoint"]
+TRANSFORMS = ["grad"] * 8 + ["vjp"] * 4 + ["jvp", "jvp", "hvp", "checkpoint", "checkpoint", "arrays", "arrays", "call"]
 # Each threshold, and values that bring what lies beyond it to small arrays.
 _THRESHOLDS = [
     (threads, "SMALLEST_SHARE", [1, 10, 100]),
@@ -37,6 +40,9 @@ _THRESHOLDS = [
     (layouts, "LONGEST_CONSTANT", [1, 1, 4]),
     (outline, "SMALLEST_CHAINED", [0]),
     (gathers, "_BLOCK", [4, 5, 16]),
+    (memory, "LARGE", [32]),
+    (frames, "LARGE", [32]),
+    (frames, "_MOST_COPIED", [0]),
 ]
 _LENGTHS = [0, 1, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9, 12, 13, 16, 17, 19, 33, 37]
 _LONG = [67, 129, 150, 515, 1030]
@@ -48,10 +54,12 @@ class Case:
 
     def __init__(self, seed, text=None):
         self.seed, self.text, rng = seed, text or nests.program(seed), random.Random(f"case {seed}")
+        self.transform, self.threads = rng.choice(TRANSFORMS), rng.choice([1, 1, 2, 3])
+        if self.transform in ("arrays", "call"):
+            self.text = nests.returning_variables(self.text)
         self.function = define(self.text, math=math)
         code = self.function.__code__
         self.names = code.co_varnames[: code.co_argcount]
-        self.transform, self.threads = rng.choice(TRANSFORMS), rng.choice([1, 1, 2, 3])
         self.dtype = rng.choice(["float64"] * 8 + ["float32", "mixed"])
         self.thresholds = [(*place, rng.choice(values)) for *place, values in _THRESHOLDS if rng.random() < 0.7]
         active = {name for name in (*nests.SHAPES, "z") if rng.random() < 0.8}
@@ -82,29 +90,38 @@ class Case:
             return tuple(_direction(arg) if k in argnums else None for k, arg in enumerate(args))
 
         def pulled(*args):
+            others = [0.5 * x if k in argnums else copy.deepcopy(x) for k, x in enumerate(args)]
             value, pullback = ag.vjp(f, *args, argnums=argnums, **options)
-            return value, pullback(0.5), pullback(1.0)
+            ag.vjp(f, *others, argnums=argnums, **options)  # It must leave the first one's tapes alone.
+            cotangent = tuple(map(_direction, value)) if type(value) is tuple else 0.5
+            return value, pullback(cotangent), pullback(cotangent)
+
+        def called(*args):
+            results = ag.differentiable(f, **options)(*args)
+            arrays = [x for x in (*results, *args) if isinstance(x, np.ndarray) and x.size]
+            return results, [np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2)]
 
         if self.transform == "hvp":
             product = ag.hvp(f, **options)
             return lambda x, *rest: product(x, _direction(x), *rest)
         if self.transform == "jvp":
             return lambda *args: ag.jvp(f, args, tangents(args), **options)
-        if self.transform == "vjp":
-            return pulled
+        if self.transform in ("vjp", "arrays", "call"):
+            return called if self.transform == "call" else pulled
         return ag.value_and_grad(f, argnums, checkpoint=self.transform == "checkpoint", **options)
 
     def outcome(self, function, call, nudge=0.0):
-        """What is returned or raised, and what is left in the arguments and in the memory around them."""
+        """What is returned or raised, what is printed, and what is left in the arguments and in the memory around them."""
         args = nests.arguments(self.names, dtype=self.dtype, nudge=nudge, **call)
         try:
-            result = function(*args)
+            with contextlib.redirect_stdout(printed := io.StringIO()):
+                result = function(*args)
         except Exception as error:
             if any(frame.name == "require_expected" for frame in traceback.extract_tb(error.__traceback__)):
                 raise
             result = Raised(type(error).__name__, str(error))
         left = [x.random() if isinstance(x, np.random.Generator) else x for x in args]
-        return result, left, [x.base for x in args if isinstance(x, np.ndarray)]
+        return result, printed.getvalue(), left, [x.base for x in args if isinstance(x, np.ndarray)]
 
     def __str__(self):
         thresholds = {name: value for _, name, value in self.thresholds}
@@ -169,6 +186,7 @@ def compare(case):
     _paths.clear()
     tested, rounding = {"programs"}, 1e-16 if case.dtype == "float64" else 1e-7
     tolerance = 1e-10 if case.dtype == "float64" else 1e-4
+    earlier = []
     with _conditions(case):
         reference, native = case.derivative(), case.derivative(backend="native")
         for call in case.calls:
@@ -179,6 +197,8 @@ def compare(case):
                 finished, abandoned = Counts.finished, Counts.abandoned
                 with mock.patch.object(Settings, "checks_kernels", printer == "checked"):
                     got = case.outcome(native, call)
+                assert all(_gap(*pair) == 0 for pair in earlier), "a call has changed the results of an earlier one"
+                earlier.append((got, copy.deepcopy(got)))
                 if (gap := _gap(got, expected)) > tolerance:
                     # Only where the reference is itself at the mercy of rounding is there no verdict.
                     moved = max(_gap(case.outcome(reference, call, k * rounding), expected) for k in (4, -8, 16))

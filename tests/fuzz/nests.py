@@ -26,6 +26,7 @@ _ANY = _table("""
     ({X} + {X}) ¦ ({X} - {X}) ¦ ({X} * {X}) ¦ ({X} * {X}) ¦ ({X} * {s}) ¦ (0.5 * {X}) ¦ ({X} + {s}) ¦ (-{X})
     np.tanh({X}) ¦ np.sin({X}) ¦ np.exp(-{X} ** 2) ¦ ({X} / (1.5 + {X} ** 2)) ¦ np.sqrt(1 + {X} ** 2)
     np.maximum({X}, 0.1) ¦ np.where({&X} > 0.2, {X}, {X}) ¦ np.log(2 + {X} ** 2) ¦ np.clip({X}, -0.7, 0.6) ¦ abs({X})
+    np.where({&X1} > 0, np.sqrt({&X1}), 0.0) ¦ helper({X}, {s})
 """)
 _ARRAY = _table("""
     {&X}[::-1] ¦ {X}[..., ::-1] ¦ np.roll({X}, {o}, axis=-1) ¦ np.roll({X}, k, axis=0) ¦ np.cumsum({X}, axis=0)
@@ -87,6 +88,7 @@ _SIMPLE = _table("""
     {=nn}[{i1}:, {i1}:] -= 0.2 * np.outer({&nn}[{i1}:, {i1}], {&nn}[{i1}, {i1}:]) ¦ {=nml}[:, {j}, 0] = {n}
     numbers.append({s}) ¦ numbers[-1] = numbers[0] * {s} ¦ {=s} += numbers[-1] ¦ vectors.append({n}) ¦ k = (k + 1) % 3
     {=n} = {n} + vectors[-1] ¦ z = z * (0.5 + 0.5j) + {n} ¦ z[{i}] *= 0.5j + {s} ¦ counts[{i}] += 1 ¦ mask = {n} > 0.1
+    print("step", {i}) ¦ overwrite({=X}, {X}) ¦ {=X1}[1:], {=X2}[:-1] = {=X2}[:-1], {=X1}[1:] ¦ {=X} = {&X}[::-1]
     places = places[::-1] ¦ z[1:] += z[:-1].conj() * {&n}[1:] ¦ ragged = np.tanh(np.concatenate((ragged[1:], {&n}[:2])))
 """)
 _COMPOUND = [
@@ -129,6 +131,19 @@ _EXTRAS = {
     "vectors": ("vectors = [{&n} * 0.5]", "np.mean(np.sin(np.stack(vectors)))"),
     "ragged": ("ragged = {&n}[:1] * 1.0", "np.sum(ragged)"),
 }
+_HELPERS = """
+def helper(x, scale):
+    for _ in range(2):
+        if scale > 0.4:
+            return x
+        x, scale = np.sin(x), scale + 0.3
+    return x * scale
+
+def overwrite(target, source):
+    for i in range(len(target)):
+        target[i] = 0.5 * (target[i - 1] + source[i])
+
+"""
 _HOLE = re.compile(r"\{([&=]?)([A-Za-z]+)(\d?)\}")
 
 
@@ -143,7 +158,7 @@ class Writer:
         self.random, self.indices, self.serial = random, [], 0
         self.shapes = random.choice(_FAMILIES).split()
         self.banned = {word for word in (*OTHERS, *_EXTRAS) if random.random() < 0.6}
-        self.banned |= {"sort", "median", "fft"} if random.random() < 0.7 else set()
+        self.banned |= {word for word in ("sort", "median", "fft", "print") if random.random() < 0.7}
         self.writes_arguments, self.width = random.random() < 0.4, random.choice([1, 2, 2, 3])
 
     def _allows(self, template):
@@ -245,11 +260,19 @@ class Writer:
         lines[:0] = [f"n = len({first})"] + [f"m = {'A.shape[1]'}"] * ("m" in used)
         used = _words("\n".join(lines))
         header = f"def f({', '.join(name for name in (*SHAPES, *OTHERS) if name in used)}):"
-        return "\n".join([header, *(f"    {line}" for line in lines), ""])
+        helpers = "" if used.isdisjoint({"helper", "overwrite"}) else _HELPERS
+        return helpers + "\n".join([header, *(f"    {line}" for line in lines), ""])
 
 
 def program(seed):
     return Writer(random.Random(seed)).program()
+
+
+def returning_variables(text):
+    """The program with the arrays that go into its result as results too."""
+    start, _, result = text.rpartition("return ")
+    arrays = {name for table in (ARGUMENTS, LOCALS) for shape in table.keys() - {"s"} for name in table[shape]}
+    return f"{start}return {', '.join([result.strip(), *sorted(_words(result) & arrays)])},\n"
 
 
 # Arguments
