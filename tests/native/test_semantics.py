@@ -257,3 +257,29 @@ def test_a_size_in_bytes_that_would_overflow():
 
     with pytest.raises(ValueError, match="too big"):
         ag.grad(f, backend="native")(normal(2), np.broadcast_to(True, (2**60,)))
+
+
+@pytest.mark.parametrize("function", [np.add, np.maximum, np.bitwise_and])
+def test_a_python_integer_must_fit_the_array_that_it_meets(function):
+    def f(x, k, first):
+        total = 0.0
+        for i in range(2):
+            total += np.sum(x * function(k, first + i))
+        return total
+
+    compare(f, normal(2), np.array([5, 6], np.uint8), 1)
+    compare(f, normal(2), np.array([5, 6], np.uint8), -1, raises=OverflowError)
+
+
+@pytest.mark.parametrize(
+    "made", [lambda x: np.array([[x[0], x[1], 1.0], [x[0]], [x[1], 2.0]]), lambda x: np.broadcast_to(x[None], (2,))]
+)
+def test_arrays_that_cannot_be_made(made):
+    def f(x):
+        total = 0.0
+        for i in range(2):
+            total += np.sum(made(x * i))
+        return total
+
+    with pytest.raises(ValueError, match=r"inhomogeneous|more dimensions"):
+        ag.grad(f, backend="native")(normal(2))

@@ -122,7 +122,8 @@ class _Applier:
     def __call__(self, *numbers: Expr) -> Expr:
         assert self.spelling is not None
         w = self.w
-        result = self.spelling(w.code, *[w.converted(number, self.dtype) for number in numbers])
+        dtype = self.narrow if self.dtype == INT else self.dtype  # NumPy raises if a Python integer does not fit.
+        result = self.spelling(w.code, *[w.converted(number, dtype) for number in numbers])
         if self.is_checked and result.dtype != BOOL:
             return finite(w.code, result)
         return w.converted(result, self.narrow) if result.dtype == INT else result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -125,7 +124,7 @@ def _array(w: Writer, op: Op, nest: object, dtype: object = None) -> Lowered:
     if not 0 < len(items) <= _MOST_ITEMS or len({(len(path), ndim(item)) for path, item in items}) > 1:
         raise Unsupported("an array made of this nest")
     outer = [n + 1 for n in items[-1][0]]
-    if math.prod(outer) != len(items):
+    if [tuple(path) for path, _ in items] != list(np.ndindex(*outer)):
         raise Unsupported("a ragged nest")
     arrays = [w.array(item) for _, item in items]
     result = w.allocate((*map(const, outer), *arrays[0].shape), dtype_of(op), op.result)
@@ -241,6 +240,8 @@ def _broadcast_to(w: Writer, op: Op, array: object, shape: object) -> Lowered:
     if not ndim(array) or not target:
         return _filled(w, op, target, array)
     source, extra = w.stored(array), len(target) - ndim(array)
+    if extra < 0:
+        raise Unsupported("a source with more axes than its target")
     source = source.stepped(list(map(w.step, source.shape, target[extra:])))
     return replace(source, shape=target, axes=((),) * extra + source.axes)
 
