@@ -23,6 +23,7 @@ from ..loops.statements import (
     Check,
     For,
     If,
+    Invoke,
     Let,
     Load,
     Peek,
@@ -267,5 +268,7 @@ class _Printer:
                 )
             case Request(args, results, _, _, number):
                 self._results(results, f"frame.request({', '.join([str(number), *self._all(args)])})")
+            case Invoke(args, results, _, _, name):
+                self._results(results, f"frame.call({', '.join([name, *self._all(args)])})")
             case Poll():
                 pass  # Python handles signals itself.

@@ -43,7 +43,8 @@ def module_for(backend: str, *functions: Function, is_for_reading: bool = False)
     if callees:
         functions = tuple(function.clone() for function in functions)
         for op in [op for function in functions for op in calls_in(function)]:
-            op.target = callees.globals[op.target.name]
+            function = callees.globals[op.target.name]
+            function.callee, op.target = op.target, function
     if backend == "numpy":
         module = Module(with_helpers(functions) if is_for_reading else functions)
     else:

@@ -11,7 +11,7 @@ import numpy as np
 from ..analysis.aliases import Aliases
 from ..autodiff.checkpointing import ensembles
 from ..codegen.module import Module
-from ..ir.nodes import Function, calls_in
+from ..ir.nodes import Function
 from ..native.callbacks import observe_once
 from ..native.kernel import Kernel
 from ..native.outline import has_large_array, smallest_worthwhile
@@ -19,7 +19,7 @@ from ..native.signals import GiveUp, Retry
 from ..native.undoing import Restartable, current
 from ..native.whole import keeps_checkpoints_of_every_pass, whole_module
 from ..optimize.marks import holds_nan
-from .derivatives import Pair, runnable
+from .derivatives import Pair, definitions_for, module_for, runnable
 from .program import compiling
 
 Outcome = tuple[Any, Any] | None
@@ -63,18 +63,18 @@ class WholeGradient:
     def _replaying(self) -> list[Callable[..., Any]]:
         functions = _runnable(self.pair, guarded=True)[0]
         observe_once(functions[0])
-        return Module(functions).functions
+        return module_for("numpy", *functions).functions
 
 
 def _runnable(pair: Pair, guarded: bool) -> tuple[tuple[Function, Function], bool]:
     first, second = pair.functions
     backward, is_hasty = runnable(second, guarded)
-    return (runnable(first)[0], backward), is_hasty
+    functions = runnable(first)[0], backward
+    definitions_for(functions)
+    return functions, is_hasty
 
 
 def whole_gradient(primal: Function, pair: Pair, seeds: Sequence[object]) -> WholeGradient | None:
-    if calls_in(pair.functions[0]):
-        return None
     if pair.checkpoint and ensembles(primal.body, Aliases(primal.body)):
         inner = Pair(primal, pair.inputs, pair.outputs, pair.backend, checkpoint=True, skips_ensembles=True)
         if (found := _whole(inner, seeds)) and not keeps_checkpoints_of_every_pass(found.kernel.function):

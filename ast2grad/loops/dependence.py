@@ -15,6 +15,7 @@ from .statements import (
     Call,
     External,
     For,
+    Invoke,
     Load,
     OnStack,
     Peek,
@@ -80,7 +81,9 @@ class Effects:
             accesses += own_accesses(statement)
             if isinstance(statement, Allocate):
                 allocated.update(statement.outputs())
-            self.is_barrier |= isinstance(statement, (Call, Request)) and statement.has_effect
+            self.is_barrier |= isinstance(statement, Invoke) or (
+                isinstance(statement, (Call, Request)) and statement.has_effect
+            )
         self.uses -= self.inner
         self.inner -= self.outputs
         allocated -= self.outputs

@@ -390,6 +390,16 @@ class Request(External):
 
 
 @dataclass(eq=False)
+class Invoke(External):
+    """Calls another procedure on a frame of its own, and ends as that does if it fails.
+
+    It may also read what earlier calls were given or have made, so nothing moves past it.
+    """
+
+    name: str
+
+
+@dataclass(eq=False)
 class Poll(Statement):
     """Gives Python the chance to handle signals, once the `work` of such statements adds up to enough."""
 
@@ -405,6 +415,7 @@ class Procedure:
     params: list[Var]
     body: Block
     results: list[Expr]
+    is_recursive: bool = False
     is_for_threads: bool = False  # The passes must then keep independent loops so.
 
 

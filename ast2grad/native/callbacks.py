@@ -17,6 +17,7 @@ from .messages import Scene, Word, crossing
 from .signals import GiveUp
 from .undoing import Once
 
+ARENA_REQUEST, FIRST_CALLBACK = range(2)  # The numbers of requests.
 _CHECKPOINTS = (Checkpoint, Checkpoint.restore)
 
 
@@ -29,14 +30,17 @@ def can_be_called_back(op: Op) -> bool:
         return False
     if any(is_list(value) and value.type.is_tape for value in op.operands()):
         return False
-    is_routine = type(target) is Callee or "__module_object__" in getattr(target, "__globals__", ())
-    return not is_routine
+    return not _is_routine(op)
+
+
+def _is_routine(op: Op) -> bool:
+    return type(op.target) is Callee or hasattr(op.target, "callee")
 
 
 def observe_once(function: Function) -> None:
     """See to it that an effect that cannot be taken back, as a draw can, is not repeated when a call starts again."""
     for op in function.body.walk():
-        if op.has_effect and op.target not in (*_CHECKPOINTS, HUSH, UNHUSH):
+        if op.has_effect and op.target not in (*_CHECKPOINTS, HUSH, UNHUSH) and not _is_routine(op):
             if not any(map(is_generator, (*op.operands(), *op.results))):
                 op.target = Once(op.target)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -179,11 +179,19 @@ class CheckedFrame:
     def _extents(self, frame: Frame) -> list[tuple[int, int]]:
         arrays = [*frame.arrays, *(x for each in frame.answers.values() for x in each if isinstance(x, np.ndarray))]
         blocks = [(block.address, block.address + block.capacity) for block in (*frame.blocks.values(), *frame.adopted)]
-        return [*blocks, *map(byte_bounds, arrays), *(self._extents(frame.parent) if frame.parent else ())]
+        return [*blocks, *map(byte_bounds, arrays)]
+
+    def _frames(self) -> list[Frame]:
+        frames = [self._frame]
+        while frames[-1].parent:
+            frames.append(frames[-1].parent)
+        return frames + ([self._frame.child] if self._frame.child else [])
 
     def require_owner(self, array: np.ndarray) -> None:
         low, high = byte_bounds(array)
-        if array.size and not any(first <= low and high <= last for first, last in self._extents(self._frame)):
+        if array.size and not any(
+            first <= low and high <= last for each in self._frames() for first, last in self._extents(each)
+        ):
             raise Fault("an array lies outside the kernel's memory")
 
     def holding(self, slot: int, size: int, service: Service) -> int:
@@ -216,6 +224,14 @@ class CheckedFrame:
         a = self.array(left, dtype, (rows, terms), tuple(left_strides))
         b = self.array(right, dtype, (terms, columns), (right_down, right_along))
         self.array(result, dtype, (rows, columns), (down, 1)).array[...] = a.array @ b.array
+
+    def call(self, procedure: Callable[..., Sequence[Word]], *words: Word) -> Sequence[Word]:
+        if self._frame.child is None:
+            self._frame(Service.DESCEND, 0, 0)
+        assert self._frame.child is not None
+        results = procedure(CheckedFrame(self._frame.child), *words)
+        self.epoch += 1
+        return results
 
     def request(self, number: int, *words: Word) -> list[Word]:
         handler, _, returned = self._frame.program.requests[number]

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 from ..analysis.aliases import Aliases, kept_by
 from ..errors import Position
-from ..ir.nodes import FOR, IF, LIST, Block, Op, Value, is_list, is_mutable, made_by, ndim, values_in
+from ..ir.nodes import FOR, IF, LIST, Block, Op, Role, Value, is_list, is_mutable, made_by, ndim, values_in
 from ..ir.types import ListOf, Numeric
 from ..support import trees
 from .callbacks import can_be_called_back
 from .groups import inside, outermost
-from .lowering import raises, refusal
+from .lowering import callee_of, raises, refusal
 from .lowering.writer import NEW_LISTS
 from .messages import crossing
 from .results import Results
@@ -45,6 +45,7 @@ def gain(block: Block) -> float:
             gains = [gain(inner) for inner in op.blocks if not raises(inner)]
             total += gains[0] * _passes(op) if op.is_loop else max(0, *gains)
         else:
+            total += _PASSES * bool(callee_of(op))
             total += -_CALLBACK_COST if refusal(op) else 1 if any(map(ndim, op.operands())) else 0.1
     return total
 
@@ -55,7 +56,7 @@ def _passes(loop: Op) -> int:
 
 
 def has_loop(ops: Sequence[Op]) -> bool:
-    return any(op.is_loop for op in inside(ops))
+    return any(op.is_loop or callee_of(op) for op in inside(ops))
 
 
 class Fitting:
@@ -121,6 +122,8 @@ class Fitting:
                 self._check_list_of_arrays(op, value)
         if op.target in NEW_LISTS and not (self._stays_here(op.result) or self._may_be_returned(op.result)):
             raise Unsupported("a new list")
+        if (callee := callee_of(op)) and callee.role in (Role.FORWARD, Role.BACKWARD) and not self._gradients:
+            raise Unsupported("a recursive function in a gradient that is not one kernel")
         if not op.blocks:
             if (why := refusal(op)) and not can_be_called_back(op):
                 raise Unsupported(why)

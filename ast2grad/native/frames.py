@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..loops.expressions import DType, Expr
-from ..loops.frames import HOST_WORD, Service, slot_word
+from ..loops.frames import CHILD_WORD, HOST_WORD, Service, slot_word
 from ..loops.statements import Allocate, Buffer, Procedure, Request, Stack, walk
 from .memory import LARGE, Block, address_of, pool, window
 from .messages import Message, Scene, Word
@@ -20,6 +20,8 @@ Handler = Callable[[Sequence[Word], "Frame"], Sequence[Word]]
 Runner = Callable[["Frame", Sequence[Word]], Sequence[Word]]
 
 
+_MOST_DOUBLINGS = 6
+_DEEPEST = 400  # Calls. Deeper recursion is left to Python, whose limit is known and whose stack cannot overflow.
 _MOST_COPIED = 2**13  # Bytes of a result. Copying so few is quicker than finding new memory for the next call.
 
 
@@ -71,8 +73,12 @@ class Program:
         return frame
 
     def release(self, frame: Frame) -> None:
-        frame.clear()
-        self._idle.append(frame)
+        frames = [frame]
+        while frames[-1].child:
+            frames.append(frames[-1].child)
+        for each in frames:
+            each.clear()
+        self._idle += reversed(frames)
 
 
 def _element(buffer: Buffer) -> DType:
@@ -87,6 +93,16 @@ def _lasting_slots(allocation: Allocate) -> range:
     return range(first, first + (1 + len(allocation.held)) * allocation.outlives)
 
 
+def extend_arena(words: Sequence[Word], frame: Frame) -> list[Word]:
+    """Gives the ends of a new part of the arena, which the first frame keeps."""
+    while frame.parent:
+        frame = frame.parent
+    parts = frame.answers.get(extend_arena, ())
+    block = pool.take(max(words[0], LARGE << min(len(parts), _MOST_DOUBLINGS)))
+    frame.answers[extend_arena] = [*parts, block.as_array(np.dtype(np.uint8))]
+    return [block.address, block.address + block.capacity]
+
+
 class _Home(NamedTuple):
     address: int
     block: Block
@@ -94,7 +110,7 @@ class _Home(NamedTuple):
 
 
 class Frame(Scene):
-    """A thread's frame has the `parent` that started it."""
+    """That of a thread or a call has the `parent` that started it."""
 
     program: Program
 
@@ -104,6 +120,8 @@ class Frame(Scene):
         self.words[HOST_WORD], self.address = id(self), ctypes.addressof(self.words)
         self.adopted: dict[Block, np.ndarray] = {}  # Taken out of their slots, each with one array over it.
         self.parent: Frame | None = None
+        self.child: Frame | None = None
+        self.depth = 0
         self.is_cancelled = False
         self._homes: list[_Home] | None = None  # Where results may lie, once the procedure has finished.
         self._large: set[int] = set()
@@ -113,10 +131,18 @@ class Frame(Scene):
             handler, given, returned = self.program.requests[request]
             offset = self.program.message_offset
             returned.write(self.words, offset, handler(given.read(self.words, offset), self))
+        elif request == Service.DESCEND:
+            self._descend()
         elif request != Service.POLL:
             self.put(slot, self._grown(Service(request), slot, size))
         elif self.parent and self.parent.is_cancelled:
             raise GiveUp
+
+    def _descend(self) -> None:
+        if self.depth >= _DEEPEST:
+            raise GiveUp
+        self.child = child = self.program.frame()
+        child.parent, child.depth, self.words[CHILD_WORD] = self, self.depth + 1, child.address
 
     def _grown(self, service: Service, slot: int, size: int) -> Block:
         old, usual = self.blocks.get(slot), self.program.usual_sizes.get(slot, 0)
@@ -154,6 +180,7 @@ class Frame(Scene):
             pool.give(block)
         self.objects, self.answers, self.arrays, self.adopted = {}, {}, [], {}
         self.parent, self.is_cancelled, self._homes = None, False, None
+        self.child, self.depth, self.words[CHILD_WORD] = None, 0, 0
         del self.program
 
     def finish(self) -> None:

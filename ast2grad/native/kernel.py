@@ -64,6 +64,8 @@ class Kernel:
         self._lists = {k: Items(param.type) for k, param in enumerate(params) if is_list(param)}
         if not all(items.classes for items in self._lists.values()):
             raise Unsupported("a tape of objects that is shared with Python")
+        if any(value.type == Opaque(tuple) for value in (*params, *function.body.yields[0])):
+            raise Unsupported("what a recursive function has saved")
         self._arrays = [k for k, param in enumerate(params) if ndim(param)]
         self._objects = [k for k, param in enumerate(params) if isinstance(param.type, Opaque)]
         uses = {k: [op for op in ops if params[k] in op.operands()] for k in self._lists}

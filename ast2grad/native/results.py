@@ -18,7 +18,7 @@ from ..analysis.views import RESHAPES
 from ..ir import inference
 from ..ir.nodes import Op, Value, is_list, is_mutable, ndim, values_in
 from .groups import READ_ONLY, viewed
-from .lowering import refusal
+from .lowering import callee_of, refusal
 from .lowering.elementwise import CHAINED
 
 _PERMUTING = (
@@ -94,7 +94,9 @@ class Results:
 
 
 def _permutes(op: Op) -> bool:
-    if not op.blocks and not is_list(op.results[0]) and refusal(op):  # Who knows what order Python gives it?
+    if (
+        not op.blocks and not is_list(op.results[0]) and (refusal(op) or callee_of(op))
+    ):  # Who knows what order Python gives it?
         return True
     if op.target is operator.getitem:
         return type(op.args[1]) is tuple and not inference.is_basic(op.args[1])

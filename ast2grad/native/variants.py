@@ -16,7 +16,7 @@ from ..loops.sizes import in_parameters, work
 from ..loops.statements import Procedure
 from ..optimize import Settings
 from . import checked, threads
-from .frames import Handler, Program
+from .frames import Handler, Program, extend_arena
 from .lowering import Layout, translate
 from .messages import Word
 from .reversal import shorten_tapes
@@ -48,7 +48,8 @@ class Draft:
         self.translation = translate(function, form.layouts, form.assumed)
         self.procedure = procedure = self.translation.procedure
         procedure.is_for_threads = form.is_threaded
-        passes.arrange(procedure)
+        for each in (procedure, *self.translation.routines):
+            passes.arrange(each)
         self.regions = {buffer.region for buffer in self.translation.written.values()}
         self.fails_late = bool(self.regions) and journal.may_fail_after_writing(procedure.body, self.regions)
         self.can_keep_journal = journal.can_keep_journal(procedure.body, self.regions)
@@ -67,8 +68,8 @@ class Draft:
 
     def finished(self, strategy: Strategy) -> tuple[list[Procedure], int, list[Handler]]:
         """The procedures, the slots that they need, and what serves their requests. This uses the draft up."""
-        main, handlers = self.procedure, list[Handler](self.translation.callbacks)
-        procedures = [main]
+        main, handlers = self.procedure, list[Handler]([extend_arena, *self.translation.callbacks])
+        procedures = [main, *self.translation.routines]
         for candidate, count in zip(self._candidates, strategy.threads):
             if count > 1:
                 share = share_out(main, candidate, f"{main.name}_share_{len(procedures)}", len(handlers))

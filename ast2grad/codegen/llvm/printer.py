@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from ...loops.expressions import ADDRESS, BOOL, FALSE, DType, Expr, Var, cast, known
-from ...loops.frames import HOST_WORD, POLL_WORK, RAISED, THREAD_WORD, Service, sent_as, slot_word
+from ...loops.frames import CHILD_WORD, HOST_WORD, POLL_WORK, RAISED, THREAD_WORD, Service, sent_as, slot_word
 from ...loops.sizes import is_unrolled
 from ...loops.statements import (
     GIVE_UP,
@@ -22,6 +22,7 @@ from ...loops.statements import (
     Check,
     For,
     If,
+    Invoke,
     Let,
     Load,
     OnStack,
@@ -83,14 +84,15 @@ E = TypeVar("E", bound=Expr)
 
 def to_llvm(procedures: Sequence[Procedure], slot_count: int) -> str:
     """They are named `procedure0`, `procedure1` and so on."""
-    module = _Module()
+    module = _Module([each.name for each in procedures])
     texts = [_Function(module, slot_word(slot_count)).text(each, number) for number, each in enumerate(procedures)]
     metadata = [f"!{number} = {node}" for number, node in enumerate(module.nodes)]
     return "\n".join([_SUPPORT, *texts, *module.declarations.values(), *metadata, ""])
 
 
 class _Module:
-    def __init__(self) -> None:
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
         self.declarations: dict[str, str] = {}
         self.nodes: list[str] = []
         self._tags: dict[object, str] = {}
@@ -137,22 +139,22 @@ class _Function:
 
     # The frame
 
-    def _word(self, word: int | str) -> str:
-        return f"ptr {self.values.emit(f'getelementptr i64, ptr %frame, i64 {word}')}{self.module.tag(_FRAME)}"
+    def _word(self, word: int | str, frame: str = "%frame") -> str:
+        return f"ptr {self.values.emit(f'getelementptr i64, ptr {frame}, i64 {word}')}{self.module.tag(_FRAME)}"
 
-    def _receive(self, variables: Sequence[Var]) -> None:
-        for variable, place, dtype in self._message(variables):
+    def _receive(self, variables: Sequence[Var], frame: str = "%frame") -> None:
+        for variable, place, dtype in self._message(variables, frame):
             self.values.define(word := Var("word", dtype), self.values.emit(f"load {TYPES[dtype]}, {place}"))
             self.values.define(variable, self.values(cast(word, variable.dtype)))
 
-    def _send(self, exprs: Sequence[Expr]) -> None:
-        for expr, place, dtype in self._message(exprs):
+    def _send(self, exprs: Sequence[Expr], frame: str = "%frame") -> None:
+        for expr, place, dtype in self._message(exprs, frame):
             self.values.do(f"store {TYPES[dtype]} {self.values(cast(expr, dtype))}, {place}")
 
-    def _message(self, exprs: Sequence[E]) -> Iterator[tuple[E, str, DType]]:
+    def _message(self, exprs: Sequence[E], frame: str) -> Iterator[tuple[E, str, DType]]:
         word = self.message_word
         for expr in exprs:
-            yield expr, self._word(word), (dtype := sent_as(expr.dtype))
+            yield expr, self._word(word, frame), (dtype := sent_as(expr.dtype))
             word += dtype.itemsize // 8
 
     def _serve(self, request: int, slot: int | str = 0, size: str = "0") -> None:
@@ -327,6 +329,19 @@ class _Function:
             outcome = values.emit(f"call {'i32' if is_status else TYPES[result.dtype]} {call}")
             values.define(result, values.emit(f"icmp ne i32 {outcome}, 0") if is_status else outcome)
 
+    def _invoke(self, statement: Invoke) -> None:
+        values = self.values
+        with self._unless(values.emit(f"icmp ne ptr {values.emit(f'load ptr, {self._word(CHILD_WORD)}')}, null")):
+            self._serve(int(Service.DESCEND))
+        child, thread = (values.emit(f"load ptr, {self._word(word)}") for word in (CHILD_WORD, THREAD_WORD))
+        values.do(f"store ptr {thread}, {self._word(THREAD_WORD, child)}")
+        self._send(statement.args, child)
+        status = values.emit(f"call i32 @body{self.module.names.index(statement.name)}(ptr {child})")
+        with self._unless(values.emit(f"icmp eq i32 {status}, 0")):
+            values.do(f"ret i32 {status}")
+            self._label(values.fresh("b"))
+        self._receive(statement.results, child)
+
     def _poll(self, statement: Poll) -> None:
         values = self.values
         fuel = values.emit(f"sub i64 {values.emit('load i64, ptr %fuel')}, {values(statement.work)}")
@@ -367,5 +382,7 @@ class _Function:
                 self._send(args)
                 self._serve(statement.number)
                 self._receive(results)
+            case Invoke():
+                self._invoke(statement)
             case Poll():
                 self._poll(statement)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from ..expressions import ADDRESS, known
 from ..statements import Allocate, Block, Buffer, Procedure, Statement, Store, walk
 
-_MOST_LOCAL_BYTES = 2**16  # A thread's stack may be as small as 512 KB.
+_MOST_LOCAL_BYTES, _MOST_RECURSIVE_BYTES = 2**16, 2**8  # A thread's stack may be as small as 512 KB.
 
 
 def assign_slots(procedure: Procedure, first: int) -> int:
@@ -28,6 +28,7 @@ class _Assigner:
     def __init__(self, procedure: Procedure, first: int) -> None:
         self.count, self._local_bytes = first, 0
         self._free: dict[bool, list[int]] = {False: [], True: []}  # Apart for constant sizes, which are smaller.
+        self._most_local_bytes = _MOST_RECURSIVE_BYTES if procedure.is_recursive else _MOST_LOCAL_BYTES
         self._regions: dict[int, object] = defaultdict(object)
         kept = [each.value for each in walk(procedure.body) if isinstance(each, Store) and each.value.dtype == ADDRESS]
         variables = frozenset().union(*[expr.free for expr in (*kept, *procedure.results)])
@@ -45,7 +46,7 @@ class _Assigner:
         if not allocation.is_small:
             return False
         self._local_bytes += (known(buffer.byte_count) or 0) if buffer.shape else 0
-        return not buffer.shape or self._local_bytes <= _MOST_LOCAL_BYTES
+        return not buffer.shape or self._local_bytes <= self._most_local_bytes
 
     def block(self, block: Block) -> None:
         sharing: dict[Buffer, Allocate] = {}

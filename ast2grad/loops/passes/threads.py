@@ -18,6 +18,7 @@ from ..statements import (
     Buffer,
     Call,
     For,
+    Invoke,
     Load,
     Procedure,
     Request,
@@ -75,7 +76,9 @@ def _independent(block: Block) -> Iterator[tuple[For, dict[Buffer, str]]]:
 
 def _totals(loop: For) -> dict[Buffer, str] | None:
     # Draws must keep their order, and requests would queue for the interpreter.
-    if any(isinstance(each, Request) or (isinstance(each, Call) and each.has_effect) for each in walk(loop.body)):
+    if any(
+        isinstance(each, (Request, Invoke)) or (isinstance(each, Call) and each.has_effect) for each in walk(loop.body)
+    ):
         return None
     effects, totals = Effects([loop]), {}
     if any(isinstance(each, Stack) for each in effects.uses):  # Its items are in a slot of this thread's frame.

@@ -8,7 +8,7 @@ from ...ir.nodes import Op, Value, is_list, ndim
 from ...ir.types import Opaque
 from ...loops.expressions import ADDRESS, Expr, Var, const
 from ...loops.statements import Bind, Buffer, Request
-from ..callbacks import Callback
+from ..callbacks import FIRST_CALLBACK, Callback
 from ..messages import crossing
 from ..tags import classes, only_tag
 from .values import Handle, Listed, Lowered, Scalar, Stored
@@ -58,7 +58,7 @@ def call_back(w: Writer, op: Op) -> list[Lowered]:
     reads = tuple(buffer for _, buffers in given.values() for buffer in buffers)
     writes = tuple(given[callback.target][1]) if callback.target else ()
     outputs = tuple(word for words in results for word in words)
-    w.code.add(Request(args, outputs, reads, writes, len(w.callbacks), op.has_effect))
+    w.code.add(Request(args, outputs, reads, writes, FIRST_CALLBACK + len(w.callbacks), op.has_effect))
     w.callbacks.append(callback)
     found: list[Lowered] = []
     for result, words in zip(op.results, results):

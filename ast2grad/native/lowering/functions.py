@@ -1,74 +1,34 @@
-"""Lowering a function: its parameters, its control flow and its results."""
+"""Lowering a kernel, and the routines that it calls."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import inspect
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from ...analysis import effects
-from ...errors import NotStatic
-from ...ir.nodes import FOR, IF, RAISE, Block, Function, Op, Value, is_list, key_of, ndim
-from ...loops.expressions import (
-    BOOL,
-    DOUBLE,
-    INT,
-    TRUE,
-    ZERO,
-    Expr,
-    Polynomial,
-    Var,
-    cast,
-    const,
-    known,
-    parts,
-    product,
-)
-from ...loops.statements import Bind, Buffer, If, Procedure, While, dense_strides
-from ...optimize import Settings
-from ...support.origin import public_name
-from ..accumulators import accumulators
+from ...ir.nodes import LIST, Block, Callee, Function, Op, Role, Value, is_list, ndim
+from ...ir.types import Type
+from ...loops.expressions import ADDRESS, INT, ZERO, DType, Expr, Var, cast
+from ...loops.statements import Allocate, Bind, Buffer, Place, Procedure, Store
+from ...support import trees
 from ..callbacks import Callback
 from ..signals import Assumption, Unsupported
-from ..tags import FLOATING, classes
 from .code import Wrong
-from .crossing import call_back, received, sent, words_for
-from .elementwise import CHAINED, any_ufunc, as_type
-from .formulas import nonzero
-from .lists import new_list
-from .reductions import REDUCTIONS
-from .subscripts import range_length
-from .values import Deferred, Handle, Listed, Lowered, Scalar, Stored, known_units
-from .variables import Copy, NotDense, Number, Reference, Variable, shape_in_common
-from .writer import HANDLERS, INDEX_BITS, NEW_LISTS, Handler, Loop, Writer, numeric
-
-_MOST_DEFERRED_STEPS = 60
-_MOST_REPEATED_STEPS = {0: 4, 1: 2}  # By the number of arrays read that are as large as the result.
-_MOST_PARTS = 12  # Of an integer that is kept as a formula.
-_MOST_COPIED_ELEMENTS = 36
-_MOST_KNOWN = 20_000
-_signature = functools.cache(inspect.signature)
-_refusals: dict[object, str] = {}
-
-
-class Layout(NamedTuple):
-    """What a kernel knows of an array argument: how many of its last axes are dense, and its lengths.
-
-    A length is a number, or a name that equal ones share, or None. One with a name is 2 or more.
-    """
-
-    dense_axes: int
-    lengths: tuple[int | str | None, ...]
-
-    @classmethod
-    def usual(cls, array: Value) -> Layout:
-        return cls(ndim(array), tuple(1 if axis in known_units(array) else None for axis in range(ndim(array))))
+from .crossing import sent, words_for
+from .routines import (
+    FIRST_ADDRESS,
+    TABLE_WORDS,
+    callee_of,
+    count_call,
+    from_words,
+    in_arena,
+    new_record,
+    read_record,
+    word_of,
+    words_as,
+)
+from .translator import Layout, Translator, refusal
+from .values import Lowered, Stored, list_type
+from .variables import NotDense
 
 
 @dataclass
@@ -79,6 +39,7 @@ class Translation:
     """
 
     procedure: Procedure
+    routines: list[Procedure]
     addresses: list[int]
     slot_count: int
     callbacks: list[Callback]
@@ -90,295 +51,156 @@ def translate(function: Function, layouts: Sequence[Layout], assumed: frozenset[
     strided: set[Value] = set()
     while True:
         try:
-            return _Translator(function.body, assumed, strided).function(function, layouts)
+            return _Kernel(function.body, assumed, strided).function(function, layouts)
         except NotDense as error:
             strided.update(error.args)
         except Wrong as error:
             assumed -= {error.assumption}
 
 
-def refusal(op: Op) -> str:
-    """Why machine code cannot make an operation that has no blocks, if it cannot."""
-    key = op.target, op.has_effect, key_of((op.args, op.kwargs, op.results), lambda value: value.type)
-    if key not in _refusals:
-        if len(_refusals) > _MOST_KNOWN:
-            _refusals.clear()
-        _refusals[key] = _tried(op)
-    return _refusals[key]
-
-
-def _tried(op: Op) -> str:
-    body = Block(list(dict.fromkeys(op.operands())), [op], [()])
-    try:
-        translator = _Translator(body, frozenset(Assumption), set())
-        translator.parameters(body.params, [Layout(ndim(x), (None,) * ndim(x)) for x in body.params if ndim(x)])
-        for result, found in zip(op.results, translator.lowered(op)):
-            translator.define(op, result, found)
-            if isinstance(found, Deferred):
-                translator.copy(found)
-    except Unsupported as reason:
-        return str(reason)
-    except Wrong:
-        pass
-    return ""
-
-
-def _handler_for(target: object) -> Handler:
-    if handler := HANDLERS.get(target):
-        return handler
-    return any_ufunc if isinstance(target, np.ufunc) else HANDLERS[public_name(target)]
-
-
-def raises(block: Block) -> bool:
-    return any(op.target is RAISE for op in block.ops)
-
-
-class _Translator(Writer):
-    def __init__(self, body: Block, assumed: frozenset[Assumption], strided: set[Value]) -> None:
-        super().__init__(body, assumed)
-        self.strided = strided
-        self.totals: dict[Value, Number] = {}  # For each value that an accumulator takes.
-
+class _Kernel(Translator):
     def function(self, function: Function, layouts: Sequence[Layout]) -> Translation:
         body = function.body
         params = self.parameters(body.params, layouts)
         written = {k: self.stored(param).buffer for k, param in enumerate(body.params) if param in self.written}
         lists = {k: self.listed(param).data.slot for k, param in enumerate(body.params) if is_list(param)}
+        self._keep_what_calls_refer_to(body)
         self.block(body)
         results = [
             word for value in (*body.yields[0], *(body.params[k] for k in lists)) for word in sent(self, value)[0]
         ]
+        self._lower_routines()
         procedure = Procedure(function.name, [*params, *self.addresses.values()], self.code.blocks[0], results)
-        return Translation(procedure, list(self.addresses), self.slot_count, self.callbacks, written, lists)
+        return Translation(
+            procedure, self.routines.procedures, list(self.addresses), self.slot_count, self.callbacks, written, lists
+        )
 
-    def parameters(self, params: Sequence[Value], layouts: Sequence[Layout]) -> list[Var]:
-        variables: list[Var] = []
-        named: dict[str, Var] = {}
-        layout_of = dict(zip(filter(ndim, params), layouts))
-        for param in params:
-            variables += (words := words_for(param))
-            if is_list(param):
-                new_list(self, param, words[1:])
-            elif ndim(param):
-                self.values[param] = self._array_parameter(param, words, layout_of[param], named)
+    def _keep_what_calls_refer_to(self, body: Block) -> None:
+        popped: set[Value] = set()
+        for op in body.walk():
+            if op.target is list.pop and op.args[0].type.is_tape:
+                popped.add(self.group(op.result))
+            if popped.intersection(groups := list(map(self.group, _referred_to_by(op)))):
+                raise Unsupported("a recursive function that is given an array from a tape")
+            self.referred.update(groups)
+
+    def _lower_routines(self) -> None:
+        routines = self.routines
+        while len(routines.procedures) < len(routines.names):
+            (callee, kinds), name = list(routines.names.items())[len(routines.procedures)]
+            routine = _Routine(self, callee)
+            routines.procedures.append(routine.procedure(name, kinds))
+            self.slot_count = routine.slot_count
+        if routines.names:
+            words = [*[ZERO] * FIRST_ADDRESS, *(cast(address, INT) for address in self.addresses.values())]
+            stores = [Store(word_of(routines.table, k), word) for k, word in enumerate(words[:TABLE_WORDS])]
+            self.code.blocks[0][:0] = [Allocate(routines.table), *stores]
+
+
+def _referred_to_by(op: Op) -> list[Value]:
+    callee = callee_of(op)
+    return list(filter(ndim, op.args)) if callee and callee.role is Role.FORWARD else []
+
+
+class _Routine(Translator):
+    """Its arrays may overlap, and have any strides."""
+
+    def __init__(self, kernel: _Kernel, callee: Callee) -> None:
+        self.definition = callee.routine.definitions[callee]
+        self.body = body = self.definition.body
+        super().__init__(body, kernel.assumed - {Assumption.SEPARATE}, kernel.strided)
+        self.addresses, self.slot_count = kernel.addresses, kernel.slot_count
+        self.routines.names, self.table = kernel.routines.names, self.routines.table
+        self.heads: dict[Value, Place] = {}  # The cell with the last record of each tape.
+        is_forward = callee.role is Role.FORWARD
+        self.result = body.yields[0][0] if is_forward else body.yields[0]
+        self.saved: Sequence[Value] | None = body.yields[0][1] if is_forward else None
+        ops = list(body.walk())
+        kept = [*(self.saved or ()), *(op.args[1] for op in ops if op.target is list.append)]
+        self.referred.update(map(self.group, (*filter(ndim, kept), *(x for op in ops for x in _referred_to_by(op)))))
+        self.group.unite(
+            [*filter(ndim, body.params), *(op.result for op in ops if _pops_an_array(op, self.definition))]
+        )
+        for groups in (self.changing, self.referred, self.returned):
+            groups.update(list(map(self.group, groups)))
+
+    def procedure(self, name: str, kinds: Sequence[Type]) -> Procedure:
+        params, count = [Var("calls_at", ADDRESS)], self.definition.saved
+        self.code.add(Bind(self.table, params[0]))
+        self.table.holds_addresses = True
+        count_call(self, self.table)
+        if count is not None:
+            params += Var("saved", INT), Var("unused", ADDRESS)
+            self._restore(params[1], self.body.params[:count])
+        given = self.body.params[count or 0 :]
+        params += self.parameters(given, [Layout(0, (None,) * ndim(x)) for x in given if ndim(x)])
+        self.block(self.body)
+        leaves = list(trees.leaves(self.result))
+        outside = {self.group(param) for param in self.body.params if ndim(param)}
+        for leaf in leaves:  # The caller takes each array for a new one.
+            if ndim(leaf) and self.group(leaf) in outside:
+                self.values[leaf] = self.copy(self.array(leaf), leaf)
+        results = [word for leaf, kind in zip(leaves, kinds) for word in words_as(self, leaf, Value(kind))]
+        if self.saved is not None:
+            words = [word for x in self.saved for word in self._words(x)]
+            results += new_record(self, self.table, words), cast(ZERO, ADDRESS)
+        return Procedure(name, params, self.code.blocks[0], results, is_recursive=True)
+
+    def _words(self, value: Value) -> list[Expr]:
+        return [self.code.load(self.heads[value])] if value in self.heads else sent(self, self._not_a_list(value))[0]
+
+    def _not_a_list(self, value: Value) -> Value:
+        if is_list(value):
+            raise Unsupported("a recursive function that saves a list")
+        return value
+
+    def _restore(self, start: Expr, values: Sequence[Value]) -> None:
+        fields = [
+            [Var(x.name, INT)] if is_list(x) and x.type.is_tape else words_for(self._not_a_list(x)) for x in values
+        ]
+        words = iter(read_record(self, start, [word for each in fields for word in each]))
+        for value, each in zip(values, fields):
+            own = [next(words) for _ in each]
+            if is_list(value):
+                self._start_tape(value, own[0])
             else:
-                self.values[param] = received(param, words)
-        return variables
+                self.values[value] = from_words(self, value, own, self.group(value))
 
-    def _array_parameter(self, param: Value, words: list[Var], layout: Layout, named: dict[str, Var]) -> Stored:
-        shape: list[Expr] = []
-        for word, length in zip(words[1:], layout.lengths):
-            word.least = 2 if isinstance(length, str) else 0
-            shape.append(
-                word if length is None else const(length) if isinstance(length, int) else named.setdefault(length, word)
-            )
-        loose = words[1 + len(shape) : len(words) - layout.dense_axes]
-        strides = (*loose, *dense_strides(shape[len(loose) :])) if loose else None
-        is_alias = Assumption.SEPARATE not in self.assumed
-        buffer = Buffer(param.name or "x", numeric(param).dtype, shape, self.group(param), strides, is_alias=is_alias)
-        self.code.add(Bind(buffer, words[0]))
+    def _start_tape(self, tape: Value, head: Expr) -> None:
+        self.heads[tape] = cell = self.code.cell(tape.name, INT, head)
+        cell.buffer.holds_addresses = True
+
+    def operation(self, op: Op) -> Sequence[Lowered]:
+        code, tape = self.code, next((x for x in (*op.args[:1], *op.results) if is_list(x) and x.type.is_tape), None)
+        if tape is None:
+            if why := refusal(op):
+                raise Unsupported(why)
+            return super().operation(op)
+        item = Value(list_type(tape).element or tape.type, op.results[0].name if op.results else "")
+        if op.target is LIST:
+            self._start_tape(tape, ZERO)
+        elif op.target is list.copy:
+            self.heads[op.result] = self.heads[tape]
+        elif op.target is list.append:
+            words = [code.load(self.heads[tape]), *words_as(self, op.args[1], item)]
+            code.store(self.heads[tape], new_record(self, self.table, words))
+        else:
+            earlier, *words = read_record(self, code.load(self.heads[tape]), [Var("earlier", INT), *words_for(item)])
+            code.store(self.heads[tape], earlier)
+            return [from_words(self, item, words, self.group(op.result))]
+        return ()
+
+    def address(self, address: int, name: str) -> Expr:
+        super().address(address, name)
+        if (place := FIRST_ADDRESS + list(self.addresses).index(address)) >= TABLE_WORDS:
+            raise Unsupported("a recursive function that calls so many of NumPy's")
+        return cast(self.code.load(word_of(self.table, place), name), ADDRESS)
+
+    def lasting(self, shape: Sequence[Expr], dtype: DType, name: str, group: Value) -> Stored | None:
+        buffer = Buffer(name, dtype, shape, group)
+        self.code.add(Bind(buffer, cast(in_arena(self, self.table, buffer.byte_count), ADDRESS)))
         return Stored.of(buffer)
 
-    def block(self, block: Block) -> None:
-        for op in block.ops:
-            if op.blocks:
-                self.settle(op, self.group.written_by([op]))
-                (self._if if op.target is IF else self._loop)(op)
-            elif op.results and op.results[0] in self.totals:
-                self._accumulate(op)
-            else:
-                for result, found in zip(op.results, call_back(self, op) if refusal(op) else self.lowered(op)):
-                    self.define(op, result, found)
-            for value in op.operands():
-                if self.users[value][-1:] == [op]:
-                    self.deferred.pop(value, None)
 
-    def lowered(self, op: Op) -> Sequence[Lowered]:
-        try:
-            handler = _handler_for(op.target)
-            _signature(handler).bind(self, op, *op.args, **op.kwargs)
-        except (KeyError, TypeError):
-            raise Unsupported(getattr(op.target, "value", None) or public_name(op.target)) from None
-        if op.layout is not None and op.target not in (np.linalg.slogdet, divmod):
-            raise Unsupported(public_name(op.target))
-        for result in op.results if op.target not in (*NEW_LISTS, list.pop) else ():
-            classes(result.type)
-        try:
-            found = handler(self, op, *op.args, **op.kwargs)
-        except NotStatic as error:
-            raise Unsupported(error.reason) from None
-        return () if found is None else found if isinstance(found, Sequence) else [found]
-
-    def define(self, op: Op, value: Value, found: Lowered) -> None:
-        if isinstance(found, (Listed, Handle)):
-            self.values[value] = found
-        elif len(getattr(found, "shape", ())) != ndim(value):
-            raise Unsupported("a result of another rank than was inferred")
-        elif isinstance(found, Scalar):
-            expr = as_type(self.code, found, value.type)
-            is_formula = expr.dtype == INT and len(parts([expr])) <= _MOST_PARTS and _is_low_in_degree(expr)
-            self.values[value] = replace(found, expr=expr if is_formula else self.code.let(value.name or "t", expr))
-        elif found.dtype != numeric(value).dtype:
-            raise Unsupported("a result of another dtype than was inferred")
-        else:
-            self.values[value], self.depths[value] = found, self.code.depth
-            if isinstance(found, Deferred) and self.users[value]:
-                self.deferred[value] = None
-                if not self._stays_deferred(op, value, found):
-                    self.stored(value)
-
-    def _stays_deferred(self, op: Op, value: Value, array: Deferred) -> bool:
-        """With several uses, only if it is quicker to compute each time than to store and load."""
-        users = [user for user in self.users[value] if isinstance(user, Op) and user.block is op.block]
-        if len(users) < len(self.users[value]):
-            return False
-        if len(users) == 1:
-            return array.cost <= _MOST_DEFERRED_STEPS
-        is_fused = all(user.target in CHAINED or user.target in REDUCTIONS or effects.written(user) for user in users)
-        is_kept = any(is_list(operand) for user in users for operand in user.operands())
-        is_light = array.cost <= _MOST_REPEATED_STEPS.get(len(array.streams), -1)
-        return Settings.enabled and is_fused and is_light and not is_kept
-
-    # Control flow
-
-    def _truth(self, operand: object) -> Expr:
-        return cast(self.scalar(operand).expr, BOOL)
-
-    def _if(self, op: Op) -> None:
-        code, test = self.code, self._truth(op.args[0])
-        if any(map(raises, op.blocks)):
-            if all(map(raises, op.blocks)):
-                raise Unsupported("code that always raises")
-            code.require(~test if raises(op.blocks[0]) else test)
-            self.block(arm := op.blocks[raises(op.blocks[0])])
-            for result, source in zip(op.results, arm.yields):
-                if result not in self.totals:
-                    self.define(op, result, self.stored(source) if ndim(source) else self.scalar(source))
-            return
-        merged = [k for k, result in enumerate(op.results) if result not in self.totals]
-        code.add(branch := If(test))
-        sources: list[list[Lowered]] = []
-        for block, arm in zip(branch.blocks(), op.blocks):
-            with code.inside(block):
-                self.block(arm)
-                sources.append([self.stored(x) if ndim(x) else self.scalar(x) for x in (arm.yields[k] for k in merged)])
-        code.blocks[-1].pop()  # The cells go before the branch, but depend on what it gives them.
-        variables = [self._merging(op.results[k], given) for k, *given in zip(merged, *sources)]
-        code.add(branch)
-        for block, given in zip(branch.blocks(), sources):
-            with code.inside(block):
-                for variable, source in zip(variables, given):
-                    variable.assign(source)
-        for k, variable in zip(merged, variables):
-            self._read(op.results[k], variable)
-
-    def _merging(self, value: Value, sources: Sequence[Lowered]) -> Variable:
-        if not (arrays := [source for source in sources if isinstance(source, Stored)]):
-            return Number(self, value)
-        shape = shape_in_common(self, [array.shape for array in arrays])
-        return Reference(self, value, shape, all(map(self.is_dense, arrays)))
-
-    def _read(self, value: Value, variable: Variable) -> None:
-        self.values[value], self.depths[value] = variable.read(), self.code.depth
-
-    def _accumulate(self, op: Op) -> None:
-        """The user's own terms are added in their order, unless threads share the loop."""
-        total, (first, second) = self.totals[op.result], op.args
-        term = self.scalar(second if first in self.totals else first)
-        expr = cast(term.expr, DOUBLE)
-        self.code.store(total.cell, -expr if op.target is operator.sub else expr, "add", commutes=not op.is_users)
-        if total.tag:
-            self.code.store(total.tag, term.tag | FLOATING, "or", commutes=True)
-
-    def _carrying(self, loop: Op, k: int) -> Variable:
-        param, init = loop.carried[k], loop.inits[k]
-        if not ndim(param):
-            return Number(self, param)
-        shape = self.array(init).shape
-        is_kept = Assumption.SHAPES in self.assumed and ZERO not in shape
-        if is_kept and (known(product(shape)) or np.inf) <= _MOST_COPIED_ELEMENTS and self._may_be_copied(loop, k):
-            return Copy(self, self.allocate(shape, numeric(param).dtype, loop.results[k], param.name))
-        return Reference(self, param, shape if is_kept else (None,) * len(shape), param not in self.strided)
-
-    def _may_be_copied(self, loop: Op, k: int) -> bool:
-        """Whether nobody could tell a carried array from a copy of it."""
-        param, body = loop.carried[k], loop.blocks[0]
-        if not Settings.enabled or self.group(param) in self.referred:
-            return False
-        others = [each for each in loop.carried if each is not param and self.group(each) is self.group(param)]
-        if others:
-            return False
-        if not self.is_seen(param):
-            return True
-        init, last = loop.inits[k], body.yields[k]
-        is_own = (
-            bool(init.op) and effects.allocates(init.op) and init.block is loop.block and self.users[init] == [loop]
-        )
-        is_new = last is param or (bool(last.op) and last.block is body and effects.allocates(last.op))
-        return is_own and is_new and loop.inits.count(init) == 1
-
-    def _loop(self, op: Op) -> None:
-        body, code = op.blocks[0], self.code
-        chains = accumulators(op, self.group) if Settings.enabled else {}
-        variables = {k: self._carrying(op, k) for k, param in enumerate(op.carried) if param not in self.totals}
-        self._assign(variables, op.inits)
-        for k, variable in variables.items():
-            if k in chains and isinstance(variable, Number):
-                self.totals.update(dict.fromkeys(chains[k], variable))
-        carried = {k: variable for k, variable in variables.items() if op.carried[k] not in self.totals}
-        loop = Loop(op, code.depth)
-        with self._passes(op):
-            self.loops.append(loop)
-            is_written = self.group.written_by([op]) if len(carried) > 1 else set()
-            for k, variable in carried.items():
-                self._read(op.carried[k], variable)
-                if isinstance(variable, Reference):
-                    array = self.stored(op.carried[k])
-                    self.assume_apart(array, loop.arrays if self.group(op.carried[k]) in is_written else [])
-                    loop.arrays.append(array)
-            self.block(body)
-            self._assign(carried, body.yields)
-            self.loops.pop()
-        for k, variable in variables.items():
-            self._read(op.results[k], variable)
-
-    def _assign(self, variables: dict[int, Variable], sources: Sequence[object]) -> None:
-        """All at once."""
-        changed = {k: x for k, x in variables.items() if not isinstance(x, Copy) or self.get(sources[k]) is not x.array}
-        for variable, source in [(variable, variable.prepared(sources[k])) for k, variable in changed.items()]:
-            variable.assign(source)
-
-    @contextlib.contextmanager
-    def _passes(self, op: Op) -> Iterator[None]:
-        body, code = op.blocks[0], self.code
-        if op.target is not FOR:
-            with self._while(op, self._truth(op.args[0]), lambda: TRUE):
-                yield
-            return
-        start, stop, step = map(self.integer, op.header)
-        count, index = range_length(start, stop, nonzero(code, step)), body.params[0]
-        if op.kwargs:
-            start, step = start + (count - 1) * step, -step
-        if body.yields[-1] is True:
-            with code.loop(count, index.name or "i") as k:
-                self.values[index] = Scalar(start + k * step, bits=INDEX_BITS)
-                yield
-            return
-        counter = code.cell("passes", INT, ZERO)
-        with self._while(op, count > 0, lambda: done + 1 < count):
-            done = code.load(counter, "done", 0)
-            code.store(counter, done + 1)
-            self.values[index] = Scalar(start + done * step, bits=INDEX_BITS)
-            yield
-
-    @contextlib.contextmanager
-    def _while(self, op: Op, starts: Expr, has_more: Callable[[], Expr]) -> Iterator[None]:
-        going = self.code.cell("going", BOOL, starts)
-        self.code.add(loop := While(going.buffer))
-        with self.code.inside(loop.body):
-            yield
-            self.code.store(going, self._truth(op.blocks[0].yields[-1]) & has_more())
-
-
-def _is_low_in_degree(expr: Expr) -> bool:
-    return not isinstance(expr, Polynomial) or all(len(factors) <= 3 for factors in expr.terms)
+def _pops_an_array(op: Op, definition: Function) -> bool:
+    return definition.saved is not None and op.target is list.pop and bool(ndim(op.result))

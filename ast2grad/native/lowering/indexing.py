@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ... import runtime
 from ...ir import inference
 from ...ir.inference import expanded
-from ...ir.nodes import ADD_AT, ADD_TO, DIM, IF, SUBTRACT_FROM, Op, Value, is_list, is_numeric, ndim, type_of
+from ...ir.nodes import ADD_AT, ADD_TO, DIM, IF, SUBTRACT_FROM, TOUCH, Op, Value, is_list, is_numeric, ndim, type_of
 from ...loops.expressions import BOOL, INT, ONE, SINGLE, ZERO, Expr, cast, const, product, total
 from ...loops.sizes import SMALL_BITS
 from ...loops.statements import dense_strides
@@ -28,6 +28,11 @@ _SYMBOLS = {operator.setitem: "", ADD_TO: "+", SUBTRACT_FROM: "-", ADD_AT: "+"}
 @translates(DIM)
 def _dim(w: Writer, op: Op, array: Value, axis: int) -> Scalar:
     return Scalar(w.array(array).shape[axis], bits=SMALL_BITS)
+
+
+@translates(TOUCH)
+def _touch(w: Writer, op: Op, *args: object) -> None:
+    """The call before it has done the writing."""
 
 
 def _view(w: Writer, op: Op, array: Stored, index: object) -> Stored:

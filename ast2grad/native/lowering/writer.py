@@ -86,8 +86,8 @@ class Writer:
         if popped or Assumption.SEPARATE not in assumed:
             self.group.unite(arrays + popped)
         self.changing = set(map(self.group, written))
-        self.referred = {self.group(op.args[1]) for op in moves if not op.results}  # Tapes hold their addresses.
-        self._returned = set(map(self.group, values_in(body.yields)))
+        self.referred = {self.group(op.args[1]) for op in moves if not op.results}  # Their addresses are saved.
+        self.returned = set(map(self.group, values_in(body.yields)))
 
     def _refuse_writes_to_read_only(self, body: Block) -> None:
         flows: dict[Value, list[Value]] = defaultdict(list)
@@ -164,7 +164,7 @@ class Writer:
 
     def is_seen(self, view: Value) -> bool:
         """Whether it could be told from a copy."""
-        return self.group(view) in self.changing or self.group(view) in self._returned
+        return self.group(view) in self.changing or self.group(view) in self.returned
 
     def is_dense(self, array: Stored) -> bool:
         layout = zip(array.shape, array.strides, dense_strides(array.shape))
@@ -197,19 +197,25 @@ class Writer:
     def allocate(self, shape: Sequence[Expr], dtype: DType, value: Value | None = None, name: str = "") -> Stored:
         group = self.group(value) if value else None
         name, shape = (value and value.name) or name or "buffer", self.possible(shape)
-        if self.loops and group in self.referred:  # So it can never be used again.
-            around = inside([loop.op for loop in self.loops[:-1]])
-            if any(op.target in (runtime.Checkpoint, runtime.Checkpoint.restore) for op in around):
-                raise Unsupported("a loop whose arrays must be freed after each stretch between checkpoints")
-            with self.code.ahead(0):
-                arena = self.stack(f"{name}_arena", group, is_fixed=True)
-            arena.items.element = dtype
-            return self.push(arena, name, dtype, shape)
+        if group and group in self.referred and (lasting := self.lasting(shape, dtype, name, group)):
+            return lasting
         is_merged = value is not None and self.group.is_merged(value)
         held = [each.buffer for loop in self.loops for each in loop.arrays if is_merged and each.buffer.region is group]
         buffer = Buffer(name, dtype, shape, group)
-        self.code.add(Allocate(buffer, tuple(held), group in self._returned or group in self.referred))
+        self.code.add(Allocate(buffer, tuple(held), group in self.returned or group in self.referred))
         return Stored.of(buffer)
+
+    def lasting(self, shape: Sequence[Expr], dtype: DType, name: str, group: Value) -> Stored | None:
+        """Memory that is never used again, if a slot will not do."""
+        if not self.loops:
+            return None
+        around = inside([loop.op for loop in self.loops[:-1]])
+        if any(op.target in (runtime.Checkpoint, runtime.Checkpoint.restore) for op in around):
+            raise Unsupported("a loop whose arrays must be freed after each stretch between checkpoints")
+        with self.code.ahead(0):
+            arena = self.stack(f"{name}_arena", group, is_fixed=True)
+        arena.items.element = dtype
+        return self.push(arena, name, dtype, shape)
 
     def possible(self, shape: Sequence[Expr]) -> Shape:
         shape = tuple(map(self.code.canonical, shape))
@@ -241,7 +247,8 @@ class Writer:
 
     def home(self, value: Value, shape: Sequence[Expr]) -> Stored:
         """The memory for an array. One that is only saved and read on this pass is made in place on its tape."""
-        for user in self.users[value] if not self.group.is_merged(value) else ():
+        is_kept = self.group.is_merged(value) or self.group(value) in self.referred
+        for user in () if is_kept else self.users[value]:
             if isinstance(user, Op) and user.target is list.append and user.block is value.block:
                 tape = self.values.get(user.args[0])
                 if isinstance(tape, Listed) and tape.items.is_tape and not tape.items.is_shared:
