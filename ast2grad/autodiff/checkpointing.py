@@ -18,6 +18,7 @@ import numpy as np
 
 from ..analysis import effects
 from ..analysis.aliases import Aliases
+from ..frontend.logs import FromLine
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import (
@@ -26,6 +27,7 @@ from ..ir.nodes import (
     TURN,
     WHILE,
     Block,
+    Callee,
     Function,
     Op,
     Value,
@@ -91,9 +93,28 @@ def obstacle(loop: Op, aliases: Aliases) -> str | None:
         return "it reads a list that changes"
     if any(op.has_effect and op.args == (None,) and is_generator(op.outcome) for op in loop.blocks[0].walk()):
         return "it makes a random generator without a seed"
+    acting = [op for op in loop.blocks[0].walk() if op.has_effect]
+    if any(getattr(op.target, "__module__", None) == "time" and not _is_only_shown(op, aliases) for op in acting):
+        return "it depends on the clock"
+    if any(type(op.target) is Callee for op in acting):
+        return "it calls a recursive function that prints, logs or draws"
     if _is_its_own_history(loop, aliases):
         return "it reads back a history that it fills, which is about as large as its tape"
     return None
+
+
+def _shows(op: Op) -> bool:
+    return op.target is print or isinstance(op.target, FromLine)
+
+
+def _is_only_shown(source: Op, aliases: Aliases) -> bool:
+    """Whether nothing comes of an operation's results but text that is printed or logged."""
+    uses = [use for result in source.results for use in aliases.uses[result]]
+    for use in uses:
+        if not isinstance(use, Op) or use.blocks or (effects.has_effect(use) and not _shows(use)):
+            return False
+        uses += [each for result in use.results for each in aliases.uses[result] if each not in uses]
+    return True
 
 
 def is_generator(value: Any) -> bool:
@@ -316,12 +337,12 @@ class _Replay:
             self.builder.append(Block(ops=[view.op]).clone(twins).ops[0]).is_users = False
 
     def _drop_effects(self, again: Op, originals: dict[Value, Value]) -> None:
-        """What the stretch printed, or put in a list or a history outside, has been done once, and that is enough."""
+        """What the stretch showed, or put in a list or a history outside, has been done once, and that is enough."""
         own = set(blocks := again.blocks[0].all_blocks())
 
         def is_seen_outside(op: Op) -> bool:
             if (target := effects.written(op)) is None:
-                return op.target is print
+                return _shows(op)
             if is_list(target):
                 return target.block not in own
             return self.aliases.class_of(originals.get(target, target)) in self.unread

@@ -1,4 +1,7 @@
+import logging
+import time
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -220,6 +223,48 @@ def test_side_effects_happen_once(capsys):
     assert capsys.readouterr().out == printed
     assert own[0].tolist() == plain[0].tolist()
     assert own[1].normal() == plain[1].normal()
+
+
+def test_logs_and_warnings_happen_once(caplog):
+    log = logging.getLogger(__name__)
+
+    def chatty(u):
+        start = time.perf_counter()
+        for i in range(80):
+            u = u * np.cos(u)
+            log.warning("step %d after %g s", i, time.perf_counter() - start)
+            warnings.warn("slow", stacklevel=1)
+        return np.sum(u)
+
+    gradient = ag.grad(chatty, checkpoint=True)
+    assert "; checkpointed" in str(ag.explain(gradient, X))
+    with pytest.warns(UserWarning, match="slow") as warned:
+        gradient(X)
+    assert len(warned) == len(caplog.records) == 80
+
+
+def test_a_recursive_function_prints_once(capsys):
+    def halved(u, depth):
+        print(depth)
+        return halved(np.sin(u), depth - 1) if depth else u
+
+    def chatty(u, depth):
+        for _ in range(80):
+            u = u * np.cos(halved(u, depth))
+        return np.sum(u)
+
+    ag.grad(chatty, checkpoint=True)(X, 1)
+    assert capsys.readouterr().out == "1\n0\n" * 80
+
+
+def test_a_loop_that_depends_on_the_clock_is_not_replayed():
+    def drifting(u):
+        for _ in range(200):
+            u = u * (1 + X * (1e3 * time.perf_counter() % 0.01))
+        return np.sum(u)
+
+    value, gradient = ag.value_and_grad(drifting, checkpoint=True)(X)
+    assert gradient @ X == pytest.approx(value, rel=1e-12)
 
 
 def observed(start, steps):
