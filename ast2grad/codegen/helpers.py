@@ -99,7 +99,9 @@ class _Outliner:
             depth, call, ops = pending.pop(0)
             inner = list(Block(ops=ops).walk())
             is_large = call is not None and len(inner) >= _FEWEST_OPERATIONS
-            if call and is_large and call.name and len(inner) <= most and _is_worth_a_call(inner, is_in_a_loop):
+            # An `if` or a loop of the user's has the place of the call in its header, and is no part of that.
+            is_call = is_large and all(_calls(op)[depth : depth + 1] == [call] for op in inner if op.position)
+            if call and is_call and call.name and len(inner) <= most and _is_worth_a_call(inner, is_in_a_loop):
                 self._move_out(owner, ops, call, is_in_a_loop)
             elif is_large and any(len(_calls(op)) > depth + 1 for op in ops):
                 pending[:0] = [(depth + 1, *each) for each in _stretches(ops, depth + 1)]

@@ -85,3 +85,9 @@ def test_the_two_directions_of_a_call_have_one_number():
     )
     forward, backward = (re.findall(r"(relax\w*)_\w+ward", each) for each in (main_forward, main_backward))
     assert forward == backward[::-1] == ["relax", "relax_2"]
+
+
+def test_a_branch_is_not_named_after_the_call_in_its_test():
+    arm = LARGE.replace("    x =", "        x =")
+    function = define(f"def f(x):\n    if np.all(x > 0):\n{arm}{LARGE}    return np.sum(x)")
+    assert defined(function, X) == ["f_forward", "f_backward"]
