@@ -75,7 +75,8 @@ class Case:
         is_plain = rng.random() < 0.55
         laid_out = [rng.choice(nests.LAYOUTS[:5] * 3 + nests.LAYOUTS) for _ in range(0 if is_plain else 12)]
         sharing = rng.choice([None] * 7 + ["same", "shifted", "reversed"])
-        return {"lengths": lengths, "seed": rng.randrange(1000), "layouts": laid_out, "sharing": sharing}
+        call = {"lengths": lengths, "seed": rng.randrange(1000), "layouts": laid_out, "sharing": sharing}
+        return call | {"special": rng.choice([None] * 12 + [0.0, 0.0, 1.0, math.nan])}
 
     def steps(self, lengths):
         """A rough bound on the elements that the program goes through."""
@@ -111,7 +112,7 @@ class Case:
         return ag.value_and_grad(f, argnums, checkpoint=self.transform == "checkpoint", **options)
 
     def outcome(self, function, call, nudge=0.0):
-        """What is returned or raised, what is printed, and what is left in the arguments and in the memory around them."""
+        """What is returned or raised, what is printed, and what is left in the arguments and around them."""
         args = nests.arguments(self.names, dtype=self.dtype, nudge=nudge, **call)
         try:
             with contextlib.redirect_stdout(printed := io.StringIO()):

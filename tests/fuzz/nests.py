@@ -305,8 +305,11 @@ def _shared(first, kind):
     return first, first if kind == "same" else first[::-1]
 
 
-def arguments(names, lengths, seed, dtype="float64", layouts=(), sharing=None, nudge=0.0):
-    """The same each time. `nudge` moves the floats a little, to show how far rounding could move the results."""
+def arguments(names, lengths, seed, dtype="float64", layouts=(), sharing=None, special=None, nudge=0.0):
+    """The same each time. Some of the floats are `special`, if that is given.
+
+    `nudge` moves them a little, to show how far rounding could move the results.
+    """
     rng, n = np.random.default_rng(seed), lengths["n"]
     found = {"k": int(rng.integers(4)), "rng": np.random.default_rng(seed), "mask": rng.random(n) < 0.5}
     found |= {"places": rng.integers(-n, max(n, 1), n), "counts": rng.integers(4, size=n, dtype=np.int32)}
@@ -314,7 +317,9 @@ def arguments(names, lengths, seed, dtype="float64", layouts=(), sharing=None, n
     for name, shape in SHAPES.items():
         if name in names:
             size = [lengths[axis] for axis in shape.strip("s")]
-            values = rng.uniform(-1, 1, size) * (1 + nudge * rng.uniform(-1, 1, size))
+            values = rng.uniform(-1, 1, size)
+            values = values if special is None else np.where(rng.random(size) < 0.2, special, values)
+            values = values * (1 + nudge * rng.uniform(-1, 1, size))
             is_single = dtype == "float32" or (dtype == "mixed" and name in "bBc")
             found[name] = np.asarray(values, np.float32 if is_single else np.float64) if size else float(values)
     for name, layout in zip([name for name in names if isinstance(found[name], np.ndarray)], layouts):
