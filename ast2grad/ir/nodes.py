@@ -96,6 +96,7 @@ class Op:
     layout: Any = None  # For a call that returns a tuple: that tuple, with a leaf per result.
     is_users: bool = False  # Written by the user, so an exception that it raises is part of the function's meaning.
     has_effect: bool = False  # Acts on the world outside, as printing or drawing random numbers does.
+    is_slope: bool = False  # A ratio that was guarded, so that nothing hangs on its last digit.
     block: Block = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:

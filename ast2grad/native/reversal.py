@@ -211,10 +211,13 @@ class _Reverser:
         again, outside = first.blocks[0].clone({}), self._outside(first) - tapes
         for block in again.all_blocks():
             block.ops = [op for op in block.ops if not self._is_seen(op, outside)]
-        for op in again.walk():
-            op.is_users = False
         again.yields = []
+        users = [op for op in again.walk() if op.is_users]
+        for op in users:  # Whatever they could raise, the pass itself has raised.
+            op.is_users = False
         remove_dead(again)
+        for op in users:
+            op.is_users = True
         redone, ops = self._footprint(Op(IF, (), blocks=[again])), first.block.ops
         used = {value for op in again.ops for value in self._footprint(op).uses}
         if redone.has_effect or used.intersection(again.params[1:]) or any(x.type.shares_items for x in tapes):

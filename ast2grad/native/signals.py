@@ -16,6 +16,7 @@ class Assumption(enum.IntEnum):
     SUBSCRIPTS = enum.auto()  # A subscript that is computed from a loop's index is not negative.
     TRIMS = enum.auto()  # A slice with constant ends lies within its array.
     SLICES = enum.auto()  # So does any other.
+    RECIPROCALS = enum.auto()  # What a derivative divides many numbers by is far from zero and from infinity.
     SEPARATE = enum.auto()  # The arguments that are written to overlap no others.
     APART = enum.auto()  # Nor do the arrays that swap roles in a loop.
     FEW_WRITES = enum.auto()  # A kernel that seems to write to little of a large argument does so.

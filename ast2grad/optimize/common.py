@@ -27,6 +27,7 @@ def share_common(body: Block) -> bool:
                 first = known.setdefault(own := key(op), op)
                 if first is not op:
                     first.is_users |= op.is_users
+                    first.is_slope &= op.is_slope
                     for old, new in zip(op.results, first.results):
                         replacements[old], new.name = new, new.name or old.name
                     continue

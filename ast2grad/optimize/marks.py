@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import marks, runtime
 from ..ir.builder import Builder
-from ..ir.nodes import Block, Op, is_mutable, type_of
+from ..ir.nodes import Block, Op, is_mutable, made_by, type_of
 from ..ir.types import Holder
 from .rewrite import rewrite
 
@@ -28,9 +28,13 @@ def erase_guards(body: Block) -> bool:
     """Use plain products. They differ from the guarded ones only by giving NaN, which the caller can see."""
 
     def visit(builder: Builder, op: Op) -> list[Any] | None:
-        if op.target is runtime.over_pole and not all(type_of(arg).held_by(Holder.PYTHON) for arg in op.args):
-            return [builder.pure(operator.truediv, *op.args)]
-        return [builder.pure(_UNGUARDED[op.target], *op.args)] if op.target in _UNGUARDED else None
+        is_plain_pole = op.target is runtime.over_pole and not all(type_of(x).held_by(Holder.PYTHON) for x in op.args)
+        if not is_plain_pole and op.target not in _UNGUARDED:
+            return None
+        plain = builder.pure(_UNGUARDED.get(op.target, operator.truediv), *op.args)
+        if made := made_by(plain, operator.truediv):
+            made.is_slope = True
+        return [plain]
 
     return rewrite(body, visit)
 

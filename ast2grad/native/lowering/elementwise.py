@@ -34,7 +34,7 @@ from ...loops.expressions import (
 from ...loops.sizes import SHORT
 from ...loops.statements import Bind, Buffer, held_as
 from ...support.origin import public_name
-from ..signals import Unsupported
+from ..signals import Assumption, Unsupported
 from ..tags import FLOATING, NARROW, TAGS, class_of, classes, only_tag, storage
 from .code import Code
 from .formulas import FORMULAS, LIBRARY_MATH, VECTORISED, Formula, Spelling, finite, nonzero, power_formula
@@ -139,6 +139,8 @@ def _elementwise(w: Writer, op: Op, *operands: object) -> Lowered:
         if applier.dtype == COMPLEX and (is_library or isinstance(op.target, np.ufunc)):
             return any_ufunc(w, op, *operands)
         raise Unsupported(f"this operation on {applier.dtype}")
+    if op.target is operator.truediv and applier.dtypes == {DOUBLE} and _is_worth_inverting(w, op):
+        return _times_reciprocal(w, op, *operands)
     if not ndim(op.result):
         return _of_numbers(w, op, applier)
     if len(applier.dtypes) > 1 and SINGLE in applier.dtypes:
@@ -151,6 +153,24 @@ def _elementwise(w: Writer, op: Op, *operands: object) -> Lowered:
 
 
 HANDLERS.update(dict.fromkeys(FORMULAS, _elementwise))
+
+
+def _is_worth_inverting(w: Writer, op: Op) -> bool:
+    """Whether a derivative divides many numbers by one."""
+    divisor = op.args[1]
+    if not op.is_slope or Assumption.RECIPROCALS not in w.assumed or ndim(divisor):
+        return False
+    depth = w.code.depth_of([w.scalar(divisor).expr])
+    return bool(ndim(op.result)) or bool(w.loops and depth <= w.loops[-1].depth)
+
+
+def _times_reciprocal(w: Writer, op: Op, dividend: object, divisor: object) -> Lowered:
+    number, code = cast(w.scalar(divisor).expr, DOUBLE), w.code
+    code.assume(~(apply("abs", number) < 1e-300) & ~(apply("abs", number) > 1e300), Assumption.RECIPROCALS)
+    reciprocal = code.let("reciprocal", number.like(1) / number)
+    if ndim(dividend):
+        return w.mapped(DOUBLE, [w.array(dividend)], lambda x: cast(x, DOUBLE) * reciprocal)
+    return Scalar(cast(w.scalar(dividend).expr, DOUBLE) * reciprocal, _tag(w, op))
 
 
 def _of_numbers(w: Writer, op: Op, applier: _Applier) -> Scalar:
