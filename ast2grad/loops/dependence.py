@@ -110,6 +110,7 @@ class Effects:
     def add(self, other: Effects) -> None:
         """Take on what other statements use and access."""
         self.uses |= other.uses
+        self.inner |= other.inner
         for region, accesses in other.accesses.items():
             self.accesses[region] += accesses
 

@@ -24,7 +24,7 @@ import numpy as np
 
 import ast2grad as ag
 from ast2grad.autodiff import checkpointing
-from ast2grad.loops.passes import gathers
+from ast2grad.loops.passes import gathers, jamming
 from ast2grad.native import checked, frames, kernel, layouts, memory, outline, threads, variants
 from ast2grad.native.undoing import Counts
 from ast2grad.optimize import Settings
@@ -40,6 +40,7 @@ _THRESHOLDS = [
     (layouts, "LONGEST_CONSTANT", [1, 1, 4]),
     (outline, "SMALLEST_CHAINED", [0]),
     (gathers, "_BLOCK", [4, 5, 16]),
+    (jamming, "SHORT", [2]),
     (memory, "LARGE", [32]),
     (frames, "LARGE", [32]),
     (frames, "_MOST_COPIED", [0]),

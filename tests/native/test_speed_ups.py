@@ -49,6 +49,34 @@ def test_results_do_not_depend_on_the_passes_or_on_constant_lengths(compiled):
     assert ["range(28)" in text for text, _ in (compiled[0], compiled[-1])] == [True, False]
 
 
+def relaxed(u):
+    u = u.copy()
+    for i in range(1, u.shape[0] - 1):
+        for j in range(1, u.shape[1] - 1):
+            u[i, j] = 0.25 * (u[i - 1, j + 1] + u[i + 1, j] + u[i, j - 1] * u[i, j + 1])
+    return np.sum(u * u)
+
+
+def test_the_recurrences_of_neighbouring_rows_run_together(compiled):
+    for shape in (203, 150), (130, 131), (0, 140), (2, 140), (5, 140), (141, 2), (141, 3), (141, 4):
+        compare(relaxed, 0.5 * normal(*shape))
+    assert re.search(r"for \w+ in range\(nk.floordiv\(.*, 4\)\)", compiled[0][0])
+
+
+@pytest.mark.parametrize("divisor", [3.0, 1e-310, 1e308, -1e-305, np.inf])
+def test_a_slope_is_multiplied_by_a_reciprocal_only_if_that_is_as_good(divisor, compiled):
+    def f(x, scale):
+        total = 0.0
+        for i in range(2):
+            total += np.sum(np.sin(x / scale + i)) * min(abs(scale), 1.0)
+        return total
+
+    x = normal(300) * (divisor / 8 if np.isfinite(divisor) else 1.0)
+    expected = ag.grad(f)(x, divisor)
+    np.testing.assert_allclose(ag.grad(f, backend="native")(x, divisor), expected, rtol=1e-9)
+    assert "reciprocal" in compiled[0][0]
+
+
 def chained(a, x):
     for _ in range(3):
         x = a.T @ (a @ x) - x[::-1]

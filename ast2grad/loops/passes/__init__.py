@@ -16,6 +16,7 @@ from .fusion import fuse_loops
 from .gathers import gather_scatters
 from .interchange import interchange_loops
 from .interrupts import poll_for_signals
+from .jamming import jam_rows
 from .slots import assign_slots
 from .tapes import reserve_tapes
 from .totals import keep_totals_in_cells
@@ -36,7 +37,7 @@ ARRANGE: tuple[Pass, ...] = (
     forward_values,
     remove_dead,
 )
-TUNE: tuple[Pass, ...] = (keep_totals_in_cells, gather_scatters, mark_independent, collapse_nests)
+TUNE: tuple[Pass, ...] = (keep_totals_in_cells, gather_scatters, jam_rows, mark_independent, collapse_nests)
 
 
 def arrange(procedure: Procedure) -> None:

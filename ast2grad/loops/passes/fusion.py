@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from ..dependence import Distance, Effects, carried, distance
+from ..dependence import Distance, Effects, are_apart, carried, distance
 from ..expressions import Expr, known
 from ..sizes import is_short
 from ..statements import Block, Check, For, If, Procedure, Statement, has_loop, substitute
@@ -33,8 +33,16 @@ def _fuse_in(block: Block, is_for_threads: bool) -> None:
             _fuse_in(inner, is_for_threads)
 
 
+def in_step(block: Block) -> Block | None:
+    """The block with all its long loops as one, whether or not that would vectorise. None if they cannot be."""
+    joined = _Jammer(is_for_threads=False).fused(block, may_lag=False)
+    return joined if sum(not is_short(statement) for statement in joined) == 1 else None
+
+
 def _depends(later: Effects, earlier: Effects) -> bool:
-    return not earlier.outputs.isdisjoint(later.uses) or any(earlier.conflicts(later))
+    if not earlier.outputs.isdisjoint(later.uses):
+        return True
+    return any(not are_apart(a, b, earlier.inner | later.inner) for a, b in earlier.conflicts(later))
 
 
 def _arrays(effects: Effects) -> set[object]:
@@ -85,25 +93,29 @@ class _Fuser:
 
     def _lag(self, first: For, second: For) -> int | None:
         """By how many passes the second loop is to follow the first, if they are to be one."""
-        earlier, later = self._effects[first], self._effects[second]
         slack = _LONGEST_LAG if self._may_lag and _has_rows(first) else 0
         excess = known(second.index.count - first.index.count)
-        if excess is None or abs(excess) > slack or _arrays(earlier).isdisjoint(_arrays(later)):
+        if excess is None or abs(excess) > slack:
+            return None
+        if _arrays(self._effects[first]).isdisjoint(_arrays(self._effects[second])):
             return None
         is_innermost = not has_loop(first.body) and not has_loop(second.body)
         if is_innermost and self._would_vectorise(first) != self._would_vectorise(second):
             return None
-        inner, gaps = earlier.inner | later.inner, set[int]()
-        for a, b in earlier.conflicts(later):
-            gap = distance(a, b, (first.index, second.index), inner)
-            if gap is Distance.UNKNOWN:
-                return None
-            gaps.update([gap] if isinstance(gap, int) else [])
+        if (gaps := self._gaps(first, second)) is None:
+            return None
         lag = max(gaps, default=0) if slack else 0
         keeps_passes_apart = is_innermost or self._is_for_threads
         if abs(lag) > slack or any(gap > lag or (gap < lag and keeps_passes_apart) for gap in gaps):
             return None
         return lag
+
+    def _gaps(self, first: For, second: For) -> set[int] | None:
+        """The distances between the passes of each that must keep their order, if all are known."""
+        earlier, later = self._effects[first], self._effects[second]
+        inner = earlier.inner | later.inner
+        gaps = {distance(a, b, (first.index, second.index), inner) for a, b in earlier.conflicts(later)}
+        return None if Distance.UNKNOWN in gaps else {gap for gap in gaps if isinstance(gap, int)}
 
     def _append(self, first: For, second: For, lag: int) -> None:
         index, counts = first.index, (first.index.count, second.index.count)
@@ -140,3 +152,12 @@ class _Fuser:
                 a.commutes and b.commutes and self._effects[loop].is_direct(a, loop.index) for a, b in pairs
             )
         return self._vectorises[loop]
+
+
+class _Jammer(_Fuser):
+    def _lag(self, first: For, second: For) -> int | None:
+        excess, gaps = known(second.index.count - first.index.count), self._gaps(first, second)
+        if is_short(first) or is_short(second) or excess is None or gaps is None:
+            return None
+        lag = max([0, *gaps])
+        return lag if max(lag, abs(excess)) <= _LONGEST_LAG else None

@@ -7,15 +7,17 @@ visits each element that they go to once.
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..dependence import Effects, carried
-from ..expressions import ONE, ZERO, Expr, Index, Var, apply, const, is_apply, known, linear_in, terms_of
+from ..expressions import ONE, ZERO, Const, Expr, Index, Var, apply, const, is_apply, known, linear_in, terms_of
 from ..ranges import lesser
-from ..statements import Allocate, Block, Buffer, For, Load, Procedure, Store, blocks_in, has_loop, substitute
+from ..statements import Allocate, Block, Buffer, For, Let, Load, Procedure, Store, blocks_in, has_loop, substitute
 from .vectors import is_plain
 
 _BLOCK = 512  # The rows stay in the first level of cache.
@@ -78,14 +80,24 @@ def _can_be_split(rest: For, taken: list[Store]) -> bool:
     return all(not a.buffer.shape and a.commutes for a, _ in carried(rest, effects))
 
 
-def _unsigned(term: Expr) -> Expr:
-    return term.operands[0] if is_apply(term, "neg") else term
+def _factored(term: Expr, definitions: dict[Expr, Expr]) -> tuple[Expr, Callable[[Expr], Expr]]:
+    """A term without its sign and its constant factors, and what puts those back. Several may then share a row."""
+    spelt = definitions.get(term, term)
+    if is_apply(spelt, "neg"):
+        core, restore = _factored(spelt.operands[0], definitions)
+        return core, lambda x: -restore(x)
+    for factor, rest in itertools.permutations(spelt.operands if is_apply(spelt, "mul") else (), 2):
+        if isinstance(factor, Const) and math.isfinite(abs(factor.value)):  # Or the zeros would not stay so.
+            core, restore = _factored(rest, definitions)
+            return core, lambda x: factor * restore(x)  # noqa: B023
+    return term, lambda x: x
 
 
 def _in_blocks(rest: For, scatters: Scatters) -> Block:
     count, margin = rest.index.count, max(map(_spread, scatters.values()))
-    terms = dict.fromkeys(_unsigned(store.value) for updates in scatters.values() for _, store in updates)
-    rows = {term: Buffer("terms", term.dtype, [const(_BLOCK + 2 * margin)]) for term in terms}
+    definitions: dict[Expr, Expr] = {each.var: each.value for each in rest.body if isinstance(each, Let)}
+    terms = {store: _factored(store.value, definitions) for updates in scatters.values() for _, store in updates}
+    rows = {core: Buffer("terms", core.dtype, [const(_BLOCK + 2 * margin)]) for core, _ in terms.values()}
     is_one_block = (known(count) or _BLOCK + 1) <= _BLOCK
     block = Index("block", apply("floordiv", count + (_BLOCK - 1), const(_BLOCK)))
     first = ZERO if is_one_block else block * _BLOCK
@@ -95,7 +107,9 @@ def _in_blocks(rest: For, scatters: Scatters) -> Block:
     body: Block = [*rest.body, *(Store(row[[rest.index - first + margin]], term) for term, row in rows.items())]
     substitute(body, {rest.index: first + k})
     steps = [*_zeros(rows, length + margin, margin), For(k, body)]
-    steps += [_gather(line, updates, rows, first, length, margin) for line, updates in scatters.items()]
+    for line, updates in scatters.items():
+        sources = [(shift, rows[terms[store][0]], terms[store][1]) for shift, store in updates]
+        steps.append(_gather(line, sources, first, length, margin))
     return [
         *map(Allocate, rows.values()),
         *_zeros(rows, ZERO, margin),
@@ -108,15 +122,14 @@ def _zeros(rows: dict[Expr, Buffer], start: Expr, count: int) -> Block:
 
 
 def _gather(
-    line: _Line, updates: list[tuple[int, Store]], rows: dict[Expr, Buffer], first: Expr, length: Expr, margin: int
+    line: _Line, sources: list[tuple[int, Buffer, Callable[[Expr], Expr]]], first: Expr, length: Expr, margin: int
 ) -> For:
-    lowest = min(shift for shift, _ in updates)
-    loop, terms = For(Index("k", length + _spread(updates))), []
-    for shift, store in updates:
-        term = Var("term", store.value.dtype)
-        loop.body.append(Load(term, rows[_unsigned(store.value)][[loop.index + (margin + lowest - shift)]]))
-        terms.append(term if _unsigned(store.value) is store.value else -term)
+    shifts = [shift for shift, _, _ in sources]
+    loop, terms = For(Index("k", length + max(shifts) - min(shifts))), []
+    for shift, row, restore in sources:
+        loop.body.append(Load(core := Var("term", row.element), row[[loop.index + (margin + min(shifts) - shift)]]))
+        terms.append(restore(core))
     subscripts = list(line.start)
-    subscripts[line.axis] += first + loop.index + lowest
+    subscripts[line.axis] += first + loop.index + min(shifts)
     loop.body.append(Store(line.buffer[subscripts], functools.reduce(operator.add, terms), "add", commutes=True))
     return loop

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..dependence import Access, Effects, are_apart
 from ..expressions import Var, const
+from ..ranges import is_certain
 from ..statements import Allocate, Block, Buffer, For, If, Load, Place, Procedure, Store, blocks_in, has_loop, identity
 from .vectors import is_plain
 
@@ -32,4 +33,5 @@ def _with_cells(loop: For) -> Block:
         total = Var(cell.name, cell.element)
         before += [Allocate(cell), Store(cell[()], const(identity("add", cell.element), cell.element))]
         after += [Load(total, cell[()]), Store(place, total, "add", commutes=True)]
-    return [*before, loop, *([If(loop.index.count > 0, after)] if after else [])]
+    has_run = loop.index.count > 0
+    return [*before, loop, *([If(has_run, after)] if after and not is_certain(has_run) else after)]

@@ -197,8 +197,12 @@ def _flip(w: Writer, op: Op, m: object, axis: object = None) -> Stored:
 
 
 @translates(np.transpose)
-def _transpose(w: Writer, op: Op, a: object, axes: object = None) -> Stored:
-    return w.stored(a).with_axes(range(ndim(a))[::-1] if axes is None else [axis_of(k, ndim(a)) for k in _items(axes)])
+def _transpose(w: Writer, op: Op, a: object, axes: object = None) -> Array:
+    order = list(range(ndim(a))[::-1]) if axes is None else [axis_of(k, ndim(a)) for k in _items(axes)]
+    if isinstance(array := w.array(a), Stored) or not order or w.is_seen(op.result):
+        return w.stored(a).with_axes(order)
+    shape = [array.shape[k] for k in order]
+    return derived(array.dtype, shape, lambda at: w.at(array, [at[order.index(k)] for k in range(len(at))]), [array], 0)
 
 
 @translates(np.swapaxes, np.ndarray.swapaxes)
