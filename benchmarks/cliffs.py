@@ -56,7 +56,7 @@ def main():
         targets.at_most(f"{call[0].__name__}, gradient / plain", derivative / plain, 4.0)
 
     bare, surrounded = milliseconds(
-        gradient(stencil, u0, *settings.values(), backend="numba"), gradient(*configured, backend="numba")
+        gradient(stencil, u0, *settings.values(), backend="native"), gradient(*configured, backend="native")
     )
     targets.at_most("machine code, configured_stencil / stencil", surrounded / bare, 1.2)
     targets.exit()
