@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
+from ast2grad.native import outline
 from tests.native.comparing import compare, normal
 
 
@@ -283,3 +284,16 @@ def test_arrays_that_cannot_be_made(made):
 
     with pytest.raises(ValueError, match=r"inhomogeneous|more dimensions"):
         ag.grad(f, backend="native")(normal(2))
+
+
+@pytest.mark.parametrize("view", [lambda y: y[::-1], lambda y: y[:], lambda y: y[::-1][::-1]])
+@pytest.mark.parametrize("steps", [0, 2])
+def test_memory_is_not_reused_while_a_variable_points_into_it(view, steps, monkeypatch):
+    def f(x, steps):
+        y, u = x.copy(), x * 0.5
+        for _ in range(steps):
+            u = view(y)
+        return np.sum(np.sin(u)) + np.sum(np.sin(y))
+
+    monkeypatch.setattr(outline, "SMALLEST_CHAINED", 0)
+    compare(f, normal(200), steps)

@@ -6,9 +6,10 @@ Arrays that are not in use at the same time share a slot, unless their addresses
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
-from ..expressions import ADDRESS, known
-from ..statements import Allocate, Block, Buffer, Procedure, Statement, Store, walk
+from ..expressions import ADDRESS, Expr, Var, known
+from ..statements import Allocate, Bind, Block, Buffer, Let, Procedure, Statement, Store, walk
 
 _MOST_LOCAL_BYTES, _MOST_RECURSIVE_BYTES = 2**16, 2**8  # A thread's stack may be as small as 512 KB.
 
@@ -19,20 +20,26 @@ def assign_slots(procedure: Procedure, first: int) -> int:
     return assigner.count
 
 
-def _origins(statement: Statement) -> set[Buffer]:
-    used = [expr.free for each in walk([statement]) for expr in each.inputs()]
-    return {each.origin for each in frozenset().union(*used) if isinstance(each, Buffer)}
-
-
 class _Assigner:
     def __init__(self, procedure: Procedure, first: int) -> None:
         self.count, self._local_bytes = first, 0
         self._free: dict[bool, list[int]] = {False: [], True: []}  # Apart for constant sizes, which are smaller.
         self._most_local_bytes = _MOST_RECURSIVE_BYTES if procedure.is_recursive else _MOST_LOCAL_BYTES
         self._regions: dict[int, object] = defaultdict(object)
+        self._pointers: dict[Var, set[Buffer]] = {}  # The origins that each is computed from.
+        for each in walk(procedure.body):
+            if isinstance(each, (Let, Bind)):
+                self._pointers[each.var if isinstance(each, Let) else each.buffer] = self._origins(each.inputs())
         kept = [each.value for each in walk(procedure.body) if isinstance(each, Store) and each.value.dtype == ADDRESS]
-        variables = frozenset().union(*[expr.free for expr in (*kept, *procedure.results)])
-        self._escaping = {each.origin for each in variables if isinstance(each, Buffer)}
+        self._escaping = self._origins([*kept, *procedure.results])
+
+    def _origins(self, exprs: Iterable[Expr]) -> set[Buffer]:
+        variables = frozenset[Var]().union(*[expr.free for expr in exprs])
+        direct = {each.origin for each in variables if isinstance(each, Buffer)}
+        return direct.union(*[self._pointers.get(each, ()) for each in variables])
+
+    def _used_by(self, statement: Statement) -> set[Buffer]:
+        return self._origins(expr for each in walk([statement]) for expr in each.inputs())
 
     def _new(self, count: int) -> int:
         self.count += count
@@ -57,7 +64,7 @@ class _Assigner:
                 else:
                     sharing[each.buffer] = each
         rest = [each for each in block if not (isinstance(each, Allocate) and each.buffer in sharing)]
-        uses = [_origins(statement).intersection(sharing) if sharing else set() for statement in rest]
+        uses = [self._used_by(statement).intersection(sharing) if sharing else set() for statement in rest]
         last = {buffer: place for place, used in enumerate(uses) for buffer in used}
         block.clear()
         for place, statement in enumerate(rest):
