@@ -68,7 +68,8 @@ class Fitting:
         self.obstacles: list[tuple[Position, str]] = []
         self._fits: dict[Op, bool] = {}
         # Kernels lay new arrays out in C's order, which need not be NumPy's choice.
-        options = [x.upper() for op in body.walk() for x in trees.leaves((op.args, op.kwargs)) if type(x) is str]
+        calls = [(op.args, op.kwargs) for op in body.walk() if any(map(is_mutable, op.results))]
+        options = [x.upper() for x in trees.leaves(calls) if type(x) is str]
         self.depends_on_layout = "K" in options or "A" in options
         self._adopt_tapes([op for op in body.walk() if op.target is LIST and self._is_used_as_tape(op)])
 

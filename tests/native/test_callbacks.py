@@ -112,3 +112,14 @@ def test_complex_numbers(compiled):
 
     compare(f, normal(20), 0.3, argnums=(0, 1))
     assert "frame.request" not in compiled[0][0]
+
+
+def test_printed_text_is_not_taken_for_a_memory_order():
+    def f(u):
+        for k in range(3):
+            u = smoothed(smoothed(u))
+        print("k", k)
+        return np.sum(u)
+
+    compare(f, normal(8))
+    assert "def f_gradient_kernel(" in ag.source(ag.grad(f, backend="native"), normal(8))
