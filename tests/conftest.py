@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 from ast2grad.optimize import Settings
 
@@ -11,3 +12,6 @@ gc.set_threshold(100_000)
 
 # Kernels are compiled afresh, and the user's cache is left alone.
 os.environ.setdefault("AST2GRAD_CACHE_DIR", "")
+
+# A shell's background job ignores Ctrl-C, and the tests that interrupt an endless kernel would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
