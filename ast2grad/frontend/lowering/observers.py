@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 import warnings
 from types import MethodType
@@ -11,16 +12,23 @@ from ...ir import types
 from ...ir.nodes import Value
 from ...support import trees
 from ..logs import FromLine
-from ..values import External, Partial, Term, real
+from ..values import External, Partial, Term, evaluated, real
 from .handlers import handles
 from .state import Lowering
 
 _LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 
 
+@handles(logging.getLogger)
+def _get_logger(low: Lowering, function: Term, name: Term = None) -> Term:
+    """A name always gives the same logger, so the guard can fetch it like a global."""
+    name, spelt = low.fixed(name), low.externals.constant
+    return low.externals.read(f"{spelt(function)}({spelt(name)})", evaluated(logging.getLogger, name), "logger")
+
+
 def logger_method(low: Lowering, logger: External, name: str) -> Partial:
-    low.externals.require(f"{name!r} not in vars({logger.name})")
-    if name in vars(logger.value) or name not in (*_LEVELS, "isEnabledFor"):
+    is_own = low.externals.decides(f"{name!r} in vars({logger.name})", name in vars(logger.value))
+    if is_own or name not in (*_LEVELS, "isEnabledFor"):
         raise NotStatic(f"the attribute {name} of a logger is read")
     return Partial(_log, (logger, name))
 
