@@ -31,6 +31,14 @@ _MATMUL = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, runtime.matrix_pr
 _REDUCTIONS = (np.sum, np.ndarray.sum, np.mean, np.ndarray.mean, np.max, np.ndarray.max, np.min, np.ndarray.min)
 _PERMUTATIONS = (np.transpose, np.swapaxes, np.ndarray.swapaxes, np.moveaxis)
 _SYMBOLS = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.floordiv: "//"}
+RELATIONS = {
+    operator.eq: "==",
+    operator.ne: "!=",
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.ge: ">=",
+}
 _LONGEST_EXPRESSION = 200
 
 
@@ -46,10 +54,19 @@ def _known(n: int) -> Length:
 
 
 class Shapes:
-    """`holds(condition)`, if given, is asked whether two lengths that meet may be assumed equal from now on."""
+    """`holds(condition)`, if given, is asked whether two lengths that meet may be assumed equal from now on.
 
-    def __init__(self, body: Block, holds: Callable[[str], bool] | None = None, varying: Iterable[Value] = ()) -> None:
-        self._body, self._holds = body, holds
+    If it `picks_arms`, it is also asked which way a branch on lengths goes.
+    """
+
+    def __init__(
+        self,
+        body: Block,
+        holds: Callable[[str], bool] | None = None,
+        varying: Iterable[Value] = (),
+        picks_arms: bool = False,
+    ) -> None:
+        self._body, self._holds, self._picks_arms = body, holds, picks_arms
         # Merged variables and lists are taken to keep their shape, until a pass over the function shows otherwise.
         self._varying = set(varying)
         state = None
@@ -90,6 +107,16 @@ class Shapes:
     def expression(self, integer: Any) -> str | None:
         """How the guard function can compute an integer, if it can."""
         return _spelt(self._integer(integer))
+
+    def answer(self, condition: Value) -> bool | None:
+        """The outcome of a comparison of lengths, which must then stay so. None if the inputs do not decide it."""
+        if not self._holds or (comparison := made_by(condition, *RELATIONS)) is None:
+            return None
+        left, right = map(self.expression, comparison.args)
+        if not left or not right:
+            return None
+        text = f"{left} {RELATIONS[comparison.target]} {right}"
+        return True if self._holds(text) else False if self._holds(f"not {text}") else None
 
     def assume(self, value: Value, like: Value) -> None:
         """Have `value` compare as `like` does, whose shape it is known to have."""
@@ -147,6 +174,8 @@ class Shapes:
         for own, (first, second) in merges:
             if made_by(op.args[0], runtime.is_differentiated):
                 second = first  # Both arms compute the same.
+            elif self._picks_arms and not op.is_loop and (is_taken := self.answer(op.args[0])) is not None:
+                first = second = first if is_taken else second
             before = len(self._body.equal_lengths)
             self._meet(self.of(first), self.of(second))
             if self.same(first, second):
@@ -342,7 +371,8 @@ def shapes_behind(value: Value, holds: Callable[[str], bool]) -> Shapes:
             ops[pending.pop()] = None
     body = Block(ops=list(ops))
     # What a list will hold is not known yet.
-    return Shapes(body, holds, varying=[result for op in body.walk() for result in op.results if is_list(result)])
+    lists = [result for op in body.walk() for result in op.results if is_list(result)]
+    return Shapes(body, holds, varying=lists, picks_arms=True)
 
 
 def _nested_lengths(nest: Any, of: Callable[[Any], tuple[Length, ...]]) -> list[Length]:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from ...analysis.effects import is_repeatable
 from ...errors import GivenUp, NotStatic
 from ...ir import types
-from ...ir.nodes import IF, RAISE, Block, Op, Value, type_of
+from ...ir.nodes import IF, RAISE, Block, Op, Value, is_numeric, ndim, type_of
+from ...support import trees
 from ..limits import TooLarge
 from ..merging import Unmergeable, is_portable, options_of, zip_merge
 from ..values import (
@@ -87,11 +88,15 @@ def branch(low: Lowering, condition: Value, if_true: Arm, if_false: Arm) -> Term
     frame, before = low.frame, low.variables | low.heap.cells
     blocks = [Block(), Block()]
     ends = [_lower_arm(low, block, arm, before) for block, arm in zip(blocks, (if_true, if_false))]
-    op = low.emit(IF, (condition,), blocks=blocks)
     going_on = [end for end in ends if end]
-    if not going_on:
-        raise Raised
-    result = _merge(low, op, *going_on) if len(going_on) == 2 else _move_out(low, *going_on)
+    if len(going_on) == 2 and _ranks_differ(*going_on) and type(holds := low.decided(condition)) is bool:
+        # As in `if len(x) == 1: x = x[0]`. No type covers both arms, so each is compiled for the calls that take it.
+        result = _move_out(low, going_on[0 if holds else 1])
+    else:
+        op = low.emit(IF, (condition,), blocks=blocks)
+        if not going_on:
+            raise Raised
+        result = _merge(low, op, *going_on) if len(going_on) == 2 else _move_out(low, *going_on)
     low.heap.take_from(frame)
     return result
 
@@ -124,8 +129,14 @@ def _give_up(low: Lowering, arm: Block, refusal: NotStatic) -> None:
         low.emit(RAISE, (low.exception(GivenUp, refusal.reason),))
 
 
+def _ranks_differ(first: _End, second: _End) -> bool:
+    pairs = [(first.result, second.result), *((x, second.variables.get(name)) for name, x in first.variables.items())]
+    leaves = [pair for a, b in pairs if a is not b for pair in zip(trees.leaves(a), trees.leaves(b))]
+    return any(is_numeric(a) and is_numeric(b) and ndim(a) != ndim(b) for a, b in leaves)
+
+
 def _move_out(low: Lowering, end: _End) -> Term:
-    """If the other arm raises, this one needs no merge: it follows the `if`."""
+    """If the other arm raises or is never taken, this one needs no merge: it follows the `if`."""
     low.frame.variables = end.variables
     for op in end.block.ops:
         low.append(op)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 
 import numpy as np
 
 from ... import marks, runtime
-from ...analysis.shapes import shapes_behind
 from ...errors import NotStatic
 from ...ir import inference, types
-from ...ir.nodes import ADD_AT, Value, is_array, is_list, is_numeric, made_by, ndim, type_of
+from ...ir.nodes import ADD_AT, Value, is_array, is_list, is_numeric, ndim, type_of
 from ...ir.types import Holder, ListOf
 from ...rules.constants import decided, slice_bounds
 from ...support import trees
@@ -19,7 +19,7 @@ from .. import sequences
 from ..externals import is_plain_namedtuple
 from ..merging import map_numbers
 from ..operators import BINARY, Binary
-from ..values import External, Items, Partial, Term, evaluated, is_constant
+from ..values import External, Items, Partial, Raises, Term, evaluated, is_constant
 from . import arithmetic, arrays, dicts, draws, iteration, lists, observers, subscripts
 from .arrays import operand
 from .handlers import Handler, handles, registered
@@ -27,7 +27,7 @@ from .inlining import inline
 from .library import Function
 from .state import Lowering
 
-_SYMBOLS = {operator.eq: "==", operator.lt: "<"}
+_ONLY_SCALARS_CONVERT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"  # Earlier, so did arrays of one element.
 
 
 def handler_for(function: object) -> Handler | None:
@@ -87,20 +87,7 @@ def _size(low: Lowering, _: object, a: Term, axis: Term = None) -> Term:
     return functools.reduce(functools.partial(low.pure, operator.mul), shape) if shape else 1
 
 
-@handles(decided)
-def _decided(low: Lowering, _: object, condition: Term) -> Term:
-    """A comparison of lengths that the inputs decide is left to the guard."""
-    if (comparison := made_by(condition, *_SYMBOLS)) is None:
-        return condition
-    shapes = shapes_behind(comparison.result, low.externals.assumes)
-    left, right = map(shapes.expression, comparison.args)
-    if left and right:
-        text = f"{left} {_SYMBOLS[comparison.target]} {right}"
-        if low.externals.assumes(text):
-            return True
-        if low.externals.assumes(f"not {text}"):
-            return False
-    return condition
+handles(decided)(lambda low, _, condition: low.decided(condition))
 
 
 # Conversions that may do nothing
@@ -118,6 +105,16 @@ def _convert(low: Lowering, function: object, a: Term = None, dtype: Term = None
     if function is not np.array and kind.held_by(Holder.ARRAY) and len(kind.kinds) > 1:
         return NotImplemented
     return low.pure(np.array, array) if dtype is None else low.pure(np.array, array, dtype)
+
+
+@handles(float)
+def _float(low: Lowering, _: object, x: Term = 0.0, /) -> Term:
+    """Other text than "inf" and "nan" may spell a differentiated number, which the interpreter has to see."""
+    if isinstance(x, str) and not math.isfinite(number := evaluated(float, x)):
+        return number
+    if x is None or isinstance(x, (tuple, list)) or lists.is_real(x) or (ndim(x) and _ONLY_SCALARS_CONVERT):
+        raise Raises(TypeError("something other than one number is converted to a float"))
+    return NotImplemented
 
 
 @handles(np.bool_, np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)

@@ -10,10 +10,11 @@ from typing import NamedTuple, NoReturn, TypeVar
 import gast
 
 from ...analysis.aliases import Aliases
+from ...analysis.shapes import RELATIONS, shapes_behind
 from ...errors import GivenUp, NotStatic, Position
 from ...ir import types
 from ...ir.builder import Builder
-from ...ir.nodes import IF, RAISE, Block, Op, Value, values_in
+from ...ir.nodes import IF, RAISE, Block, Op, Value, made_by, values_in
 from ...support import trees
 from .. import limits
 from ..externals import Externals
@@ -165,6 +166,13 @@ class Lowering(Builder):
         if values_in(nest):
             raise NotFixed("a number that decides a type or a structure is known only at run time")
         return nest
+
+    def decided(self, condition: Term) -> Term:
+        """A comparison of lengths that the inputs decide is left to the guard. Any other is returned as it is."""
+        if type(condition) is not Value or not made_by(condition, *RELATIONS):
+            return condition
+        answer = shapes_behind(condition, self.externals.assumes).answer(condition)
+        return condition if answer is None else answer
 
     def loops_over(self, container: object) -> list[Items]:
         return [items for items in self.unread if any(each is container for each in items.lists)]
