@@ -134,6 +134,10 @@ def converted_scalar(number: Any, dtype: Any, copy: Any = True) -> Any:
     return np.array(number).astype(dtype)[()]
 
 
+def reshaped(number: np.generic, shape: int | tuple[int, ...], *more: int) -> object:
+    return np.reshape(number, (shape, *more) if more else shape)  # type: ignore[arg-type]
+
+
 def nothing() -> None:
     """What `object.__init__` does."""
 

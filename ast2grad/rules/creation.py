@@ -20,6 +20,8 @@ def _array_by_options(
 ) -> Any:
     always = (copy.value if isinstance(copy, enum.Enum) else copy) in (True, 1)  # SciPy passes NumPy's enumeration.
     array = np.array(object, dtype, order=order) if always else np.asarray(object, dtype, order)
+    if always and array.ndim == 0 < ndmin:
+        return np.full((1,) * ndmin, array)  # A write to a view of an array of no dimensions would not compile.
     return array[(None,) * (ndmin - array.ndim)] if array.ndim < ndmin else array
 
 

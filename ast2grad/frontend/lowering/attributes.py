@@ -102,6 +102,10 @@ def _of_number(low: Lowering, number: Term, name: str) -> Term:
         return Partial(method, (number,))
     if name == "astype" and not kind.held_by(Holder.PYTHON) and len({each.holder for each in kind.kinds}) == 1:
         return Partial(method if kind.is_mutable else sequences.converted_scalar, (number,))
+    if name == "reshape" and not kind.held_by(Holder.PYTHON):
+        return Partial(sequences.reshaped, (number,))
+    if name in ("ravel", "flatten") and not kind.held_by(Holder.PYTHON):
+        return Partial(method, (low.pure(np.reshape, number, (1,)),))
     if name in ("item", "tolist") and kind.is_always("f"):
         return Partial(float, (number,))
     if name == "copy" and not kind.held_by(Holder.ARRAY):

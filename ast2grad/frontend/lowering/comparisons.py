@@ -12,7 +12,7 @@ import numpy as np
 
 from ...errors import NotStatic
 from ...ir.nodes import Value, is_numeric, ndim, type_of, values_in
-from ...ir.types import BOOL, Holder
+from ...ir.types import BOOL, INT, Holder
 from ..operators import COMPARISONS
 from ..values import Built, Closure, External, Generator, Instance, Range, Row, Term, describe, evaluated
 from . import arrays, classes, dicts, iteration, lists, subscripts
@@ -20,6 +20,7 @@ from .conditionals import INDIRECT, choose, resolved
 from .state import Lowering
 
 _DECIDE_TRUTH = ("__bool__", "__len__")
+_SHARED_INTEGERS = range(-5, 257)  # CPython keeps one object for each.
 
 
 def truth(low: Lowering, value: Term) -> Term:
@@ -131,6 +132,10 @@ def _is(low: Lowering, left: Term, right: Term) -> Term:
             return _is_flag(low, other, flag)
     if all(isinstance(side, (type, np.ufunc, types.FunctionType)) for side in (left, right)):
         return left is right
+    if type_of(left) is INT and type_of(right) is INT:  # Such as the number of a mode, and a constant that names it.
+        left, right = low.fixed((left, right))
+        if left != right or left in _SHARED_INTEGERS:
+            return left == right
     raise NotStatic("the identity of two objects is compared")
 
 
