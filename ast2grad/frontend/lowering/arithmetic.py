@@ -78,7 +78,9 @@ def augmented(low: Lowering, old: Term, function: Binary, value: Term) -> Term:
         return _implemented(classes.special(low, old, in_place, value))
     if ndim(old):
         arrays.update(low, old, ..., function, value)
-    elif (lists.is_real(old) or isinstance(old, Built)) and function is operator.add and not ndim(value):
+    elif (lists.is_real(old) or isinstance(old, Built)) and function is operator.add:
+        if ndim(value):  # Python asks the array first, which adds and leaves the list as it is.
+            return binary(low, function, old, value)
         low.call(list.extend, (old, value), {})
     elif is_mutable(old) or isinstance(old, (list, dict)):
         raise NotStatic("an augmented assignment changes a list, or an array of no dimensions")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import inspect
 import types
 from typing import Generic
 
@@ -17,7 +18,8 @@ from . import attributes, classes, inlining, records, variables
 from .state import Args, Kwargs, Lowering
 
 # With any of these, Python would treat an instance in ways that are not spelt out here.
-_HOOKS = ("__getattribute__", "__setattr__", "__del__", "__new__", "bprop")
+_HOOKS = ("__getattribute__", "__setattr__", "__del__", "__new__", "__class__", "bprop")
+_METACLASS_HOOKS = ("__call__", "__getattribute__", "__getattr__", "__eq__")
 
 
 def is_of_the_rules(cls: type) -> bool:
@@ -28,9 +30,11 @@ def is_plain(cls: type) -> bool:
     bases = [base for base in cls.__mro__ if base not in (object, abc.ABC, Generic)]
     is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
     hooks = [name for name in _HOOKS if classes.home_of(bases, name) and not (is_frozen and name == "__setattr__")]
-    is_ordinary = type(cls) in (type, abc.ABCMeta) and not getattr(cls, "__abstractmethods__", None)
+    metaclasses = [meta for meta in inspect.getmro(type(cls)) if meta not in (type, object)]
+    hooks += [name for name in _METACLASS_HOOKS if classes.home_of(metaclasses, name)]
+    is_abstract = getattr(cls, "__abstractmethods__", None)
     is_open = is_of_the_rules(cls) or not any(map(is_foreign, bases))
-    return is_ordinary and is_open and not hooks and lookup(cls) is None
+    return is_open and not is_abstract and not hooks and lookup(cls) is None
 
 
 def construct(low: Lowering, cls: External, args: Args, kwargs: Kwargs) -> Instance:

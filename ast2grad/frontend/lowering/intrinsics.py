@@ -20,7 +20,7 @@ from ..externals import is_plain_namedtuple
 from ..merging import map_numbers
 from ..operators import BINARY, Binary
 from ..values import External, Items, Partial, Raises, Term, evaluated, is_constant
-from . import arithmetic, arrays, dicts, draws, iteration, lists, observers, subscripts
+from . import arithmetic, arrays, classes, dicts, draws, iteration, lists, observers, subscripts
 from .arrays import operand
 from .handlers import Handler, handles, registered
 from .inlining import inline
@@ -112,6 +112,10 @@ def _float(low: Lowering, _: object, x: Term = 0.0, /) -> Term:
     """Other text than "inf" and "nan" may spell a differentiated number, which the interpreter has to see."""
     if isinstance(x, str) and not math.isfinite(number := evaluated(float, x)):
         return number
+    if classes.defines(x, "__float__"):
+        if type_of(result := classes.special(low, x, "__float__")) is types.FLOAT:
+            return result
+        raise NotStatic("__float__ returns something other than a Python float")
     if x is None or isinstance(x, (tuple, list)) or lists.is_real(x) or (ndim(x) and _ONLY_SCALARS_CONVERT):
         raise Raises(TypeError("something other than one number is converted to a float"))
     return NotImplemented
