@@ -1,6 +1,8 @@
 """The ways in which published packages check their arguments, choose a mode and log. All of them compile whole."""
 
+import abc
 import logging
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pytest
@@ -147,3 +149,104 @@ def test_a_rank_that_a_value_decides_is_not_taken_for_granted():
 
     np.testing.assert_allclose(ag.grad(f)(X), 4 * X * (X > 0))
     np.testing.assert_allclose(ag.grad(f)(-X), -2 * X * (X < 0))
+
+
+def test_an_array_that_is_added_to_a_list_leaves_the_list_alone():
+    def f(x):
+        total = zeros = len(x) * [0.0]
+        for term in (x, x * x):
+            total += term
+        return np.sum(total * total) + len(zeros) * x[0]
+
+    assert_compiles_and_is_right(f, X)
+
+
+class WithFloat(type):
+    def __new__(cls, name, bases, members):
+        return super().__new__(cls, name, bases, members | {"__float__": lambda self: self.value})
+
+
+class Doubling(WithFloat):
+    def __call__(cls, value):
+        return super().__call__(2 * value)
+
+
+@pytest.mark.parametrize(("meta", "slope", "compiles"), [(WithFloat, 6.0, True), (Doubling, 24.0, False)])
+def test_a_class_with_a_metaclass(meta, slope, compiles):
+    class Quantity(metaclass=meta):
+        def __init__(self, value):
+            self.value = float(value)
+
+    def f(x):
+        return float(Quantity(x)) ** 2
+
+    assert is_compiled(f, 3.0) is compiles
+    assert ag.grad(f)(3.0) == slope
+
+
+class ByValue(type):
+    def __instancecheck__(cls, instance):
+        return getattr(instance, "system", instance) > 1
+
+
+class Large(metaclass=ByValue):
+    pass
+
+
+@pytest.mark.parametrize("wrap", [float, Units])
+@pytest.mark.parametrize("classes", [Large, (str, Large), Large | None])
+def test_isinstance_that_looks_at_the_value(wrap, classes):
+    def f(x):
+        return 2 * x if isinstance(wrap(x), classes) else 3 * x
+
+    assert [ag.grad(f)(x) for x in (5.0, 0.5)] == [2.0, 3.0]
+
+
+@runtime_checkable
+class Scaling(Protocol):
+    def scale(self, x): ...
+
+
+def test_a_protocol_that_an_object_meets_with_an_attribute_of_its_own():
+    def f(x):
+        units = Units(Units.SI)
+        units.scale = np.square
+        return units.scale(x) if isinstance(units, Scaling) else x
+
+    assert ag.grad(f)(3.0) == 6.0
+
+
+class Proxy:
+    def __init__(self, target):
+        self.target = target
+
+    @property
+    def __class__(self):
+        return type(self.target)
+
+
+@pytest.mark.parametrize("is_units", [lambda p: isinstance(p, Units), lambda p: p.__class__ is Units])
+def test_a_proxy_that_gives_the_class_of_its_target(is_units):
+    outer = Proxy(None)
+
+    def f(x):
+        return x * (2 if is_units(Proxy(Units(x))) else 3)
+
+    def g(x):
+        return x * (2 if is_units(outer) else 3)
+
+    assert ag.grad(f)(1.0) == 2.0
+    for outer.target, slope in [(Units(0), 2.0), ("text", 3.0)]:
+        assert ag.grad(g)(1.0) == slope
+
+
+def test_a_class_that_is_registered_after_the_first_call():
+    kind = abc.ABCMeta("Kind", (), {})
+
+    def f(x):
+        return 2 * x if isinstance(Units(x), kind) else 3 * x
+
+    assert is_compiled(f, 1.0)
+    assert ag.grad(f)(1.0) == 3.0
+    kind.register(Units)
+    assert ag.grad(f)(1.0) == 2.0

@@ -143,7 +143,7 @@ def _of_instance(low: Lowering, owner: Instance, name: str) -> Term:
 
 def _of_external(low: Lowering, owner: External, name: str) -> Term:
     value = owner.value
-    if name == "__class__":
+    if name == "__class__" and not classes.defines(owner, name):
         return low.call(type, (owner,), {})
     if is_logger(value):
         return observers.logger_method(low, owner, name)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import operator
+import typing
 
 from ...errors import NotStatic
 from ...ir import inference, types
 from ...ir.nodes import FORMAT, is_numeric, values_in
 from ...support import trees
+from ...support.origin import is_trusted
 from ..values import Closure, External, Instance, Partial, Raises, Range, Term, evaluated, real
 from . import attributes, dicts, lists, subscripts
 from .attributes import attribute
-from .classes import is_queue
+from .classes import class_of, defines, home_of, is_queue
 from .conditionals import choose
 from .handlers import handles
 from .library import Function
@@ -39,9 +42,28 @@ def _real(classes: Args) -> Args:
     return trees.map_leaves(real, classes)
 
 
+def _alternatives(cls: Term) -> list[Term]:
+    """The classes in a tuple or union of them."""
+    members = cls if isinstance(cls, tuple) else typing.get_args(cls)
+    return [each for member in members for each in _alternatives(member)] if members else [cls]
+
+
+def _require_class_decides(low: Lowering, value: Term, cls: Term) -> None:
+    """A metaclass may look at the value itself, and a protocol at its attributes. An ABC may adopt its class later."""
+    own, home = class_of(value), home_of(type(cls).__mro__, "__instancecheck__")
+    if (home and not is_trusted(home)) or (
+        own and (getattr(cls, "_is_protocol", False) or defines(value, "__class__"))
+    ):
+        raise NotStatic("isinstance depends on more than the class of an object")
+    if own and isinstance(cls, abc.ABCMeta) and not issubclass(own, cls):
+        low.externals.require(f"not issubclass({low.externals.constant(own)}, {low.externals.constant(cls)})")
+
+
 @handles(isinstance, callable)
 def _isinstance(low: Lowering, function: Function, value: Term, *classes: Term) -> Term:
     value, classes = _example(dicts.contents(low, value)), low.fixed(_real(classes))
+    for each in _alternatives(classes):
+        _require_class_decides(low, value, each)
     if isinstance(value, Instance):
         cls = value.cls.value
         return evaluated(issubclass, cls, *classes) if classes else any("__call__" in vars(c) for c in cls.__mro__)
