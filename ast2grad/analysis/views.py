@@ -20,11 +20,21 @@ def shares_derivative(aliases: Aliases, value: Value) -> bool:
     base, op = effects.base_of(value), value.op
     if base is None or op is None or effects.is_slice(value):
         return base is not None
-    if not aliases.changes_after(value, op) or aliases.is_transient(value, base):
+    if depends_on_strides(aliases, value):
+        raise NotStatic("an array is written to while something that may be a view of it is in use", op.position)
+    return _can_be_told_from_a_copy(aliases, value)
+
+
+def depends_on_strides(aliases: Aliases, value: Value) -> bool:
+    """Whether `value` may be a view or a copy, and a write could show which."""
+    if value.op is None or effects.aliasing(value.op) in (Aliasing.FRESH, Aliasing.VIEW):
         return False
-    if effects.aliasing(op) is Aliasing.VIEW or (op.target in RESHAPES and _is_row_major(value)):
-        return True
-    raise NotStatic("an array is written to while something that may be a view of it is in use", op.position)
+    return _can_be_told_from_a_copy(aliases, value) and not (value.op.target in RESHAPES and _is_row_major(value))
+
+
+def _can_be_told_from_a_copy(aliases: Aliases, view: Value) -> bool:
+    assert view.op is not None
+    return aliases.changes_after(view, view.op) and not aliases.is_transient(view, view.op.args[0])
 
 
 def may_return_a_broadcast(body: Block) -> bool:

@@ -14,7 +14,7 @@ from .. import runtime
 from ..analysis import effects
 from ..analysis.aliases import Aliases, kept_by
 from ..analysis.shapes import Shapes
-from ..analysis.views import RESHAPES
+from ..analysis.views import RESHAPES, depends_on_strides
 from ..ir import inference
 from ..ir.nodes import Op, Value, is_list, is_mutable, ndim, values_in
 from .groups import READ_ONLY, viewed
@@ -40,7 +40,9 @@ class Results:
         self._aliases = aliases
         self._merged = {v: values_in(sources) for op in aliases.start for own, sources in op.merges() for v in own}
         pending = [value for value in values_in(returned) if is_mutable(value)]
-        self.left_to_numpy: dict[Op, str] = {}
+        unsure = [op for op in aliases.start if op.target in RESHAPES and depends_on_strides(aliases, op.result)]
+        pending += [op.result for op in unsure]  # Their sources must have NumPy's order too.
+        self.left_to_numpy = dict.fromkeys(unsure, "a reshape that may be a view of an array that is written to")
         self.params: list[int] = []
         others = self._in_other_orders() if pending else set()
         for value in pending:

@@ -76,3 +76,17 @@ def test_names_with_marks():
         "    x̂, x̂_prev, a·b, θ = 0.5 * (2 * x̂ - x̂_prev) + θ * y[i], x̂, θ, a·b\n  return x̂ * x̂"
     )
     compare(f, normal(5))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("source", [lambda y: y.ravel()[::-1].reshape(y.shape), lambda y: y.reshape(-1).reshape(3, 4)])
+def test_a_write_shows_in_a_reshaped_constant_as_it_does_in_numpy(source, order):
+    def f(x, table):
+        y = table * 2.0
+        seen = source(y)
+        for i in range(len(y)):
+            y[i] = y[i - 1] + seen[i] + seen[i - 1]
+        return np.sum(x * y)
+
+    table = np.array(normal(3, 4), order=order)
+    assert ag.value_and_grad(f, backend="native")(0.5, table)[0] == pytest.approx(f(0.5, table), rel=1e-13)
