@@ -43,8 +43,8 @@ class Activity:
                         self._obstacles.append(
                             (op, source, target, "the path taken decides if a variable is truncated")
                         )
-        self._varied = _reached(map(self._node, inputs), onward)
-        self._active = self._varied & _reached(map(self._node, outputs), back)
+        self._varied = reached(map(self._node, inputs), onward)
+        self._active = self._varied & reached(map(self._node, outputs), back)
 
     def require_derivatives(self) -> None:
         """Decline if a derivative has to pass through an operation that has none."""
@@ -67,7 +67,7 @@ class Activity:
         return type(operand) is Value and self._node(operand) in self._active
 
 
-def _reached(starts: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
+def reached(starts: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
     found = set(pending := list(starts))
     while pending:
         new = [value for value in edges.get(pending.pop(), ()) if value not in found]

@@ -108,6 +108,13 @@ class Shapes:
         """How the guard function can compute an integer, if it can."""
         return _spelt(self._integer(integer))
 
+    def size_of(self, operands: Iterable[Any]) -> str | None:
+        """How the guard function can compute the number of elements in all of them, if it can."""
+        factors = [list(map(_spelt, self.keys(operand))) for operand in operands]
+        if any(None in lengths for lengths in factors):
+            return None
+        return " + ".join(" * ".join(filter(None, lengths)) or "1" for lengths in factors) or "0"
+
     def answer(self, condition: Value) -> bool | None:
         """The outcome of a comparison of lengths, which must then stay so. None if the inputs do not decide it."""
         if not self._holds or (comparison := made_by(condition, *RELATIONS)) is None:
@@ -241,7 +248,7 @@ class Shapes:
             return self._of_items(args[0])
         if target is np.array and isinstance(args[0], (tuple, list)):
             return _nested_lengths(args[0], self.of)
-        if target is np.array and is_list(args[0]):
+        if target in (np.array, runtime.stacked) and is_list(args[0]):
             return [None, *self._of_items(args[0])]
         if target is np.concatenate and record and (bound := record.parameters.bind(args, op.kwargs)):
             return self._concatenated(args[0], bound["axis"])

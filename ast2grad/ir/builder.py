@@ -53,6 +53,14 @@ class Builder:
         self.block.ops.append(op)
         return op
 
+    def splice(self, body: Block, args: Sequence[Any]) -> list[Any]:
+        """Emit a copy of a function's body for some arguments. Gives what it yields."""
+        copy = body.clone({})
+        copy.substitute(dict(zip(copy.params, args, strict=True)))
+        for op in copy.ops:
+            self.append(op)
+        return copy.yields
+
     def pure(self, target: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A call without side effects. One that makes a number out of constants is made now."""
         if not values_in((args, kwargs)) and (number := folded(target, args, kwargs)) is not None:

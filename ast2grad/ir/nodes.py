@@ -97,6 +97,7 @@ class Op:
     is_users: bool = False  # Written by the user, so an exception that it raises is part of the function's meaning.
     has_effect: bool = False  # Acts on the world outside, as printing or drawing random numbers does.
     is_slope: bool = False  # A ratio that was guarded, so that nothing hangs on its last digit.
+    is_map: bool = False  # A loop that `vmap` made, which may run on whole arrays instead.
     block: Block = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ from .. import marks, runtime
 from ..analysis import effects
 from ..ir.nodes import Op, is_list, is_numeric, ndim
 from ..nn.functional import kernels
-from ..rules.einsum import _tensordot_subscripts
+from ..rules.einsum import tensordot_subscripts
 from ..rules.registry import Form, Parameters
 from ..support import trees
 from .axes import Axes, Label, Length, Mismatch, Operand, Reshape
@@ -294,7 +294,7 @@ def _einsum(facts: Facts, op: Op) -> Axes:
 def _tensordot(facts: Facts, op: Op) -> Axes:
     bound = bound_arguments(op)
     a, b, axes = bound["a"], bound["b"], facts.constants(bound["axes"])
-    inputs, output = _tensordot_subscripts(ndim(a), ndim(b), axes).split("->")
+    inputs, output = tensordot_subscripts(ndim(a), ndim(b), axes).split("->")
     return Axes(tuple(map(facts.operand, (a, b), inputs.split(","))), {"axes": axes}, tuple(output), exact=inputs)
 
 

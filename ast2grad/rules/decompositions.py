@@ -44,6 +44,7 @@ define(
     {"a": _cholesky},
     choices={"upper": (False,)},
     otherwise=_cholesky_of_either_triangle,
+    on_matrices=True,
     samples=[*[at(a) for a in SQUARES], at(regular(3, 3, imaginary=True), upper=True)],
 )
 
@@ -165,9 +166,9 @@ def _type_of_eig(a: Any) -> Any:
 constant(_largest_real_entries)
 _HERMITIAN = [*[at(a) for a in SQUARES], at(regular(3, 3, imaginary=True), "U")]
 _UNSYMMETRIC = [*[at(a) for a in SQUARES], at([[real(), -3.0], [2.0, real()]])]
-define(np.linalg.eigh, "a, UPLO='L'", {"a": eigh_rule}, samples=_HERMITIAN)
-define(np.linalg.eigvalsh, "a, UPLO='L'", {"a": _eigvalsh}, samples=_HERMITIAN)
-define(np.linalg.eig, "a", {"a": eig_rule}, typed_as=_type_of_eig, samples=_UNSYMMETRIC)
+define(np.linalg.eigh, "a, UPLO='L'", {"a": eigh_rule}, on_matrices=True, samples=_HERMITIAN)
+define(np.linalg.eigvalsh, "a, UPLO='L'", {"a": _eigvalsh}, on_matrices=True, samples=_HERMITIAN)
+define(np.linalg.eig, "a", {"a": eig_rule}, typed_as=_type_of_eig, on_matrices=True, samples=_UNSYMMETRIC)
 
 
 @composite(np.linalg.eigvals, samples=_UNSYMMETRIC)
@@ -274,6 +275,7 @@ define(
     {"a": _qr},
     choices={"mode": ("reduced", "complete")},
     otherwise=_qr_triangle,
+    on_matrices=True,
     samples=[*[at(a) for a in SQUARES + _RECTANGLES], at(real(3, 2), "complete"), at(real(3, 2), mode="r")],
 )
 define(
@@ -282,6 +284,7 @@ define(
     {"a": svd_rule},
     choices={"hermitian": (False,)},
     otherwise=_hermitian_svd,
+    on_matrices=True,
     samples=[
         *[at(a, False) for a in SQUARES + _RECTANGLES],
         at(real(2, 3)),
@@ -290,7 +293,7 @@ define(
         at(real(3, 3), hermitian=True),
     ],
 )
-define(np.linalg.svdvals, "a", {"a": _singular_values}, samples=[at(a) for a in _RECTANGLES])
+define(np.linalg.svdvals, "a", {"a": _singular_values}, on_matrices=True, samples=[at(a) for a in _RECTANGLES])
 
 # Least squares. The primitives hold where the rank stays as it is.
 

@@ -68,7 +68,7 @@ def _among(labels: str, wanted: str) -> str:
     return "".join(label for label in dict.fromkeys(labels) if label in wanted)
 
 
-def _tensordot_subscripts(rank_a: int, rank_b: int, axes: Any) -> str:
+def tensordot_subscripts(rank_a: int, rank_b: int, axes: Any) -> str:
     left, right = (range(-axes, 0), range(axes)) if isinstance(axes, (int, np.integer)) else map(np.atleast_1d, axes)
     a, b = _LABELS[:rank_a], list(_LABELS[rank_a : rank_a + rank_b])
     for i, j in zip(left, right):
@@ -81,7 +81,7 @@ def _arrow(inputs: str, output: str) -> str:
     return f"{inputs}->{output}"
 
 
-constant(_explicit, _from_sublists, _first_pair, _transposition, _tensordot_subscripts, _arrow)
+constant(_explicit, _from_sublists, _first_pair, _transposition, tensordot_subscripts, _arrow)
 
 # Primitives
 
@@ -163,7 +163,7 @@ def _ranks(operands: Any) -> Any:
 
 
 def _tensordot_operand(position: Any, a: Any, b: Any, axes: Any, dout: Any) -> Any:
-    backwards = _transposition(_tensordot_subscripts(np.ndim(a), np.ndim(b), axes), position)[0]
+    backwards = _transposition(tensordot_subscripts(np.ndim(a), np.ndim(b), axes), position)[0]
     return contraction(backwards, dout, a if position else b)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime import stacked
 from .axes import along, axis_index
 from .constants import members, slice_bounds
 from .registry import composite, constant, followed, linear, without_record
@@ -29,6 +30,15 @@ linear(
     {"arrays": _concatenate},
     sequence="arrays",
     samples=[at([real(2), [1.0], real(3)]), at((real(2, 1), real(2, 3)), axis=-1), at([real(2, 2), real(1)], None)],
+)
+
+
+linear(
+    stacked,
+    "items, name",
+    {"items": lambda dout: dout},
+    sequence="items",
+    samples=[at([real(2), real(2)], "the result"), at([real(), real()], "the result")],
 )
 
 

@@ -43,6 +43,7 @@ define(
     np.linalg.solve,
     "a, b",
     {"a": _solve_matrix, "b": _solve_right_side},
+    on_columns="b",
     samples=[
         at(regular(3, 3), real(3)),
         at(regular(3, 3, imaginary=True), complex_(3, 2)),
@@ -56,6 +57,7 @@ define(
     "a",
     {"a": lambda out, dout: -product_of_three(transposed(out), dout, transposed(out))},
     tangents={"a": lambda out, tangent: -product_of_three(out, tangent, out)},
+    on_matrices=True,
     samples=[at(a) for a in SQUARES],
 )
 
@@ -143,9 +145,15 @@ def _slogdet(a: Any, out: Any, dout: Any) -> Any:
 
 constant(_regular_shifts)
 _DETERMINANTS = [at(a) for a in [*SQUARES, regular(2, 2), regular(4, 4), regular(1, 1)]]
-define(cofactors, "a", {"a": _cofactors}, samples=_DETERMINANTS)
-define(np.linalg.det, "a", {"a": lambda a, dout: times(as_matrices(dout), cofactors(a))}, samples=_DETERMINANTS)
-define(np.linalg.slogdet, "a", {"a": _slogdet}, samples=[at(a) for a in SQUARES])
+define(cofactors, "a", {"a": _cofactors}, on_matrices=True, samples=_DETERMINANTS)
+define(
+    np.linalg.det,
+    "a",
+    {"a": lambda a, dout: times(as_matrices(dout), cofactors(a))},
+    on_matrices=True,
+    samples=_DETERMINANTS,
+)
+define(np.linalg.slogdet, "a", {"a": _slogdet}, on_matrices=True, samples=[at(a) for a in SQUARES])
 
 # Norms
 

@@ -231,7 +231,19 @@ def _diagflat(v: Any, k: Any = 0) -> Any:
 
 
 _TRIANGLES = [at(real(3, 3)), at(real(2, 2, 3), 1), at(real(3), -1)]
-linear(np.tril, "m, k=0", {"m": lambda m, k, dout: unbroadcast(np.tril(dout, k), np.shape(m))}, samples=_TRIANGLES)
-linear(np.triu, "m, k=0", {"m": lambda m, k, dout: unbroadcast(np.triu(dout, k), np.shape(m))}, samples=_TRIANGLES)
+linear(
+    np.tril,
+    "m, k=0",
+    {"m": lambda m, k, dout: unbroadcast(np.tril(dout, k), np.shape(m))},
+    on_matrices=True,
+    samples=_TRIANGLES,
+)
+linear(
+    np.triu,
+    "m, k=0",
+    {"m": lambda m, k, dout: unbroadcast(np.triu(dout, k), np.shape(m))},
+    on_matrices=True,
+    samples=_TRIANGLES,
+)
 
 followed(np.vander, samples=[at(real(3)), at(real(2), 4, increasing=True)])

@@ -70,6 +70,11 @@ class Parameters:
         bound = {**defaults, **dict(zip(positional, args)), **kwargs}
         return bound if len(args) <= len(positional) and bound.keys() == set(names) else None
 
+    def in_order(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+        """As `bind`, in the order of the parameters."""
+        bound = self.bind(args, kwargs)
+        return bound and {name: bound[name] for name in self._parsed[1]}
+
     def replace(
         self, args: Sequence[Any], kwargs: dict[str, Any], changes: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -107,6 +112,11 @@ class Primitive:
     ] = ()  # Parameters whose values decide the result's type, beyond `axis`, `dtype` and the like.
     choices: dict[str, tuple[Any, ...]] = field(default_factory=dict)  # The only values honoured for a parameter.
     otherwise: Function | None = None  # Followed like a composite for a call that does not fit. Else it is refused.
+    on_matrices: bool = False  # Its first argument may be a stack of matrices, each of which it takes by itself.
+    on_columns: str | None = None  # A parameter that may be a vector, or a matrix whose columns it takes one by one.
+    # For sparsity, where the other facts would say too little: which elements of the result depend on which of an
+    # argument's, as two arrays of flat positions. Each function names what it reads, as a rule does.
+    places: dict[str, Function] = field(default_factory=dict)
     is_attachment: bool = False  # Copies its first argument, and has a user's rule as its derivative.
     samples: Sequence[Sample] = ()
     internal: bool = False  # Takes a library's own objects, so tests reach it through that library and not by samples.

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..runtime import convolution, over, times
 from .matrices import conjugated
+from .places import under_stencil
 from .registry import composite, define, linear
 from .samples import Drawn, at, complex_, real
 
@@ -26,6 +27,10 @@ linear(
     (np.convolve, convolution),
     "a, v, mode='full'",
     {"a": _convolved, "v": lambda a, v, dout: _convolved(v, a, dout)},
+    places={
+        "a": lambda a, v, mode: under_stencil(lambda x, w: np.convolve(x, w, mode), a, v),
+        "v": lambda a, v, mode: under_stencil(lambda x, w: np.convolve(w, x, mode), v, a),
+    },
     samples=[*_MODES, at(complex_(3), real(), "same")],
 )
 
@@ -124,6 +129,7 @@ define(
         "left": lambda x, xp, dout: np.sum(np.where(_is_below(x, xp), dout, 0.0)),
         "right": lambda x, xp, dout: np.sum(np.where(_is_above(x, xp), dout, 0.0)),
     },
+    places={"x": lambda x: (np.arange(np.size(x)),) * 2},
     tangents={
         "x": lambda x, xp, fp, tangent: _interp_point(x, xp, fp, tangent),
         "xp": lambda x, xp, fp, tangent: -_interp_point(x, xp, fp, _mixed(x, xp, tangent)),

@@ -197,6 +197,7 @@ linear(
     np.bincount,
     "x, weights=None, minlength=0",
     {"weights": lambda x, dout: dout[np.asarray(x, np.intp)]},
+    places={"weights": lambda x: (np.asarray(x, np.intp), np.arange(len(x)))},
     typed_as=lambda x, weights=None, minlength=0: np.bincount([0], None if weights is None else weights[:1]),
     samples=[at([0, 2, 0], real(3)), at([True, False], weights=real(2), minlength=4)],
 )

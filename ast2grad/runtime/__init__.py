@@ -1,6 +1,6 @@
 """The helpers that rules and generated code call. Each one is differentiable in turn."""
 
-from .arrays import adjoint_dtype, is_differentiated, stored, unbroadcast, zeros_like_each
+from .arrays import adjoint_dtype, is_differentiated, stacked, stored, unbroadcast, zeros_like_each
 from .checkpoints import Checkpoint
 from .multilinear import cofactors, contraction, convolution, cross_product, einsum_one, einsum_two, spread
 from .products import matrix_product, over, over_pole, power_slope, sum_of_products, times
@@ -30,6 +30,7 @@ __all__ = [
     "power_slope",
     "repeated",
     "spread",
+    "stacked",
     "stored",
     "substitute",
     "sum_of_products",

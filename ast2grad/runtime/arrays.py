@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import Ast2GradError
+
 
 def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
     """Sum `d` down to `shape`, which was broadcast to make it."""
@@ -26,6 +28,16 @@ def stored(shape: tuple[int, ...], index: Any) -> Any:
     order = np.arange(selected.size).reshape(selected.shape)
     places[index] = order
     return places[index] == order
+
+
+def stacked(items: Any, name: str) -> Any:
+    """What `vmap` makes of the results for all the items."""
+    first = np.shape(items[0])
+    for k, item in enumerate(items):
+        if np.shape(item) != first:
+            shapes = f"{first} for item 0, but {np.shape(item)} for item {k}"
+            raise Ast2GradError(f"vmap cannot stack {name}, whose shape is {shapes}")
+    return np.array(items)
 
 
 def adjoint_dtype(value: Any) -> np.dtype[Any]:

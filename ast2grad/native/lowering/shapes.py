@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ... import runtime
 from ...ir import inference
 from ...ir.nodes import DIM, Op, is_list, made_by, ndim, type_of
 from ...loops.expressions import DOUBLE, INT, ONE, ZERO, Expr, apply, cast, const, known, product, select, total
@@ -133,6 +134,11 @@ def _array(w: Writer, op: Op, nest: object, dtype: object = None) -> Lowered:
         with w.code.over(array.shape) as indices:
             w.store(result, [*map(const, path), *indices], w.at(array, indices))
     return result
+
+
+@translates(runtime.stacked)
+def _stacked(w: Writer, op: Op, items: object, name: str) -> Lowered:
+    return _array(w, op, items)
 
 
 def with_new_axes(w: Writer, array: Array, axes: Sequence[int]) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.signal import convolve
 
 from ...runtime.multilinear import with_strong_zeros
+from ..places import under_stencil
 from ..registry import linear
 from ..results import array_of
 from ..samples import at, complex_, real
@@ -36,6 +37,7 @@ linear(
     (convolved, _convolved_back),
     "a, b, mode, method",
     {"a": _operand, "b": lambda a, b, method, dout: _operand(b, a, method, dout)},
+    places={"a": lambda a, b, mode: under_stencil(lambda x, w: convolved(x, w, mode, "direct"), a, b)},
     typed_as=lambda a, b, mode, method: array_of(np.result_type(a, b), np.ndim(a)),
     samples=[at(real(2, 3), complex_(3, 2), "full", "direct"), at(real(2, 2), real(3, 4), "valid", "fft")],
 )

@@ -13,6 +13,7 @@ from scipy import ndimage
 from ...runtime import times
 from ...runtime.multilinear import with_strong_zeros
 from ..matrices import conjugated
+from ..places import under_stencil
 from ..registry import composite, linear
 from ..results import array_of
 from ..samples import at, complex_, positive, real
@@ -77,6 +78,11 @@ linear(
     {
         "image": lambda weights, mode, early, dout: spread_image(dout, weights, mode, early),
         "weights": lambda image, weights, mode, early, dout: sum_by_weight(image, dout, weights.shape, mode, early),
+    },
+    places={
+        "image": lambda image, weights, mode, early: under_stencil(
+            lambda x, w: correlate_image(x, w, mode, early), image, weights
+        )
     },
     typed_as=_in_double_precision,
     samples=[at(real(3, 4), complex_(2, 3), "reflect", (0, 2))],

@@ -52,6 +52,7 @@ define(
     triangular_solve,
     "a, b, lower, unit",
     {"a": _triangular_matrix, "b": _triangular_right_side},
+    on_columns="b",
     samples=[at(regular(3, 3), real(3), True, False), at(regular(3, 3, imaginary=True), real(3, 2), False, True)],
 )
 
@@ -98,6 +99,7 @@ define(
     "below, above, ab, b",
     {"ab": _bands, "b": _banded_right_side},
     typed_as=_solved_in_bands,
+    on_columns="b",
     samples=[at(2, 1, dominant_band(4, 5, 1), real(5)), at(1, 1, dominant_band(3, 3, 1), complex_(3, 2))],
 )
 

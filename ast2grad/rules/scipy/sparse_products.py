@@ -66,12 +66,26 @@ def _operand(values: Any, x: Any, format: Any, major: Any, minor: Any, dout: Any
     return sparse_product_back(values, dout, format, major, minor, len(x))
 
 
+def _coordinates(x: Any, format: Any, major: Any, minor: Any) -> tuple[Any, Any, Any]:
+    """For each term, the flat positions of its place in the result, of its entry, and of its element of `x`."""
+    outer = major if format == "coo" else entry_rows(major)
+    rows, columns = (minor, outer) if format == "csc" else (outer, minor)
+    count = x.shape[1] if x.ndim == 2 else 1
+    rows, columns = (np.ravel(each[:, None].astype(np.intp) * count + np.arange(count)) for each in (rows, columns))
+    return rows, np.repeat(np.arange(len(minor)), count), columns
+
+
 constant(entry_rows, typed_as=lambda pointers: array_of(np.intp, 1))
 linear(
     (sparse_product, sparse_product_back),
     "values, x, format, major, minor, length",
     {"values": _values, "x": _operand},
+    places={
+        "values": lambda x, format, major, minor: _coordinates(x, format, major, minor)[:2],
+        "x": lambda x, format, major, minor: _coordinates(x, format, major, minor)[::2],
+    },
     typed_as=lambda values, x, *layout: array_of(_dtype(values, x), x.ndim),
+    on_columns="x",
     samples=[
         at(real(3), complex_(3), "csr", np.array([0, 2, 3]), np.array([2, 0, 2]), 2),
         at(real(3), real(2, 2), "coo", np.array([0, 2, 0]), np.array([1, 0, 1]), 3),

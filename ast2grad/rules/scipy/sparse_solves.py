@@ -98,6 +98,7 @@ define(
     "values, b, rows, columns, factors, trans",
     {"values": _values, "b": _right_side},
     typed_as=_solved,
+    on_columns="b",
     internal=True,
 )
 register(linalg.spsolve, Composite(_spsolve, internal=True))
