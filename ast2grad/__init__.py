@@ -23,7 +23,9 @@ from .marks import gradients, on_grad, stop_gradient
 from .transforms.custom import primitive, rule
 from .transforms.differentiable import differentiable
 from .transforms.forward import jvp
-from .transforms.matrices import hessian, hvp, jacobian
+from .transforms.mapping import vmap
+from .transforms.matrices import hessian, jacobian
+from .transforms.products import hvp
 from .transforms.reverse import grad, value_and_grad, vjp
 
 __version__ = "0.1.0"
@@ -52,14 +54,17 @@ __all__ = [
     "hvp",
     "jacobian",
     "jvp",
+    "linearize",
     "on_grad",
     "primitive",
     "rule",
     "source",
+    "sparsity",
     "ssa",
     "stop_gradient",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 _attribution.install()
@@ -69,7 +74,9 @@ _LATER = {
     "check_grad": "transforms.checking",
     "explain": "transforms.inspection",
     "export": "exporting.module",
+    "linearize": "transforms.operators",
     "source": "transforms.inspection",
+    "sparsity": "transforms.patterns",
     "ssa": "transforms.inspection",
 }
 _SUBPACKAGES = ("nn", "optim", "parallel")
@@ -81,6 +88,8 @@ if _typing.TYPE_CHECKING:
     from .exporting.module import export
     from .transforms.checking import check_grad
     from .transforms.inspection import explain, source, ssa
+    from .transforms.operators import linearize
+    from .transforms.patterns import sparsity
 else:
 
     def __getattr__(name: str) -> object:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..analysis.aliases import Aliases
+from ..autodiff.batching import with_quick_maps
 from ..autodiff.checkpointing import replay, segment
 from ..autodiff.forward import forward
 from ..autodiff.preparation import choose_forms
@@ -84,7 +85,7 @@ def _definition(callee: Callee) -> Function:
         elif callee.role is Role.PLAIN:
             made = {callee: routine.function}
         elif callee.role is Role.TANGENT:
-            made = {callee: _with_tangents(routine.function, callee.active, outputs)}
+            made = {callee: with_tangents(routine.function, callee.active, outputs)}
         else:
             pair = _repeatable(Pair(routine.function, callee.active, outputs, "numpy", into_shadows=True))
             made = {replace(callee, role=role): each for role, each in zip((Role.FORWARD, Role.BACKWARD), pair)}
@@ -134,7 +135,7 @@ class Pair:
         is_nested: bool = False,
         skips_ensembles: bool = False,
     ) -> None:
-        joint = function.clone()
+        joint = with_quick_maps(function, vectorises=backend == "numpy")
         watch_singular_points(joint.body, [joint.body.params[k] for k in inputs], kinks=is_nested)
         stretches = segment(joint.body, skips_ensembles) if checkpoint else []
         results = list(trees.leaves(joint.body.yields))
@@ -200,13 +201,15 @@ def pushforward(
         raise NotStatic("a user's rule has to be tried, to see that it is linear")
     if places is None:
         places = [k for k, leaf in enumerate(trees.leaves(function.body.yields)) if may_be_floating(leaf)]
-    function = _with_tangents(function, inputs, places)
+    function = with_tangents(with_quick_maps(function, vectorises=backend == "numpy"), inputs, places)
     return Pushforward(function, primal_module(function, backend))
 
 
-def _with_tangents(function: Function, inputs: Sequence[int], places: Sequence[int]) -> Function:
+def with_tangents(
+    function: Function, inputs: Sequence[int], places: Sequence[int], is_nested: bool = False
+) -> Function:
     function = function.clone()
-    watch_singular_points(function.body, [function.body.params[k] for k in inputs])
+    watch_singular_points(function.body, [function.body.params[k] for k in inputs], kinks=is_nested)
     leaves = list(trees.leaves(function.body.yields))
     forward(function, [function.body.params[k] for k in inputs], [leaves[k] for k in places])
     optimize(function)
@@ -218,4 +221,4 @@ def may_be_floating(operand: Any) -> bool:
 
 
 def primal_module(function: Function, backend: str) -> Module:
-    return module_for(backend, runnable(function)[0])
+    return module_for(backend, runnable(with_quick_maps(function, vectorises=backend == "numpy"))[0])

@@ -1,10 +1,11 @@
-"""A gradient taken inside the function being compiled: its text is generated, parsed and inlined."""
+"""A transform inside the function being compiled. For a gradient, its text is generated, parsed and inlined."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -35,7 +36,8 @@ from ..optimize import optimize
 from ..runtime import is_differentiated
 from ..support import trees
 from . import ruled
-from .derivatives import Pair
+from .derivatives import Pair, module_for
+from .modules import another_way_to, is_module, parameters_of
 
 _BOOKKEEPING = (np.ndarray.copy, np.zeros, LIST)
 
@@ -74,20 +76,31 @@ class Request:
             return result, gradient
         return (gradient, result[1]) if self.has_aux else gradient
 
+    def lower(self, low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if self.argnums is None:
+            return low.call(function, args, kwargs)
+        return gradient_of(low, Inner(low, function, self, args, kwargs))
+
+
+class Lowerable(Protocol):
+    """All that decides what a transform makes of its function. The guard compares it."""
+
+    def lower(self, low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> Any: ...
+
 
 class Nestable:
     """A transformed function that the compiler can see through, unless its `request` is None."""
 
     function: Any
-    request: Request | None = None
+    request: Lowerable | None = None
 
 
 @dataclass(eq=False)
 class Derived(Abstract):
-    """A gradient function made inside the code being lowered."""
+    """A transformed function made inside the code being lowered."""
 
     function: Any
-    request: Request
+    request: Lowerable
 
 
 def call(low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -99,9 +112,7 @@ def call(low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> Any:
         function = Derived(low.externals.read(f"{function.name}.function", value.function), value.request)
     if not isinstance(function, Derived):
         return ruled.call(low, function, args, kwargs)
-    if function.request.argnums is None:
-        return low.call(function.function, args, kwargs)
-    return _gradient(low, function.function, function.request, args, kwargs)
+    return function.request.lower(low, function.function, args, kwargs)
 
 
 WITH_TRANSFORMS = PYTHON._replace(call=call)
@@ -117,59 +128,98 @@ def keep_exceptions(low: Lowering) -> None:
     low.watched = ()
 
 
-def _gradient(low: Lowering, function: Any, request: Request, args: Args, kwargs: Kwargs) -> Any:
-    if kwargs and request.argnums == "all":
-        raise NotStatic("argnums needs more than the positional arguments")
-    body, actuals, given = Block(), [], list(args)
+class Inner:
+    """A call that is to be differentiated, as a function of its own. Its first parameters are the `variables`."""
 
-    def variable(leaf: Any, is_argument: bool) -> Any:
-        kinds = "fciu" if is_argument else "fc"
-        if not type_of(leaf).may_be(kinds):
-            return leaf
-        if not type_of(leaf).is_always(kinds):
-            raise NotStatic("whether a number has a gradient depends on the path taken")
-        actuals.append(leaf)
-        return body.add_param(type_of(leaf), getattr(leaf, "name", ""), getattr(leaf, "known", None))
+    def __init__(self, low: Lowering, function: Any, request: Request, args: Args, kwargs: Kwargs) -> None:
+        if kwargs and request.argnums == "all":
+            raise NotStatic("argnums needs more than the positional arguments")
+        self.request, self.chosen = request, request.chosen(len(args))
+        self.function = Function("inner", body := Block())
+        self.actuals: list[Any] = []
+        given: list[Any] = [self._variables_for(low, arg) if i in self.chosen else arg for i, arg in enumerate(args)]
+        with low.inside(body), low.heap.unchanged():
+            body.yields = [returnable(low, lower_call(low, function, tuple(given), kwargs))]
+        # For each chosen argument, a nest of its variables. A module's are found once it is known what is read of it.
+        self.nests = {i: self._named(low, given[i]) if is_module(given[i]) else given[i] for i in set(self.chosen)}
+        self.variables = list(body.params)
+        self.outputs = request.outputs(body.yields[0])
+        captured = {value: self._parameter(value) for value in free_values([body])}
+        if any(map(is_list, captured)):
+            raise NotStatic("a gradient is taken of a function that uses a list from outside")
+        body.substitute(dict(captured))
+        aliases = Aliases(body)
+        self.written = [actual for actual, param in zip(self.actuals, body.params) if aliases.is_written(param)]
+        if self.written:
+            low.checks.append(
+                functools.partial(_require_separate, self.written, list(filter(is_mutable, self.actuals)))
+            )
+        keep_exceptions(low)
+        optimize(self.function)
+        if calls_in(self.function):
+            raise Recursive("a gradient is taken of a recursive function")
 
-    chosen = request.chosen(len(args))
-    for i in set(chosen):
-        if not all(leaf is None or is_numeric(leaf) for leaf in trees.leaves(args[i])):
+    def _parameter(self, actual: Any) -> Value:
+        self.actuals.append(actual)
+        return self.function.body.add_param(
+            type_of(actual), getattr(actual, "name", ""), getattr(actual, "known", None)
+        )
+
+    def _variables_for(self, low: Lowering, argument: Any) -> Any:
+        def variable(leaf: Any) -> Any:
+            kinds = "fciu" if leaf is argument else "fc"
+            if not type_of(leaf).may_be(kinds):
+                return leaf
+            if not type_of(leaf).is_always(kinds):
+                raise NotStatic("whether a number has a gradient depends on the path taken")
+            return self._parameter(leaf)
+
+        if is_module(argument):
+            return another_way_to(low, argument)
+        if not all(leaf is None or is_numeric(leaf) for leaf in trees.leaves(argument)):
             raise NotStatic("a gradient is taken in more than numbers and arrays")
-        given[i] = map_numbers(lambda leaf: variable(leaf, leaf is args[i]), args[i])  # noqa: B023
-    variables = list(body.params)
-    with low.inside(body), low.heap.unchanged():
-        body.yields = [returnable(low, lower_call(low, function, tuple(given), kwargs))]
-    outputs = request.outputs(body.yields[0])
-    captured = {value: body.add_param(value.type, value.name) for value in free_values([body])}
-    if any(map(is_list, captured)):
-        raise NotStatic("a gradient is taken of a function that uses a list from outside")
-    body.substitute(dict(captured))
-    actuals += captured
-    aliases = Aliases(body)
-    arrays = [actual for actual in actuals if is_mutable(actual)]
-    if written := [actual for actual, param in zip(actuals, body.params) if aliases.is_written(param)]:
-        low.checks.append(functools.partial(_require_separate, written, arrays))
+        return map_numbers(variable, argument)
 
-    keep_exceptions(
-        low,
-    )
-    optimize(inner := Function("inner", body))
-    if calls_in(inner):
-        raise Recursive("a gradient is taken of a recursive function")
-    module = Pair(inner, range(len(variables)), outputs, "numpy", is_nested=True).to_read_again()
+    def _named(self, low: Lowering, module: External) -> dict[str, Value]:
+        variables, replacements = {}, {}
+        for name, inputs in parameters_of(low, module).items():
+            variables[name] = self._parameter(inputs[0])
+            replacements.update(dict.fromkeys(inputs, variables[name]))
+        self.function.body.substitute(replacements)
+        return variables
+
+    def mirrored(self, derivatives: Sequence[Any]) -> Any:
+        """What the transform returns for the chosen arguments, given something for each variable."""
+        found = dict(zip(self.variables, derivatives))
+
+        def derivative(leaf: Any) -> Any:
+            return found.get(leaf) if type(leaf) is Value else None
+
+        by_argument = tuple(mirrored(derivative, self.nests[i]) for i in self.chosen)
+        return by_argument[0] if isinstance(self.request.argnums, int) else by_argument
+
+
+def run_forward(low: Lowering, inner: Inner, functions: Sequence[Function]) -> tuple[Any, Callable[..., list[Any]]]:
+    """Inline the first of a pair. Gives its result, and what inlines the second for some cotangents."""
+    module = module_for("numpy", *functions)
     forward, backward = low.lessons.gradients.setdefault(module.text, module.functions)
     mark = len(low.block.ops)
-    result, saved = listed(low, inline(low, forward, tuple(actuals), {}))
+    result, saved = listed(low, inline(low, forward, tuple(inner.actuals), {}))
     for op in Block(ops=low.block.ops[mark:]).walk():  # It is the user's computation, and must raise as that does.
         op.is_users = op.target not in _BOOKKEEPING
+    return result, lambda *seeds: listed(low, inline(low, backward, (saved, *seeds), {}))
+
+
+def pair_of(inner: Inner) -> Pair:
+    return Pair(inner.function, range(len(inner.variables)), inner.outputs, "numpy", is_nested=True)
+
+
+def gradient_of(low: Lowering, inner: Inner) -> Any:
+    result, pull = run_forward(low, inner, pair_of(inner).functions)
     leaves = list(trees.leaves(result))
-    seeds = [_one(low, leaves[k]) for k in outputs]
-    gradients = dict(zip(variables, listed(low, inline(low, backward, (saved, *seeds), {}))))
-
-    def gradient_of(leaf: Any) -> Any:
-        return _like(low, gradients[leaf], leaf) if type(leaf) is Value and leaf in gradients else None
-
-    return request.packed(result, tuple(_mirrored(gradient_of, given[i]) for i in chosen))
+    ds = pull(*[_one(low, leaves[k]) for k in inner.outputs])
+    gradient = inner.mirrored([like_variable(low, d, variable) for d, variable in zip(ds, inner.variables)])
+    return inner.request.with_result(result, gradient)
 
 
 def _one(low: Lowering, value: Any) -> Any:
@@ -177,22 +227,23 @@ def _one(low: Lowering, value: Any) -> Any:
     return low.pure(np.ones, low.shape(value), kind.dtype) if kind.ndim else types.zero(kind) + 1
 
 
-def _like(low: Lowering, d: Any, variable: Value) -> Any:
+def like_variable(low: Lowering, d: Any, variable: Any) -> Any:
     """A scalar gradient is a Python float or NumPy's, as its variable is."""
-    if ndim(d) or type_of(d) == variable.type:
+    kind = type_of(variable)
+    if ndim(d) or type_of(d) == kind:
         return d
-    dtype = types.adjoint(variable.type).dtype
-    if variable.type.held_by(types.Holder.ARRAY):
+    dtype = types.adjoint(kind).dtype
+    if kind.held_by(types.Holder.ARRAY):
         return low.pure(np.array, d, dtype)
-    return low.pure(float if variable.type.is_python and dtype.kind == "f" else dtype.type, d)
+    return low.pure(float if kind.is_python and dtype.kind == "f" else dtype.type, d)
 
 
-def _mirrored(function: Any, nest: Any) -> Any:
+def mirrored(function: Any, nest: Any) -> Any:
     if isinstance(nest, dict):
-        return {key: _mirrored(function, item) for key, item in nest.items()}
+        return {key: mirrored(function, item) for key, item in nest.items()}
     if not isinstance(nest, (tuple, list)):
         return function(nest)
-    items = [_mirrored(function, item) for item in nest]
+    items = [mirrored(function, item) for item in nest]
     return Built(items) if isinstance(nest, list) else trees.rebuild(nest, items)
 
 

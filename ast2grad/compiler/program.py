@@ -44,6 +44,7 @@ class Program:
     """
 
     is_part = False  # Of a function.
+    has_plain_result = False  # Whether the first thing that its function yields is the call's result, as it stands.
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True) -> None:
         self.obstacle: NotStatic | None = None
@@ -60,7 +61,7 @@ class Program:
             self._externals = Externals(Block())
             outcome = _attempt(lambda: self._lower(function, args, kwargs))
         if isinstance(outcome, NotStatic):
-            self.obstacle = self.refusal = outcome
+            self.obstacle, self.refusal, self.has_plain_result = outcome, outcome, False
         externals = vars(self).pop("_externals")  # It holds this call's arguments, as does the assembly.
         assembly = vars(self).pop("assembly", None)
         inputs = [] if self.obstacle else self.function.body.params
@@ -97,13 +98,16 @@ class Program:
         result = lower_call(lowering, callee, given, named)
         self.assembly = _attempt(lambda: _assembly_of(lowering, result))
         whole = _attempt(lambda: [returnable(lowering, result)])
+        self.has_plain_result = not isinstance(whole, NotStatic)
         if lowering.outside.is_changed:
-            whole = NotStatic("an object from outside the function is changed", lowering.outside.first_position)
-        if isinstance(whole, NotStatic):
+            self.refusal = NotStatic("an object from outside the function is changed", lowering.outside.first_position)
+        elif isinstance(whole, NotStatic):
+            self.refusal = whole
+        lowering.block.yields = [] if isinstance(whole, NotStatic) else whole
+        if self.refusal:
             if isinstance(self.assembly, NotStatic):
                 raise self.assembly
-            self.refusal, whole = whole, [tuple(self.assembly.values)]
-        lowering.block.yields = whole
+            lowering.block.yields.append(tuple(self.assembly.values))
 
     def _lowered(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowering:
         changed = list(self._externals.changed)

@@ -25,8 +25,9 @@ from ..support.atomic import write_whole
 from ..transforms.base import Transformed, definition_of
 from ..transforms.compiled import compiled_gradient
 from ..transforms.inspection import as_gradient
-from ..transforms.matrices import HessianProduct, Jacobian
+from ..transforms.matrices import Jacobian
 from ..transforms.options import positional
+from ..transforms.products import HessianProduct
 from ..transforms.reverse import Gradient
 from . import support
 from .arguments import Arguments, Signature

@@ -139,6 +139,22 @@ class Externals:
         expression, contents = (f"dict({name})", dict(value)) if type(value) is dict else (f"list({name})", list(value))
         return self.read(expression, contents, borrowed.hint)
 
+    def inputs_through(self, thing: External) -> list[Value]:
+        """Those that the guard reaches by way of `thing`."""
+        names = {thing.name}
+        for line in self.lines:
+            name, _, expression = line.partition(" = ")
+            if _VARIABLE.fullmatch(name) and not names.isdisjoint(_VARIABLE.findall(expression)):
+                names.add(name)
+        return [value for value, (name, _) in self.inputs.items() if name in names]
+
+    def again(self, thing: External) -> External:
+        """The same object under a new name, so that what is read through that gives new inputs."""
+        twin: External = self.read(
+            f"({thing.name}, {len(self.lines)})[0]", thing.value, thing.hint, self._origins.get(thing.name)
+        )
+        return twin
+
     def require_one_way_to(self, borrowed: Borrowed) -> None:
         """Any other way to the container would miss the changes to it."""
         for name, other in self._mutable.items():

@@ -19,7 +19,7 @@ from .options import Options
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_USUAL = {"argnums": 0, "has_aux": False, "sum_outputs": False, "stack": False}
+_USUAL = {"argnums": 0, "has_aux": False, "sum_outputs": False, "stack": False, "in_axes": 0, "out_axes": 0}
 
 
 class Transformed(Nestable):
@@ -67,6 +67,8 @@ class Transformed(Nestable):
         parts = [function._spelt() if isinstance(function, Transformed) else self.__qualname__]
         usual = {**_USUAL, **vars(Options())}
         parts += [f"{key}={settings[key]!r}" for key in usual if settings.get(key, usual[key]) != usual[key]]
+        if (sparse := settings.get("sparse", False)) is not False:
+            parts.append("sparse=True" if sparse is True else "sparse=...")
         parts += ["params=..."] * (settings.get("params") is not None)
         return f"{self.transform}({', '.join(parts)})"
 

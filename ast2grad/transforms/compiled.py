@@ -29,7 +29,7 @@ from ..support import trees
 from ..support.origin import public_name
 from .advice import Advice, for_compiled
 from .base import definition_of
-from .named import PARAMS, Named, Params, is_plain_variable, named_inputs, without_cycles
+from .named import PARAMS, Named, Params, named_inputs, origins_of, without_cycles
 from .options import arranged
 
 _warned: dict[Any, Any] = {}
@@ -41,14 +41,8 @@ _QUIET.run(np.seterr, all="ignore")
 
 class CompiledGradient:
     def __init__(self, program: Program, request: Request, chosen: tuple[int, ...], named: Named, backend: str) -> None:
-        if program.entangled.intersection(chosen):
-            raise NotStatic("a differentiated argument holds a method or closure")
-        params = program.function.body.params
-        origins = {k: origin for k, origin in enumerate(program.origins) if is_plain_variable(program, k, chosen)}
-        origins = dict(sorted({**origins, **dict(named)}.items()))
+        params, origins = program.function.body.params, origins_of(program, chosen, named)
         places = list(origins)
-        if program.pinned.intersection(places):
-            raise NotStatic("a differentiated integer is needed at compile time")
         self.outputs = request.outputs(program.function.body.yields[0])
         self.pair = Pair(program.function, places, self.outputs, backend, checkpoint=request.checkpoint)
         results = [program.results[k] for k in self.outputs]
@@ -116,10 +110,10 @@ class CompiledGradient:
             i, j = self._only
             d, request = ds[j], self.request
             if type(d) is not type(args[i]):
-                d = _like(d, args[i])
+                d = like(d, args[i])
             return request.with_result(result, d) if request.with_value or request.has_aux else d
         if self.direct is not None:
-            by_argument = tuple([_like(ds[j], args[i]) for i, j in self.direct])
+            by_argument = tuple([like(ds[j], args[i]) for i, j in self.direct])
         else:
             by_argument = self._mirrored(ds, args)
         if params is None:
@@ -142,7 +136,7 @@ class CompiledGradient:
         for (i, *path), d in zip(self.origins, ds):
             if i == PARAMS:
                 totals[path[0]] = totals[path[0]] + d if path[0] in totals else d
-        return {name: _like(totals[name], x) if name in totals else zeros_for(x) for name, x in params.items()}
+        return {name: like(totals[name], x) if name in totals else zeros_for(x) for name, x in params.items()}
 
     def _mirrored(self, ds: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
         parts = defaultdict(list)
@@ -160,14 +154,14 @@ class CompiledGradient:
                 if not is_variable(path, leaf):
                     return None
                 first, *others = parts.get((i, path)) or [zeros_for(leaf)]
-                return _like(sum(others, first.copy() if self.chosen.count(i) > 1 and np.ndim(first) else first), leaf)
+                return like(sum(others, first.copy() if self.chosen.count(i) > 1 and np.ndim(first) else first), leaf)
 
             return trees.mirror_variables(args[i], at)
 
         return tuple(map(gradient, self.chosen))
 
 
-def _like(d: Any, variable: Any) -> Any:
+def like(d: Any, variable: Any) -> Any:
     if type(d) is type(variable):
         return d
     if type(variable) is float:
@@ -187,6 +181,26 @@ def compiled_gradient(
     may_gather: bool = True,
 ) -> tuple[CompiledGradient, tuple[Any, ...]] | NotStatic:
     """The compiled gradient for a call, with its inputs, or the reason that there is none."""
+    found = matched(function, chosen, args, kwargs, params, may_gather)
+    if isinstance(found, NotStatic):
+        return found
+    program, inputs, named = found
+    key = request, chosen, named, backend
+    if program.refusal:
+        return program.refusal
+    gradient = program.product(key, lambda: CompiledGradient(program, request, chosen, named, backend))
+    return gradient if isinstance(gradient, NotStatic) else (gradient, inputs)
+
+
+def matched(
+    function: Any,
+    chosen: tuple[int, ...],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    params: Params = None,
+    may_gather: bool = True,
+) -> tuple[Program, tuple[Any, ...], Named] | NotStatic:
+    """The program for a call, its inputs, and which of those are named variables. It may yet change outside objects."""
     found = program_for(function, args, kwargs, may_gather and params is None)
     if found and found[0].gathered.intersection(chosen):
         found = program_for(function, args, kwargs, may_gather=False)
@@ -199,14 +213,12 @@ def compiled_gradient(
     if found is None:
         return NotStatic("the function is not plain Python")
     program, inputs = found
-    if program.refusal:
+    if program.refusal and not program.has_plain_result:
         return program.refusal
     if program.written and not program.has_separate_memory(inputs):
-        return NotStatic("an array that is written to shares memory with another")
+        return program.refusal or NotStatic("an array that is written to shares memory with another")
     try:
         named = named_inputs(program, inputs, args, chosen, params) if program.holders or params is not None else ()
     except NotStatic as refusal:
-        return refusal
-    key = request, chosen, named, backend
-    gradient = program.product(key, lambda: CompiledGradient(program, request, chosen, named, backend))
-    return gradient if isinstance(gradient, NotStatic) else (gradient, inputs)
+        return program.refusal or refusal
+    return program, inputs, named

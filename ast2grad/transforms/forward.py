@@ -16,11 +16,14 @@ from ..support import trees
 from ..support.interception import intercepted
 from .options import Options, on_mesh
 from .recorded import call_with_variables, plain
+from .reverse import split_aux
 
 
 @intercepted
-def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **options: Any) -> tuple[Any, Any]:
-    """`f(*args)` and its derivative along `tangents`. A tangent of None marks a constant."""
+def jvp(
+    f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], *, has_aux: bool = False, **options: Any
+) -> tuple[Any, ...]:
+    """`f(*args)` and its derivative along `tangents`, then `aux` if asked. A tangent of None marks a constant."""
     if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)) or len(args) != len(tangents):
         raise Ast2GradError(
             f"jvp needs one tangent per argument, but args is {cotangents.describe(args)} "
@@ -29,7 +32,8 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **o
         )
     settings = Options.of(f, options)
     if parallel := on_mesh(settings):
-        return parallel.jvp(f, settings, args, tangents)
+        out, tangent = parallel.jvp(f, settings, args, tangents)
+        return (split_aux(f, out)[0], tangent[0], out[1]) if has_aux else (out, tangent)
     level = Tangents(ambient() or Interpreter(), settings.backend, settings.strict)
     call = level.derive
 
@@ -48,6 +52,7 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], **o
     chosen = tuple(i for i, tangent in enumerate(tangents) if tangent is not None)
     try:
         out = call_with_variables(level, f, tuple(args), {}, chosen, prepare, settings.mode)
-        return plain(level, out), trees.mirror(out, tangent_of)
+        out, *aux = split_aux(f, out) if has_aux else (out,)
+        return plain(level, out), trees.mirror(out, tangent_of), *plain(level, aux)
     finally:
         level.close()

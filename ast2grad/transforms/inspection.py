@@ -27,9 +27,10 @@ from .base import layers
 from .compiled import compiled_gradient
 from .differentiable import Differentiable
 from .forward import jvp
-from .matrices import Hessian, HessianProduct, Jacobian
+from .matrices import Hessian, Jacobian
 from .named import is_plain_variable
 from .options import Options, on_mesh, positional
+from .products import HessianProduct
 from .report import report, report_of_regions
 from .reverse import Gradient
 

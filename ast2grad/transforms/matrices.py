@@ -1,207 +1,209 @@
-"""`jacobian`, `hessian` and `hvp`. Each runs the plain computation once."""
+"""`jacobian` and `hessian`. Each has the effects of one plain call."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import math
 from collections.abc import Callable
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from ..compiler.cache import program_for
-from ..dynamic import cotangents
-from ..dynamic.interpreter import Interpreter, ambient
-from ..dynamic.nonfinite import is_detecting
-from ..errors import Ast2GradError, UnsupportedError
+from ..compiler.jacobians import JacobianRequest
+from ..compiler.nesting import Derived
+from ..dynamic import links
+from ..dynamic.interpreter import ambient
+from ..errors import NotStatic
+from ..frontend.lowering import Lowering
+from ..frontend.lowering.handlers import handles
 from ..runtime import adjoint_dtype
-from ..runtime.jacobians import units
 from ..support import trees
 from ..support.interception import intercepted
-from . import direct
-from .base import P, Transformed, definition_of
-from .forward import jvp
-from .options import Argnums, Options, arranged, on_mesh, positional
-from .recorded import Recorded
-from .reverse import Gradient, vjp
+from .base import P, Transformed
+from .compiled import like
+from .linearised import Linearised
+from .options import Argnums, Options, positional, runs_directly
+from .products import HessianProduct  # noqa: F401  Pickles name it here.
+from .reverse import Gradient
+from .taped import Call, Taped, side_by_side
 
-Blocks = list[list[Any]]  # For each number or array of the output, one block for each variable.
+if TYPE_CHECKING:
+    from .patterns import Structure
 
 
 class Jacobian(Transformed):
     """For each leaf of the output, a gradient whose leaves have the shape `out.shape + x.shape`."""
 
+    order = 1
+    has_aux = False
+    sparse: Any = False  # True, or a pattern.
+    _given: Structure | None = None  # That pattern, once it has been seen to miss nothing.
+
     def __init__(
-        self, function: Callable[..., Any], argnums: Argnums, options: Options, suffix: str, stack: bool = False
+        self,
+        function: Callable[..., Any],
+        argnums: Argnums,
+        options: Options,
+        suffix: str,
+        stack: bool = False,
+        has_aux: bool = False,
+        sparse: Any = False,
     ) -> None:
         super().__init__(function, options, suffix)
-        self.argnums, self.stack = argnums, stack
+        self.argnums, self.stack, self.has_aux, self.sparse = argnums, stack, has_aux, sparse
+        if sparse is not False:
+            from .patterns import as_option
+
+            self.sparse = as_option(sparse)
+        elif not stack and argnums is not None and options.mode == "source":
+            hashable = argnums if isinstance(argnums, (int, str)) else tuple(argnums)
+            self.request = JacobianRequest(hashable, has_aux, self.order)
 
     def differentiated(self) -> Callable[..., Any]:
+        """The function of which this is the Jacobian."""
         return self.function
 
     @intercepted
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
-        function = self.differentiated()
-        if found := direct.jacobian_blocks(function, self.options, chosen, args, kwargs):
-            return _side_by_side(found[1], found[0]) if self.stack else arranged(self.argnums, tuple(found[1]), None)
-        if parallel := on_mesh(self.options):
-            recorded = parallel.Recorded(function, self.options, (chosen, args, kwargs))
-        else:
-            recorded = Recorded(function, args, kwargs, chosen, None, self.options)
-        try:
-            outputs = [leaf for _, leaf in trees.walk(recorded.result) if trees.is_number(leaf)]
-            blocks = iter(self._blocks(recorded, outputs))
+        call = positional(self.function, self.argnums, args, kwargs)
+        if self.sparse is not False:
+            from .sparse import sparse_matrices
 
-            def block_row(_: trees.Path, leaf: Any) -> Any:
+            found, aux = sparse_matrices(self, call)
+            return (found, aux) if self.has_aux else found
+        if runs_directly(self.options):
+            with contextlib.suppress(NotStatic):
+                return self._from_generated_code(call)
+        elif self.request and (run := ambient()) and run.level:
+            if (result := links.call(run.level, self, call[1:])) is not NotImplemented:
+                return result
+        return self._from_a_tape(call)
+
+    def _from_generated_code(self, call: Call) -> Any:
+        (chosen, args, _), linearised = call, Linearised(self.differentiated(), self.options, call, self.has_aux)
+        matrix, start, rows = linearised.dense(), 0, {}
+        is_one_block = len(linearised.output_shapes) == len(linearised.variables) == len(chosen) == 1
+
+        def block(part: np.ndarray, shape: tuple[int, ...], path: trees.Path) -> Any:
+            if path not in linearised.variables:
+                return None
+            x, span = linearised.variables[path]
+            own = part if is_one_block else np.array(part[:, span], adjoint_dtype(x))
+            return own.reshape(shape + np.shape(x)) if shape or np.ndim(x) else like(own[0, 0], x)
+
+        def row(part: np.ndarray, shape: tuple[int, ...]) -> Any:
+            if self.stack:
+                return part.reshape(*shape, linearised.width)
+            found = [trees.mirror_variables(args[i], lambda path, _: block(part, shape, (i, *path))) for i in chosen]  # noqa: B023
+            return found[0] if isinstance(self.argnums, int) else tuple(found)
+
+        for k, shape in zip(linearised.setup.outputs, linearised.output_shapes):
+            rows[k] = row(matrix[start : (start := start + math.prod(shape))], shape)
+        (result,) = linearised.setup.function.body.yields
+        value = result[0] if self.has_aux else result
+        found = trees.with_leaves(value, map(rows.get, range(len(list(trees.leaves(value))))))
+        aux = linearised.finish()
+        return (found, aux) if self.has_aux else found
+
+    def _from_a_tape(self, call: Call) -> Any:
+        with contextlib.closing(Taped(self.differentiated(), self.options, call, self.has_aux)) as taped:
+            blocks = iter(taped.blocks())
+
+            def row(_: trees.Path, leaf: Any) -> Any:
                 if not trees.is_number(leaf):
                     return None
                 if self.stack:
-                    return _side_by_side(next(blocks), leaf)
-                by_argument = recorded.by_argument(next(blocks))
+                    return side_by_side(next(blocks), leaf)
+                by_argument = taped.recorded.by_argument(next(blocks))
                 return by_argument[0] if isinstance(self.argnums, int) else by_argument
 
-            return trees.mirror(recorded.result, block_row)
-        finally:
-            recorded.tape.close()
-
-    def _blocks(self, recorded: Recorded, outputs: list[Any]) -> Blocks:
-        inputs = recorded.variables
-        complex_in, complex_out = (any(map(np.iscomplexobj, side)) for side in (inputs, outputs))
-        if complex_in and complex_out:
-            raise UnsupportedError(
-                "a complex output has no single Jacobian in a complex argument",
-                definition_of(self.function),
-                "Return the real and imaginary parts, or use jvp or vjp.",
-            )
-        is_tall = sum(map(np.size, outputs)) > direct.FORWARD_COST * sum(map(np.size, inputs))
-        is_real = not complex_in and not complex_out
-        if is_tall and is_real and not recorded.tape.has_custom_steps:
-            return _by_columns(recorded, outputs)
-        return [_by_rows(recorded, output) for output in outputs]
+            found = trees.mirror(taped.value, row)
+            return (found, taped.aux) if self.has_aux else found
 
 
 class Hessian(Jacobian):
+    order = 2
+    _inner: Callable[..., Any] | None = None
+
     def differentiated(self) -> Callable[..., Any]:
-        return Gradient(self.function, self.argnums, self.options, with_value=False)
+        if self._inner is None or self._inner.function is not self.function:  # type: ignore[attr-defined]
+            if self.options.mesh is not None or self.sparse is not False:
+                self._inner = Gradient(
+                    self.function, self.argnums, self.options, with_value=False, has_aux=self.has_aux
+                )
+            else:
+                self._inner = Jacobian(self.function, self.argnums, self.options, "jacobian", has_aux=self.has_aux)
+        return self._inner
 
 
-def _call(function: Any, *args: Any) -> Any:
-    """A call that any enclosing transform follows."""
-    run = ambient() or Interpreter()
-    return run.caller(run.level)(function, *args)
-
-
-def _block(slices: list[Any], axis: int, output: Any, variable: Any) -> Any:
-    shape, dtype = np.shape(output) + np.shape(variable), adjoint_dtype(variable)
-    if not slices or not shape:
-        return slices[0] if slices else np.zeros(shape, dtype)
-    return _call(np.asarray, _call(np.reshape, _call(np.stack, slices, axis), shape), dtype)
-
-
-def _side_by_side(blocks: list[Any], output: Any) -> Any:
-    shape = np.shape(output)
-    flat = [_call(np.reshape, block, (*shape, math.prod(np.shape(block)[len(shape) :]))) for block in blocks]
-    return _call(np.concatenate, flat, -1) if flat else np.zeros((*shape, 0))
-
-
-def _by_rows(recorded: Recorded, output: Any) -> list[Any]:
-    def blocks(one: complex) -> list[Any]:
-        rows = [recorded.pull_variables([(output, unit)]) for _, unit in units(output, one)]
-        return [_block([row[k] for row in rows], 0, output, x) for k, x in enumerate(recorded.variables)]
-
-    if not np.iscomplexobj(output):
-        return blocks(1.0)
-    return [_call(np.add, real, _call(np.multiply, 1j, imag)) for real, imag in zip(blocks(1.0), blocks(1j))]
-
-
-def _by_columns(recorded: Recorded, outputs: list[Any]) -> Blocks:
-    """The pullback is linear, so its own pullback is the forward derivative."""
-
-    def pull(*douts: Any) -> list[Any]:
-        return recorded.pull_variables(list(zip(outputs, douts)))
-
-    ones = tuple(d for _, d in cotangents.ones(outputs))
-    transposed = Recorded(pull, ones, {}, tuple(range(len(ones))), None, Options())
-    try:
-        columns = [[transposed.pull_variables([(d, unit)]) for _, unit in units(d)] for d in transposed.result]
-    finally:
-        transposed.tape.close()
-    return [
-        [_block([column[k] for column in own], -1, output, x) for own, x in zip(columns, recorded.variables)]
-        for k, output in enumerate(outputs)
-    ]
-
-
-class HessianProduct(Transformed):
-    def __init__(self, function: Callable[..., Any], options: Options) -> None:
-        super().__init__(function, options, "hvp")
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        """The function's, with `v` after its first parameter."""
-        with contextlib.suppress(TypeError, ValueError):
-            first, *others = inspect.signature(self.function).parameters.values()
-            if first.kind <= first.POSITIONAL_OR_KEYWORD:
-                x = first.replace(kind=first.POSITIONAL_ONLY, default=first.empty)
-                return inspect.Signature([x, x.replace(name="v"), *others])
-        return inspect.signature(self.__call__)
-
-    @intercepted
-    def __call__(self, x: Any, v: Any, /, *rest: Any, **kwargs: Any) -> Any:
-        if v is None:
-            raise Ast2GradError("hvp needs a vector v of the same shape as x, not None")
-        gradient = Gradient(self.function, 0, self.options, with_value=False)
-        if parallel := on_mesh(self.options):
-            return parallel.vjp(gradient, self.options, ((0,), (x, *rest), kwargs))[1](v)[0]
-        if (product := direct.hessian_product(gradient, v, (x, *rest), kwargs)) is not None:
-            return product
-        cotangents.paired(x, v, "v")
-        v = trees.map_numbers(lambda leaf: _call(trees.copy_number, leaf), v)  # The function may write to it.
-        function = functools.partial(gradient, **kwargs) if kwargs else gradient
-        # The Hessian is symmetric, so either direction will do. Forward is quicker, but only reverse passes hooks.
-        found = None if is_detecting() else program_for(gradient, (x, *rest), kwargs)
-        if found and not found[0].refusal and not found[0].has_rules:
-            return jvp(function, (x, *rest), (v, *[None] * len(rest)), **vars(self.options))[1]
-        return vjp(function, x, *rest, argnums=0, **vars(self.options))[1](v)[0]
-
-
-@overload
-def jacobian(f: Callable[P, Any], argnums: Argnums = 0, *, stack: bool = False, **options: Any) -> Callable[P, Any]: ...
 @overload
 def jacobian(
-    f: None = None, argnums: Argnums = 0, *, stack: bool = False, **options: Any
+    f: Callable[P, Any],
+    argnums: Argnums = 0,
+    *,
+    stack: bool = False,
+    has_aux: bool = False,
+    sparse: Any = False,
+    **options: Any,
+) -> Callable[P, Any]: ...
+@overload
+def jacobian(
+    f: None = None,
+    argnums: Argnums = 0,
+    *,
+    stack: bool = False,
+    has_aux: bool = False,
+    sparse: Any = False,
+    **options: Any,
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
-def jacobian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, *, stack: bool = False, **options: Any) -> Any:
-    """A function that gives the Jacobian of `f`, of shape `out.shape + x.shape`.
+def jacobian(
+    f: Callable[..., Any] | None = None,
+    argnums: Argnums = 0,
+    *,
+    stack: bool = False,
+    has_aux: bool = False,
+    sparse: Any = False,
+    **options: Any,
+) -> Any:
+    """A function that gives the Jacobian of `f`, of shape `out.shape + x.shape`, or `(jacobian, aux)` with `has_aux`.
 
-    With `stack`, the entries of all the chosen arguments share one last axis, as SciPy's `curve_fit` wants.
+    With `stack`, the entries of all the chosen arguments share one last axis, as SciPy's `curve_fit` wants. With
+    `sparse=True`, or a known pattern, it is a `scipy.sparse.csr_array` of shape `(out.size, x.size)`.
     """
     if f is None:
-        return functools.partial(jacobian, argnums=argnums, stack=stack, **options)
-    return Jacobian(f, argnums, Options.of(f, options), "jacobian", stack)
+        return functools.partial(jacobian, argnums=argnums, stack=stack, has_aux=has_aux, sparse=sparse, **options)
+    return Jacobian(f, argnums, Options.of(f, options), "jacobian", stack, has_aux, sparse)
 
 
 @overload
-def hessian(f: Callable[P, Any], argnums: Argnums = 0, **options: Any) -> Callable[P, Any]: ...
+def hessian(
+    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, sparse: Any = False, **options: Any
+) -> Callable[P, Any]: ...
 @overload
-def hessian(f: None = None, argnums: Argnums = 0, **options: Any) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
-def hessian(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:
-    """A function that gives the Hessian of the scalar function `f`, of shape `x.shape + x.shape`."""
+def hessian(
+    f: None = None, argnums: Argnums = 0, *, has_aux: bool = False, sparse: Any = False, **options: Any
+) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
+def hessian(
+    f: Callable[..., Any] | None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    sparse: Any = False,
+    **options: Any,
+) -> Any:
+    """A function that gives the Hessian of `f`, of shape `out.shape + x.shape + x.shape`, then `aux` if asked.
+
+    With `sparse=True`, or a known pattern, `f` must be scalar, and it is a `csr_array` with both triangles.
+    """
     if f is None:
-        return functools.partial(hessian, argnums=argnums, **options)
-    return Hessian(f, argnums, Options.of(f, options), "hessian")
+        return functools.partial(hessian, argnums=argnums, has_aux=has_aux, sparse=sparse, **options)
+    return Hessian(f, argnums, Options.of(f, options), "hessian", False, has_aux, sparse)
 
 
-@overload
-def hvp(f: Callable[..., Any], **options: Any) -> Callable[..., Any]: ...
-@overload
-def hvp(f: None = None, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
-def hvp(f: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """A function `(x, v, *rest)` that gives the Hessian of `f` in its first argument, times `v`."""
-    if f is None:
-        return functools.partial(hvp, **options)
-    return HessianProduct(f, Options.of(f, options))
+@handles(jacobian, hessian)
+def _in_compiled_code(low: Lowering, function: Any, f: Any, argnums: Any = 0, *, has_aux: Any = False) -> Derived:
+    argnums, has_aux = low.fixed((argnums, has_aux))
+    if argnums is None:
+        raise NotStatic("a Jacobian is taken in no argument")
+    return Derived(f, JacobianRequest(argnums, has_aux, 1 if function is jacobian else 2))

@@ -32,6 +32,17 @@ def is_plain_variable(program: Program, k: int, chosen: tuple[int, ...]) -> bool
     return isinstance(kind, types.Numeric) and kind.is_always(kinds)
 
 
+def origins_of(program: Program, chosen: tuple[int, ...], named: Named) -> dict[int, Origin]:
+    """By its place, the keys of the gradient of each input that is differentiated."""
+    if program.entangled.intersection(chosen):
+        raise NotStatic("a differentiated argument holds a method or closure")
+    plain = {k: origin for k, origin in enumerate(program.origins) if origin and is_plain_variable(program, k, chosen)}
+    origins = dict(sorted((plain | dict(named)).items()))
+    if program.pinned.intersection(origins):
+        raise NotStatic("a differentiated integer is needed at compile time")
+    return origins
+
+
 def named_inputs(
     program: Program, inputs: tuple[Any, ...], args: tuple[Any, ...], chosen: tuple[int, ...], params: Params
 ) -> Named:

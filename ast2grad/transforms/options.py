@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..dynamic.interpreter import ambient
+from ..dynamic.nonfinite import is_detecting
 from ..errors import Ast2GradError
 
 Argnums = int | Sequence[int] | Literal["all"] | None
@@ -62,6 +63,14 @@ def on_mesh(options: Options) -> Any:
     if options.mesh is None or ((run := ambient()) is not None and run.level is not None):
         return None
     return options.mesh._transforms()
+
+
+def runs_directly(options: Options) -> bool:
+    """Whether generated code may serve a call by itself, with no tape."""
+    run = ambient()
+    return (
+        (run is None or run.level is None) and not is_detecting() and options.mode == "source" and options.mesh is None
+    )
 
 
 def positional(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
-from ast2grad.transforms import matrices
+from ast2grad.transforms import matrices, products
 from tests.harness import settings
 
 
@@ -43,8 +43,8 @@ def test_agrees_with_the_tape(case, dtype, options, monkeypatch):
     (df, steps), x = CALLS[case](**options), np.array([0.5, 0.0, -0.7], dtype)
     with settings(compiling=False):
         want = df(x, 1.5, steps)
-    for name in ("Recorded", "jvp", "vjp"):
-        monkeypatch.delattr(matrices, name)
+    for module, name in (matrices, "Taped"), (products, "jvp"), (products, "vjp"):
+        monkeypatch.delattr(module, name)
     got = df(x, 1.5, steps)
     assert type(got) is type(want)
     for a, b in zip(*(each if type(each) is tuple else (each,) for each in (got, want)), strict=True):

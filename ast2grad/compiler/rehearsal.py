@@ -1,0 +1,53 @@
+"""Running a call again, unnoticed: without its prints and logs, and on copies of what it changes."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ..errors import NotStatic
+from ..ir.nodes import HUSH, UNHUSH, Function, Op, Value, is_list, type_of
+from ..ir.types import Opaque
+from ..optimize import optimize
+
+_CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time)
+
+
+def is_generator(operand: object) -> bool:
+    kind = type_of(operand)
+    return isinstance(kind, Opaque) and kind.cls.__module__.startswith(np.random.__name__)
+
+
+def silent(function: Function) -> Function:
+    """A copy that shows nothing, and gives the same results for equal inputs."""
+    function = function.clone()
+    effects = [op for op in function.body.walk() if op.has_effect and op.target not in (HUSH, UNHUSH)]
+    for op in effects:
+        if _is_unrepeatable(op) or not any(map(is_generator, (*op.args[:1], *op.results))):
+            op.has_effect = op.is_users = False  # It goes, unless its result is needed.
+    if effects:
+        optimize(function)
+    if any(map(_is_unrepeatable, function.body.walk())):
+        raise NotStatic("its result depends on the clock, or on a generator with no seed")
+    return function
+
+
+def _is_unrepeatable(op: Op) -> bool:
+    return op.target in _CLOCKS or (op.target is np.random.default_rng and op.args[0] is None)
+
+
+def changed_inputs(function: Function, written: Iterable[int]) -> list[int]:
+    """The places of the inputs that a run may leave otherwise than it found them."""
+    params: list[Value] = function.body.params
+    return sorted({*written, *(k for k, param in enumerate(params) if is_generator(param) or is_list(param))})
+
+
+def spare(inputs: Sequence[object], places: Iterable[int]) -> list[object]:
+    """The inputs, with copies at `places`. Two that are one object stay so."""
+    own, memo = list(inputs), dict[int, object]()
+    for k in places:
+        own[k] = copy.deepcopy(inputs[k], memo)
+    return own
