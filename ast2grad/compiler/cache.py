@@ -40,11 +40,12 @@ def clear_cache() -> None:
 
 
 def program_for(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True, is_final: bool = False
 ) -> tuple[Program, tuple[Any, ...]] | None:
     """The program for a call, with its inputs. None if there can be none, or this function has had its share.
 
-    Unless it `may_gather`, each number and array in a list of objects is an input of its own.
+    Unless it `may_gather`, each number and array in a list of objects is an input of its own. One that `is_final`
+    must not be differentiated.
     """
     global _rules_version
     if _rules_version != registry.version():
@@ -55,13 +56,14 @@ def program_for(
         return None
     programs = _programs.get(code)
     for program in programs or ():
-        if (may_gather or not program.gathered) and (inputs := program.guard(function, args, kwargs)) is not None:
+        is_usable = (may_gather or not program.gathered) and program.is_final == is_final
+        if is_usable and (inputs := program.guard(function, args, kwargs)) is not None:
             Counts.hits += 1
             return program, inputs
     if programs and len(programs) >= MOST_SIGNATURES:
         return None
     with compiling:
-        program = Program(function, args, kwargs, may_gather)
+        program = Program(function, args, kwargs, may_gather, is_final)
         # One that compiled goes first: the guard of one that did not is shorter, and may match its calls too.
         _programs[code] = [*(programs or ()), program] if program.obstacle else [program, *(programs or ())]
     inputs = program.guard(function, args, kwargs)

@@ -68,7 +68,7 @@ def _is_tall(low: Lowering, inner: Inner, outputs: Sequence[Term]) -> bool:
 def _by_columns(low: Lowering, inner: Inner) -> tuple[Term, Blocks] | None:
     count = len(inner.variables)
     try:
-        single = with_tangents(with_quick_maps(inner.function, True), range(count), inner.outputs, is_nested=True)
+        single = with_tangents(with_quick_maps(inner.function, True), range(count), inner.outputs, inner.is_nested)
         function = wide_tangents(single, count)
     except NotStatic:
         return None

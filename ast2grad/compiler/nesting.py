@@ -138,8 +138,12 @@ class Inner:
         self.function = Function("inner", body := Block())
         self.actuals: list[Any] = []
         given: list[Any] = [self._variables_for(low, arg) if i in self.chosen else arg for i, arg in enumerate(args)]
-        with low.inside(body), low.heap.unchanged():
-            body.yields = [returnable(low, lower_call(low, function, tuple(given), kwargs))]
+        self.is_nested, low.is_final = not low.is_final, False
+        try:
+            with low.inside(body), low.heap.unchanged():
+                body.yields = [returnable(low, lower_call(low, function, tuple(given), kwargs))]
+        finally:
+            low.is_final = not self.is_nested
         # For each chosen argument, a nest of its variables. A module's are found once it is known what is read of it.
         self.nests = {i: self._named(low, given[i]) if is_module(given[i]) else given[i] for i in set(self.chosen)}
         self.variables = list(body.params)
@@ -211,7 +215,7 @@ def run_forward(low: Lowering, inner: Inner, functions: Sequence[Function]) -> t
 
 
 def pair_of(inner: Inner) -> Pair:
-    return Pair(inner.function, range(len(inner.variables)), inner.outputs, "numpy", is_nested=True)
+    return Pair(inner.function, range(len(inner.variables)), inner.outputs, "numpy", is_nested=inner.is_nested)
 
 
 def gradient_of(low: Lowering, inner: Inner) -> Any:

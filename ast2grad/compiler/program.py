@@ -46,7 +46,8 @@ class Program:
     is_part = False  # Of a function.
     has_plain_result = False  # Whether the first thing that its function yields is the call's result, as it stands.
 
-    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True) -> None:
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True, is_final: bool = False) -> None:
+        self.is_final = is_final
         self.obstacle: NotStatic | None = None
         self.refusal: NotStatic | None = None
         self.assembly: Assembly | NotStatic
@@ -127,6 +128,7 @@ class Program:
                 kind.is_read = False
             try:
                 lowering = Lowering(WITH_TRANSFORMS, body, externals, lessons)
+                lowering.is_final = self.is_final
                 borrowing.begin(lowering)
                 self._run(lowering, function, args, kwargs)
                 self._require_repeatable(lowering)

@@ -51,7 +51,7 @@ class Map(Transformed):
         return self._by_loop(args, kwargs) if result is NotImplemented else result
 
     def _by_generated_code(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        found = program_for(self, args, kwargs)
+        found = program_for(self, args, kwargs, is_final=True)
         if found is None or found[0].refusal or not found[0].has_separate_memory(found[1]):
             return NotImplemented
         program, inputs = found

@@ -74,6 +74,7 @@ class Lowering(Builder):
         self.routine_count = 0
         self.dict_sites: dict[int, tuple[object, Hashable, Block]] = {}  # By identity, each plain dict made.
 
+        self.is_final = False  # Whether nothing will differentiate what is being lowered.
         self.try_depth = 0
         self.is_speculative = False  # Whether the code is right only if it raises nothing.
         self.watched: tuple[Op, ...] = ()  # The operations whose exceptions may be caught.
