@@ -74,6 +74,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         add("--traceback", action="store_true", help="report an error in full")
         if name != "check":
             add("--transform", choices=list(_TRANSFORMS), help="default: grad")
+            add("--sparse", action="store_true", help="for a jacobian or hessian: find and colour its pattern")
             add("--sum-outputs", action="store_true", default=None, help="differentiate the sum of all the outputs")
             add("--has-aux", action="store_true", default=None, help="the function returns (value, aux)")
             purpose = "write to this file; a .svg gets a graph" if name == "ssa" else "write to this file"
@@ -134,11 +135,15 @@ def _run(given: argparse.Namespace) -> str:
     if given.command == "check":
         check_grad(functools.partial(function, **kwargs) if kwargs else function, *args, order=given.order, **options)
         return f"ok: {given.function} agrees with finite differences to order {given.order}\n"
+    if given.sparse and given.transform not in ("jacobian", "hessian"):
+        raise UsageError("--sparse needs --transform jacobian or hessian")
     is_derivative = isinstance(function, Transformed) and not isinstance(function, Differentiable)
     if not is_derivative or options or given.transform or given.order > 1:
         for _ in range(given.order - 1):
             function = grad(function, **options)
-        function = _TRANSFORMS[given.transform or "grad"](function, **options)
+        function = _TRANSFORMS[given.transform or "grad"](
+            function, **options, **({"sparse": True} if given.sparse else {})
+        )
     if given.command == "ssa" and (given.output or "").endswith(".svg"):
         return ssa(function, *args, **kwargs).graph()
     commands: dict[str, Any] = {"show": source, "ssa": ssa, "explain": explain, "export": export}

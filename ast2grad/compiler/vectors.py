@@ -100,7 +100,7 @@ class Sizes(NamedTuple):
     largest: int  # Of the arrays that have a derivative.
 
 
-def measuring(function: Function, inputs: Sequence[int], outputs: Sequence[int], backend: str) -> Callable[..., Sizes]:
+def sizes_function(function: Function, inputs: Sequence[int], outputs: Sequence[int], backend: str) -> Function:
     """A function of the same inputs, which computes only as much as it takes to tell the sizes."""
     function = replace(with_quick_maps(function, backend == "numpy"), name=f"{function.name}_sizes")
     body = function.body
@@ -126,7 +126,11 @@ def measuring(function: Function, inputs: Sequence[int], outputs: Sequence[int],
     with builder.inside(body):
         body.yields = [(tuple(map(size, results)), builder.item(largest, 0))]
     optimize(function)
-    run = primal_module(function, backend).functions[0]
+    return function
+
+
+def measuring(function: Function, inputs: Sequence[int], outputs: Sequence[int], backend: str) -> Callable[..., Sizes]:
+    run = primal_module(sizes_function(function, inputs, outputs, backend), backend).functions[0]
 
     def measure(*args: object) -> Sizes:
         sizes, most = run(*args)

@@ -21,6 +21,8 @@ from ..frontend.externals import is_fixed
 from ..ir import types as ir_types
 from ..support import trees
 from ..support.origin import is_library
+from ..transforms.base import layers
+from ..transforms.mapping import Map
 from . import support
 from .spelling import Standalone, is_name
 
@@ -35,7 +37,8 @@ class Signature:
         names = [name for name, each in declared.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self.positional = [*names, *(f"arg_{i}" for i in range(len(names), len(args)))][: len(args)]
         defaults = {name: each.default for name, each in declared.items() if each.kind > each.POSITIONAL_ONLY}
-        self._defaults = {name: value for name, value in defaults.items() if _is_plain(value)}
+        is_mapped = any(isinstance(layer, Map) for layer in layers(function))  # It would map a default that is passed.
+        self._defaults = {name: value for name, value in defaults.items() if _is_plain(value) and not is_mapped}
         given = {**self._defaults, **kwargs}
         self.keywords = {name: given[name] for name in [*declared, *kwargs] if name in given.keys() - self.positional}
         if odd := [name for name in self.keywords if not is_name(name)]:
@@ -84,9 +87,10 @@ class Arguments(ast.NodeTransformer):
                 for condition in test.values if isinstance(getattr(test, "op", None), ast.And) else [test]:
                     self._require(condition)
         self.inputs = list(map(self._input, program.input_names))
+        self.live = [k for k, name in enumerate(program.input_names) if name in self._live]  # Not constants.
         for k in program.written:
             others = [j for j in program.arrays if j != k and (j < k or j not in program.written)]
-            if k in program.arrays and self._live.keys() & {program.input_names[j] for j in (k, *others)}:
+            if k in program.arrays and {k, *others}.intersection(self.live):
                 self._check(support.require_own_memory, self.inputs[k], *[self.inputs[j] for j in others])
 
     def _is_live(self, node: ast.AST) -> bool:

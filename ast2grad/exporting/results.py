@@ -13,7 +13,6 @@ from ..dynamic.variables import is_variable
 from ..errors import UnsupportedError
 from ..ir import types
 from ..ir.nodes import is_numeric, ndim, type_of
-from ..runtime.jacobians import by_rows
 from ..support import trees
 from ..transforms.compiled import CompiledGradient
 from ..transforms.named import PARAMS, Params, without_cycles
@@ -39,47 +38,24 @@ class Results:
     def of_gradient(self, params: Params) -> list[str]:
         request = self.gradient.request
         by_argument = [self._mirrored(self.args[i], (i,), self.names[i]) for i in self.gradient.chosen]
-        gradient = by_argument[0] if isinstance(request.argnums, int) else _tuple(by_argument)
+        gradient = by_argument[0] if isinstance(request.argnums, int) else tuple_of(by_argument)
         if params is not None:
-            by_name = _dict({name: self._parameter(name, array) for name, array in params.items()})
-            gradient = by_name if request.argnums is None else _tuple([gradient, by_name])
+            by_name = dict_of({name: self._parameter(name, array) for name, array in params.items()})
+            gradient = by_name if request.argnums is None else tuple_of([gradient, by_name])
         aux = f"{gradient}, {self.out}[1]" if request.has_aux else gradient
         return [self._pulled(self._ones()), f"return {f'{self.out}, {gradient}' if request.with_value else aux}"]
 
-    def of_jacobian(self, stack: bool) -> list[str]:
-        self._require_plain()
-        variables = [self.names[i] for i, *_ in self.gradient.origins]
-        rows = f"{self.namespace.text(by_rows)}({', '.join([self.pullback, 'saved', self.out, *variables])})"
-        blocks = [self._parts[i,][0] for i in self.gradient.chosen]
-        result = blocks[0] if isinstance(self.gradient.request.argnums, int) else _tuple(blocks)
-        if stack:
-            numpy = self.namespace.text(np)
-            flat = [f"{numpy}.reshape({block}, (*{numpy}.shape({self.out}), -1))" for block in blocks]
-            result = f"{numpy}.concatenate({_tuple(flat)}, -1)"
-        return [f"{_tuple(self._ds)} = {rows}", f"return {result}"]
-
     def of_product(self, vector: str) -> list[str]:
-        self._require_plain()
+        out = self.gradient.program.function.body.yields[0]
+        if self.gradient.direct is None or not is_numeric(out) or type_of(out).may_be("c"):
+            raise not_plain()
         return [self._pulled([vector]), f"return {self._mirrored(self.args[0], (0,), self.names[0])}"]
 
-    def _require_plain(self) -> None:
-        out = self.gradient.program.function.body.yields[0]
-        is_real = is_numeric(out) and not type_of(out).may_be("c")
-        if (
-            self.gradient.direct is None
-            or not is_real
-            or any(np.iscomplexobj(self.args[i]) for i in self.gradient.chosen)
-        ):
-            raise UnsupportedError(
-                "a Jacobian or Hessian is exported only for one real output, in real numbers and arrays",
-                remedy="Return one array, and pass the variables as arrays. ast2grad.flatten makes one of a container.",
-            )
-
     def _pulled(self, seeds: list[str]) -> str:
-        return f"{f'{_tuple(self._ds)} = ' * bool(self._ds)}{self.pullback}({', '.join(['saved', *seeds])})"
+        return f"{f'{tuple_of(self._ds)} = ' * bool(self._ds)}{self.pullback}({', '.join(['saved', *seeds])})"
 
     def _ones(self) -> list[str]:
-        places = list(_places(self.gradient.program.function.body.yields[0], self.out))
+        places = list(places_in(self.gradient.program.function.body.yields[0], self.out))
         seeds = []
         for leaf, place in (places[k] for k in self.gradient.outputs):
             kind, spell = types.adjoint(type_of(leaf)), self.namespace.text
@@ -114,13 +90,13 @@ class Results:
 
         each = {key: self._mirrored(item, (*path, key), inside(key), (*above, id(tree))) for key, item in items.items()}
         if type(tree) in (tuple, list):
-            return _tuple(list(each.values())) if type(tree) is tuple else f"[{', '.join(each.values())}]"
+            return tuple_of(list(each.values())) if type(tree) is tuple else f"[{', '.join(each.values())}]"
         if hasattr(tree, "_fields"):
-            return f"type({place})._make({_tuple(list(each.values()))})"
+            return f"type({place})._make({tuple_of(list(each.values()))})"
         if dataclasses.is_dataclass(tree) and not trees.names_its_variables(tree):
             return f"{spell(support.with_fields)}({place}, {', '.join(f'{key}={d}' for key, d in each.items())})"
         if type(tree) is dict or not hasattr(tree, "__len__") or trees.names_its_variables(tree):
-            return _dict(each)
+            return dict_of(each)
         raise UnsupportedError(
             f"the gradient in a {type(tree).__name__} cannot be exported", remedy="Pass a plain one."
         )
@@ -136,18 +112,25 @@ class Results:
         return d if is_ready else f"{spell(np.array)}({d}, {spell(zero.dtype.type)})"
 
 
-def _places(nest: Any, place: str) -> Any:
+def not_plain() -> UnsupportedError:
+    return UnsupportedError(
+        "a Jacobian or Hessian is exported only for real outputs, in real numbers and arrays",
+        remedy="Pass the variables as arrays. ast2grad.flatten makes one of a container.",
+    )
+
+
+def places_in(nest: Any, place: str) -> Any:
     """Each leaf of a result, with the expression for it."""
     if isinstance(nest, (tuple, list, dict)):
         for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
-            yield from _places(item, f"{place}[{key!r}]")
+            yield from places_in(item, f"{place}[{key!r}]")
     else:
         yield from ((leaf, place) for leaf in trees.leaves(nest))
 
 
-def _tuple(items: list[str]) -> str:
+def tuple_of(items: list[str]) -> str:
     return f"({', '.join(items)}{',' * (len(items) == 1)})"
 
 
-def _dict(items: dict[Any, str]) -> str:
+def dict_of(items: dict[Any, str]) -> str:
     return "{" + ", ".join(f"{key!r}: {item}" for key, item in items.items()) + "}"

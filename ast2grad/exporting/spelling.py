@@ -74,9 +74,14 @@ class Standalone(Namespace):
         is_mutable = isinstance(value, (np.ndarray, np.random.Generator, list))
         key = id(value), "" if is_mutable else hint  # One state, by whatever name it is reached.
         if key not in self._frozen:
-            self._frozen[key] = name = self.fresh(hint.strip("_").upper() or "CONSTANT")
-            self.constants.append(f"{name} = {self.text(value)}\n")
+            self._frozen[key] = self.named(hint, value)
         return self._frozen[key]
+
+    def named(self, hint: str, value: Any) -> str:
+        """The name of a new constant."""
+        name = self.fresh(hint.strip("_").upper() or "CONSTANT")
+        self.constants.append(f"{name} = {self.text(value)}\n")
+        return name
 
     def _member(self, alias: str, *names: str) -> ast.expr:
         return self.bind(names[0], getattr(runtime, names[0])) if alias == "rt" else super()._member(alias, *names)

@@ -28,6 +28,20 @@ def require_own_memory(name: str, array: Any, *others: Any) -> None:
         raise ValueError(f"{name} is written to, so it must share memory with no other array")
 
 
+def shape_of(value: Any) -> Any:
+    return [np.shape(item) for item in value] if type(value) is list else value.shape
+
+
+def require_shape(name: str, value: Any, shape: Any) -> None:
+    if shape_of(value) != shape:
+        raise TypeError(f"the sparsity pattern is for {name} of shape {shape}, not {shape_of(value)}")
+
+
+def require_equal(name: str, value: Any, kept: Any) -> None:
+    if not (all(map(np.array_equal, value, kept)) if type(value) is list else np.array_equal(value, kept)):
+        raise TypeError(f"the sparsity pattern depends on {name}, which must be as it was at export")
+
+
 def rewound(saved: Any) -> list[Any]:
     """A backward function empties the lists that it is given."""
     return [item.copy() if type(item) is list else item for item in saved]

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import adjoint_dtype
-
 FEW_DIRECTIONS = 16  # So many are taken at once, whatever the size of the arrays.
 _MOST_ELEMENTS = 2**20  # In one array, over all the directions of a chunk.
 
@@ -25,14 +23,3 @@ def by_chunks(product: Callable[[Any], Any], count: int, width: int, dtype: Any,
             matrix = np.empty((len(part), count) if axis else (count, len(part)), dtype)
         (matrix if axis else matrix.T)[:, start : start + width] = part
     return matrix
-
-
-def by_rows(pullback: Callable[[Any, Any], Any], saved: Any, out: Any, *variables: Any) -> list[Any]:
-    """The Jacobian in each variable, with one backward pass for each entry of `out`."""
-    blocks = [np.zeros(np.shape(out) + np.shape(x), adjoint_dtype(x)) for x in variables]
-    for index in np.ndindex(np.shape(out)):
-        unit = np.zeros(np.shape(out), adjoint_dtype(out))
-        unit[index] = 1.0
-        for block, row in zip(blocks, pullback(saved, unit[()])):
-            block[index] = row
-    return [block[()] for block in blocks]

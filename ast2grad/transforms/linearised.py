@@ -129,9 +129,9 @@ def _is_floating(param: Any) -> bool:
 class Linearised:
     """Its methods raise `NotStatic` if the call has to be left to a tape after all. Nothing has happened by then."""
 
-    def __init__(self, function: Any, options: Options, call: Call, has_aux: bool) -> None:
+    def __init__(self, function: Any, options: Options, call: Call, has_aux: bool, may_gather: bool = True) -> None:
         chosen, args, kwargs = call
-        if isinstance(found := matched(function, chosen, args, kwargs), NotStatic):
+        if isinstance(found := matched(function, chosen, args, kwargs, may_gather=may_gather), NotStatic):
             raise NotStatic(found.reason, found.position)
         program, self.inputs, named = found
         self._plain_call = functools.partial(function, *args, **kwargs)

@@ -138,6 +138,12 @@ def structure_of(linearised: Linearised, order: int) -> Structure:
     return known.structure
 
 
+def deciding_inputs(linearised: Linearised, order: int) -> tuple[list[int], list[int]]:
+    """The places of the inputs on which the pattern that was just found depends: integers, and the others."""
+    known: _Found = linearised.setup.remembered[Structure, order, linearised.shapes()]
+    return list(known._exact), list(known._loose)
+
+
 def full_structure(function: Any, options: Options, shape: tuple[int, int], refusal: NotStatic) -> Structure:
     """All that can be said of a function that does not compile whole."""
     reason = f"no sparsity pattern can be found, because {refusal.reason}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..analysis import effects
 from ..analysis.activity import Activity
@@ -20,7 +20,10 @@ from ..support.origin import is_library_file
 Line = tuple[str, int]
 
 
-def report(primal: Function, module: Module, pair: Pair | None) -> str:
+def report(
+    primal: Function, modules: Sequence[Module], pair: Pair | None, inputs: Sequence[int], outputs: Sequence[int]
+) -> str:
+    """`inputs` and `outputs` are the places of those that are differentiated."""
     lines: dict[Line, list[Op]] = defaultdict(list)
     places: dict[Line, Position] = {}
     for op in primal.body.walk():
@@ -28,9 +31,10 @@ def report(primal: Function, module: Module, pair: Pair | None) -> str:
             lines[_line(position)].append(op)
             places[_line(position)] = position
     aliases = Aliases(primal.body)
-    activity, saved = _activity(aliases, pair), _saved(pair) if pair else {}
-    obstacles = {_line(position): why for position, why in module.obstacles}
-    native, called_back = module.native, {_line(position): what for position, what in module.called_back}
+    activity, saved = _activity(aliases, inputs, outputs), _saved(pair) if pair else {}
+    obstacles = {_line(position): why for module in modules for position, why in module.obstacles}
+    native = {position: size for module in modules for position, size in module.native.items()}
+    called_back = {_line(position): what for module in modules for position, what in module.called_back}
     text, function = [], None
     for line in sorted(lines, key=lambda line: (line[0], line[1])):
         ops, position = lines[line], places[line]
@@ -58,7 +62,8 @@ def report_of_regions(history: History) -> str:
         positions = [op.position for op in link.function.body.walk() if op.position]
         if any(not is_library_file(each.filename) for position in positions for each in position.chain()):
             times = "once" if runs == 1 else f"{runs} times"
-            text += f"\n{link.function.name} ran {times}\n{report(link.function, link.pair.running[0], link.pair)}"
+            text += f"\n{link.function.name} ran {times}\n"
+            text += report(link.function, [link.pair.running[0]], link.pair, link.pair.inputs, link.pair.outputs)
     return text
 
 
@@ -78,9 +83,8 @@ def _line(position: Position) -> Line:
     return position.filename, position.line
 
 
-def _activity(aliases: Aliases, pair: Pair | None) -> Activity:
+def _activity(aliases: Aliases, inputs: Sequence[int], outputs: Sequence[int]) -> Activity:
     params, results = aliases.body.params, list(trees.leaves(aliases.body.yields))
-    inputs, outputs = (pair.inputs, pair.outputs) if pair else ((), ())
     return Activity(aliases, [params[k] for k in inputs], values_in([results[k] for k in outputs]))
 
 

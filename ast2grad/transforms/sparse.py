@@ -42,7 +42,7 @@ def sparse_matrices(df: Jacobian, call: Call) -> tuple[Any, Any]:
             linearised = own if own and df.order == 1 else Linearised(df.differentiated(), df.options, call, df.has_aux)
             if isinstance(structure, NotStatic):
                 structure = full_structure(df.function, df.options, linearised.shape(), structure)
-            found = _from_generated_code(df, linearised, structure), linearised.finish()
+            found = from_generated_code(df, linearised, structure), linearised.finish()
     matrix, aux = found or _from_a_tape(df, call, structure)
     return matrix if df.stack else by_argument(matrix, df.argnums, call, df.order), aux
 
@@ -52,7 +52,7 @@ def _given(df: Jacobian) -> Structure:
     return Structure(df.sparse, is_symmetric=False)
 
 
-def _from_generated_code(df: Jacobian, linearised: Linearised, structure: Structure) -> sparse.csr_array:
+def from_generated_code(df: Jacobian, linearised: Linearised, structure: Structure) -> sparse.csr_array:
     pattern, has_forward_mode = structure.pattern, linearised.setup.forward is not None
     if df.sparse is not True:
         _require_shape(df, linearised.shape())

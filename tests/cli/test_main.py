@@ -70,6 +70,7 @@ def run(tmp_path, monkeypatch, capsys):
         ("check cli_model.py:energy c128[2] 2.0 --argnums all --order 2", "ok"),
         ("export cli_model.py:second f64[3] 2.0", "def energy_hessian(x, k, power=2)"),
         ("export cli_model.py:energy f64[3] 2.0 --transform value_and_grad", "def energy_value_and_grad("),
+        ("show cli_model.py:energy f64[3] 2.0 --transform hessian --sparse", "# Forward mode, 1 colour."),
     ],
 )
 def test_commands(run, command, expected):
@@ -101,6 +102,7 @@ def test_files_in_and_out(run):
         ("show cli_model.py:energy exit() 1.0", 2, "cannot read the argument"),
         ("show cli_model.py:energy cli_model.npy 1.0", 2, "cannot read cli_model.npy"),
         ("show cli_model.py:energy --order 0", 2, "positive"),
+        ("show cli_model.py:energy --sparse", 2, "needs --transform"),
         ("show cli_model.py:energy 1.0 1.0 --argnums 7", 1, "argument 7"),
         ("check cli_model.py:wrong 2.0", 1, "finite differences give 4"),
         ("check cli_model.py:blocked 2.0", 1, "cli_model.py:17: "),

@@ -6,7 +6,6 @@ it, so that threads can share it. The loop as it stands is right in any case.
 
 from __future__ import annotations
 
-import contextlib
 import operator
 
 import numpy as np
@@ -14,27 +13,34 @@ import numpy as np
 from ... import runtime
 from ...analysis.aliases import Aliases
 from ...analysis.shapes import Shapes
-from ...errors import NotStatic
+from ...errors import NotStatic, Position
 from ...ir.builder import Builder
 from ...ir.nodes import Block, Function, Op, Value, free_values, ndim
 from ...optimize import optimize
 from .batcher import batched
 
 Stacks = dict[Op, Op]  # For each append, the operation that stacks its list.
+Outcomes = list[tuple[Position | None, str | None]]  # For each map, why it stays a loop if it does.
 
 
-def with_quick_maps(function: Function, vectorises: bool) -> Function:
-    """A copy of `function`."""
+def with_quick_maps(function: Function, vectorises: bool, outcomes: Outcomes | None = None) -> Function:
+    """A copy of `function`. What becomes of its maps is added to `outcomes`."""
     function = function.clone()
     body = function.body
     loops = [op for op in body.walk() if op.is_map]
     for loop in reversed(loops):  # Inner ones first.
         loop.is_map, stacks = False, _stacks(loop, Aliases(body))
-        with contextlib.suppress(NotStatic):
+        why: str | None = "that suits machine code"
+        try:
             if vectorises:
                 _vectorise(body, loop, stacks)
-                continue
-        _allocate(body, loop, stacks)
+                why = None
+        except NotStatic as refusal:
+            why = refusal.reason
+        if why:
+            _allocate(body, loop, stacks)
+        if outcomes is not None:
+            outcomes.append((loop.position, why))
     if loops:
         optimize(function)
     return function
