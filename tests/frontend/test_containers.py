@@ -253,3 +253,13 @@ def test_a_list_that_contains_itself_is_left_to_the_interpreter():
         return np.ndim(np.shape(items)) if x[0] > 5 else x @ x
 
     np.testing.assert_allclose(ag.grad(f)(X), 2 * X)
+
+    def f(x, n):
+        rows = [x * k for k in range(n)]
+        both = [x[:1], *rows, np.sin(x), *rows]
+        rows.append(x)
+        return np.sum(np.concatenate(both) ** 2) * len(both)
+
+    for n in 0, 3:
+        assert is_compiled(f, np.arange(3.0), n)
+        check(f, np.arange(3.0), n)

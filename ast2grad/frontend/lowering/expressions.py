@@ -13,6 +13,7 @@ from ...errors import NotStatic
 from ...ir.nodes import FORMAT, is_mutable, ndim, values_in
 from ...ir.types import Opaque
 from ...support import trees
+from .. import sequences
 from ..operators import BINARY
 from ..syntax import construct
 from ..values import Abstract, Borrowed, Closure, Generator, Items, Partial, Term
@@ -73,10 +74,29 @@ def _tuple(low: Lowering, node: gast.AST) -> tuple[Term, ...]:
 
 
 def _list(low: Lowering, node: gast.AST) -> Term:
-    items = _tuple(low, node)
+    items: list[Term] = []
+    for k, part in enumerate(node.elts):
+        value = low.evaluate(part.value if isinstance(part, gast.Starred) else part)
+        if not isinstance(part, gast.Starred):
+            items.append(low.storable(value))
+        elif lists.is_real(value) and value not in low.externals.inputs:
+            return _long_list(low, node, items, value, node.elts[k + 1 :])
+        else:
+            items += iteration.listed(low, value)
     low.locate(node)
     # Generated code's lists are all stacks, and finding that out one by one would take a pass for each.
     return lists.new_list(low, node, items, always_real=low.is_generated and not items)
+
+
+def _long_list(low: Lowering, node: gast.AST, first: list[Term], starred: Term, rest: list[gast.AST]) -> Term:
+    """A display that unpacks a list whose length is known only at run time."""
+    low.locate(node)
+    items = low.call(sequences.joined, (tuple(first), starred), {})
+    for part in rest:
+        more = low.evaluate(part.value) if isinstance(part, gast.Starred) else (low.evaluate(part),)
+        low.locate(part)
+        low.call(list.extend, (items, more), {})
+    return items
 
 
 def _dict(low: Lowering, node: gast.AST) -> Term:
