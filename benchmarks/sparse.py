@@ -94,7 +94,9 @@ def reaction_diffusion(targets):
     jitted = jax.jit(asdex.jacobian(ported, on_device))
     native = functools.partial(ag.jacobian(brusselator, sparse=True, backend="native"), state)
     require_right(native(), brusselator, state)
-    plain, own, theirs = milliseconds(lambda: brusselator(state), native, lambda: jax.block_until_ready(jitted(on_device)))
+    plain, own, theirs = milliseconds(
+        lambda: brusselator(state), native, lambda: jax.block_until_ready(jitted(on_device))
+    )
     print(f"  plain {plain:.3g} ms; native {own:.3g} ms; asdex {theirs:.3g} ms")
     targets.at_most("  native / plain", own / plain, 20)
     targets.at_most("  detection / asdex", own_time / their_time, 1)
