@@ -46,7 +46,14 @@ class Program:
     is_part = False  # Of a function.
     has_plain_result = False  # Whether the first thing that its function yields is the call's result, as it stands.
 
-    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True, is_final: bool = False) -> None:
+    def __init__(
+        self,
+        function: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        may_gather: bool = True,
+        is_final: bool = False,
+    ) -> None:
         self.is_final = is_final
         self.obstacle: NotStatic | None = None
         self.refusal: NotStatic | None = None

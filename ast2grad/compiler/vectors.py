@@ -17,7 +17,7 @@ from ..autodiff.batching import batched, with_quick_maps
 from ..codegen.module import Module
 from ..errors import NotStatic
 from ..ir.builder import Builder
-from ..ir.nodes import Block, Function, Value, is_list, ndim
+from ..ir.nodes import HUSH, UNHUSH, Block, Function, Value, is_list, ndim
 from ..optimize import optimize
 from ..optimize.marks import holds_nan
 from ..support import trees
@@ -36,6 +36,8 @@ def wide_tangents(function: Function, count: int) -> Function:
 
 
 def wide_backward(function: Function) -> Function:
+    if effect := next((op for op in function.body.walk() if op.has_effect and op.target not in (HUSH, UNHUSH)), None):
+        raise NotStatic("the backward pass has a hook's effects, checkpoints or recursion", effect.position)
     return _wide(function, function.body.params[function.saved :], [True] * len(function.body.yields[0]))
 
 

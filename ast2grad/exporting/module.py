@@ -19,6 +19,7 @@ from ..support.atomic import write_whole
 from ..transforms.base import Transformed, definition_of
 from ..transforms.compiled import compiled_gradient
 from ..transforms.listing import as_gradient
+from ..transforms.mapping import Map
 from ..transforms.matrices import Jacobian
 from ..transforms.options import positional
 from ..transforms.products import HessianProduct
@@ -122,7 +123,9 @@ class _Exporter:
         return Arguments(program, call, names, self.namespace)
 
     def _value(self) -> list[str]:
-        if (found := program_for(self.df, self.args, self.kwargs, may_gather=False)) is None:
+        if (
+            found := program_for(self.df, self.args, self.kwargs, may_gather=False, is_final=isinstance(self.df, Map))
+        ) is None:
             raise NotStatic("the function is not plain Python")
         program, inputs = found
         if not program.refusal and not program.has_separate_memory(inputs):

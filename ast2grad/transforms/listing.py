@@ -15,6 +15,7 @@ from ..compiler.program import Program
 from ..compiler.vectors import Sweep
 from ..errors import NotStatic, Position
 from ..ir.nodes import Function
+from .base import Transformed
 from .compiled import compiled_gradient
 from .differentiable import Differentiable
 from .linearised import Linearised
@@ -53,7 +54,7 @@ def as_gradient(df: Any) -> Gradient:
 def of_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_guess: bool = False) -> Listing | NotStatic:
     """Nothing at all is computed from arguments that are a guess."""
     if isinstance(df, (Differentiable, Map)):
-        found = _of_value(df if isinstance(df, Map) else df.function, df.options.backend, args, kwargs)
+        found = _of_value(df if isinstance(df, Map) else df.function, df, args, kwargs)
     elif isinstance(df, Jacobian) and not on_mesh(df.options):
         try:
             found = _of_matrix(df, positional(df.function, df.argnums, args, kwargs), is_guess)
@@ -84,8 +85,9 @@ def _linked_pushforward(program: Program, places: tuple[int, ...], backend: str)
     return program.link_refusal or program.product(key, lambda: Link(program, places, backend, False).pushforward)
 
 
-def _of_value(function: Any, backend: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Listing | NotStatic:
-    if (found := program_for(function, args, kwargs)) is None:
+def _of_value(function: Any, df: Transformed, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Listing | NotStatic:
+    backend = df.options.backend
+    if (found := program_for(function, args, kwargs, is_final=isinstance(df, Map))) is None:
         return NotStatic("the function is not plain Python")
     program = found[0]
     if isinstance(module := program.primal(backend), NotStatic):

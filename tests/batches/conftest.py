@@ -1,0 +1,1 @@
+from tests.native.conftest import compiled  # noqa: F401
