@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..compiler.nesting import Request
-from ..dynamic import cotangents
-from ..errors import NotStatic
+from ..dynamic import cotangents, memory
+from ..errors import NotStatic, UnsupportedError
 from ..ir.nodes import is_list
 from ..runtime import adjoint_dtype
 from ..support import trees
 from ..support.interception import intercepted
 from ..transforms import forward
+from ..transforms.base import definition_of
 from ..transforms.named import Params, without_cycles
 from ..transforms.options import Argnums, Options, arranged
 from .arrays import Sharded, map_sharded, sharded_in
 from .claims import claims_on_tree
 from .errors import LayoutError
+from .maps import vmap as vmap
 from .mesh import channel_of
 from .programs import Call, Match, RankGradient, RankTangent
 from .runs import Gathered, Split, Whole, as_derivative, begin, forward_pass, generated, own
@@ -87,11 +89,12 @@ class Recorded:
     """Stands in for a tape, from which a Jacobian takes a row at a time. The rows are whole."""
 
     has_custom_steps = True  # It cannot be transposed.
+    outer = None
 
     def __init__(self, function: Callable[..., Any], options: Options, arguments: Arguments) -> None:
         out, self._pullback = vjp(function, options, arguments)
-        self.tape = self
-        self.result = trees.map_numbers(lambda leaf: np.array(leaf)[()], out)  # A leaf's identity tells its place.
+        self.tape, self._position = self, definition_of(function)
+        self.result = trees.map_numbers(_distinct, out)
         self._zeros = map_sharded(Sharded.gather, self._pullback(None))
         self.variables = [leaf for _, leaf in trees.walk(self._zeros) if trees.is_number(leaf)]
 
@@ -104,8 +107,18 @@ class Recorded:
         remaining = iter(by_variable)
         return trees.mirror(self._zeros, lambda _, leaf: next(remaining) if trees.is_number(leaf) else None)
 
+    def release_all(self) -> NoReturn:
+        """Only `linearize` asks for this. Its forward products would need the transpose."""
+        remedy = "Use jvp and vjp, which take mesh=."
+        raise UnsupportedError("linearize does not work on a mesh", self._position, remedy)
+
     def close(self) -> None:
         del self._pullback
+
+
+def _distinct(leaf: Any) -> Any:
+    """A leaf's identity tells its place. It keeps its type, since it may be a part of `aux`."""
+    return memory.Whole(leaf) if type(leaf) is int else trees.copy_number(leaf)
 
 
 def jvp(function: Callable[..., Any], options: Options, args: Sequence[Any], tangents: Sequence[Any]) -> Any:
@@ -116,8 +129,8 @@ def jvp(function: Callable[..., Any], options: Options, args: Sequence[Any], tan
         if isinstance(found, NotStatic):
             whole = Gathered(call, found)
             tangents = map_sharded(lambda x: own(call, x).gather(), tangents)
-            outcome = forward.jvp(function, whole.args, tangents, **vars(whole.options))
-            whole.write_back()
+            with whole.running():
+                outcome = forward.jvp(function, whole.args, tangents, **vars(whole.options))
             return whole.agreed("the result", outcome)
         program, inputs = found
         given = _pieces_of_tangents(call, tangents)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..support import trees
+from ..transforms.base import Transformed
 from .arrays import Sharded, Spec, branches, fingerprint
 from .mesh import Claim, Mesh, channel_of
 
@@ -19,11 +20,13 @@ _SAME_COPIES = "Ranks that hold the same piece must hold the same values."
 
 
 def spelt(name: str, path: trees.Path) -> str:
-    return name + "".join(f"[{key!r}]" for key in path)
+    """The text of any other key may hold an address, which differs between ranks."""
+    return name + "".join(f"[{key!r}]" if isinstance(key, (str, int)) else "[...]" for key in path)
 
 
 def claims_on_tree(mesh: Mesh, name: str, tree: Any) -> list[Claim]:
-    leaves = trees.walk(tree, split=branches)
+    """A mesh's rank and a transform's caches may differ."""
+    leaves = trees.walk(tree, split=lambda x: None if isinstance(x, (Mesh, Transformed)) else branches(x))
     return claims_on(mesh, [(spelt(name, path), x) for path, x in leaves if isinstance(x, Spec) or trees.is_number(x)])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import contextvars
 import functools
 import hashlib
 import importlib
@@ -25,6 +26,9 @@ from .layouts import Ways, group
 
 GRACE_SECONDS = 5.0  # How long a rank that has failed waits for the others to fail too.
 MOST_ELEMENTS = 2**31 - 1  # In one message. Before MPI 4, counts and displacements are C ints.
+
+# Whether this rank is at its own items of a map, and so out of step with the others.
+is_apart = contextvars.ContextVar("is_apart", default=False)
 
 _channels: list[Channel] = []
 
@@ -106,6 +110,7 @@ class Channel:
         self.rank: int = comm.Get_rank()
         self.size: int = comm.Get_size()
         self.bytes_sent = 0
+        self.maps = 0  # How many calls of `vmap` have been made on it.
         self._all, self._failures = comm.Dup(), comm.Dup()
         self._groups: dict[Ways, Any] = {}
         self._steps = 0  # The collectives begun, which is the same number on ranks that are in step.
@@ -217,6 +222,11 @@ class Channel:
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
         """An exception comes out of this only if every rank has one at the same step. Otherwise the job ends."""
+        if is_apart.get() and self.size > 1:
+            raise Ast2GradError(
+                "an item of vmap makes a call on a mesh, but the other ranks are busy with other items",
+                remedy="Give mesh= to vmap alone, and not to the function that it maps.",
+            )
         try:
             yield
         except BaseException as error:

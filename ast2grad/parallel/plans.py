@@ -114,7 +114,7 @@ def _whole(df: Gradient, call: Call, place: Place, refusal: NotStatic) -> Plan:
             )
     args, kwargs = map_sharded(lambda array: array._blank, (call.args, call.kwargs))
     where = f"\n{refusal.position.render()}" if refusal.position else ""
-    note = f"Every rank gathers the arguments first and does all the work, because {refusal.reason}.{where}"
+    note = f"Every rank gathers the arguments and does all the work outside any vmap, because {refusal.reason}.{where}"
     text = source(
         Gradient(
             df.function,

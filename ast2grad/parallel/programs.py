@@ -26,6 +26,7 @@ from ..optimize.rewrite import rewrite
 from ..support import trees
 from ..transforms.base import definition_of
 from ..transforms.compiled import CompiledGradient
+from ..transforms.mapping import maps_on
 from ..transforms.named import Named, Params, is_plain_variable, named_inputs
 from ..transforms.options import Options
 from .arrays import Spec, stood_in
@@ -71,7 +72,8 @@ class Call:
             return NotStatic("detect_nan is on" if is_detecting() else 'mode="eager" makes no program')
         token = stood_in.set(seen := dict[int, Spec]())
         try:
-            found = program_for(self.function, self.args, self.kwargs, may_gather=False)
+            with maps_on(self.options.mesh):
+                found = program_for(self.function, self.args, self.kwargs, may_gather=False)
             params = self.params and {
                 name: x.__stand_in__() if isinstance(x, Spec) else x for name, x in self.params.items()
             }

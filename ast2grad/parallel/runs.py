@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..ir import types
 from ..ir.nodes import type_of
 from ..support import trees
 from ..transforms import reverse
+from ..transforms.mapping import maps_on
 from .arrays import Sharded, Spec, map_sharded, sharded_in
 from .claims import claims_on, claims_on_tree
 from .mesh import Claim, channel_of
@@ -134,26 +136,32 @@ def _apart(value: Any, theirs: list[np.ndarray]) -> Any:
 
 
 class Gathered:
-    """The whole arguments of a call that the compiler declines. Every rank then does all the work."""
+    """The whole arguments of a call that the compiler declines. Every rank then does all the work outside any map."""
 
     def __init__(self, call: Call, refusal: NotStatic) -> None:
-        self._call, self._arrays = call, dict[Sharded, np.ndarray]()
+        self._call, self._refusal, self._arrays = call, refusal, dict[Sharded, np.ndarray]()
         self.args, self.kwargs = map_sharded(self.whole, (call.args, call.kwargs))
         if any(array not in self._arrays for _, array in sharded_in(call.params)):
             reason = f"a Sharded array in params= needs a function that compiles, but {refusal.reason}"
             raise UnsupportedError(reason, refusal.position or call.position, "Pass it as an argument too.")
         self.params = map_sharded(self.whole, call.params)
         self.options = dataclasses.replace(call.options, mesh=None)
-        if call.mesh.size > 1 and (place := refusal.position or call.position):
-            message = f"every rank gathers the arguments and does all the work, because {refusal.reason}"
-            warnings.warn_explicit(message, UserWarning, place.filename, place.line, registry=_warned)
 
     def whole(self, array: Sharded) -> np.ndarray:
         if array not in self._arrays:
             self._arrays[array] = own(self._call, array).gather()
         return self._arrays[array]
 
-    def write_back(self) -> None:
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Around the call itself. Only that can tell whether it has a map to spread."""
+        call, channel = self._call, channel_of(self._call.mesh)
+        maps = channel.maps
+        with maps_on(call.mesh):
+            yield
+        if channel.size > 1 and channel.maps == maps and (place := self._refusal.position or call.position):
+            message = f"every rank gathers the arguments and does all the work, because {self._refusal.reason}"
+            warnings.warn_explicit(message, UserWarning, place.filename, place.line, registry=_warned)
         for array, values in self._arrays.items():
             if not np.array_equal(piece := array._piece_of(values), array.local, equal_nan=True):
                 array.local[...] = piece
@@ -171,15 +179,15 @@ class Whole(_Run):
         self._gathered = whole = Gathered(call, refusal)
         settings: dict[str, Any] = {"argnums": call.chosen, "has_aux": call.request.has_aux, "params": whole.params}
         settings |= vars(whole.options)
-        if is_kept:
-            out, self._pullback, *aux = reverse.vjp(call.function, *whole.args, **settings)
-            self.result = (out, *aux) if aux else out
-        elif not call.chosen and call.params is None and call.request.sum_outputs:
-            self.result, self._pulled = whole.agreed("the result", call.function(*whole.args, **whole.kwargs)), ()
-        else:
-            step = reverse.value_and_grad(call.function, sum_outputs=call.request.sum_outputs, **settings)
-            self.result, self._pulled = step(*whole.args, **whole.kwargs)
-        whole.write_back()
+        with whole.running():
+            if is_kept:
+                out, self._pullback, *aux = reverse.vjp(call.function, *whole.args, **settings)
+                self.result = (out, *aux) if aux else out
+            elif not call.chosen and call.params is None and call.request.sum_outputs:
+                self.result, self._pulled = whole.agreed("the result", call.function(*whole.args, **whole.kwargs)), ()
+            else:
+                step = reverse.value_and_grad(call.function, sum_outputs=call.request.sum_outputs, **settings)
+                self.result, self._pulled = step(*whole.args, **whole.kwargs)
 
     def pull(self, *d_out: Any) -> tuple[Any, Any]:
         pulled = self._gathered.agreed("the gradient", self._pullback(*d_out) if d_out else self._pulled)

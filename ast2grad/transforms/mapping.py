@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
@@ -24,23 +26,41 @@ from ..runtime import stacked
 from ..support import axes, trees
 from ..support.interception import intercepted
 from .base import P, Transformed, definition_of
-from .options import Options, on_mesh, runs_directly
+from .options import Distributor, Options, runs_directly
 from .taped import followed
 
 Mapped = list[tuple[trees.Path, Any, int]]
 
+# The mesh of the transform around this code. No map compiles under one, since its loop would run whole on each rank.
+_enclosing_mesh: contextvars.ContextVar[Distributor | None] = contextvars.ContextVar("enclosing_mesh", default=None)
+
+
+@contextlib.contextmanager
+def maps_on(mesh: Distributor | None) -> Iterator[None]:
+    token = _enclosing_mesh.set(mesh)
+    try:
+        yield
+    finally:
+        _enclosing_mesh.reset(token)
+
 
 class Map(Transformed):
+    as_a_loop: MapRequest | None = None
+
     def __init__(self, function: Callable[..., Any], in_axes: axes.Axes, out_axes: axes.Axes, options: Options) -> None:
         super().__init__(function, options, "vmap")
         self.in_axes, self.out_axes = trees.map_leaves(_plain_axis, (in_axes, out_axes))
-        if options.mode == "source":
-            self.request = MapRequest(self.in_axes, self.out_axes)
+        if options.mode == "source" and options.mesh is None:
+            self.as_a_loop = MapRequest(self.in_axes, self.out_axes)
+
+    @property
+    def request(self) -> MapRequest | None:  # type: ignore[override]
+        return self.as_a_loop if _enclosing_mesh.get() is None else None
 
     @intercepted
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if parallel := on_mesh(self.options):
-            return parallel.vmap(self, args, kwargs)
+        if mesh := _enclosing_mesh.get() or self.options.mesh:
+            return mesh._transforms().vmap(self, mesh, args, kwargs)
         if runs_directly(self.options):
             result = self._by_generated_code(args, kwargs)
         else:
@@ -49,6 +69,11 @@ class Map(Transformed):
                 links.call(run.level, self, (args, kwargs)) if self.request and run and run.level else NotImplemented
             )
         return self._by_loop(args, kwargs) if result is NotImplemented else result
+
+    def unspread(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The call as one process makes it."""
+        with maps_on(None):
+            return Map(self.function, self.in_axes, self.out_axes, replace(self.options, mesh=None))(*args, **kwargs)
 
     def _by_generated_code(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         found = program_for(self, args, kwargs, is_final=True)
@@ -147,6 +172,7 @@ def vmap(f: Callable[..., Any] | None = None, in_axes: axes.Axes = 0, out_axes: 
     """A function that gives the results of `f` for each slice of its arguments, stacked. It means exactly that loop.
 
     An axis is an int, None for what the items share, or a nest of those. Keyword arguments are mapped along axis 0.
+    With `mesh=`, here or on a transform around it, each rank runs a share of the items.
     """
     if f is None:
         return functools.partial(vmap, in_axes=in_axes, out_axes=out_axes, **options)
@@ -155,4 +181,8 @@ def vmap(f: Callable[..., Any] | None = None, in_axes: axes.Axes = 0, out_axes: 
 
 @handles(vmap)
 def _in_compiled_code(low: Lowering, _: Any, f: Any, in_axes: Any = 0, out_axes: Any = 0) -> Derived:
+    mesh = _enclosing_mesh.get()
+    low.externals.require(f"({low.externals.constant(_enclosing_mesh)}.get() is None) == {mesh is None}")
+    if mesh is not None:
+        raise NotStatic("it calls vmap, whose items are spread over the ranks")
     return Derived(f, MapRequest(*low.fixed((in_axes, out_axes))))

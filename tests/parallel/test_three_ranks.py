@@ -10,7 +10,7 @@ import ast2grad as ag
 from ast2grad import nn
 from ast2grad.nn import functional as F
 from ast2grad.parallel import distribute, shard
-from tests.parallel import input_checks, ranks, transform_checks
+from tests.parallel import input_checks, map_checks, ranks, transform_checks
 from tests.parallel.ranks import agrees, assert_close, gathered, kinds, normal, only_sums, rows
 
 # Operations
@@ -247,7 +247,7 @@ def check_a_recurrent_network(mesh):
     assert sum(each.direction == "backward" for each in plan.collectives) == 1
 
 
-CHECKS = ranks.checks_in(globals()) | transform_checks.CHECKS | input_checks.CHECKS
+CHECKS = ranks.checks_in(globals()) | transform_checks.CHECKS | input_checks.CHECKS | map_checks.CHECKS
 
 
 @pytest.mark.parametrize("name", CHECKS)
