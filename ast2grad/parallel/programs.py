@@ -28,7 +28,7 @@ from ..transforms.base import definition_of
 from ..transforms.compiled import CompiledGradient
 from ..transforms.mapping import maps_on
 from ..transforms.named import Named, Params, is_plain_variable, named_inputs
-from ..transforms.options import Options
+from ..transforms.options import Distributor, Options
 from .arrays import Spec, stood_in
 from .collectives import COMMUNICATING, all_gather, all_reduce, all_to_all, reduce_scatter
 from .layouts import Layout, Ways
@@ -40,6 +40,13 @@ T = TypeVar("T", "RankGradient", "RankTangent")
 
 _MOST_SHAPES = 64
 _MOST_VALUES = 4  # An integer input that takes more values than this is no longer used to work out shapes.
+
+
+class _Planned(Distributor):
+    """Stands for the mesh of a call that is only planned, so that its maps are treated as they will be."""
+
+    def _transforms(self) -> None:
+        return None
 
 
 @dataclasses.dataclass
@@ -72,7 +79,7 @@ class Call:
             return NotStatic("detect_nan is on" if is_detecting() else 'mode="eager" makes no program')
         token = stood_in.set(seen := dict[int, Spec]())
         try:
-            with maps_on(self.options.mesh):
+            with maps_on(self.options.mesh or _Planned()):
                 found = program_for(self.function, self.args, self.kwargs, may_gather=False)
             params = self.params and {
                 name: x.__stand_in__() if isinstance(x, Spec) else x for name, x in self.params.items()

@@ -175,3 +175,9 @@ def test_without_mpi(tmp_path):
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert "Plan for loss_grad on rank 3 of 64" in done.stdout and "all-reduce" in done.stdout
     assert 'pip install "ast2grad[mpi]"' in done.stderr
+
+
+def test_a_map_is_planned_as_it_will_run():
+    step = ag.grad(lambda x: np.sum(ag.vmap(np.sin)(x)))
+    step(np.ones(4))
+    assert "whose items are spread over the ranks" in str(plan(step, np.ones(4), devices=2))
