@@ -254,6 +254,8 @@ def test_a_list_that_contains_itself_is_left_to_the_interpreter():
 
     np.testing.assert_allclose(ag.grad(f)(X), 2 * X)
 
+
+def test_a_display_unpacks_a_list_of_any_length():
     def f(x, n):
         rows = [x * k for k in range(n)]
         both = [x[:1], *rows, np.sin(x), *rows]
