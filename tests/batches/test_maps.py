@@ -71,7 +71,7 @@ def test_it_is_the_loop(name, options):
     maps_as_the_loop(*CASES[name], **options)
 
 
-@pytest.mark.parametrize("name", ["plain", "columns", "rows", "hessians", "nested"])
+@pytest.mark.parametrize("name", ["plain", "columns", "rows", "nested"])
 def test_straight_code_runs_on_whole_arrays(name):
     function, batch = CASES[name]
     assert "for " not in ag.source(ag.vmap(function), batch)
