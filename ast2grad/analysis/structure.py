@@ -21,7 +21,7 @@ _SHAPED_BY_FIRST = (
     np.ndarray.any,
     np.ndarray.all,
 )
-_SHAPED_BY_ALL = (np.arange, np.roots)
+_SHAPED_BY_ALL = (np.arange, np.roots, np.fft.fftfreq, np.fft.rfftfreq)
 
 
 def is_elementwise(op: Op) -> bool:

@@ -37,7 +37,7 @@ class Scheme(NamedTuple):
 
 def scheme_for(pattern: sparse.csr_array, has_forward_mode: bool, is_symmetric: bool) -> Scheme:
     rows, columns = np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr)), pattern.indices.astype(np.intp)
-    if is_symmetric:
+    if is_symmetric and pattern.nnz:
         part = _symmetric(rows, columns, pattern.shape[0])
         return Scheme(part, None) if has_forward_mode else Scheme(None, part)
     height, width = pattern.shape

@@ -94,8 +94,15 @@ class Dependence:
         digest, builder = body.add_param(types.Opaque(hashlib.blake2b), "digest"), Builder(body)
         originals = dict(zip(body.walk(), function.body.walk()))
 
+        def changing(values: list[Value]) -> list[Value]:
+            return [x for x in values if self._node(x) in unsteady]
+
+        # What an arm feeds says nothing unless it is also known when that arm ran.
+        feeding = [op for op in self.aliases.start if any(map(changing, self.deciding(op, uncovered)))]
+        watched = {outer for op in feeding for outer in op.block.enclosing() if outer.target is IF}
+
         def feed(op: Op, values: list[Value], are_shapes: bool = False) -> None:
-            own = [builder.shape(twins[x]) if are_shapes else twins[x] for x in values if self._node(x) in unsteady]
+            own = [builder.shape(twins[x]) if are_shapes else twins[x] for x in values]
             if own:
                 builder.emit(note, (digest, self.aliases.start[op], *own)).has_effect = True
 
@@ -103,12 +110,15 @@ class Dependence:
             ops, block.ops = block.ops, []
             with builder.inside(block):
                 for op in ops:
-                    contents, shaped = self.deciding(originals[op], uncovered)
-                    feed(originals[op], values_in(originals[op].header) if op.blocks and contents else contents)
+                    old = originals[op]
+                    contents, shaped = self.deciding(old, uncovered)
+                    header = values_in(old.header) if op.blocks and (contents or old in watched) else []
+                    feed(old, header if old in watched else changing(header if op.blocks else contents))
                     builder.append(op).is_users = False
-                    feed(originals[op], shaped, are_shapes=True)
+                    feed(old, changing(shaped), are_shapes=True)
                 if block.parent and block.parent.is_loop:
-                    feed(originals[block.parent], values_in(originals[block.parent].blocks[0].yields[-1]))
+                    loop = originals[block.parent]
+                    feed(loop, changing(values_in(loop.blocks[0].yields[-1])))
         body.yields = [None]
         optimize(traced := replace(function, name=f"{function.name}_structure", body=body))
         return traced

@@ -1,7 +1,7 @@
 """Running a function once, with a set of variables beside each number that has a derivative.
 
-Where the variables decide a branch, the arm that is not taken runs first, and what it does to numbers is undone. A
-write in either arm adds to the sets that were there. If that cannot be done the branch is `uncovered`, and the pattern
+Where the variables decide a branch, the arm that is not taken runs first, and what it does is undone. Afterwards each
+element has the sets that either arm left it with. If that cannot be done the branch is `uncovered`, and the pattern
 holds only while it goes the same way.
 """
 
@@ -21,13 +21,13 @@ from ...analysis import effects, views
 from ...analysis.activity import carries
 from ...ir import nodes
 from ...ir.nodes import FOR, IF, Block, Callee, Op, Value, is_list, is_mutable, made_by, ndim, values_in
-from ...ir.types import Numeric
 from ...support import trees
 from . import operations
 from .dependence import Dependence, controls
 from .sets import Set, Sets, as_array, empty, filled, incidence, union
 
 Outcome = list[tuple[Any, Sets]]  # For each thing that a block yields, its value and its sets.
+Parts = list[tuple[Sets, Any, Sets]]  # An array of sets, a subscript, and what that part held at some time.
 
 
 def _add_to(array: Any, index: Any, value: Any) -> None:
@@ -69,6 +69,9 @@ class Detector:
         self._pairs: dict[tuple[Set, Set], None] = {}
         self._choices = 0  # How many branches around the present operation may go either way.
         self._undo: list[Callable[[], None]] | None = None  # In an arm that is not taken.
+        self._overwritten: Parts = []  # Since the outermost of those branches began.
+        self._written_lists = functools.cache(self._lists_written_in)
+        self._is_half = functools.cache(self._may_be_half)
         self._is_view = functools.cache(lambda value: views.shares_derivative(self.aliases, value))
         self._is_choice = functools.cache(dependence.is_choice)
 
@@ -157,7 +160,7 @@ class Detector:
         other = self._arm(op, is_taken=False)
         if op in self.uncovered or any(inner.target is nodes.RAISE for inner in other.ops):
             return self._taken_arm(op)
-        lists = [x for x in nodes.free_values(op.blocks) if is_list(x) and self.aliases.is_written(x)]
+        lists, start = self._written_lists(op), len(self._overwritten)
         lengths = [len(self.values[items]) for items in lists]
         self._choices += 1
         try:
@@ -165,15 +168,26 @@ class Detector:
                 self._run(other)
                 untaken = self._outcome(other.yields, op.results)
                 tails = [self._tail(items, length) for items, length in zip(lists, lengths)]
+            left, middle = _as_now(self._overwritten[start:]), len(self._overwritten)
+            _restore(self._overwritten[start:])
             outcome = self._taken_arm(op)
         finally:
             self._choices -= 1
         with self._uncovering(op):
             if op not in self.uncovered:
+                own = _as_now(self._overwritten[start:])
+                _restore(left + self._overwritten[middle:])
+                for sets, index, part in own:
+                    sets[index] = union(sets[index], part)
                 for items, length, tail in zip(lists, lengths, tails):
                     self._join_tails(items, length, tail)
-                return [self._joined(op, k, *pair) for k, pair in enumerate(zip(outcome, untaken))]
+                outcome = [self._joined(op, k, *pair) for k, pair in enumerate(zip(outcome, untaken))]
+        if not self._choices:
+            self._overwritten.clear()
         return outcome
+
+    def _lists_written_in(self, op: Op) -> list[Value]:
+        return [x for x in nodes.free_values(op.blocks) if is_list(x) and self.aliases.is_written(x)]
 
     @contextlib.contextmanager
     def _uncovering(self, op: Op) -> Iterator[None]:
@@ -198,25 +212,36 @@ class Detector:
 
     def _join_tails(self, items: Value, length: int, untaken: Outcome) -> None:
         for k, (own, other) in enumerate(zip(self._tail(items, length), untaken, strict=True)):
-            if np.shape(own[0]) != np.shape(other[0]):
+            if _shape_of(own[0]) != _shape_of(other[0]):
                 raise Unexplorable
             if items in self.activity:
                 self.sets[items][length + k] = union(own[1], other[1])
 
     def _joined(self, op: Op, k: int, taken: tuple[Any, Sets], untaken: tuple[Any, Sets]) -> tuple[Any, Sets]:
-        own, other = (self._arm(op, is_taken).yields[k] for is_taken in (True, False))
+        arms = [self._arm(op, is_taken) for is_taken in (True, False)]
+        own, other = (arm.yields[k] for arm in arms)
         if _is_unassigned(other, untaken[0]) or (taken[0] is untaken[0] and taken[1] is untaken[1]):
             return taken
         is_written = self.aliases.is_written(op.results[k])
-        if is_written and not all(_is_made_in(x, op) for x in (own, other)):
+        if is_written and not all(self._is_alone_in(x, arm) for x, arm in zip((own, other), arms)):
             raise Unexplorable  # What a later write reaches depends on the arm.
         if _is_unassigned(own, taken[0]):
             return untaken
-        if isinstance(op.results[k].type, Numeric) and np.shape(taken[0]) != np.shape(untaken[0]):
+        if _shape_of(taken[0]) != _shape_of(untaken[0]):
             raise Unexplorable
-        if taken[1] is not None and is_written:
-            union(taken[1], untaken[1], out=taken[1])
-        return taken if taken[1] is None or is_written else (taken[0], union(taken[1], untaken[1]))
+        if taken[1] is None:
+            return taken
+        both = list(map(union, taken[1], untaken[1])) if is_list(op.results[k]) else union(taken[1], untaken[1])
+        if is_written:
+            taken[1][:] = both
+        return taken if is_written else (taken[0], both)
+
+    def _is_alone_in(self, operand: Any, arm: Block) -> bool:
+        """Whether its memory is made in the arm, and leaves it under no other name."""
+        root = _root(operand)
+        is_made = type(root) is Value and bool(root.op and not root.op.blocks)
+        is_new = is_made and any(outer is arm.parent for outer in root.block.enclosing())
+        return is_new and (_is_unassigned(root, self.values[root]) or sum(_root(x) is root for x in arm.yields) == 1)
 
     # Writes
 
@@ -227,31 +252,41 @@ class Detector:
         if target in self.activity:
             sets, is_carried = self.sets[target], op.args[2] in self.activity and carries(op.args[2], target)
             new = _fitted(self.sets[op.args[2]], np.ndim(sets[index])) if is_carried else 0
-            if op.target is operator.setitem and not self._choices and not self._is_choice(op):
+            reached = ... if self._is_choice(op) else index
+            if self._choices:
+                self._overwritten += _as_now([(sets, _frozen(reached), None)])
+            if op.target is operator.setitem and not self._is_choice(op) and not self._is_half(target):
                 sets[index] = new
             elif is_carried:
-                union.at(sets, ... if self._is_choice(op) else index, np.copy(new))
+                union.at(sets, reached, np.copy(new))
         _INTRINSICS.get(op.target, op.target)(array, index, value)
+
+    def _may_be_half(self, array: Value) -> bool:
+        """Whether it may be the real part of a complex array, which has one set for both parts."""
+        members = self.aliases.members[self.aliases.class_of(array)]
+        return not array.type.is_always("c") and any(member.type.may_be("c") for member in members)
+
+    def _uncover_around(self, op: Op) -> None:
+        self.uncovered.update(filter(self._is_choice, op.block.enclosing()))
+        if self._undo is not None:
+            raise Unexplorable
 
     def _list_write(self, op: Op, target: Value) -> None:
         items, *args = self.value_of(op.args)
         lists = [items, self.sets[target]] if target in self.activity else [items]
         if op.target is list.pop:
-            self.uncovered.update(filter(self._is_choice, op.block.enclosing()))
-            if self._undo is not None:
-                raise Unexplorable
+            self._uncover_around(op)
             self._assign(op.results, [(items.pop(), lists[1].pop() if len(lists) > 1 else None)])
             return
+        is_resized = op.target is operator.setitem and _shape_of(args[1]) != _shape_of(items[args[0]])
+        if is_resized:
+            self._uncover_around(op)
         for own, new in zip(lists, (args[-1], self.sets_of(op.args[-1]))):
             if op.target is list.append:
                 own.append(new)
                 step = own.pop
-            elif own is not items and self._choices:
-                if np.shape(new) != np.shape(own[args[0]]):
-                    self.uncovered.update(filter(self._is_choice, op.block.enclosing()))
-                    if self._undo is not None:
-                        raise Unexplorable
-                own[args[0]] = union(own[args[0]], new) if np.shape(new) == np.shape(own[args[0]]) else new
+            elif own is not items and self._choices and not is_resized:
+                own[args[0]] = union(own[args[0]], new)
                 continue
             else:
                 step = functools.partial(operator.setitem, own, args[0], own[args[0]])
@@ -267,7 +302,7 @@ class Detector:
         self.values.update(zip(op.results, results))
         if any(result in self.activity for result in op.results):
             found = self._dependences(op, args, kwargs, results)
-            self.sets.update({x: sets for x, sets in zip(op.results, found) if x in self.activity})
+            self.sets.update({x: _unboxed(sets) for x, sets in zip(op.results, found) if x in self.activity})
 
     def _results(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         target = op.target
@@ -276,10 +311,7 @@ class Detector:
         function = self.callees[target.name] if type(target) is Callee else _INTRINSICS.get(target, target)
         try:
             found = function(*args, **kwargs)
-        except (
-            ArithmeticError,
-            ValueError,
-        ):  # Such as the root of a negative number, which the branch is there to avoid.
+        except (ArithmeticError, ValueError):  # Such as the root of a negative number, which the branch avoids.
             if self._undo is None or not op.results or any(ndim(x) or not x.type.is_always("fc") for x in op.results):
                 raise
             return [math.nan] * len(op.results)
@@ -329,6 +361,24 @@ def _none_for(value: Any) -> Sets:
     return empty(value.shape) if isinstance(value, np.ndarray) and value.ndim else 0
 
 
+def _unboxed(sets: Sets) -> Sets:
+    return sets[()] if type(sets) is np.ndarray and not sets.ndim else sets
+
+
+def _shape_of(value: Any) -> object:
+    return list(map(_shape_of, value)) if type(value) is list else getattr(value, "shape", ())
+
+
+def _as_now(parts: Parts) -> Parts:
+    return [(sets, index, np.copy(sets[index])[()]) for sets, index, _ in parts]
+
+
+def _restore(parts: Parts) -> None:
+    """Where two overlap, the earlier holds."""
+    for sets, index, part in reversed(parts):
+        sets[index] = part
+
+
 def _fitted(sets: Sets, rank: int) -> Sets:
     """Assignment drops leading axes of length one from its source."""
     array = as_array(sets)
@@ -345,7 +395,7 @@ def _is_unassigned(operand: object, value: Any) -> bool:
     return made is not None and not made.is_users and not value.size
 
 
-def _is_made_in(operand: Any, op: Op) -> bool:
+def _root(operand: Any) -> Any:
     while is_mutable(operand) and (base := effects.base_of(operand)):
         operand = base
-    return type(operand) is Value and bool(operand.op and not operand.op.blocks) and op in operand.block.enclosing()
+    return operand

@@ -146,11 +146,20 @@ def _cross(call: Call, name: str, shape: Shape) -> Sets | None:
     return along(call.sets[name], -1, keepdims=True) if shape[-1] == 3 == call.shape(name)[-1] else None
 
 
+def _solution(call: Call, name: str, shape: Shape) -> Sets:
+    """Each system of a stack is solved by itself, and so is each column."""
+    sets, is_vector = call.sets[name], len(call.shape("b")) == 1
+    if name == "b":
+        return along(sets, -1 if is_vector else -2, keepdims=True)
+    return along(sets, (-2, -1), keepdims=True)[..., 0] if is_vector else along(sets, (-2, -1), keepdims=True)
+
+
 _RULES: dict[object, Callable[[Call, str, Shape], Sets | None]] = {
     **dict.fromkeys((np.cumsum, np.ndarray.cumsum, np.cumprod, np.ndarray.cumprod), _running),
     **dict.fromkeys((np.trace, np.ndarray.trace), _trace),
     **dict.fromkeys((np.cross, runtime.cross_product), _cross),
     np.diff: _differences,
+    np.linalg.solve: _solution,
     runtime.unbroadcast: _unbroadcast,
 }
 

@@ -7,8 +7,8 @@ otherwise cost the square of its length.
 
 from __future__ import annotations
 
+import heapq
 import itertools
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 _LARGEST_EAGER = 32
+_MOST_VISITS = 16  # To a union that does not become a set.
 _serials = itertools.count()
 
 
@@ -82,28 +83,39 @@ def incidence(sets: Sequence[Set], count: int) -> sparse.csr_array:
 
 
 def _evaluated(roots: Iterable[Set]) -> dict[Union, frozenset[int]]:
-    """Only roots, and unions that several others use, become sets. The latter are dropped after their last use."""
-    wanted = {each for each in roots if type(each) is Union}
-    uses, pending = Counter(wanted), list(wanted)
-    while pending:
-        for part in pending.pop().parts:
-            if type(part) is Union:
-                uses[part] += 1
-                if uses[part] == 1:
-                    pending.append(part)
+    """Each set is gathered by a walk that stops at other sets. Those that are not roots go after their last use."""
     found: dict[Union, frozenset[int]] = {}
-    for node in sorted((each for each in uses if each in wanted or uses[each] > 1), key=lambda each: each.serial):
+    uses = _becoming_sets({each for each in roots if type(each) is Union})
+    for node in reversed(uses):
         sets: dict[int, frozenset[int]] = {}
-        parts = list(node.parts)
+        parts, seen = list(node.parts), set()
         while parts:
             if not isinstance(part := parts.pop(), Union):
                 sets[id(part)] = part or frozenset()
-            elif part not in found:
-                parts += part.parts
-            else:
-                uses[part] -= 1
-                known = found[part] if uses[part] else found.pop(part)
-                sets[id(known)] = known
+            elif part not in seen:
+                seen.add(part)
+                if part in uses:
+                    uses[part] -= 1
+                    known = found[part] if uses[part] else found.pop(part)
+                    sets[id(known)] = known
+                else:
+                    parts += part.parts
         *others, largest = sorted(sets.values(), key=len)
         found[node] = largest if all(map(largest.issuperset, others)) else largest.union(*others)
     return found
+
+
+def _becoming_sets(roots: set[Union]) -> dict[Union, int]:
+    """The roots and the unions that many walks would reach, latest first, each with the number of its uses."""
+    walks: dict[Union, set[Union]] = {each: set() for each in roots}  # By the sets that they start from.
+    pending, uses = sorted((-each.serial, each) for each in roots), {}
+    while pending:
+        own = walks.pop(node := heapq.heappop(pending)[1])
+        if node in roots or len(own) > _MOST_VISITS:
+            uses[node], own = len(own) + (node in roots), {node}
+        for part in node.parts:
+            if type(part) is Union:
+                if part not in walks:
+                    heapq.heappush(pending, (-part.serial, part))
+                walks.setdefault(part, set()).update(own)
+    return uses
