@@ -250,12 +250,21 @@ class Batcher:
         for old, new, kind in zip(op.results, results, kinds):
             if isinstance(kind, Numeric):
                 new = self._as(new, kind)
-                if not is_mutable(old) and effects.base_of(new) and any(map(self.aliases.is_written, op.operands())):
-                    new = self.pure(np.ndarray.copy, new)  # A number was a copy, and its batch is a view.
+                if self._is_exposed(op, old, new):
+                    new = self.pure(np.ndarray.copy, new)
                     new.op.is_users = False
             if type(new) is Value and not new.name:
                 new.name = old.name
             self.values[old] = new
+
+    def _is_exposed(self, op: Op, old: Value, new: Value | None) -> bool:
+        """Whether a write could show that the batch of a copy is a view, as that of a number or of its reshape is."""
+        if effects.base_of(old) or not any(map(self.aliases.is_written, (old, *op.operands()))):
+            return False
+        operands = values_in(self[op.operands()])
+        while new and new not in operands:
+            new = effects.base_of(new)
+        return new is not None
 
     def _is_seen(self, view: Op) -> bool:
         return self.aliases.changes_after(view.result, view) and not self.aliases.is_transient(
