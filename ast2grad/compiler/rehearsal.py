@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..errors import NotStatic
-from ..ir.nodes import HUSH, UNHUSH, Function, Op, Value, is_list, type_of
+from ..ir.nodes import HUSH, UNHUSH, Callee, Function, Op, Value, is_list, routines_in, type_of
 from ..ir.types import Opaque
 from ..optimize import optimize
 
@@ -24,15 +24,27 @@ def is_generator(operand: object) -> bool:
 def silent(function: Function) -> Function:
     """A copy that shows nothing, and gives the same results for equal inputs."""
     function = function.clone()
-    effects = [op for op in function.body.walk() if op.has_effect and op.target not in (HUSH, UNHUSH)]
+    if not all(_is_repeatable(op) for routine in routines_in(function) for op in _effects(routine.function)):
+        raise NotStatic("a recursive function prints, logs or reads the clock")
+    effects = _effects(function)
     for op in effects:
-        if _is_unrepeatable(op) or not any(map(is_generator, (*op.args[:1], *op.results))):
+        if not _is_repeatable(op):
             op.has_effect = op.is_users = False  # It goes, unless its result is needed.
     if effects:
         optimize(function)
     if any(map(_is_unrepeatable, function.body.walk())):
         raise NotStatic("its result depends on the clock, or on a generator with no seed")
     return function
+
+
+def _effects(function: Function) -> list[Op]:
+    return [op for op in function.body.walk() if op.has_effect and op.target not in (HUSH, UNHUSH)]
+
+
+def _is_repeatable(effect: Op) -> bool:
+    """Whether it acts only on a generator, of which a rehearsal has a copy. A call is judged by what it runs."""
+    is_draw = effect.target is not print and any(map(is_generator, (*effect.args[:1], *effect.results)))
+    return type(effect.target) is Callee or (is_draw and not _is_unrepeatable(effect))
 
 
 def _is_unrepeatable(op: Op) -> bool:

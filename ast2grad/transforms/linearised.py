@@ -8,13 +8,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..analysis.activity import number_type
+from ..analysis.activity import carries, number_type
 from ..analysis.shapes import Shapes
 from ..codegen.module import with_users_lines
 from ..compiler import rehearsal, vectors
@@ -65,10 +66,8 @@ class Setup:
         self.changed = rehearsal.changed_inputs(self.function, program.written)
         self.is_noticeable = bool(program.refusal or program.written or not program.is_pure)
         # What is written to may come to hold a tangent.
-        self.seeded = [
-            *self.origins,
-            *(k for k in program.written if k not in self.origins and _is_floating(body.params[k])),
-        ]
+        held = [k for k in program.written if any(carries(body.params[i], body.params[k]) for i in self.origins)]
+        self.seeded = list(dict.fromkeys([*self.origins, *held]))
         lengths = list(map(Shapes(body).keys, self.results))
         self.height = sum(map(math.prod, lengths)) if all(type(n) is int for each in lengths for n in each) else None
         self.remembered: dict[Hashable, Any] = {}
@@ -121,9 +120,9 @@ class Setup:
         )
 
 
-def _is_floating(param: Any) -> bool:
-    kind = number_type(param)
-    return kind is not None and kind.may_be("f")
+def _warnings_may_raise() -> bool:
+    is_filtered = any(action == "error" and issubclass(RuntimeWarning, cls) for action, _, cls, *_ in warnings.filters)
+    return is_filtered or not {"ignore", "warn"}.issuperset(np.geterr().values())
 
 
 class Linearised:
@@ -147,6 +146,9 @@ class Linearised:
         self._aux: Any = None
         self._saved: Any = None
         self._has_warnings = "raise" in np.geterr().values()
+        self._may_catch_warnings = program.is_speculative and _warnings_may_raise()
+        if self._may_catch_warnings:  # Forward mode leaves out the values that no tangent needs.
+            self.run_forward()
 
     @property
     def height(self) -> int:
@@ -165,6 +167,8 @@ class Linearised:
 
         def note(*_: object) -> None:
             self._has_warnings = True
+            if self._may_catch_warnings:
+                raise NotStatic("it may catch a floating-point error")
 
         modes: dict[str, Any] = {kind: "call" for kind, mode in np.geterr().items() if mode != "ignore"}
         try:
@@ -223,7 +227,8 @@ class Linearised:
             list(map(tangent, own)) if type(own) is list else tangent(own) for own in map(self.spans, setup.origins)
         ]
         tangents += [
-            np.zeros((*self.inputs[k].shape, count), self.inputs[k].dtype) for k in setup.seeded[len(tangents) :]
+            np.zeros((*self.inputs[k].shape, count), adjoint_dtype(self.inputs[k]))
+            for k in setup.seeded[len(tangents) :]
         ]
         assert setup.forward is not None
         with self.rehearsing():
@@ -241,6 +246,11 @@ class Linearised:
             leaves = list(trees.leaves(result))
             self.output_shapes = [np.shape(leaves[k]) for k in self.setup.outputs]
             self._aux = result[1] if self.setup.has_aux else None
+
+    def require_compiled_path(self) -> None:
+        """Decline if the call goes where the compiler has not followed, as into the handler of an exception."""
+        if self.setup.program.is_speculative:
+            self.run_forward()
 
     def pull(self, seeds: np.ndarray) -> np.ndarray:
         self.run_forward()
@@ -272,8 +282,10 @@ class Linearised:
         return sizes
 
     def shape(self) -> tuple[int, int]:
-        """Of the Jacobian, as it was for the first call with inputs of such shapes."""
-        return self._sizes().outputs if self.setup.height is None else self.setup.height, self.width
+        """Of the Jacobian."""
+        if self.setup.height is None:
+            self.run_forward()
+        return self.height if self.setup.height is None else self.setup.height, self.width
 
     def chunk_for(self, count: int) -> int:
         """How many of `count` directions to take at once."""

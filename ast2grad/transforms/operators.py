@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -62,12 +63,14 @@ def _from_generated_code(f: Callable[..., Any], options: Options, call: Call) ->
 
 
 def _operator(shape: tuple[int, int], dtype: np.dtype[Any], push: Product, pull: Product) -> LinearOperator:
-    def on_matrices(product: Product) -> Product:
+    def on_matrices(product: Product, height: int) -> Product:
         def apply(seeds: np.ndarray) -> np.ndarray:
-            seeds = np.asarray(seeds).reshape(len(seeds), -1)
+            seeds = np.asarray(seeds).reshape(len(seeds), math.prod(seeds.shape[1:]))
+            if not seeds.size:
+                return np.zeros((height, seeds.shape[1]), dtype)
             return product(seeds.real) + 1j * product(seeds.imag) if np.iscomplexobj(seeds) else product(seeds)
 
         return apply
 
-    forward, backward = on_matrices(push), on_matrices(pull)
+    forward, backward = on_matrices(push, shape[0]), on_matrices(pull, shape[1])
     return LinearOperator(shape, matvec=forward, rmatvec=backward, matmat=forward, rmatmat=backward, dtype=dtype)

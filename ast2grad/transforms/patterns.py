@@ -181,7 +181,9 @@ def sparsity(f: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, order: 
         raise Ast2GradError(f"order must be 1 for a Jacobian or 2 for a Hessian, not {order!r}")
     settings, call = Options.of(f, options), positional(f, argnums, args, {})
     try:
-        structure = structure_of(Linearised(f, settings, call, has_aux=False), order)
+        linearised = Linearised(f, settings, call, has_aux=False)
+        linearised.require_compiled_path()
+        structure = structure_of(linearised, order)
     except NotStatic as refusal:
         taped = Taped(f, settings, call, has_aux=False)
         taped.close()

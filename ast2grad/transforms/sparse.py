@@ -21,6 +21,8 @@ from .taped import Call, Taped, followed
 
 Product = Callable[[np.ndarray], np.ndarray]
 
+_SUSPECTS = 8  # So many of the worst lines are looked into, and as many of the others.
+
 
 class _Chunk(NamedTuple):
     seeds: np.ndarray
@@ -43,6 +45,11 @@ def sparse_matrices(df: Jacobian, call: Call) -> tuple[Any, Any]:
             if isinstance(structure, NotStatic):
                 structure = full_structure(df.function, df.options, linearised.shape(), structure)
             found = from_generated_code(df, linearised, structure), linearised.finish()
+    try:
+        if own and not found:
+            own.require_compiled_path()
+    except NotStatic as refusal:
+        structure = refusal
     matrix, aux = found or _from_a_tape(df, call, structure)
     return matrix if df.stack else by_argument(matrix, df.argnums, call, df.order), aux
 
@@ -54,10 +61,12 @@ def _given(df: Jacobian) -> Structure:
 
 def from_generated_code(df: Jacobian, linearised: Linearised, structure: Structure) -> sparse.csr_array:
     pattern, has_forward_mode = structure.pattern, linearised.setup.forward is not None
-    if df.sparse is not True:
+    scheme = structure.scheme(has_forward_mode)
+    # Forward mode learns the height as it goes.
+    if df.sparse is not True and (scheme.by_rows or not scheme.by_columns or linearised.width != pattern.shape[1]):
         _require_shape(df, linearised.shape())
     data = np.empty(pattern.nnz, linearised.dtype)
-    for part, product in zip(structure.scheme(has_forward_mode), (linearised.push, linearised.pull)):
+    for part, product in zip(scheme, (linearised.push, linearised.pull)):
         for seeds, entries, places in _chunks(structure, part, linearised.chunk_for(part.width)) if part else ():
             compressed = product(seeds)
             if df.sparse is not True:
@@ -128,8 +137,17 @@ def _probe(df: Jacobian, matrix: Any, product: Product) -> None:
     with np.errstate(all="ignore"):
         scales = abs(matrix) @ abs(vector)
         allowed = np.sqrt(eps) * scales + 1000 * eps * np.max(scales, initial=0, where=np.isfinite(scales))
-        wrong = np.flatnonzero(abs(matrix @ vector - expected) > allowed)
-    if len(wrong):
+        gaps = abs(matrix @ vector - expected)
+    ranked = np.flatnonzero(gaps > allowed)
+    if not len(ranked):
+        return
+    # Rounding inside the function may be to blame. It is not if a line depends on something outside its own entries.
+    ranked = ranked[np.argsort(-gaps[ranked])]
+    suspects = np.union1d(ranked[:_SUSPECTS], ranked[:: -(-len(ranked) // _SUSPECTS)])
+    lines = sparse.csr_array(matrix)[suspects].tocoo()
+    seeds = np.repeat(vector[:, None], len(suspects), 1)
+    seeds[lines.coords[::-1]] = 0.0
+    if len(wrong := suspects[abs(product(seeds)[suspects, np.arange(len(suspects))]) > allowed[suspects]]):
         line = "row" if matrix.format == "csr" else "column"
         raise Ast2GradError(
             f"the pattern misses entries that are not zero, such as one in {line} {wrong[0]}",
