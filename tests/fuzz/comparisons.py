@@ -8,12 +8,20 @@ import functools
 import io
 import warnings
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
+from scipy import sparse
 
 import ast2grad as ag
+from ast2grad.autodiff.batching import maps
 from ast2grad.compiler.cache import program_for
+from ast2grad.errors import NotStatic
 from ast2grad.support import trees
+from ast2grad.transforms.linearised import Linearised
+from ast2grad.transforms.options import Options
+from ast2grad.transforms.taped import Taped
+from tests.batches.comparing import looped
 from tests.harness import STEP, checkpoints_from_the_start, flat, inner, moved, random_like, settings
 
 TRIALS = range(4)
@@ -37,6 +45,7 @@ class Judge:
         self.trials = [k for k, plain in enumerate(self.plain) if np.all(np.abs(flat(plain)) < _LARGEST)]
         self.gradients = {}
         self.is_compiled = False
+        self.paths = set()  # The quick ways that a batch was seen to take, which no result shows.
 
     def run(self, function, trial):
         args, text, space = self.program.start(trial), io.StringIO(), self.function.__globals__
@@ -51,9 +60,9 @@ class Judge:
         containers = [space["LOG"], space["LEVELS"], list(space["RECENT"]), space["TOTALS"]]
         return Outcome(result, error, [args, space["G"], containers, outsiders, text.getvalue(), draw])
 
-    def faithful(self, function, trial, rounding=1e-13, may_refuse=False):
+    def faithful(self, function, trial, rounding=1e-13, may_refuse=False, want=None):
         """The derivative from a function that returns `(value, derivative)`, if it acts as the plain one does."""
-        got, want = self.run(function, trial), self.plain[trial]
+        got, want = self.run(function, trial), want or self.plain[trial]
         is_shared = self.program.layout == "shared" and "shar" in str(got.error)
         if isinstance(got.error, ag.Ast2GradError) and (may_refuse or is_shared):
             return None
@@ -201,9 +210,100 @@ class Judge:
         with settings(compiling=False):
             return self.second_order()
 
+    def vector_mode(self, **options):
+        """A Jacobian has one call's effects, and batches of directions go through the function and its gradient."""
+        df = ag.jacobian(_with_value(self.function), self.argnums, has_aux=True, **options)
+        compared = self.same_gradient(lambda *args: df(*args)[::-1], is_exact=not options)
+        for trial in list(self.gradients)[:2]:
+            for function in (self.function, ag.grad(self.function, self.argnums))[: 2 - bool(options)]:
+                want = self.by_tape(function, trial)
+                if want is not None:
+                    self.succeed(lambda *args: self._both_modes(function, args, want, options), trial)
+        return compared
+
+    def _both_modes(self, function, args, want, options):
+        with contextlib.suppress(NotStatic):
+            own = Linearised(function, Options(**options), (self.argnums, args, {}), has_aux=False)
+            left, right = (np.cos(np.arange(3 * length)).reshape(-1, 3) for length in want.shape)
+            _agree(own.pull(left), want.T @ left, 10 * self.rounding, "batch of cotangents")
+            self.paths.update(["batched_backward"] * own.setup.backward(True).is_wide)
+            if own.setup.forward:
+                _agree(own.push(right), want @ right, 10 * self.rounding, "batch of tangents")
+                self.paths.update(["batched_forward"] * own.setup.forward.is_wide)
+
+    def native_vector_mode(self):
+        return self.vector_mode(backend="native")
+
+    def succeed(self, function, trial):
+        result, error, _ = self.run(function, trial)
+        if error:
+            raise error
+        return result
+
+    def by_tape(self, function, trial, step=0.0):
+        """None where the function raises, or the numbers are out of hand."""
+
+        def matrix(*args):
+            with contextlib.closing(Taped(function, Options(), (self.argnums, args, {}), has_aux=False)) as taped:
+                return taped.pull(np.eye(taped.shape[0])).T
+
+        want = self.run(self.after_step(matrix, trial, step), trial).result
+        return want if want is not None and np.all(np.abs(want) < _LARGEST) else None
+
+    def after_step(self, function, trial, step):
+        return lambda *args: function(*(moved(args, self.argnums, self.direction(trial), step) if step else args))
+
+    def sparse(self, order=1):
+        """One function is called at points that take other paths, so a pattern that it keeps must cover them."""
+        df = (ag.jacobian, ag.hessian)[order - 1](_with_value(self.function), self.argnums, has_aux=True, sparse=True)
+        function, compared = (self.function, ag.grad(self.function, self.argnums))[order - 1], False
+
+        def call(*args):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", ag.PerformanceWarning)
+                blocks, value = df(*args)
+            self.paths.update([f"pattern_{order}"] * (not any("no sparsity" in str(w) for w in caught)))
+            return value, sparse.block_array([blocks] if order == 1 else blocks).toarray()
+
+        for trial in self.trials:
+            got = self.faithful(call, trial)
+            for step in (0.0, 0.7, -0.7) if got is not None else ():
+                if (want := self.by_tape(function, trial, step)) is not None:
+                    got = self.succeed(self.after_step(call, trial, step), trial)[1] if step else got
+                    _agree(got, want, 10 * self.rounding, f"sparse matrix, trial {trial}, step {step}")
+                    compared = True
+        return compared
+
+    def sparse_hessian(self):
+        return self.sparse(order=2)
+
+    def mapped(self, function=None, **options):
+        """`vmap` over the arrays and numbers that are chosen, with the results and effects of the loop."""
+        function, compared = function or self.function, False
+        in_axes = tuple(0 if name in self.program.chosen and name != "g" else None for name in self.program.parameters)
+        quick = ag.vmap(function, in_axes, **options)
+
+        def on_batch(mapping, *args):
+            batch = [x if axis is None else np.array([x, -x, 0.5 * x]) for x, axis in zip(args, in_axes)]
+            return mapping(*batch), batch
+
+        for trial in self.trials:
+            want = self.run(functools.partial(on_batch, lambda *args: looped(function, *args, in_axes=in_axes)), trial)
+            if np.all(np.abs(flat(want)) < _LARGEST):
+                with noting_whole_arrays(self.paths):
+                    self.faithful(lambda *args: (on_batch(quick, *args), None), trial, self.rounding, want=want)
+                compared |= want.error is None
+        return compared
+
+    def mapped_gradient(self):
+        return self.mapped(ag.value_and_grad(self.function, self.argnums))
+
+    def native_mapped(self):
+        return self.mapped(backend="native")
+
 
 CHEAP = ("plain_python", "finite_differences", "eager", "interpreted", "interpreted_forward")
-NEED_A_LOOP = ("checkpointed", "native")
+NEED_A_LOOP = ("checkpointed", "native", "native_vector_mode")
 
 
 def compare(program, costly=None):
@@ -212,7 +312,32 @@ def compare(program, costly=None):
         warnings.simplefilter("ignore")
         judge = Judge(program)
         made = [name for name in (*CHEAP[:3], costly, *CHEAP[3:]) if name and getattr(judge, name)()]
-    return made + ["compiled"] * judge.is_compiled
+    return made + ["compiled"] * judge.is_compiled + sorted(judge.paths)
+
+
+@contextlib.contextmanager
+def noting_whole_arrays(paths):
+    """Notes whether a loop of `vmap` is compiled, and whether it is replaced."""
+    vectorise, stacks = maps._vectorise, maps._stacks
+
+    def vectorised(*args):
+        vectorise(*args)
+        paths.add("whole_arrays")
+
+    def compiled(*args):
+        paths.add("compiled_map")
+        return stacks(*args)
+
+    with mock.patch.multiple(maps, _vectorise=vectorised, _stacks=compiled):
+        yield
+
+
+def _with_value(function):
+    def twice(*args):
+        value = function(*args)
+        return value, value
+
+    return twice
 
 
 def _pulled(function, argnums, cotangent, *args):

@@ -221,11 +221,11 @@ def _fault(seed, text=None):
     return None
 
 
-def shrunk(seed):
+def shrunk(seed, fault=_fault):
     """The program without the lines that its fault does not need."""
-    lines, kind = nests.program(seed).splitlines(keepends=True), type(_fault(seed))
+    lines, kind = nests.program(seed).splitlines(keepends=True), type(fault(seed))
     for k in reversed(range(2, len(lines) - 1)):
-        if type(_fault(seed, "".join(fewer := lines[:k] + lines[k + 1 :]))) is kind:
+        if type(fault(seed, "".join(fewer := lines[:k] + lines[k + 1 :]))) is kind:
             lines = fewer
     return "".join(lines)
 

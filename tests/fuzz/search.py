@@ -27,6 +27,13 @@ BATCHES = [
     ("pullback", 300),
     ("checkpointed", 120),
     ("native", 30),
+    ("vector_mode", 60),
+    ("sparse", 160),
+    ("sparse_hessian", 60),
+    ("mapped", 160),
+    ("mapped_gradient", 80),
+    ("native_vector_mode", 20),
+    ("native_mapped", 20),
     (None, 2700),
 ]
 
@@ -99,11 +106,13 @@ def main():
     parser.add_argument("--go-on", action="store_true", help="print each failure, instead of shrinking the first")
     parser.add_argument("--log", type=pathlib.Path, help="a file that keeps the counts from run to run")
     parser.add_argument("--features", nargs="+", choices=FEATURES, default=FEATURES, help="draw only these groups")
+    parser.add_argument("--only", nargs="+", choices=dict(BATCHES[:-1]), help="make only these costly comparisons")
     options = parser.parse_args()
+    batches = [batch for batch in BATCHES if not options.only or batch[0] in options.only]
     Settings.verifying, tally = True, Tally(options.log, options.go_on, tuple(options.features))
     gc.set_threshold(50_000)  # Compiling makes many objects and few cycles.
     for seed in itertools.count(options.seed):
-        costly, draws = BATCHES[seed % len(BATCHES)]
+        costly, draws = batches[seed % len(batches)]
         tally.batch(costly, seed, draws)
         print(f"seed {seed}, {time.process_time():.0f} s: {dict(tally.counts())}", flush=True)
         if len(tally.made) >= options.programs:

@@ -7,7 +7,7 @@ from tests.fuzz.search import BATCHES, Tally
 
 @pytest.mark.parametrize(("costly", "draws"), BATCHES[:-1])
 def test_generated_programs(costly, draws):
-    if costly == "native":
+    if costly.startswith("native"):
         pytest.importorskip("llvmlite")
     tally = Tally()
     tally.batch(costly, seed=draws + len(costly), draws=max(draws // 2, 30))
