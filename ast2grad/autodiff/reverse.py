@@ -89,6 +89,9 @@ class _Reverser:
         builder.position = None
         for value in moved:
             builder.emit(ADD_TO, (shadows[value], ..., adjoints.final(value)))
+        for value in body.params:
+            if value not in inputs:  # A shadow that the forward pass made is left at zero, for the next backward one.
+                adjoints.final(value)
         return [self._gradient(value) for value in inputs if value not in shadows]
 
     def _gradient(self, value: Value) -> Any:

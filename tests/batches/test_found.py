@@ -86,6 +86,15 @@ def test_integers_are_variables(options):
     assert_close(got.toarray() if options else got, [[6, 0], [0, 9], [0, 0]])
 
 
+def test_a_backward_pass_leaves_nothing_in_the_shadow_of_a_written_constant():
+    function = program("u = np.sin(x)|for i in range(len(x)):|    c += u[i] * x|    u = c|return c * x", "x, c")
+    want = by_tape(function, (X, np.ones(4)))
+    pullback = ag.vjp(function, X, np.ones(4), argnums=0)[1]
+    assert_close([pullback(row)[0] for row in np.eye(4)], want)
+    assert_close(ag.linearize(function, X, np.ones(4))[1].T @ np.eye(4), want.T)
+    assert_close(want @ X, ag.jvp(function, (X, np.ones(4)), (X, None))[1])
+
+
 def test_a_gradient_in_a_module_for_each_item():
     def loss(layer, x):
         return np.sum(np.tanh(layer(x)) ** 2)
