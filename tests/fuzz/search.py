@@ -17,6 +17,16 @@ from tests.fuzz.comparisons import NEED_A_LOOP, compare
 from tests.fuzz.grammar import FEATURES
 from tests.fuzz.programs import programs
 
+# The costly comparisons of vector mode, sparse matrices and `vmap`.
+OF_BATCHES = [
+    ("vector_mode", 60),
+    ("sparse", 160),
+    ("sparse_hessian", 60),
+    ("mapped", 160),
+    ("mapped_gradient", 80),
+    ("native_vector_mode", 20),
+    ("native_mapped", 20),
+]
 # A seed makes one batch, whose programs get the cheap comparisons and at most one costly one. Seeds take these in
 # turn. About a third of the draws are new enough to be run.
 BATCHES = [
@@ -27,13 +37,7 @@ BATCHES = [
     ("pullback", 300),
     ("checkpointed", 120),
     ("native", 30),
-    ("vector_mode", 60),
-    ("sparse", 160),
-    ("sparse_hessian", 60),
-    ("mapped", 160),
-    ("mapped_gradient", 80),
-    ("native_vector_mode", 20),
-    ("native_mapped", 20),
+    *OF_BATCHES,
     (None, 2700),
 ]
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.fuzz.search import BATCHES, Tally
+from tests.fuzz.search import BATCHES, OF_BATCHES, Tally
 
 
-@pytest.mark.parametrize(("costly", "draws"), BATCHES[:-1])
+@pytest.mark.parametrize(("costly", "draws"), [batch for batch in BATCHES[:-1] if batch not in OF_BATCHES])
 def test_generated_programs(costly, draws):
-    if costly.startswith("native"):
+    if costly == "native":
         pytest.importorskip("llvmlite")
     tally = Tally()
     tally.batch(costly, seed=draws + len(costly), draws=max(draws // 2, 30))
