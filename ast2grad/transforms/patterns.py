@@ -164,6 +164,11 @@ def by_argument(matrix: Any, argnums: Argnums, call: Call, order: int) -> Any:
     for i in dict.fromkeys(chosen):
         size = sum(np.size(x) for x, _ in variables_in(args, (i,)).values())
         spans[i] = slice(start, start := start + size)
+    if start != matrix.shape[1]:
+        raise UnsupportedError(
+            "a sparse matrix cannot be split between arguments that are sharded",
+            remedy="Choose one argument, or pass stack=True.",
+        )
 
     def blocks(rows: slice) -> tuple[Any, ...]:
         return tuple(followed(type(matrix).__getitem__, matrix, (rows, spans[i])) for i in chosen)
