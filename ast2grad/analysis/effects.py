@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -96,10 +97,11 @@ def writes_to_arrays(ops: list[Op]) -> bool:
     return any(op.target in ARRAY_WRITES for op in Block(ops=ops).walk())
 
 
-def is_repeatable(block: Block) -> bool:
-    """Whether nobody could tell that a block had run twice, but for its writes to arrays."""
+def is_repeatable(block: Block, generators: Sequence[Value] = ()) -> bool:
+    """Whether nobody could tell that a block had run twice, but for its writes and its draws from `generators`."""
     effects = [op for op in block.walk() if op.has_effect and op.target not in (HUSH, UNHUSH)]
-    return all(callable(op.target) and _uses_own_generator(op) for op in effects)
+    others = [op for op in effects if not any(value in generators for value in op.operands()[:1])]
+    return all(callable(op.target) and _uses_own_generator(op) for op in others)
 
 
 def _uses_own_generator(op: Op) -> bool:

@@ -30,6 +30,7 @@ from .assembly import Assembly
 from .attachments import has_attachments
 from .derivatives import Pushforward, prepare_routine, primal_module, pushforward
 from .nesting import WITH_TRANSFORMS, keep_exceptions, returnable
+from .rehearsal import is_generator
 
 T = TypeVar("T")
 
@@ -218,6 +219,8 @@ class Program:
         )
         self.raises = bool(raised) or self.has_calls
         self.has_effects = not is_repeatable(body)
+        self.generators = [k for k, value in enumerate(body.params) if is_generator(value)]
+        self.can_be_undone = is_repeatable(body, [body.params[k] for k in self.generators])
         self.is_pure = not any(op.has_effect for op in body.walk()) and not self.is_speculative
         self.has_loop = self.has_calls or any(op.is_loop for op in body.walk())
         self.is_one_operation = len(body.ops) == 1 and not self.has_loop

@@ -73,7 +73,7 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
         return program.link_refusal
     # Assignments to objects are made at the end, and so not at all if something is raised before.
     if program.changes_objects and not is_careful:
-        is_cheap = not program.has_effects and sum(np.size(inputs[k]) for k in program.written) <= _FEW_ELEMENTS
+        is_cheap = program.can_be_undone and sum(np.size(inputs[k]) for k in program.written) <= _FEW_ELEMENTS
         is_careful = program.raises or is_cheap
     if refusal := _obstacle(level, program, inputs, call, is_careful):
         return refusal
@@ -113,7 +113,8 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
     program.runs += 1
     if is_careful or program.is_speculative:
         tangents = [] if level.is_reverse else [slots[k].shadow(level.derive) for k in link.written]
-        runner = undoing(runner, [*(given[k] for k in program.written), *tangents])
+        written = [*(given[k] for k in program.written), *tangents]
+        runner = undoing(runner, written, [given[k] for k in program.generators])
     try:
         if link.has_derivative:
             values = level.linked(Run(level, program, link, given, slots), runner)
@@ -157,7 +158,7 @@ def _obstacle(
         return NotStatic("a broadcast array is kept for later")
     if program.texts and level.has_texts and any(map(level.slot, program.texts(*call))):
         return NotStatic("it reads text that was made from a differentiated value")
-    if (is_careful and program.has_effects) or (
+    if (is_careful and not program.can_be_undone) or (
         level.run.catching and program.raises_numbers and not program.is_speculative
     ):
         return NotStatic("it may raise an exception that is caught")

@@ -13,7 +13,7 @@ pytest.importorskip("llvmlite")
 @pytest.mark.parametrize(("costly", "draws"), OF_BATCHES)
 def test_generated_programs(costly, draws):
     tally = Tally()
-    tally.batch(costly, seed=len(costly), draws=draws // 7)
+    tally.batch(costly, seed=0, draws=draws // 7)
     assert tally.counts()[costly]
 
 

@@ -46,6 +46,10 @@ BODIES = {
         np.copyto(m[-1], m[:, 2], where=A > 0)
         return A @ m @ B * s
     """,
+    "an operation raises after a draw and a change to an outside list": """
+        LOG.append(n)
+        return x.sum() * RANDOM.normal() * (1 / n)
+    """,
     "a filter may leave a list of vectors empty": """
         return np.sum(np.sum([x * t for t in c if n > 2], axis=0) + c) * s
     """,
