@@ -100,7 +100,7 @@ def _column_stack(tup: Any) -> Any:
 @composite(np.append, samples=[at(real(2, 2), real()), at(real(2, 2), real(1, 2), 0), at([], real())])
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     if axis is None:
-        return np.concatenate([x if type(x) is np.ndarray and x.ndim == 1 else np.ravel(x) for x in (arr, values)])
+        return np.concatenate([x if np.ndim(x) == 1 and type(x) is np.ndarray else np.ravel(x) for x in (arr, values)])
     return np.concatenate((arr, values), axis)
 
 

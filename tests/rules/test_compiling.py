@@ -213,3 +213,14 @@ def test_any_and_all_of_a_vector_or_a_list(test):
     for x in X, X - 1, X + 2:
         assert is_compiled(function, x, C)
         check(function, x, C, order=1)
+
+
+def test_a_total_is_appended_whatever_its_type():
+    def function(x):
+        total = 0.0
+        for value in x:
+            total += value * value
+        return np.sum(np.sin(np.append(x, total)))
+
+    assert is_compiled(function, X)
+    check(function, X)
