@@ -23,7 +23,9 @@ from ..ir.nodes import (
     Value,
     is_list,
     is_mutable,
+    is_numeric,
     ndim,
+    type_of,
 )
 from ..ir.types import Opaque
 from ..rules.registry import Aliasing, Primitive, lookup
@@ -125,10 +127,18 @@ def cannot_raise(op: Op) -> bool:
         return op.args[1] == 2 and op.result.type.is_always("f") and not op.result.type.is_python
     if target in (np.transpose, np.ndarray.copy, np.copy, math.tanh, math.atan):
         return len(op.args) == 1 and not op.kwargs
-    is_total = (
-        target in _TOTAL_ON_NUMBERS or target in COMPARISONS or (isinstance(target, np.ufunc) and target.nin == 1)
+    if target is np.array:
+        items = op.args[0] if type(op.args[0]) in (tuple, list) else [None]
+        return len(op.args) == 1 and all(_is_float(x) and not ndim(x) for x in items)
+    is_ufunc = (
+        isinstance(target, np.ufunc) and (target.nin == 1 or all(map(_is_float, op.args))) and not target.signature
     )
+    is_total = target in _TOTAL_ON_NUMBERS or target in COMPARISONS or is_ufunc
     return is_total and arrays <= (target is not bool)
+
+
+def _is_float(operand: object) -> bool:
+    return is_numeric(operand) and bool(type_of(operand).is_always("f"))
 
 
 def _is_safe_slice(part: Any) -> bool:
