@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from .. import runtime
 from ..analysis.aliases import Aliases
 from ..autodiff.batching import with_quick_maps
 from ..autodiff.checkpointing import replay, segment
@@ -28,7 +29,7 @@ from .attachments import erase_attachments, has_attachments
 def runnable(function: Function, guarded: bool = True) -> tuple[Function, bool]:
     """The form of a function that runs, and whether any guarded product became a plain one on the way."""
     function = function.clone()
-    is_erased = not guarded and erase_guards(function.body)
+    is_erased = not guarded and erase_guards(function.body, function.is_backward)
     body = function.body
     if erase_stops(body) | erase_attachments(body) | choose_forms(body, is_spelt=False) or is_erased:
         optimize(function)
@@ -222,3 +223,11 @@ def may_be_floating(operand: Any) -> bool:
 
 def primal_module(function: Function, backend: str) -> Module:
     return module_for(backend, runnable(with_quick_maps(function, vectorises=backend == "numpy"))[0])
+
+
+def hasty_module(function: Function, backend: str) -> Module | None:
+    """None unless it has guarded quotients. The guard of a product costs less than looking for a NaN afterwards."""
+    if not any(op.target in (runtime.over, runtime.over_pole) for op in function.body.walk()):
+        return None
+    hasty, lacks_guards = runnable(with_quick_maps(function, vectorises=backend == "numpy"), guarded=False)
+    return module_for(backend, hasty) if lacks_guards else None

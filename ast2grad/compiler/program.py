@@ -28,7 +28,7 @@ from ..support.locks import lock_that_survives_forks
 from ..support.subscripts import overlap, overlaps_itself
 from .assembly import Assembly
 from .attachments import has_attachments
-from .derivatives import Pushforward, prepare_routine, primal_module, pushforward
+from .derivatives import Pushforward, hasty_module, prepare_routine, primal_module, pushforward
 from .nesting import WITH_TRANSFORMS, keep_exceptions, returnable
 from .rehearsal import is_generator
 
@@ -244,6 +244,13 @@ class Program:
     def primal(self, backend: str) -> Module | NotStatic:
         """The function itself, without any derivative."""
         return self.refusal or self.product(backend, lambda: primal_module(self.function, backend))
+
+    def hasty_primal(self, backend: str) -> Module | None:
+        """Without the guards of the derivatives in it, if it has any and can be run again when a NaN comes out."""
+        if not self.is_pure or self.written or self.has_calls:
+            return None
+        module = self.product(("hasty", backend), lambda: hasty_module(self.function, backend))
+        return module if isinstance(module, Module) else None
 
     def pushforward(self, inputs: tuple[int, ...], backend: str) -> Pushforward | NotStatic:
         """Its forward derivative in some inputs, which must include each floating one that it writes to."""

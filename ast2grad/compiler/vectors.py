@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import marks
 from ..analysis import effects
 from ..analysis.activity import Activity
 from ..analysis.aliases import Aliases
@@ -88,7 +89,9 @@ def forward_sweep(function: Function, inputs: Sequence[int], outputs: Sequence[i
         raise NotStatic("a user's rule has to be tried, to see that it is linear")
     single = with_tangents(with_quick_maps(function, backend == "numpy"), inputs, outputs)
     result, tangents = single.body.yields[0]
-    single.body.yields = [(kept(result), tangents)]
+    stop = Builder(single.body).pure  # Nobody looks for a NaN in what is kept, so this keeps its guards.
+    own = trees.map_leaves(lambda x: stop(marks.stop_gradient, x) if type(x) is Value else x, kept(result))
+    single.body.yields = [(own, tangents)]
     optimize(single)
     return Sweep(single, lambda each: wide_tangents(each, len(inputs)), backend)
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from .. import marks, runtime
+from ..analysis.aliases import Aliases
+from ..analysis.nans import may_hide_a_nan
 from ..ir.builder import Builder
 from ..ir.nodes import Block, Op, is_mutable, made_by, type_of
 from ..ir.types import Holder
@@ -24,12 +26,16 @@ def erase_stops(body: Block) -> bool:
     return rewrite(body, visit)
 
 
-def erase_guards(body: Block) -> bool:
-    """Use plain products. They differ from the guarded ones only by giving NaN, which the caller can see."""
+def erase_guards(body: Block, is_linear: bool) -> bool:
+    """Use plain products. They differ from the guarded ones only by giving NaN, which the caller can see.
+
+    That is so throughout a backward pass, which `is_linear`. Other code may branch on a derivative.
+    """
+    may_hide = None if is_linear else may_hide_a_nan(Aliases(body))
 
     def visit(builder: Builder, op: Op) -> list[Any] | None:
         is_plain_pole = op.target is runtime.over_pole and not all(type_of(x).held_by(Holder.PYTHON) for x in op.args)
-        if not is_plain_pole and op.target not in _UNGUARDED:
+        if (not is_plain_pole and op.target not in _UNGUARDED) or (may_hide and may_hide(op.result)):
             return None
         plain = builder.pure(_UNGUARDED.get(op.target, operator.truediv), *op.args)
         if made := made_by(plain, operator.truediv):

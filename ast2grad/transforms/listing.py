@@ -90,7 +90,10 @@ def _of_value(function: Any, df: Transformed, args: tuple[Any, ...], kwargs: dic
     if (found := program_for(function, args, kwargs, is_final=isinstance(df, Map))) is None:
         return NotStatic("the function is not plain Python")
     program = found[0]
-    if isinstance(module := program.primal(backend), NotStatic):
+    hasty = (
+        program.hasty_primal(backend) if isinstance(df, Map) and backend != "numpy" and not program.refusal else None
+    )
+    if isinstance(module := hasty or program.primal(backend), NotStatic):
         return module
     return Listing(program.function, [with_quick_maps(program.function, backend == "numpy")], [module])
 

@@ -22,6 +22,7 @@ from ..dynamic.interpreter import ambient
 from ..errors import Ast2GradError, NotStatic
 from ..frontend.lowering import Lowering
 from ..frontend.lowering.handlers import handles
+from ..optimize.marks import holds_nan
 from ..runtime import stacked
 from ..support import axes, trees
 from ..support.interception import intercepted
@@ -80,14 +81,18 @@ class Map(Transformed):
         if found is None or found[0].refusal or not found[0].has_separate_memory(found[1]):
             return NotImplemented
         program, inputs = found
-        if isinstance(module := program.primal(self.options.backend), NotStatic):
-            return NotImplemented
-        if program.is_speculative:
-            with contextlib.suppress(Undone):
-                return undoing(module.functions[0], [inputs[k] for k in program.written])(*inputs)
-            return NotImplemented
         try:
-            return module.functions[0](*inputs)
+            # On whole arrays the guards cost about as much as looking for a NaN does.
+            if self.options.backend != "numpy" and (hasty := program.hasty_primal(self.options.backend)):
+                result = hasty.functions[0](*inputs)
+                if not holds_nan(filter(trees.is_floating, trees.leaves(result))):
+                    return result
+            if isinstance(module := program.primal(self.options.backend), NotStatic):
+                return NotImplemented
+            run = module.functions[0]
+            return (undoing(run, [inputs[k] for k in program.written]) if program.is_speculative else run)(*inputs)
+        except Undone:
+            return NotImplemented
         except Exception as error:
             with_users_lines(error)
             raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import hashlib
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ from ..codegen.module import Module
 from ..compiler.derivatives import definitions_for, module_for, runnable
 from ..compiler.rehearsal import is_generator
 from ..errors import Ast2GradError, NotStatic, PerformanceWarning, Position, UnsupportedError
+from ..frontend.limits import collecting_rarely
 from ..ir.nodes import Op
 from ..support import trees
 from ..support.interception import intercepted
@@ -30,6 +32,7 @@ from .linearised import Linearised, Setup, variables_in
 from .options import Argnums, Options, positional
 from .taped import Call, Taped, followed
 
+_MOST_FULL = 10**8  # Entries. More would exhaust the memory before the warning was read.
 _warned: dict[Any, Any] = {}
 
 
@@ -94,7 +97,8 @@ class _Found:
 
         setup, detector = linearised.setup, Detector(analysis.dependence, analysis.callees, order)
         given = {k: seeds(linearised.spans(k)) for k in setup.origins}
-        pattern = detector.pattern(linearised.spare_inputs(), given, setup.outputs, linearised.width)
+        with collecting_rarely():
+            pattern = detector.pattern(linearised.spare_inputs(), given, setup.outputs, linearised.width)
         is_known = (
             earlier
             and earlier.structure.pattern.shape == pattern.shape
@@ -148,7 +152,7 @@ def full_structure(function: Any, options: Options, shape: tuple[int, int], refu
     """All that can be said of a function that does not compile whole."""
     reason = f"no sparsity pattern can be found, because {refusal.reason}"
     place = refusal.position or definition_of(function) or Position("<ast2grad>", "", 0)
-    if options.strict:
+    if options.strict or math.prod(shape) > _MOST_FULL:
         raise UnsupportedError(reason, place, "Pass the pattern as sparse=.")
     message = f"ast2grad: {reason}. Every entry is kept. If you know the pattern, pass it as sparse=."
     warnings.warn_explicit(message, PerformanceWarning, place.filename, place.line, registry=_warned)

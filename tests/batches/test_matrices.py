@@ -157,3 +157,19 @@ def test_an_operator_outlives_changes_to_the_arguments(compiling, capsys):
         assert_close(operator @ (1j * np.eye(5)), 1j * want)
         assert_close(operator.T @ np.eye(len(want)), want.T)
     assert capsys.readouterr().out == "called\n"
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_inner_gradient_keeps_its_guards_where_a_nan_would_not_show(backend):
+    def slope(x):
+        return ag.grad(lambda y: np.sum(np.where(y > 0, np.sqrt(np.abs(y)), 0.0)))(x)
+
+    def branching(x):
+        return (2.0 * x if slope(x)[0] == 0 else 3.0 * x), slope(x)
+
+    x = np.array([0.0, 4.0])
+    found, aux = ag.jacobian(branching, has_aux=True, backend=backend)(x)
+    assert (found.tolist(), aux.tolist()) == ([[2, 0], [0, 2]], [0, 0.25])
+    assert ag.vmap(lambda x: branching(x)[0], backend=backend)(x[None]).tolist() == [[0, 8]]
+    assert ag.vmap(slope, backend=backend)(x[None]).tolist() == [[0, 0.25]]

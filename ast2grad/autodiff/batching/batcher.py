@@ -233,7 +233,9 @@ class Batcher:
     # Operations
 
     def _pure(self, op: Op) -> None:
-        if not op.results or (type(op.target) is Callee and op.target.role is not Role.PLAIN):
+        if type(op.target) is Callee and op.target.role is not Role.PLAIN:
+            raise NotStatic("it calls a recursive function", op.position)
+        if not op.results:
             raise NotStatic(f"{public_name(op.target)} cannot be batched", op.position)
         kinds = [self.type_for(result) if self.has(result) else None for result in op.results]
         if self.has(deciding_shapes(op)):
