@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ..analysis import effects
+from ..analysis.views import returned_memory
 from ..codegen.module import Module
 from ..errors import PerformanceWarning, Position
 from ..ir.nodes import Function, is_list, ndim
@@ -28,7 +29,7 @@ from .callbacks import observe_once
 from .frames import Frame, Program
 from .layouts import Lengths
 from .lowering import Layout, translate
-from .memory import address_of
+from .memory import address_of, holder_of
 from .messages import Scene, Word, crossing
 from .signals import Assumption, GiveUp, Retry, Stopped, Unsupported, require_expected
 from .stacks import Items, Stack
@@ -67,6 +68,8 @@ class Kernel:
         if any(value.type == Opaque(tuple) for value in (*params, *function.body.yields[0])):
             raise Unsupported("what a recursive function has saved")
         self._arrays = [k for k, param in enumerate(params) if ndim(param)]
+        returned = returned_memory(function.body)
+        self._viewed = [k for k in self._arrays if params[k] in returned]
         self._objects = [k for k, param in enumerate(params) if isinstance(param.type, Opaque)]
         uses = {k: [op for op in ops if params[k] in op.operands()] for k in self._lists}
         self._appended = {k for k in self._lists if all(op.target is list.append for op in uses[k])}
@@ -194,6 +197,7 @@ class Kernel:
                 words += 0, *stacks[k].tops
             else:
                 each.encode(arg, words, scene)
+        self._require_known_sources(args)
         plan, attempt = self._plan(words, args), current.get()
         program, translation = plan.program, plan.draft.translation
         words += translation.addresses
@@ -230,6 +234,13 @@ class Kernel:
                 args[k][len(args[k]) if k in self._appended else 0 :] = stack.tolist()
         Counts.finished += 1
         return results
+
+    def _require_known_sources(self, args: Sequence[np.ndarray]) -> None:
+        """A result that shows an argument is traced to it by its address, which must then name just one."""
+        for k in self._viewed:
+            for other in self._arrays:
+                if np.may_share_memory(args[k], args[other]) and holder_of(args[k]) is not holder_of(args[other]):
+                    raise GiveUp
 
     def _stack(self, k: int, items: Stack | list[object]) -> Stack:
         stack = items if isinstance(items, Stack) else Stack(self._lists[k])

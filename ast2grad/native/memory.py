@@ -42,6 +42,14 @@ def window(
     return np.asarray(_Window(base, interface | {"strides": strides and tuple(strides)}))
 
 
+def holder_of(array: np.ndarray) -> object:
+    """What a view is a view of. A transform tells two variables on the same memory apart by this."""
+    holder: object = array
+    while isinstance(holder, (np.ndarray, _Window)) and isinstance(holder.base, (np.ndarray, _Window)):
+        holder = holder.base
+    return holder
+
+
 class Block:
     """It comes from NumPy, which asks for huge pages where it is large and shows it to tracemalloc."""
 

@@ -90,3 +90,16 @@ def test_a_write_shows_in_a_reshaped_constant_as_it_does_in_numpy(source, order)
 
     table = np.array(normal(3, 4), order=order)
     assert ag.value_and_grad(f, backend="native")(0.5, table)[0] == pytest.approx(f(0.5, table), rel=1e-13)
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_result_is_traced_to_the_right_one_of_two_variables_on_the_same_memory(shift):
+    def f(a, b, steps):
+        for _ in range(steps):
+            a, b = np.log(2 + b**2), a
+        return a[1:], b[1:]
+
+    x = normal(6)
+    _, pullback = ag.vjp(f, x[:5], x[shift : 5 + shift], 0, argnums=(0, 1), backend="native")
+    d_a, d_b = pullback((np.ones(4), np.full(4, 2.0)))
+    assert (d_a.tolist(), d_b.tolist()) == ([0, 1, 1, 1, 1], [0, 2, 2, 2, 2])
