@@ -36,7 +36,7 @@ linear(
 linear(
     stacked,
     "items, name",
-    {"items": lambda dout: dout},
+    {"items": lambda items, dout: [dout[k] for k, _ in enumerate(items)]},
     sequence="items",
     samples=[at([real(2), real(2)], "the result"), at([real(), real()], "the result")],
 )

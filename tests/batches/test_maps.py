@@ -221,3 +221,9 @@ def test_it_pickles():
     mapped = pickle.loads(pickle.dumps(ag.vmap(ag.jacobian(spherical), out_axes=-1)))
     assert repr(mapped) == "<ast2grad.vmap(jacobian(spherical), out_axes=-1)>"
     assert mapped(POINTS).shape == (3, 3, 5)
+
+
+@pytest.mark.parametrize("compiling", [True, False])
+def test_second_derivatives_pass_through_the_stack(compiling):
+    with settings(compiling=compiling):
+        check(lambda points: np.sum(np.sin(ag.vmap(lambda p: p[p < 9] * p[0])(points))), POINTS)
