@@ -109,6 +109,7 @@ class _Reverser:
         self.body, self.is_threaded, self.groups = body, is_threaded, Groups(body)
         self.groups.unite(param for param in body.params if ndim(param))
         self._footprints: dict[Op, _Footprint] = {}
+        self._arrays_on: dict[Value, Value] = {}
 
     def block(self, block: Block) -> bool:
         """Whether anything has changed."""
@@ -171,7 +172,17 @@ class _Reverser:
         return self._footprints[op]
 
     def _memory(self, value: Value) -> Value:
-        return value if is_list(value) else self.groups(value)
+        return value if is_list(value) else self._group(value)
+
+    def _group(self, value: Value) -> Value:
+        """A group may go by the name of a tape in it, but its arrays are other memory than that list."""
+        group = self.groups(value)
+        return self._arrays_on.setdefault(group, group.twin()) if is_list(group) else group
+
+    def _private(self, first: Op, second: Op, tapes: set[Value]) -> set[Value]:
+        """The tapes, and those of the arrays on them that one pass makes and no other pass can reach."""
+        shared = [value for op in (first, second) for value in (*self._footprint(op).uses, *op.results)]
+        return tapes | (set(map(self._group, tapes)) - {self._group(value) for value in shared if value not in tapes})
 
     def _outside(self, op: Op) -> set[Value]:
         """The memory that `op` does not make itself."""
@@ -180,7 +191,8 @@ class _Reverser:
 
     def _merge(self, first: Op, second: Op, tapes: set[Value]) -> bool:
         block, early, late = first.block, self._footprint(first), self._footprint(second)
-        if late.has_effect or (second.target is FOR and not self._runs_in_any_order(second, tapes)):
+        private = self._private(first, second, tapes)
+        if late.has_effect or (second.target is FOR and not self._runs_in_any_order(second, private)):
             return False
         start, stop = block.ops.index(first), block.ops.index(second)
         needs, needed = _Footprint(), list[Op]()
@@ -192,15 +204,15 @@ class _Reverser:
                     return False
                 needs.update(own)
                 needed.insert(0, op)
-        if needs.uses.intersection(first.results) or early.conflicts(needs) - tapes:
+        if needs.uses.intersection(first.results) or early.conflicts(needs) - private:
             return False
         _append_to(first, second)
         others = [op for op in block.ops[start:] if op is not second and op not in needed]
         block.set_ops([*block.ops[:start], *needed, *others])
         return True
 
-    def _runs_in_any_order(self, loop: Op, tapes: set[Value]) -> bool:
-        own, outside = self._footprint(loop), self._outside(loop) - tapes
+    def _runs_in_any_order(self, loop: Op, private: set[Value]) -> bool:
+        own, outside = self._footprint(loop), self._outside(loop) - private
         if (own.writes | (own.adds & own.reads)) & outside:
             return False
         return len(accumulators(loop, Groups(loop.blocks[0]))) == len(loop.carried)
@@ -208,7 +220,8 @@ class _Reverser:
     def _recompute(self, first: Op, second: Op, tapes: set[Value]) -> bool:
         if first.target is not FOR:
             return False
-        again, outside = first.blocks[0].clone({}), self._outside(first) - tapes
+        private = self._private(first, second, tapes)
+        again, outside = first.blocks[0].clone({}), self._outside(first) - private
         for block in again.all_blocks():
             block.ops = [op for op in block.ops if not self._is_seen(op, outside)]
         again.yields = []
@@ -222,7 +235,7 @@ class _Reverser:
         used = {value for op in again.ops for value in self._footprint(op).uses}
         if redone.has_effect or used.intersection(again.params[1:]) or any(x.type.shares_items for x in tapes):
             return False
-        read = set(map(self._memory, redone.uses)) - tapes
+        read = set(map(self._memory, redone.uses)) - private
         for op in ops[ops.index(first) : ops.index(second) + 1]:
             if read & (self._footprint(op).writes | self._footprint(op).adds):
                 return False

@@ -297,3 +297,18 @@ def test_memory_is_not_reused_while_a_variable_points_into_it(view, steps, monke
 
     monkeypatch.setattr(outline, "SMALLEST_CHAINED", 0)
     compare(f, normal(200), steps)
+
+
+def test_passes_are_not_undone_at_once_where_a_written_array_goes_from_each_to_the_next():
+    def f(rates, readings):
+        u, misfit = np.zeros(len(rates)), 0.0
+        for reading in readings:
+            u[0] += 1.0
+            new = np.zeros_like(u)
+            for i in range(len(u)):
+                new[i] = rates[i] * (u[i] + u[i - 1])
+            u = new
+            misfit += (u[1] - reading) ** 2
+        return misfit
+
+    compare(f, normal(5), normal(6))
