@@ -118,6 +118,8 @@ _COMPOUND = [
     "for I in range(n):|    e = {&n}[: I + 1] * {s}|    e[0] += {s}|    {=n}[I] = np.mean(e * e[::-1])",
     "for I in range(n):|    e = np.zeros(3)|    e[I % 3] = {s}|    e[1] += {s}|    {=s} += e @ e",
     "for I in range(n):|    {=n}[places[I]] += {s}",
+    "for I in range(n):|    {=X1}[0] += {s}|    {=X1} = np.tanh({=X1} * {X})|    {=s} += np.mean({=X1})",
+    "for I in range(n):|    e = np.zeros_like({=n1})|    e[1:] = {=n1}[:-1] * {s}|    {=n1} = e|    {=s} += e[I] ** 2",
     "for row in {&nm}:|    {=m} = np.tanh(row * {m})",
     "view = {=X}[1:]|...|view *= np.cos({X}[:-1])",
     "old = {&X}|...|{=X} = {X} + old",
