@@ -26,7 +26,7 @@ class Activity:
     """Dependence is tracked per value, except that all the values of a written class count as one."""
 
     def __init__(self, aliases: Aliases, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
-        self._aliases = aliases
+        self._node = aliases.node_of
         self._obstacles: list[tuple[Op, Value, Value, str]] = []
         onward: dict[Value, list[Value]] = defaultdict(list)
         back: dict[Value, list[Value]] = defaultdict(list)
@@ -51,9 +51,6 @@ class Activity:
         for op, source, target, reason in self._obstacles:
             if source in self and target in self:
                 raise NotStatic(reason, op.position)
-
-    def _node(self, value: Value) -> Value:
-        return self._aliases.class_of(value) if self._aliases.is_written(value) else value
 
     def is_varied(self, operand: Any) -> bool:
         """Whether an operand depends on a chosen input, whatever depends on it in turn."""

@@ -104,6 +104,10 @@ class Aliases:
     def is_written(self, value: Value) -> bool:
         return bool(self.writes.get(self.class_of(value)))
 
+    def node_of(self, value: Value) -> Value:
+        """What stands for `value` in a graph of dependences, where all the values of a written class count as one."""
+        return self.class_of(value) if self.is_written(value) else value
+
     def is_merged(self, value: Value) -> bool:
         """Whether which buffer a value of this class shows can depend on the path taken."""
         return self.is_written(value) and self.class_of(value) in self._merged_classes

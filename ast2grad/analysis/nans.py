@@ -24,10 +24,7 @@ def may_hide_a_nan(aliases: Aliases) -> Callable[[Value], bool]:
 
     A NaN in any other is in the result, or else is discarded.
     """
-
-    def node(value: Value) -> Value:
-        return aliases.class_of(value) if aliases.is_written(value) else value
-
+    node = aliases.node_of
     back: dict[Value, list[Value]] = defaultdict(list)
     hiding = [param for param in aliases.body.params if aliases.is_written(param)]
     for op in aliases.start:
@@ -35,7 +32,7 @@ def may_hide_a_nan(aliases: Aliases) -> Callable[[Value], bool]:
             for value in own:
                 back[node(value)] += map(node, own + values_in(sources))
         if op.blocks:
-            hiding += values_in([op.header, op.blocks[0].yields[-1] if op.is_loop else None])
+            hiding += op.controls()
         elif not _passes_it_on(op):
             hiding += op.operands()
         elif op.target not in (DIM, len):

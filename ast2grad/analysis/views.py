@@ -22,17 +22,17 @@ def shares_derivative(aliases: Aliases, value: Value) -> bool:
         return base is not None
     if depends_on_strides(aliases, value):
         raise NotStatic("an array is written to while something that may be a view of it is in use", op.position)
-    return _can_be_told_from_a_copy(aliases, value)
+    return can_be_told_from_a_copy(aliases, value)
 
 
 def depends_on_strides(aliases: Aliases, value: Value) -> bool:
     """Whether `value` may be a view or a copy, and a write could show which."""
     if value.op is None or effects.aliasing(value.op) in (Aliasing.FRESH, Aliasing.VIEW):
         return False
-    return _can_be_told_from_a_copy(aliases, value) and not (value.op.target in RESHAPES and _is_row_major(value))
+    return can_be_told_from_a_copy(aliases, value) and not (value.op.target in RESHAPES and _is_row_major(value))
 
 
-def _can_be_told_from_a_copy(aliases: Aliases, view: Value) -> bool:
+def can_be_told_from_a_copy(aliases: Aliases, view: Value) -> bool:
     assert view.op is not None
     return aliases.changes_after(view, view.op) and not aliases.is_transient(view, view.op.args[0])
 

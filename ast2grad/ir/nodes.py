@@ -143,6 +143,10 @@ class Op:
     def carried(self) -> list[Value]:
         return self.blocks[0].params[self.target is FOR :]
 
+    def controls(self) -> list[Value]:
+        """What decides which blocks of an `if` or loop run, and how often."""
+        return values_in([self.header, self.blocks[0].yields[-1] if self.is_loop else None])
+
     def merges(self) -> Iterator[tuple[list[Value], list[Any]]]:
         """For each variable that an `if` or loop merges: the values that stand for it, and those that flow in."""
         for k, result in enumerate(self.results if self.blocks else ()):

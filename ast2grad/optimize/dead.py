@@ -36,8 +36,7 @@ def _live(body: Block) -> set[Any]:
         if type(item) is Value:
             pending += [item.op or item.block.parent, *merges.get(item, ())]
         else:
-            controls = (item.header, item.blocks[0].yields[-1] if item.is_loop else None) if item.blocks else ()
-            pending += [item.block.parent, *(values_in(controls) if item.blocks else item.operands())]
+            pending += [item.block.parent, *(item.controls() if item.blocks else item.operands())]
     return live
 
 

@@ -91,11 +91,8 @@ def batched(function: Function, params: Sequence[Value], is_wanted: Sequence[boo
 
 
 def _spread(aliases: Aliases, starts: Iterable[Value]) -> Callable[[Value], bool]:
-    """Whether a value may differ between items. All the values of a written class count as one."""
-
-    def node(value: Value) -> Value:
-        return aliases.class_of(value) if aliases.is_written(value) else value
-
+    """Whether a value may differ between items."""
+    node = aliases.node_of
     onward: dict[Value, list[Value]] = defaultdict(list)
     for op in aliases.start:
         flows = [(own + values_in(sources), own) for own, sources in op.merges()]
@@ -194,7 +191,7 @@ class Batcher:
         return self.builder.append(replace(op, args=args, kwargs=self[op.kwargs], results=results, blocks=[]))
 
     def _merging(self, op: Op) -> None:
-        if self.has(op.header) or (op.is_loop and self.has(op.blocks[0].yields[-1])):
+        if self.has(op.controls()):
             raise NotStatic("the items take different paths", op.position)
 
         def merged(sources: Sequence[Nest]) -> list[Nest]:
@@ -241,12 +238,13 @@ class Batcher:
         if self.has(deciding_shapes(op)):
             raise NotStatic("a shape may differ between items", op.position)
         # This also refuses a reshape for which it matters whether it is a view.
-        is_view = views.shares_derivative(self.aliases, op.results[0]) and self._is_seen(op)
+        is_view = views.shares_derivative(self.aliases, op.results[0])
+        is_seen = is_view and views.can_be_told_from_a_copy(self.aliases, op.result)
         results: list[Nest] | None
         if not self.has(read_operands(op)):
             results = self._for_each_to_write_to(op)
         elif (results := self._by_rule(op)) is None:
-            if is_view:
+            if is_seen:
                 raise NotStatic("a view that is written through differs between items", op.position)
             results = self._looped(op)
         for old, new, kind in zip(op.results, results, kinds):
@@ -267,11 +265,6 @@ class Batcher:
         while new and new not in operands:
             new = effects.base_of(new)
         return new is not None
-
-    def _is_seen(self, view: Op) -> bool:
-        return self.aliases.changes_after(view.result, view) and not self.aliases.is_transient(
-            view.result, view.args[0]
-        )
 
     def _for_each_to_write_to(self, op: Op) -> list[Nest]:
         """The operands are shared, or only their shapes are read."""

@@ -24,7 +24,7 @@ class Dependence:
     """Which values' contents depend on which, by data or by control. It takes shapes as given."""
 
     def __init__(self, aliases: Aliases, activity: Activity, variables: Sequence[Value]) -> None:
-        self.aliases, self.activity = aliases, activity
+        self.aliases, self.activity, self._node = aliases, activity, aliases.node_of
         self._onward: dict[Value, list[Value]] = defaultdict(list)
         self._back: dict[Value, list[Value]] = defaultdict(list)
         for op in aliases.start:
@@ -35,24 +35,17 @@ class Dependence:
                         self._back[target].append(source)
         self._varied = reached(map(self._node, variables), self._onward)
 
-    def _node(self, value: Value) -> Value:
-        return self.aliases.class_of(value) if self.aliases.is_written(value) else value
-
     def _flows(self, op: Op) -> Iterator[tuple[list[Value], list[Value]]]:
         for own, sources in op.merges():
-            yield [*own, *values_in(sources), *controls(op)], own
+            yield [*own, *values_in(sources), *op.controls()], own
         if op.blocks:
             yield values_in(op.header), op.blocks[0].params
         elif (target := effects.written(op)) is not None:
-            around = [value for outer in op.block.enclosing() for value in controls(outer)]
-            yield op.operands() + around, [target, *op.results]
+            yield op.operands() + _controls_around(op), [target, *op.results]
         else:
             yield read_operands(op), op.results
         if op.has_effect and op.operands():  # A draw, which moves its generator on.
-            yield (
-                op.operands() + [value for outer in op.block.enclosing() for value in controls(outer)],
-                op.operands()[:1],
-            )
+            yield op.operands() + _controls_around(op), op.operands()[:1]
 
     def is_varied(self, nest: object) -> bool:
         """Whether it may be otherwise at another point."""
@@ -70,7 +63,7 @@ class Dependence:
         if self.is_choice(op) and op not in uncovered:
             return [], []
         if op.blocks:
-            return controls(op), []
+            return op.controls(), []
         shaped = op.results if deciding_shapes(op) else []
         is_active = any(value in self.activity for value in (*op.results, effects.written(op)))
         if not is_active or type(op.target) is Callee or op.has_effect:
@@ -124,9 +117,8 @@ class Dependence:
         return traced
 
 
-def controls(op: Op) -> list[Value]:
-    """What decides which blocks of `op` run, and how often."""
-    return values_in([op.header, op.blocks[0].yields[-1] if op.is_loop else None])
+def _controls_around(op: Op) -> list[Value]:
+    return [value for outer in op.block.enclosing() for value in outer.controls()]
 
 
 def note(digest: hashlib.blake2b, place: int, *values: object) -> None:

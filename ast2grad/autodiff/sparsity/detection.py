@@ -23,7 +23,7 @@ from ...ir import nodes
 from ...ir.nodes import FOR, IF, Block, Callee, Op, Value, is_list, is_mutable, made_by, ndim, values_in
 from ...support import trees
 from . import operations
-from .dependence import Dependence, controls
+from .dependence import Dependence
 from .sets import Set, Sets, as_array, empty, filled, incidence, union
 
 Outcome = list[tuple[Any, Sets]]  # For each thing that a block yields, its value and its sets.
@@ -134,7 +134,7 @@ class Detector:
     # Control flow
 
     def _loop(self, op: Op) -> None:
-        if self._undo is not None and self.dependence.is_varied(op.header if op.target is FOR else controls(op)):
+        if self._undo is not None and self.dependence.is_varied(op.header if op.target is FOR else op.controls()):
             raise Unexplorable  # It might never end.
         body, state = op.blocks[0], self._outcome(op.inits, op.results)
         header = self.value_of(op.header)
