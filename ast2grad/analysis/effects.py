@@ -21,13 +21,13 @@ from ..ir.nodes import (
     Block,
     Op,
     Value,
+    is_generator,
     is_list,
     is_mutable,
     is_numeric,
     ndim,
     type_of,
 )
-from ..ir.types import Opaque
 from ..rules.registry import Aliasing, Primitive, lookup
 
 WRITES = (*ARRAY_WRITES, TOUCH, list.append, list.pop)
@@ -108,11 +108,7 @@ def is_repeatable(block: Block, generators: Sequence[Value] = ()) -> bool:
 
 def _uses_own_generator(op: Op) -> bool:
     """Whether `op` makes a random generator, or draws from one that was made in the same call."""
-    return any(
-        isinstance(value.type, Opaque) and value.type.cls.__module__.startswith("numpy.random")
-        for value in (*op.operands()[:1], *op.results)
-        if value.op and not value.op.blocks
-    )
+    return any(is_generator(value) for value in (*op.operands()[:1], *op.results) if value.op and not value.op.blocks)
 
 
 def cannot_raise(op: Op) -> bool:

@@ -32,6 +32,7 @@ from ..ir.nodes import (
     Op,
     Value,
     free_values,
+    is_generator,
     is_list,
     is_mutable,
     made_by,
@@ -115,10 +116,6 @@ def _is_only_shown(source: Op, aliases: Aliases) -> bool:
             return False
         uses += [each for result in use.results for each in aliases.uses[result] if each not in uses]
     return True
-
-
-def is_generator(value: Any) -> bool:
-    return isinstance(kind := type_of(value), types.Opaque) and kind.cls.__module__.startswith("numpy.random")
 
 
 def _is_its_own_history(loop: Op, aliases: Aliases) -> bool:

@@ -10,8 +10,6 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..errors import NotStatic
 from ..frontend.layouts import Columns, Pattern
 from ..frontend.lowering import Lowering, dicts, records
@@ -30,8 +28,7 @@ from ..frontend.values import (
     Unusable,
     describe,
 )
-from ..ir.nodes import Value, is_list, is_numeric
-from ..ir.types import Opaque
+from ..ir.nodes import Value, is_generator, is_list, is_numeric
 
 Made = list[object] | dict[object, object] | Table | Instance | Columns
 
@@ -143,8 +140,8 @@ class Assembly:
     def _value(self, value: Value) -> str:
         if value in self._externals.inputs:
             return self._externals.inputs[value][0]
-        is_generator = isinstance(value.type, Opaque) and value.type.cls.__module__.startswith(np.random.__name__)
-        if not (is_numeric(value) or is_list(value) or is_generator):  # The interpreter has to see numbers become text.
+        # The interpreter has to see numbers become text.
+        if not (is_numeric(value) or is_list(value) or is_generator(value)):
             raise NotStatic(f"{describe(value)} is kept for later")
         return self.values.setdefault(value, f"values[{len(self.values)}]")
 

@@ -19,7 +19,7 @@ from ..frontend.externals import Externals, Origin
 from ..frontend.limits import TooLarge, collecting_rarely
 from ..frontend.lowering import Args, Kwargs, Lowering, borrowing, lower_call
 from ..frontend.values import Lessons, MustBorrow, NotFixed, Recursive, Restart, Unmerged
-from ..ir.nodes import RAISE, Block, Function, Value, is_list, is_mutable, routines_in
+from ..ir.nodes import RAISE, Block, Function, Value, is_generator, is_list, is_mutable, routines_in
 from ..optimize import Settings, optimize
 from ..optimize.dead import remove_dead
 from ..optimize.floats import widen_integers
@@ -30,7 +30,6 @@ from .assembly import Assembly
 from .attachments import has_attachments
 from .derivatives import Pushforward, hasty_module, prepare_routine, primal_module, pushforward
 from .nesting import WITH_TRANSFORMS, keep_exceptions, returnable
-from .rehearsal import is_generator
 
 T = TypeVar("T")
 

@@ -9,16 +9,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..errors import NotStatic
-from ..ir.nodes import HUSH, UNHUSH, Callee, Function, Op, Value, is_list, routines_in, type_of
-from ..ir.types import Opaque
+from ..ir.nodes import HUSH, UNHUSH, Callee, Function, Op, Value, is_generator, is_list, routines_in
 from ..optimize import optimize
 
 _CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time)
-
-
-def is_generator(operand: object) -> bool:
-    kind = type_of(operand)
-    return isinstance(kind, Opaque) and kind.cls.__module__.startswith(np.random.__name__)
 
 
 def silent(function: Function) -> Function:

@@ -1,14 +1,14 @@
 """Taking back a call of generated code that has raised, so that the interpreter can make it again."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import ParamSpec, TypeAlias, TypeVar
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from ..support.generators import Generator, restorer
+
 P = ParamSpec("P")
 R = TypeVar("R")
-Generator: TypeAlias = "np.random.Generator | np.random.RandomState"  # Naming them would import `np.random`.
 
 
 class Undone(Exception):
@@ -20,7 +20,7 @@ def undoing(
 ) -> Callable[P, R]:
     def attempt(*args: P.args, **kwargs: P.kwargs) -> R:
         before = [array.copy() for array in written]
-        restorers = list(map(_restorer, generators))
+        restorers = list(map(restorer, generators))
         try:
             return function(*args, **kwargs)
         except Exception:
@@ -32,9 +32,3 @@ def undoing(
             raise Undone from None
 
     return attempt
-
-
-def _restorer(generator: Generator) -> Callable[[], None]:
-    if isinstance(generator, np.random.RandomState):
-        return functools.partial(generator.set_state, generator.get_state(legacy=False))
-    return functools.partial(setattr, generator.bit_generator, "state", generator.bit_generator.state)

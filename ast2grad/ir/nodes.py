@@ -17,7 +17,7 @@ import numpy as np
 from ..errors import Position
 from ..support import trees
 from . import types
-from .types import ListOf, Numeric, Type
+from .types import ListOf, Numeric, Opaque, Type
 
 T = TypeVar("T", bound=Type, covariant=True)
 
@@ -356,6 +356,11 @@ def is_list(operand: object) -> TypeGuard[Value[ListOf]]:
 
 def is_numeric(operand: Any) -> bool:
     return isinstance(type_of(operand), Numeric)
+
+
+def is_generator(operand: object) -> bool:
+    """Whether `operand` is one of NumPy's random generators, or their bits or seeds."""
+    return isinstance(kind := type_of(operand), Opaque) and kind.cls.__module__.startswith("numpy.random")
 
 
 def is_mutable(operand: Any) -> bool:

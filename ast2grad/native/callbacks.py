@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..analysis import effects
-from ..autodiff.checkpointing import COLLECTIVES, is_generator
+from ..autodiff.checkpointing import COLLECTIVES
 from ..codegen.module import Module
-from ..ir.nodes import ARRAY_WRITES, HUSH, RAISE, UNHUSH, Block, Callee, Function, Op, is_list
+from ..ir.nodes import ARRAY_WRITES, HUSH, RAISE, UNHUSH, Block, Callee, Function, Op, is_generator, is_list
 from ..rules.registry import Aliasing
 from ..runtime import Checkpoint
 from .messages import Scene, Word, crossing

@@ -21,6 +21,7 @@ from ..ir.types import Opaque
 from ..loops.passes.journal import RECORD_WORDS
 from ..loops.sizes import SMALL_BITS
 from ..loops.statements import GIVE_UP
+from ..support.generators import restorer
 from ..support.locks import lock_that_survives_forks
 from ..support.origin import is_own_file
 from ..support.subscripts import overlaps_itself
@@ -286,11 +287,8 @@ class Kernel:
 
 
 def _save_state(attempt: Attempt, value: object) -> None:
-    if isinstance(value, np.random.RandomState):
-        attempt.steps.append(functools.partial(value.set_state, value.get_state(legacy=False)))
-    elif isinstance(value, (np.random.Generator, np.random.BitGenerator)):
-        bits = value if isinstance(value, np.random.BitGenerator) else value.bit_generator
-        attempt.steps.append(functools.partial(setattr, bits, "state", bits.state))
+    if isinstance(value, (np.random.RandomState, np.random.Generator, np.random.BitGenerator)):
+        attempt.steps.append(restorer(value))
 
 
 def _roll_back(journal: np.ndarray, arrays: Sequence[np.ndarray]) -> None:

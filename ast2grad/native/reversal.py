@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..analysis import effects
-from ..autodiff.checkpointing import is_generator
 from ..ir.nodes import (
     ADD_AT,
     ADD_TO,
@@ -28,6 +27,7 @@ from ..ir.nodes import (
     Op,
     Value,
     free_values,
+    is_generator,
     is_list,
     ndim,
     values_in,

@@ -21,10 +21,9 @@ from ..autodiff.sparsity.dependence import Dependence
 from ..autodiff.sparsity.detection import Detector
 from ..codegen.module import Module
 from ..compiler.derivatives import definitions_for, module_for, runnable
-from ..compiler.rehearsal import is_generator
 from ..errors import Ast2GradError, NotStatic, PerformanceWarning, Position, UnsupportedError
 from ..frontend.limits import collecting_rarely
-from ..ir.nodes import Op
+from ..ir.nodes import Op, is_generator
 from ..support import trees
 from ..support.interception import intercepted
 from .base import definition_of
