@@ -246,7 +246,9 @@ class Program:
 
     def hasty_primal(self, backend: str) -> Module | None:
         """Without the guards of the derivatives in it, if it has any and can be run again when a NaN comes out."""
-        if not self.is_pure or self.written or self.has_calls:
+        if backend == "numpy":  # On whole arrays the guards cost about as much as looking for a NaN does.
+            return None
+        if self.refusal or not self.is_pure or self.written or self.has_calls:
             return None
         module = self.product(("hasty", backend), lambda: hasty_module(self.function, backend))
         return module if isinstance(module, Module) else None

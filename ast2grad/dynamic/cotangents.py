@@ -30,7 +30,7 @@ def paired(value: Any, d: Any, name: str) -> list[tuple[Any, Any]]:
 
 
 def matched(value: Any, d: Any, name: str, path: trees.Path = ()) -> Iterator[tuple[trees.Path, Any, Any]]:
-    items, place = trees.variable_children(value), name + "".join(f"[{key!r}]" for key in path)
+    items, place = trees.variable_children(value), name + trees.subscripts(path)
     if d is None or (items is None and not trees.is_number(value)):
         return
     if items is None:

@@ -143,7 +143,7 @@ class RuledCall:
                 raise self._error("has a rule that is not linear in dout, as forward mode needs", "Use vjp or grad.")
 
     def _entry(self, gradients: Any, path: trees.Path, value: Any) -> Any:
-        place = f"argument {path[0]}" + "".join(f"[{key!r}]" for key in path[1:])
+        place = f"argument {path[0]}" + trees.subscripts(path[1:])
         for key in path:
             if gradients is None:
                 return None

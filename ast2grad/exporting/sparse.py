@@ -9,7 +9,7 @@ from ..autodiff.sparsity.colouring import Part
 from ..errors import NotStatic, UnsupportedError
 from ..transforms.base import definition_of
 from ..transforms.linearised import Linearised
-from ..transforms.patterns import Structure, deciding_inputs, structure_of
+from ..transforms.patterns import Structure, deciding_inputs, given_structure, structure_of
 from ..transforms.sparse import from_generated_code
 from . import products, support
 from .matrices import Matrix
@@ -59,7 +59,7 @@ class SparseMatrix(Matrix):
         return tuple_of(rows) if self.df.order == 2 else rows[0]
 
     def _given(self, linearised: Linearised) -> Structure:
-        structure = Structure(self.df.sparse, is_symmetric=False)
+        structure = given_structure(self.df.sparse)
         from_generated_code(self.df, linearised, structure)  # It raises if the pattern misses an entry here.
         for i in self.call[0]:
             self._require_shape(self.names[i], self.call[1][i])

@@ -239,8 +239,8 @@ class Kernel:
     def _require_known_sources(self, args: Sequence[np.ndarray]) -> None:
         """A result that shows an argument is traced to it by its address, which must then name just one."""
         for k in self._viewed:
-            for other in self._arrays:
-                if np.may_share_memory(args[k], args[other]) and holder_of(args[k]) is not holder_of(args[other]):
+            for other in (args[j] for j in self._arrays if j != k):
+                if np.may_share_memory(args[k], other) and holder_of(args[k]) is not holder_of(other):
                     raise GiveUp
 
     def _stack(self, k: int, items: Stack | list[object]) -> Stack:

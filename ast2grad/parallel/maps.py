@@ -21,7 +21,7 @@ from ..dynamic.tape import Tape
 from ..errors import Ast2GradError, Position, UnsupportedError
 from ..support import axes, trees
 from ..transforms.base import definition_of
-from ..transforms.mapping import Map
+from ..transforms.mapping import Map, require_shared
 from ..transforms.taped import followed
 from .arrays import Sharded, map_sharded
 from .claims import claims_on, claims_on_tree
@@ -189,11 +189,9 @@ def _parts(level: Level | None, result: Any, out_axes: axes.Axes, place: Positio
 
 
 def _joined(values: list[Any], axis: int | None, name: str, place: Position | None) -> Any:
-    first = values[0]
     if axis is None:
-        if not all(np.array_equal(first, other, equal_nan=trees.is_floating(first)) for other in values):
-            raise Ast2GradError(f"{name} has no axis in out_axes, but differs between the items of vmap", place)
-        return first
+        require_shared(values, name, place)
+        return values[0]
     shapes = [x.shape[:axis] + x.shape[axis + 1 :] for x in values]
     for rank, shape in enumerate(shapes):
         if shape != shapes[0]:

@@ -30,14 +30,14 @@ def matched(
 
 
 def result(path: trees.Path) -> str:
-    return "the result" + "".join(f"[{key!r}]" for key in path)
+    return "the result" + trees.subscripts(path)
 
 
 def argument(path: trees.Path) -> str:
     """The name of a leaf of `(args, kwargs)`."""
     if len(path) < 2:
         return "the positional arguments"
-    return f"argument {path[1]!r}" + "".join(f"[{key!r}]" for key in path[2:])
+    return f"argument {path[1]!r}" + trees.subscripts(path[2:])
 
 
 def replaced(tree: Any, leaves: dict[trees.Path, Any], split: trees.Split, rebuild: Any, path: trees.Path = ()) -> Any:

@@ -99,6 +99,11 @@ def attributes(value: Any) -> dict[str, Any]:
     return found
 
 
+def subscripts(path: Path) -> str:
+    """For a message, what follows a tree's name to give the part at `path`."""
+    return "".join(f"[{key!r}]" for key in path)
+
+
 def children(tree: Any) -> dict[Any, Any] | None:
     """The items of a container by key, or None for a leaf."""
     if tree is None or isinstance(tree, _LEAF_TYPES + _CODE_TYPES):

@@ -90,9 +90,7 @@ def _of_value(function: Any, df: Transformed, args: tuple[Any, ...], kwargs: dic
     if (found := program_for(function, args, kwargs, is_final=isinstance(df, Map))) is None:
         return NotStatic("the function is not plain Python")
     program = found[0]
-    hasty = (
-        program.hasty_primal(backend) if isinstance(df, Map) and backend != "numpy" and not program.refusal else None
-    )
+    hasty = program.hasty_primal(backend) if isinstance(df, Map) else None
     if isinstance(module := hasty or program.primal(backend), NotStatic):
         return module
     return Listing(program.function, [with_quick_maps(program.function, backend == "numpy")], [module])
@@ -162,13 +160,13 @@ def _counts(df: Jacobian, call: Call, linearised: Linearised) -> tuple[int, int]
     """Of the directions in forward mode, and in reverse mode."""
     if df.sparse is False:
         return (linearised.width, 0) if linearised.is_tall() else (0, linearised.shape()[0])
-    from .patterns import Structure, full_structure, structure_of  # They need SciPy.
+    from .patterns import full_structure, given_structure, structure_of  # They need SciPy.
 
     try:
         if df.sparse is True:
             structure = structure_of(Linearised(df.function, df.options, call, df.has_aux), df.order)
         else:
-            structure = Structure(df.sparse, is_symmetric=False)
+            structure = given_structure(df.sparse)
     except NotStatic as refusal:
         structure = full_structure(df.function, df.options, linearised.shape(), refusal)
     by_columns, by_rows = structure.scheme(linearised.setup.forward is not None)

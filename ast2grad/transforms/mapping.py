@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..codegen.module import with_users_lines
 from ..compiler.cache import program_for
@@ -19,7 +20,7 @@ from ..compiler.nesting import Derived
 from ..compiler.undoing import Undone, undoing
 from ..dynamic import links
 from ..dynamic.interpreter import ambient
-from ..errors import Ast2GradError, NotStatic
+from ..errors import Ast2GradError, NotStatic, Position
 from ..frontend.lowering import Lowering
 from ..frontend.lowering.handlers import handles
 from ..optimize.marks import holds_nan
@@ -82,8 +83,7 @@ class Map(Transformed):
             return NotImplemented
         program, inputs = found
         try:
-            # On whole arrays the guards cost about as much as looking for a NaN does.
-            if self.options.backend != "numpy" and (hasty := program.hasty_primal(self.options.backend)):
+            if hasty := program.hasty_primal(self.options.backend):
                 result = hasty.functions[0](*inputs)
                 if not holds_nan(filter(trees.is_floating, trees.leaves(result))):
                     return result
@@ -144,8 +144,7 @@ class Map(Transformed):
         for path, first in each[0].items():
             column, name = [leaves[path] for leaves in each], axes.result(path)
             if path not in own_axes:
-                if not all(np.array_equal(first, other, equal_nan=trees.is_floating(first)) for other in column):
-                    raise Ast2GradError(f"{name} has no axis in out_axes, but differs between the items of vmap", place)
+                require_shared(column, name, place)
             elif not -np.ndim(first) - 1 <= own_axes[path] <= np.ndim(first):
                 raise Ast2GradError(
                     f"vmap cannot stack {name}, whose shape is {np.shape(first)}, along axis {own_axes[path]}", place
@@ -154,6 +153,12 @@ class Map(Transformed):
                 stack = followed(stacked, column, name)
                 stacks[path] = followed(np.moveaxis, stack, 0, own_axes[path]) if own_axes[path] else stack
         return axes.replaced(results[0], stacks, trees.children, trees.with_children)
+
+
+def require_shared(values: Sequence[ArrayLike], name: str, place: Position | None) -> None:
+    first = values[0]
+    if not all(np.array_equal(first, other, equal_nan=trees.is_floating(first)) for other in values):
+        raise Ast2GradError(f"{name} has no axis in out_axes, but differs between the items of vmap", place)
 
 
 def _plain_axis(axis: object) -> object:

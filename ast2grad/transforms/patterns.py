@@ -46,6 +46,11 @@ class Structure:
         self.chunks: dict[Any, Any] = {}
 
 
+def given_structure(pattern: sparse.csr_array) -> Structure:
+    """Symmetry is not assumed of a pattern, nor of a Hessian that may pass through rules."""
+    return Structure(pattern, is_symmetric=False)
+
+
 def as_option(given: Any) -> Any:
     """True, or a private copy of a pattern. An entry that a sparse matrix stores counts even if it is zero."""
     if isinstance(given, (bool, np.bool_)):

@@ -16,7 +16,7 @@ from .base import definition_of
 from .linearised import Linearised
 from .matrices import Jacobian
 from .options import runs_directly
-from .patterns import Structure, by_argument, full_structure, structure_of
+from .patterns import Structure, by_argument, full_structure, given_structure, structure_of
 from .taped import Call, Taped, followed
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -36,7 +36,7 @@ def sparse_matrices(df: Jacobian, call: Call) -> tuple[Any, Any]:
     structure: Structure | NotStatic
     try:
         own = Linearised(df.function, df.options, call, df.has_aux) if df.sparse is True else None
-        structure = structure_of(own, df.order) if own else df._given or _given(df)
+        structure = structure_of(own, df.order) if own else df._given or given_structure(df.sparse)
     except NotStatic as refusal:
         structure = refusal
     with contextlib.suppress(NotStatic):
@@ -52,11 +52,6 @@ def sparse_matrices(df: Jacobian, call: Call) -> tuple[Any, Any]:
         structure = refusal
     matrix, aux = found or _from_a_tape(df, call, structure)
     return matrix if df.stack else by_argument(matrix, df.argnums, call, df.order), aux
-
-
-def _given(df: Jacobian) -> Structure:
-    """Symmetry is not assumed of a pattern, nor of a Hessian that may pass through rules."""
-    return Structure(df.sparse, is_symmetric=False)
 
 
 def from_generated_code(df: Jacobian, linearised: Linearised, structure: Structure) -> sparse.csr_array:

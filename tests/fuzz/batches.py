@@ -1,6 +1,5 @@
 """The search for faults in vector mode, patterns and `vmap`: `python -m tests.fuzz.batches --help`."""
 
-import argparse
 import collections
 import contextlib
 import gc
@@ -155,11 +154,8 @@ def _fault(seed, text=None):
 
 
 def main():
-    parser = argparse.ArgumentParser(description="Compare batches and sparse matrices with loops and tapes.")
-    parser.add_argument("programs", type=int)
-    parser.add_argument("--seed", type=int, default=0, help="of the first program")
-    parser.add_argument("--shrink", action="store_true", help="drop the lines that a fault does not need")
-    options, counts = parser.parse_args(), collections.Counter()
+    options = kernels.command_line("Compare batches and sparse matrices with loops and tapes.")
+    counts = collections.Counter()
     gc.set_threshold(100_000)  # Compiling makes many objects and few cycles.
     for seed in range(options.seed, options.seed + options.programs):
         try:

@@ -230,12 +230,16 @@ def shrunk(seed, fault=_fault):
     return "".join(lines)
 
 
-def main():
-    parser = argparse.ArgumentParser(description="Compare the native backend with the default one.")
+def command_line(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("programs", type=int)
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
     parser.add_argument("--shrink", action="store_true", help="drop the lines that a fault does not need")
-    options, counts = parser.parse_args(), collections.Counter()
+    return parser.parse_args()
+
+
+def main():
+    options, counts = command_line("Compare the native backend with the default one."), collections.Counter()
     os.environ.setdefault("AST2GRAD_CACHE_DIR", "")
     faulthandler.enable()
     gc.set_threshold(100_000)  # Compiling makes many objects and few cycles.
