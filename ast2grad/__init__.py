@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from . import rules as _rules  # noqa: F401
+from . import solvers as _solvers  # noqa: F401
 from .codegen import attribution as _attribution
 from .compiler.cache import cache_info, clear_cache
 from .dynamic.nonfinite import detect_nan
@@ -52,6 +53,7 @@ __all__ = [
     "gradients",
     "hessian",
     "hvp",
+    "implicit",
     "jacobian",
     "jvp",
     "linearize",
@@ -74,6 +76,7 @@ _LATER = {
     "check_grad": "transforms.checking",
     "explain": "transforms.inspection",
     "export": "exporting.module",
+    "implicit": "solvers.implicit",
     "linearize": "transforms.operators",
     "source": "transforms.inspection",
     "sparsity": "transforms.patterns",
@@ -86,6 +89,7 @@ if _typing.TYPE_CHECKING:
     from . import optim as optim
     from . import parallel as parallel
     from .exporting.module import export
+    from .solvers.implicit import implicit
     from .transforms.checking import check_grad
     from .transforms.inspection import explain, source, ssa
     from .transforms.operators import linearize

@@ -16,7 +16,7 @@ from ..analysis.shapes import Shapes
 from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.nodes import LIST, REPEAT, TURN, Block, Callee, Function, Op, Value, is_list, is_numeric, ndim, type_of
+from ..ir.nodes import IF, LIST, REPEAT, TURN, Block, Callee, Function, Op, Value, is_list, is_numeric, ndim, type_of
 from ..rules.registry import Form, Primitive
 from ..support import trees
 from .calls import forward_call
@@ -186,7 +186,7 @@ class _Pusher:
             block.yields = [ds := list(trees.leaves(inline_rule(builder, op, rule, known.__getitem__)))]
         tangents = list(trees.leaves(tangent))
         # Without branches, loops or writes, the two passes can simply run one after the other.
-        is_straight = not any(inner.blocks or effects.has_effect(inner) for inner in block.ops)
+        is_straight = all(_is_a_check(inner) or not (inner.blocks or effects.has_effect(inner)) for inner in block.ops)
         if not is_straight or list(map(ndim, ds)) != list(map(ndim, tangents)):
             raise NotStatic("a tangent has to be found by transposing a rule at run time", op.position)
         reverse(Function("rule", block), douts, ds, into_shadows=False)
@@ -211,6 +211,11 @@ class _Pusher:
         # A rule may hand back its argument's tangent itself, which must not change when only one of the two does.
         is_shared = any(map(self.aliases.is_written, [result, *op.operands()]))
         return builder.pure(np.ndarray.copy, total) if ndim(total) and is_shared else total
+
+
+def _is_a_check(op: Op) -> bool:
+    """Whether it is an `if` that can only raise."""
+    return op.target is IF and not op.results and not any(map(effects.written, Block(ops=[op]).walk()))
 
 
 _GUARDED = {operator.matmul: runtime.matrix_product, np.matmul: runtime.matrix_product}

@@ -21,6 +21,9 @@ def prepared(
         written = [value for value in inputs if with_writes and aliases.is_written(value)]
         activity = Activity(aliases, inputs, [*values_in(outputs), *written])
         choices = list(filter(_is_choice, aliases.start))
+        if not choices and (varied := [op for op in _questions(body) if activity.is_varied(op.args[0])]):
+            outputs = _substituted(body, list(outputs), _answered(varied, True))
+            continue
         if not choices:
             activity.require_derivatives()
             return aliases, activity, outputs
@@ -37,6 +40,32 @@ def choose_forms(body: Block, is_spelt: bool) -> bool:
     for op in reversed(choices):  # Inner ones first.
         body.substitute(_replace_by_arm(op, op.blocks[0 if is_spelt else 1]))
     return bool(choices)
+
+
+def answer_last_questions(body: Block, inputs: Sequence[Value], outputs: Sequence[Any]) -> bool:
+    """Before the last differentiation, so that it need not pass through what only a further one would have run."""
+    if not _questions(body):
+        return False
+    prepared(body, inputs, outputs, with_writes=True)
+    settle_variables(body)
+    return True
+
+
+def settle_variables(body: Block) -> bool:
+    """Nothing more will be differentiated, so what is not varied by now is not. Says whether anything asked."""
+    questions = _questions(body)
+    body.substitute(_answered(questions, False))
+    return bool(questions)
+
+
+def _questions(body: Block) -> list[Op]:
+    return [op for op in body.walk() if op.target is runtime.is_varied]
+
+
+def _answered(questions: list[Op], answer: bool) -> dict[Value, Any]:
+    for op in questions:
+        op.block.ops.remove(op)
+    return {op.result: answer for op in questions}
 
 
 def _is_choice(op: Op) -> bool:

@@ -17,7 +17,22 @@ from ..analysis import effects
 from ..analysis.aliases import Aliases
 from ..analysis.shapes import Shapes
 from ..ir import inference
-from ..ir.nodes import DIM, FOR, IF, LIST, TURN, Block, Function, Op, Value, is_list, is_mutable, ndim, values_in
+from ..ir.nodes import (
+    DIM,
+    FOR,
+    IF,
+    LIST,
+    TURN,
+    Block,
+    Function,
+    Op,
+    Value,
+    is_list,
+    is_mutable,
+    is_numeric,
+    ndim,
+    values_in,
+)
 from ..ir.types import ListOf
 from ..optimize import Settings
 from ..rules.registry import Aliasing
@@ -206,7 +221,7 @@ class _Splitter:
 def _described(value: Value) -> str:
     """A name for a value that the user gave none."""
     op: Any = value.op
-    if not is_mutable(value) and value.type.is_always("b"):
+    if is_numeric(value) and not is_mutable(value) and value.type.is_always("b"):
         return "taken"
     if op is None or op.blocks:
         return "value"

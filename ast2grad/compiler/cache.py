@@ -40,7 +40,12 @@ def clear_cache() -> None:
 
 
 def program_for(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool = True, is_final: bool = False
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    may_gather: bool = True,
+    is_final: bool = False,
+    filed_under: types.CodeType | None = None,
 ) -> tuple[Program, tuple[Any, ...]] | None:
     """The program for a call, with its inputs. None if there can be none, or this function has had its share.
 
@@ -51,7 +56,7 @@ def program_for(
     if _rules_version != registry.version():
         _rules_version = registry.version()
         _programs.clear()
-    code = function.__code__ if type(function) is types.FunctionType else _code_of(function)
+    code = filed_under or (function.__code__ if type(function) is types.FunctionType else code_of(function))
     if code is None or not Settings.compiling:
         return None
     programs = _programs.get(code)
@@ -72,18 +77,18 @@ def program_for(
 
 def known_program(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program | None:
     """The program for a call, if there is one already. Asking does not count as a hit."""
-    code = _code_of(function)
+    code = code_of(function)
     programs = (_programs.get(code) if code else None) or ()
     return next((program for program in programs if program.guard(function, args, kwargs) is not None), None)
 
 
 def is_full(function: Any) -> bool:
     """Whether `function` has had its share of signatures."""
-    code = _code_of(function)
+    code = code_of(function)
     return code is not None and len(_programs.get(code) or ()) >= MOST_SIGNATURES
 
 
-def _code_of(function: Any) -> types.CodeType | None:
+def code_of(function: Any) -> types.CodeType | None:
     while type(function) is not types.FunctionType:
         if isinstance(function, Nestable):
             function = function.function

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from ..analysis.aliases import Aliases
 from ..autodiff.batching import with_quick_maps
 from ..autodiff.checkpointing import replay, segment
 from ..autodiff.forward import forward
-from ..autodiff.preparation import choose_forms
+from ..autodiff.preparation import answer_last_questions, choose_forms, settle_variables
 from ..autodiff.reverse import reverse
 from ..autodiff.singular import watch_singular_points
 from ..autodiff.taping import drop_unread, split
@@ -26,12 +27,38 @@ from ..support import trees
 from .attachments import erase_attachments, has_attachments
 
 
+class Generating(abc.ABC):
+    """The target of an operation that has generated code of its own: a solver's callback."""
+
+    @abc.abstractmethod
+    def on(self, backend: str) -> Generating: ...
+
+    @property
+    @abc.abstractmethod
+    def module(self) -> Module:
+        """What runs."""
+
+    @property
+    @abc.abstractmethod
+    def marked(self) -> Module:
+        """What can be differentiated."""
+
+
+def callbacks_of(module: Module) -> list[Generating]:
+    """Those that a module uses, directly or not."""
+    own = [
+        x for each in filter(None, [module, module.callees]) for x in each.globals.values() if isinstance(x, Generating)
+    ]
+    return [each for callback in own for each in (callback, *callbacks_of(callback.marked))]
+
+
 def runnable(function: Function, guarded: bool = True) -> tuple[Function, bool]:
     """The form of a function that runs, and whether any guarded product became a plain one on the way."""
     function = function.clone()
     is_erased = not guarded and erase_guards(function.body, function.is_backward)
     body = function.body
-    if erase_stops(body) | erase_attachments(body) | choose_forms(body, is_spelt=False) or is_erased:
+    is_chosen = choose_forms(body, is_spelt=False) | settle_variables(body)
+    if erase_stops(body) | erase_attachments(body) or is_chosen or is_erased:
         optimize(function)
     for op in calls_in(function):
         op.target = replace(op.target, is_guarded=guarded)
@@ -52,6 +79,9 @@ def module_for(backend: str, *functions: Function, is_for_reading: bool = False)
     else:
         from ..native.outline import native_module
 
+        functions = tuple(function.clone() for function in functions)
+        for op in [op for function in functions for op in function.body.walk() if isinstance(op.target, Generating)]:
+            op.target = op.target.on(backend)
         module = native_module(functions)
     module.callees = callees
     return module
@@ -115,6 +145,12 @@ def _repeatable(pair: Pair) -> tuple[Function, Function]:
     return first, second
 
 
+def _make_final(function: Function, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+    body, leaves = function.body, list(trees.leaves(function.body.yields))
+    if answer_last_questions(body, [body.params[k] for k in inputs], [leaves[k] for k in outputs]):
+        optimize(function)
+
+
 class Pair:
     """A forward and a backward function. `inputs` and `outputs` number parameters and leaves of the result.
 
@@ -137,6 +173,8 @@ class Pair:
         skips_ensembles: bool = False,
     ) -> None:
         joint = with_quick_maps(function, vectorises=backend == "numpy")
+        if not is_nested:
+            _make_final(joint, inputs, outputs)
         watch_singular_points(joint.body, [joint.body.params[k] for k in inputs], kinks=is_nested)
         stretches = segment(joint.body, skips_ensembles) if checkpoint else []
         results = list(trees.leaves(joint.body.yields))
@@ -210,6 +248,8 @@ def with_tangents(
     function: Function, inputs: Sequence[int], places: Sequence[int], is_nested: bool = False
 ) -> Function:
     function = function.clone()
+    if not is_nested:
+        _make_final(function, inputs, places)
     watch_singular_points(function.body, [function.body.params[k] for k in inputs], kinks=is_nested)
     leaves = list(trees.leaves(function.body.yields))
     forward(function, [function.body.params[k] for k in inputs], [leaves[k] for k in places])

@@ -36,7 +36,7 @@ from ..optimize import optimize
 from ..runtime import is_differentiated
 from ..support import trees
 from . import ruled
-from .derivatives import Pair, module_for
+from .derivatives import Pair, callbacks_of, module_for
 from .modules import another_way_to, is_module, parameters_of
 
 _BOOKKEEPING = (np.ndarray.copy, np.zeros, LIST)
@@ -206,7 +206,8 @@ class Inner:
 def run_forward(low: Lowering, inner: Inner, functions: Sequence[Function]) -> tuple[Any, Callable[..., list[Any]]]:
     """Inline the first of a pair. Gives its result, and what inlines the second for some cotangents."""
     module = module_for("numpy", *functions)
-    forward, backward = low.lessons.gradients.setdefault(module.text, module.functions)
+    text = "".join([module.text, *(callback.marked.text for callback in callbacks_of(module))])
+    forward, backward = low.lessons.gradients.setdefault(text, module.functions)
     mark = len(low.block.ops)
     result, saved = listed(low, inline(low, forward, tuple(inner.actuals), {}))
     for op in Block(ops=low.block.ops[mark:]).walk():  # It is the user's computation, and must raise as that does.

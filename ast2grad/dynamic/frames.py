@@ -81,3 +81,18 @@ def library_entry() -> str | None:
     name, _, method = entry.f_code.co_qualname.partition(".")
     owner = public_name(entry.f_globals[name]) if name in entry.f_globals else name
     return f"{owner}.{method}" if method and not method.startswith("_") else owner
+
+
+def is_of_the_solvers(namespace: dict[str, Any]) -> bool:
+    """Their code asks what is differentiated, and might hear "nothing" if it ran as it is or in a region."""
+    return bool(namespace.get("__name__", "").startswith(("ast2grad.solvers.", "ast2grad.rules.callbacks")))
+
+
+def is_around_a_compiled_solver() -> bool:
+    """Whether the present operation only arranges what goes into or comes out of a solver whose callback compiled."""
+    frame: types.FrameType | None = sys._getframe(1)
+    modules = []
+    while frame is not None and is_own_file(frame.f_code.co_filename):
+        modules += [frame.f_globals["__name__"]] * ("_run_" in frame.f_code.co_freevars)
+        frame = frame.f_back
+    return any(name.startswith("ast2grad.solvers.") for name in modules) and not any(".followed." in x for x in modules)

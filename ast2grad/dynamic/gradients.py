@@ -1,19 +1,13 @@
-"""Sweeps inside a call: `gradients(y, x)`, over what its caller has recorded so far, and a solver's Jacobian."""
+"""`gradients(y, x)`: a sweep over what its caller has recorded so far."""
 
 from __future__ import annotations
 
-import contextlib
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ..compiler.cache import program_for
 from ..errors import Ast2GradError, UnsupportedError
-from ..rules.jacobians import VectorFunction
 from ..support import trees
-from . import cotangents, links
+from . import cotangents
 from .frames import current_position
-from .tape import Tape
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
@@ -51,22 +45,3 @@ def recorded(run: Interpreter, y: Any, x: Any, d_y: Any = None, *, allow_unused:
             )
         results.append(trees.mirror_variables(variable, gradient) if is_used else None)
     return results if isinstance(x, list) else results[0]
-
-
-def compiled_slope(run: Interpreter, function: VectorFunction, point: np.ndarray) -> np.ndarray | None:
-    """A Jacobian from generated code. No level sees that run, so it must leave nothing behind but its result."""
-    if (found := program_for(function, (point,), {})) is None:
-        return None
-    program = found[0]
-    if program.refusal or program.has_effects or any(program.origins[k] != (0,) for k in program.written):
-        return None
-    apart = type(run)()
-    with contextlib.closing(Tape(apart)) as tape, apart.inside(tape):
-        x, slot = tape.variable(point.copy())
-        if (value := links.call(tape, function, ((x,), {}))) is NotImplemented:
-            return None
-        rows = np.zeros((len(value), len(point)))
-        for k, seed in enumerate(np.eye(len(value))):
-            (row,) = tape.sweep([(value, seed)], [slot])
-            rows[k] = 0.0 if row is None else row
-    return rows

@@ -11,7 +11,7 @@ from ..compiler.linking import Link
 from ..compiler.regions import Site
 from ..errors import Position, UnsupportedError
 from ..support.origin import is_library_file, public_name
-from .frames import current_line, current_position, library_entry
+from .frames import current_line, current_position, is_around_a_compiled_solver, library_entry
 
 
 class Interpreted(NamedTuple):
@@ -32,12 +32,15 @@ class History:
     interpreted: dict[Hashable, Interpreted] = field(default_factory=dict)
     counts: Counter[Hashable] = field(default_factory=Counter)
 
-    def note(self, function: object, declined: Site | None) -> None:
-        """Count a primitive. Finding the reason is slow, and is done once."""
+    def note(self, function: object, declined: Site | None) -> bool:
+        """Count a primitive, and say whether it counts. Finding the reason is slow, and is done once."""
         key = current_line(), declined, id(function)
-        self.counts[key] += 1
         if key not in self.interpreted:
+            if is_around_a_compiled_solver():
+                return False
             self.interpreted[key] = interpreted_now(function, declined)
+        self.counts[key] += 1
+        return True
 
 
 def interpreted_now(function: object, declined: Site | None) -> Interpreted:

@@ -28,13 +28,13 @@ from ..support import trees
 from ..support.codetable import CodeTable
 from ..support.origin import is_library, public_name
 from ..support.subscripts import assignment_order, is_basic
-from . import digests, escapes, kinds, links, opaque, operands, pointers, records, remembered, standard
+from . import digests, escapes, kinds, links, opaque, operands, pointers, records, rehearsal, remembered, standard
 from .files import WrittenFiles
-from .frames import current_position, library_entry
+from .frames import current_position, is_of_the_solvers, library_entry
 from .instrument import instrumented
 from .kinds import python_method
 from .level import Level
-from .machine import ambient, current
+from .machine import ambient, current, undisturbed
 from .memory import Call
 from .protocols import Protocols
 from .reach import keeps_no_state, reachable, reaches_only_data
@@ -131,7 +131,7 @@ class Interpreter(Regions, Protocols):
 
     def rewritten(self, function: types.FunctionType) -> types.FunctionType:
         with_sites = self.level is not None and Settings.compiling and links.are_possible(self.level)
-        return instrumented(function, types.CellType(self), with_sites)
+        return instrumented(function, types.CellType(self), with_sites and not is_of_the_solvers(function.__globals__))
 
     def comprehension(self, function: types.FunctionType, source: Any) -> Any:
         """A generator is always followed: what it will meet is not known yet."""
@@ -203,7 +203,7 @@ class Interpreter(Regions, Protocols):
 
     def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
         is_core = keeps_no_state(function.__globals__)
-        if is_core and self.may_run_as_it_is(function, args, kwargs):
+        if is_core and not is_of_the_solvers(function.__globals__) and self.may_run_as_it_is(function, args, kwargs):
             return function(*args, **kwargs)
         if self.level and (result := links.call(self.level, function, (args, kwargs))) is not NotImplemented:
             return result
@@ -237,6 +237,11 @@ class Interpreter(Regions, Protocols):
         result = function(*args, **kwargs)
         _light[function.__code__] = searched - start > _COST_OF_FOLLOWING * (time.perf_counter() - searched)
         return result
+
+    def unfollowed(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        """A call that runs as it is written, with all that it calls back."""
+        call = functools.partial(_with_no_interpreter, functools.partial(function, *args, **kwargs))
+        return opaque.run(self, call, (), {}, lambda: opaque.no_rule(function), passes_through=False)
 
     def _without_source(self, function: types.FunctionType, error: SourceError, /, *args: Any, **kwargs: Any) -> Any:
         if function.__name__ == "__init__" and args and dataclasses.is_dataclass(args[0]):
@@ -300,6 +305,8 @@ class Interpreter(Regions, Protocols):
     def numeric(self, function: Any, *args: Any) -> Any:
         record = lookup(function)
         if type(record) is Primitive and self.level:
+            if self.switch_watcher and function in rehearsal.JUMPING:
+                self.switch_watcher(function, args, None)
             if self.singular.watches(self.level, function) and all(map(kinds.is_operand, args)):
                 return self.singular.apply(self.level, function, args, {})
             if _SCALARS.issuperset(map(type, args)):
@@ -342,6 +349,8 @@ class Interpreter(Regions, Protocols):
             if record.for_complex and np.iscomplexobj(args[0]):
                 return self.call(record.for_complex, *args, **kwargs)
             result = function(*args, **kwargs)
+            if self.switch_watcher and len(args) == 1:
+                self.switch_watcher(function, args, result)
             return self.compared(function, args[0], args[1], result) if len(args) > 1 else result
         given = (*args, *kwargs.values())
         is_active = (given and self.tracks(given[0])) or any(map(kinds.is_lazy, given))
@@ -357,6 +366,8 @@ class Interpreter(Regions, Protocols):
         return self._primitive(record, function, args, kwargs)
 
     def compared(self, test: Any, left: Any, right: Any, result: Any) -> Any:
+        if self.switch_watcher:
+            self.switch_watcher(test, (left, right), result)
         if id(test) in remembered.SAME_IF:
             remembered.check_comparison(self, test, left, right, result)
         return digests.passed_on(self, left, right, result) if type(result) is int else result
@@ -535,6 +546,11 @@ class Interpreter(Regions, Protocols):
 
     def watch(self, value: Any) -> Any:
         return self.recordings[-1].watch(value)
+
+
+def _with_no_interpreter(call: Callable[[], object]) -> object:
+    with undisturbed():
+        return call()
 
 
 def _must_be_followed(function: types.FunctionType) -> bool:

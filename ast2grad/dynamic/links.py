@@ -25,6 +25,7 @@ from ..runtime import adjoint_dtype
 from ..support import trees
 from ..support.subscripts import overlaps_itself
 from .cotangents import finished, zeros_for
+from .frames import is_of_the_solvers
 from .memory import Cell, Slot, Window, root_of
 from .nonfinite import is_detecting
 from .reach import keeps_no_state
@@ -45,8 +46,8 @@ _FEW_RUNS, _FEW_ELEMENTS = 8, 4096  # Within either, copying a step's arrays can
 
 
 def are_possible(level: Level) -> bool:
-    """An enclosing level, or a tape that follows its own sweeps, must see each operation."""
-    return level.outer is None and level.derive is level.below and not is_detecting()
+    """An enclosing level, a tape that follows its own sweeps, or a search for switches, must see each operation."""
+    return level.outer is None and level.derive is level.below and not is_detecting() and not level.run.switch_watcher
 
 
 def call(level: Level, function: Any, arguments: Arguments) -> Any:
@@ -64,6 +65,8 @@ def call(level: Level, function: Any, arguments: Arguments) -> Any:
 
 
 def _is_rule(function: types.FunctionType) -> bool:
+    if is_of_the_solvers(function.__globals__):
+        return True
     return keeps_no_state(function.__globals__) and is_fixed(function) and "ast2grad.nn" not in function.__module__
 
 

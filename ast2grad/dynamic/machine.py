@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..frontend.operators import Operator
 from ..rules.registry import Primitive, lookup
+from ..support.interception import interceptor
 from .reach import Unreachable
 
 if TYPE_CHECKING:
@@ -21,6 +23,17 @@ current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("in
 ambient = current.get  # The interpreter of the transform that this code is running inside, if any.
 
 
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """For a transform of constants, which is no business of any that is under way."""
+    tokens = current.set(None), interceptor.set(None)
+    try:
+        yield
+    finally:
+        current.reset(tokens[0])
+        interceptor.reset(tokens[1])
+
+
 def _calling(primitive: Callable[..., Any]) -> Callable[..., Any]:
     """A Python function, and so one that can be compiled, which calls `primitive`."""
     return lambda *args: primitive(*args)
@@ -28,6 +41,7 @@ def _calling(primitive: Callable[..., Any]) -> Callable[..., Any]:
 
 class Machine(Unreachable, abc.ABC):
     digests: Digests
+    switch_watcher: Callable[[object, tuple[Any, ...], Any], None] | None = None  # Told of what may change in steps.
 
     @abc.abstractmethod
     def callee(self, function: Any) -> Any: ...

@@ -22,10 +22,9 @@ import numpy as np
 from .. import marks
 from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..rules.constants import members
-from ..rules.jacobians import VectorFunction, slope_of
 from ..support import trees
 from ..support.origin import is_own_file
-from . import escapes, gradients, iterators
+from . import callbacks, escapes, gradients, iterators, rehearsal  # noqa: F401
 from .containers import HOLDERS, container_method, unbound_method
 from .frames import refuse
 from .handlers import Handler, as_written, handles, registered
@@ -41,6 +40,7 @@ _METHOD_TYPES = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTOR_TYPES = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 # They ask for the ambient interpreter.
 _SELF_RECORDING = ("ast2grad.transforms", "ast2grad.support.interception", "ast2grad.dynamic.implicit")
+_SELF_RECORDING += ("ast2grad.dynamic.callbacks",)
 _VIEWS: tuple[type, ...] = (type({}.values()), type({}.items()), type({}.keys()))
 _CACHE_TYPE = type(functools.cache(len))
 
@@ -304,9 +304,3 @@ def _on_grad(run: Interpreter, function: Any, x: Any, hook: Any) -> Any:
 
 
 handles(marks.gradients)(lambda run, _, /, *args, **kwargs: gradients.recorded(run, *args, **kwargs))
-
-
-@handles(slope_of)
-def _slope(run: Interpreter, function: types.FunctionType, callback: VectorFunction, point: np.ndarray) -> Any:
-    rows = gradients.compiled_slope(run, callback, point)
-    return run.rewritten(function)(callback, point) if rows is None else rows

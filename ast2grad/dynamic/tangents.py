@@ -15,7 +15,7 @@ from ..support import trees
 from . import links
 from .cotangents import zeros_for
 from .custom import RuledCall
-from .frames import current_position
+from .frames import current_position, is_around_a_compiled_solver
 from .history import interpreted_now
 from .level import Arguments, Level
 from .memory import Call, Cell, Slot
@@ -74,7 +74,7 @@ class Tangents(Level):
         if not slots:
             return self.below(function, *call[0], **call[1])
         result, outputs = self.evaluate(function, call, slots)
-        if self.strict and any(outputs):
+        if self.strict and any(outputs) and not is_around_a_compiled_solver():
             inputs = [slot for slot in trees.leaves(slots) if slot]
             error = interpreted_now(function, self.run.declined).error()
             self.refuse(inputs, [slot.value for slot in outputs if slot], error)

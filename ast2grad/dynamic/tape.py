@@ -141,8 +141,7 @@ class Tape(Level):
                     borrowed.append(value)
             several = result if isinstance(result, (tuple, list)) else None
             self.record(Tape._primitive, saved, record, slots, outputs, several, borrowed=borrowed)
-            self.history.note(function, self.run.declined)
-            if self.strict:
+            if self.history.note(function, self.run.declined) and self.strict:
                 self.record(Tape._interpreted, None, outputs, interpreted_now(function, self.run.declined).error())
         return result
 

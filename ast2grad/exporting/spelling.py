@@ -18,6 +18,7 @@ import numpy as np
 from .. import runtime
 from ..codegen.namespace import MODULES, Namespace
 from ..codegen.text import to_text
+from ..compiler.derivatives import Generating
 from ..errors import Ast2GradError, Refusal, UnsupportedError
 from ..frontend.logs import is_logger
 from ..support.origin import is_library, public_name
@@ -100,6 +101,11 @@ class Standalone(Namespace):
         return ast.Name(name, ast.Load())
 
     def _define(self, name: str, value: Any) -> None:
+        if isinstance(value, Generating) or getattr(value, "__module__", "").startswith("ast2grad.solvers"):
+            raise UnsupportedError(
+                "the derivatives of a solver cannot be written into a standalone module",
+                remedy="Keep it out of the exported function, or ship ast2grad with your code.",
+            )
         plain = inspect.unwrap(value) if _is_own(value) and callable(value) else None
         if plain and not getattr(plain, "__closure__", None):
             self.helpers.append(self._copy_of(name, plain))

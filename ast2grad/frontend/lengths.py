@@ -1,6 +1,7 @@
 """Integers that the inputs decide, as expressions that a guard function can evaluate."""
 
 import operator
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ _FORMS = {
     operator.neg: "(-{})",
 }
 _MOST_STEPS = 40
+_IN_THE_GUARD = re.compile(r"\d+|v\d+\.shape\[\d+\]")
 
 
 class _Unknown(Exception):
@@ -62,6 +64,8 @@ class _Speller:
         if array in self.inputs:
             return f"{self.inputs[array][0]}.shape[{axis}]"
         op = array.op
+        if op is None and array.known and _IN_THE_GUARD.fullmatch(known := str(array.known[axis])):
+            return known  # It is a parameter of an inner function.
         if op is None or op.blocks or op.kwargs or len(op.results) != 1:
             raise _Unknown
         if op.target is operator.getitem and ndim(op.args[0]) and inference.is_basic(op.args[1]):

@@ -97,6 +97,18 @@ class Instance(Record):
 
 
 @dataclass(eq=False)
+class Report(Abstract):
+    """A solver's result object. Its known fields can be read, and anything more is left to the interpreter."""
+
+    fields: dict[Hashable, Term]
+
+    def read(self, name: Hashable) -> Term:
+        if name not in self.fields:
+            raise NotStatic(f"the field {name} of a solver's result is read")
+        return self.fields[name]
+
+
+@dataclass(eq=False)
 class Row(Abstract):
     """The item at `index` of a column of objects from outside, all of the class `cls`."""
 
@@ -190,6 +202,8 @@ class Closure(Abstract):
     node: gast.AST
     frame: Frame
     defaults: dict[str, Term]
+    block: Block  # Its attributes can be assigned only in the block that made it.
+    attributes: dict[str, Term] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -282,6 +296,7 @@ def describe(term: Term) -> str:
 
 _SPOKEN = {"Built": "list", "Columns": "list", "Table": "dict", "Queue": "deque", "Range": "range", "Items": "iterator"}
 _SPOKEN |= {"Closure": "function", "Partial": "function", "Choice": "value whose type depends on the path taken"}
+_SPOKEN |= {"Report": "solver's result"}
 
 
 def evaluated(function: Callable[..., T], /, *args: Term, **kwargs: Term) -> T:

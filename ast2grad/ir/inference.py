@@ -120,7 +120,7 @@ def _unless_passed_along(leaf: Any) -> Any:
 def _type_of_result(result: Any) -> Any:
     if isinstance(result, results.OneOf):
         return functools.reduce(types.join, map(types.of, result.values))  # type: ignore[arg-type]
-    return types.of(result)
+    return Opaque(result.cls) if isinstance(result, results.Passed) else types.of(result)
 
 
 def _joined(target: Any, old: Any, new: Any) -> Any:

@@ -33,7 +33,7 @@ from .singular import watching  # noqa: F401
 
 defer("numpy.random", f"{__name__}.random")
 defer("numpy.polynomial", f"{__name__}.polynomial_series")
-for _name in "cluster fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats".split():  # noqa: SIM905
+for _name in "cluster fft interpolate linalg ndimage signal sparse spatial special stats".split():  # noqa: SIM905
     defer(f"scipy.{_name}", f"{__name__}.scipy.{_name}")
 defer("scipy.sparse.linalg", f"{__name__}.scipy.sparse_solves")
 defer("scipy.sparse.csgraph", f"{__name__}.scipy.graphs")

@@ -10,7 +10,7 @@ VectorFunction = Callable[[np.ndarray], np.ndarray]
 
 
 def slope_of(function: VectorFunction, point: np.ndarray) -> np.ndarray:
-    """The Jacobian at `point`, as a constant. Where it can, the interpreter takes it from generated code instead."""
+    """The Jacobian at `point`, as a constant."""
     x = point.copy()
     value = function(x.copy())
     rows = np.zeros((len(value), len(point)))

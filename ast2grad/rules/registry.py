@@ -148,6 +148,7 @@ class Constant:
     static: bool = True
     for_complex: Function | None = None  # Followed like a composite if the first argument is complex.
     typed_as: Function | None = None
+    takes_objects: bool = False  # Objects from outside may be passed to it, if it is not given Python to call.
 
 
 @dataclass(eq=False)

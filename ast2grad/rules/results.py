@@ -14,6 +14,13 @@ class OneOf:
         self.values = values
 
 
+class Passed:
+    """A result that is an object of the class `cls`, which generated code only passes along."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+
+
 def array_of(dtype: Any, rank: int) -> Any:
     return np.zeros((2,) * rank, dtype)
 

@@ -1,6 +1,6 @@
 """The helpers that rules and generated code call. Each one is differentiable in turn."""
 
-from .arrays import adjoint_dtype, is_differentiated, stacked, stored, unbroadcast, zeros_like_each
+from .arrays import adjoint_dtype, is_differentiated, is_varied, stacked, stored, unbroadcast, zeros_like_each
 from .checkpoints import Checkpoint
 from .multilinear import cofactors, contraction, convolution, cross_product, einsum_one, einsum_two, spread
 from .products import matrix_product, over, over_pole, power_slope, sum_of_products, times
@@ -22,6 +22,7 @@ __all__ = [
     "has_close_values",
     "is_differentiated",
     "is_kink",
+    "is_varied",
     "logistic",
     "matrix_product",
     "one_less_square",

@@ -53,3 +53,8 @@ def zeros_like_each(items: list[np.ndarray], dtype: np.dtype | None = None) -> l
 def is_differentiated(*values: Any) -> bool:
     """Chooses between a composite's implementation and the plain call. Differentiation replaces it by its answer."""
     return False
+
+
+def is_varied(value: object) -> bool:
+    """Whether `value` depends on a variable. Each differentiation that finds it does replaces the call by True."""
+    return False

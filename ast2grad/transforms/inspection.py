@@ -13,6 +13,7 @@ import numpy as np
 from ..codegen.module import Module
 from ..codegen.text import comment
 from ..compiler.cache import known_program
+from ..compiler.derivatives import callbacks_of
 from ..display.text import Source, Ssa, Text
 from ..dynamic.history import History
 from ..errors import NotStatic, SourceError, UnsupportedError
@@ -51,7 +52,8 @@ def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Source:
 
 
 def _text_of(module: Module) -> str:
-    return module.shown + (f"\n\n{module.callees.text}" if module.callees else "")
+    own = module.shown + (f"\n\n{module.callees.text}" if module.callees else "")
+    return _joined([own, *dict.fromkeys(callback.module.shown for callback in callbacks_of(module))])
 
 
 def _joined(texts: list[str]) -> str:

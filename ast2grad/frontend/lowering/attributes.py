@@ -23,10 +23,12 @@ from ..values import (
     Borrowed,
     Built,
     Choice,
+    Closure,
     External,
     Instance,
     Partial,
     Raises,
+    Report,
     Row,
     Table,
     Term,
@@ -51,6 +53,12 @@ def attribute(low: Lowering, owner: Term, name: str) -> Term:
         return attribute(low, borrowing.receiver(low, owner, name), name)
     if isinstance(owner, Instance):
         return _of_instance(low, owner, name)
+    if isinstance(owner, Report):
+        return owner.read(name)
+    if isinstance(owner, Closure) and not hasattr(types.FunctionType, name):
+        if name not in owner.attributes:
+            raise Raises(AttributeError(f"a function has no attribute {name}"))
+        return owner.attributes[name]
     if isinstance(owner, Row):
         low.outside.note_read_of_all(owner.cls, name)
         is_own = rows.holds(low, owner, name)
@@ -192,6 +200,8 @@ def assign(low: Lowering, owner: Term, name: str, value: Term) -> None:
     cls = classes.class_of(owner)
     if isinstance(owner, External) and type(owner.value) is types.SimpleNamespace:
         low.outside.set(low, owner, name, low.storable(value))
+    elif isinstance(owner, Closure) and owner.block is low.block and not hasattr(types.FunctionType, name):
+        owner.attributes[name] = low.storable(value)
     elif cls is None or issubclass(cls, (type, types.ModuleType)) or classes.defines(owner, "__setattr__"):
         is_closed = is_numeric(owner) or is_list(owner) or owner is None or type(owner) in (tuple, Built, dict, str)
         if is_closed and not hasattr(np.ndarray, name):

@@ -132,6 +132,8 @@ def _is(low: Lowering, left: Term, right: Term) -> Term:
             return _is_flag(low, other, flag)
     if all(isinstance(side, (type, np.ufunc, types.FunctionType)) for side in (left, right)):
         return left is right
+    if isinstance(left, np.dtype) and isinstance(right, np.dtype) and left != right:
+        return False
     if type_of(left) is INT and type_of(right) is INT:  # Such as the number of a mode, and a constant that names it.
         left, right = low.fixed((left, right))
         if left != right or left in _SHARED_INTEGERS:

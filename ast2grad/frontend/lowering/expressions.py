@@ -132,7 +132,7 @@ def closure(low: Lowering, node: gast.AST) -> Closure:
     spec = node.args
     named = [*zip((spec.posonlyargs + spec.args)[::-1], spec.defaults[::-1])][::-1]
     named += zip(spec.kwonlyargs, spec.kw_defaults)
-    return Closure(node, low.frame, {name.id: low.evaluate(default) for name, default in named if default})
+    return Closure(node, low.frame, {name.id: low.evaluate(default) for name, default in named if default}, low.block)
 
 
 # Operators

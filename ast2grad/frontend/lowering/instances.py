@@ -23,7 +23,7 @@ _METACLASS_HOOKS = ("__call__", "__getattribute__", "__getattr__", "__eq__")
 
 
 def is_of_the_rules(cls: type) -> bool:
-    return cls is Queue or cls.__module__.startswith("ast2grad.rules")
+    return cls is Queue or cls.__module__.startswith(("ast2grad.rules", "ast2grad.solvers"))
 
 
 def is_plain(cls: type) -> bool:

@@ -14,10 +14,10 @@ from ...ir.nodes import Value, is_list, is_mutable, is_numeric, ndim, type_of, v
 from ...rules import outputs
 from ...rules.registry import Composite, Constant, Primitive, Record
 from ...support import trees
-from ...support.origin import public_name
+from ...support.origin import is_trusted, public_name
 from ..limits import MOST_LISTED
 from ..values import Abstract, External, Term, describe, evaluated, is_constant
-from . import iteration
+from . import dicts, iteration
 from .arrays import operand
 from .conditionals import branch
 from .inlining import inline
@@ -62,13 +62,20 @@ def _with_fixed_options(low: Lowering, options: Kwargs) -> Kwargs:
 def _constant(low: Lowering, record: Constant, function: Function, args: Args, kwargs: Kwargs) -> Term:
     if record.for_complex and type_of(operand(low, args[0])).may_be("c"):
         return inline(low, record.for_complex, args, kwargs)
-    if isinstance(function, np.ufunc):
+    if record.takes_objects:
+        args, kwargs = trees.map_leaves(lambda leaf: _passed(low, leaf), dicts.finished(low, (args, kwargs)))
+    elif isinstance(function, np.ufunc):
         args = tuple(operand(low, x) if isinstance(x, (tuple, list)) else x for x in args)
     elif function not in ALLOCATORS and all(map(is_constant, trees.leaves((args, kwargs)))):
         answer = evaluated(function, *args, **kwargs)
         if answer is not None and not any(isinstance(leaf, np.ndarray) for leaf in trees.leaves(answer)):
             return answer
     return low.pure(function, *low.concrete(args), **_with_fixed_options(low, kwargs))
+
+
+def _passed(low: Lowering, leaf: Term) -> Term:
+    is_data = isinstance(leaf, External) and is_trusted(type(leaf.value)) and not callable(leaf.value)
+    return low.externals.passed_along(leaf) if is_data else leaf  # type: ignore[arg-type]
 
 
 def _primitive(low: Lowering, record: Primitive, function: Function, args: Args, kwargs: Kwargs) -> Term:

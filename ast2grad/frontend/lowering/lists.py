@@ -65,7 +65,7 @@ def repeat(low: Lowering, items: tuple[Term, ...] | list[Term], count: Term) -> 
 def admit(low: Lowering, kind: ListOf, item: Term) -> None:
     """Widen a list's element type to cover `item`."""
     wider, lessons = types.join(kind.element or type_of(item), type_of(item)), low.lessons
-    if not isinstance(wider, Numeric):
+    if not isinstance(wider, Numeric) and not (wider and low.is_generated):  # A tape may hold a solver's objects.
         site = next((site for site, known in lessons.lists.items() if known is kind), None)
         if site and site not in lessons.short_lists:  # Its loops may be short enough to unroll.
             lessons.short_lists.add(site)

@@ -14,7 +14,19 @@ from ...ir.nodes import Value, is_numeric, ndim, type_of
 from ...ir.types import Holder, ListOf
 from .. import limits, sequences
 from ..layouts import Columns
-from ..values import Built, External, Raises, Range, Table, Term, describe, evaluated, is_container_from_outside, real
+from ..values import (
+    Built,
+    External,
+    Raises,
+    Range,
+    Report,
+    Table,
+    Term,
+    describe,
+    evaluated,
+    is_container_from_outside,
+    real,
+)
 from . import arrays, classes, dicts, lists, records, rows
 from .inlining import inline
 from .state import Lowering
@@ -30,6 +42,8 @@ def subscript(low: Lowering, owner: Term, index: Term) -> Term:
         return low.call(method, (owner, index), {})
     if classes.is_own_container(owner):
         return classes.special(low, owner, "__getitem__", index)
+    if isinstance(owner, Report):
+        return owner.read(low.fixed(index))
     if isinstance(owner, Table):
         key = low.fixed(index)
         return records.field(low, owner, key) if dicts.has(owner, key) else subscript(low, owner.fields, key)

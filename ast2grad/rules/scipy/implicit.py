@@ -4,16 +4,18 @@ SciPy finds the answer from plain numbers. A few more calls of the user's functi
 give it its derivatives.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ...marks import stop_gradient
 from ...runtime import times
 from ...support import trees
-from ..jacobians import slope_of
 from ..registry import Form, constant, define, unsupported
 from ..samples import at, positive
+
+T = TypeVar("T")
 
 _ORDER = 3  # Each correction makes one more order of derivatives exact.
 
@@ -56,9 +58,16 @@ def as_tuple(args: Any) -> Any:
     return args if isinstance(args, tuple) else (args,)
 
 
+def as_followed(function: Callable[..., T]) -> Callable[..., T]:
+    """`function`, which the interpreter follows even when a solver calls it. It has a handler for this."""
+    return function
+
+
 def on_constants(function: Any, args: Any = ()) -> Any:
     """`function` for a solver to call. It is still followed, so what it stores elsewhere keeps its derivative."""
-    return (lambda *x: stop_gradient(function(*stop_gradient(x), *args))) if callable(function) else function
+    if not callable(function):
+        return function
+    return as_followed(lambda *x: stop_gradient(function(*stop_gradient(x), *args)))
 
 
 def moving_like(value: Any, model: Any) -> Any:
@@ -66,16 +75,11 @@ def moving_like(value: Any, model: Any) -> Any:
     return value + (model - stop_gradient(model))
 
 
-def settled(residual: Any, found: Any, solve: Any, converged: Any = True) -> Any:
+def settled(residual: Any, found: Any, solve: Any) -> Any:
     """`found`, with the derivatives that keep `residual` as it is there. `solve` inverts the residual's slope."""
     x, level = found.copy(), None
     for _ in range(_ORDER):
         value = residual(x.copy())
         level = stop_gradient(value) if level is None else level
         x = x - solve(value - level)
-    return x + flat(np.real(x), _ORDER if converged else 0)
-
-
-def as_root(residual: Any, found: Any, converged: Any = True) -> Any:
-    slope = slope_of(residual, found)
-    return settled(residual, found, lambda gap: np.linalg.solve(slope, gap), converged)
+    return x + flat(np.real(x), _ORDER)

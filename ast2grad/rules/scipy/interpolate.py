@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy import interpolate
-from scipy.interpolate import BSpline, LinearNDInterpolator, _ppoly, _rgi, _rgi_cython
+from scipy.interpolate import BSpline, LinearNDInterpolator, PPoly, _ppoly, _rgi, _rgi_cython
 
 from ...marks import stop_gradient
-from ..registry import Composite, register
+from ..constants import decided
+from ..registry import Composite, register, without_record
 from . import fitpack  # noqa: F401
 from .implicit import flat, moving_like, search, settled
 from .solves import as_it_is
@@ -73,7 +74,37 @@ def _spline(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
     if not extrapolate:
         values[_is_outside(t[[k, count]], points)] = np.nan
     values = np.reshape(values, np.shape(x) + self.c.shape[1:])
-    return np.moveaxis(values, range(np.ndim(x)), range(self.axis, self.axis + np.ndim(x)))
+    return _placed(values, np.ndim(x), self.axis)
+
+
+def _placed(values: np.ndarray, count: int, axis: int) -> np.ndarray:
+    """The first `count` axes, which are those of the points, go to `axis`."""
+    is_in_place = not count or decided(axis == 0)
+    return values if is_in_place else np.moveaxis(values, tuple(range(count)), tuple(range(axis, axis + count)))
+
+
+_followed_call = without_record(PPoly.__call__)
+
+
+def _polynomial_pieces(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> np.ndarray:
+    if not isinstance(self, PPoly):
+        return _followed_call(self, x, nu, extrapolate)
+    c, breaks, points = self.c, self.x, np.ravel(np.asarray(x, float))
+    extrapolate = self.extrapolate if extrapolate is None else extrapolate
+    if extrapolate == "periodic":
+        points, extrapolate = breaks[0] + (points - breaks[0]) % (breaks[-1] - breaks[0]), False
+    values = np.empty((len(points), math.prod(c.shape[2:])), c.dtype)
+    _evaluate(np.reshape(c, (len(c), c.shape[1], -1)), breaks, points, nu, extrapolate, values)
+    return _placed(_reshaped(values, np.shape(x) + c.shape[2:]), np.ndim(x), self.axis)
+
+
+def _reshaped(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """With no axes it is a copy, since such a view of an array that has been written to does not compile."""
+    return np.reshape(values, shape) if shape else np.array(np.ravel(values)[0])
+
+
+def _finished(self: Any, y: np.ndarray, x_shape: tuple[int, ...]) -> np.ndarray:
+    return _placed(_reshaped(y, x_shape + self._y_extra_shape), len(x_shape), self._y_axis)
 
 
 def _find_indices(grid: Any, xi: Any) -> Any:
@@ -137,6 +168,8 @@ register(LinearNDInterpolator.__call__, Composite(_on_constant_triangles, intern
 register(_rgi_cython.find_indices, Composite(_find_indices, internal=True))
 register(_rgi_cython.evaluate_linear_2d, Composite(_bilinear, writes=True, internal=True))
 register(BSpline.__call__, Composite(_spline, internal=True))
+register(PPoly.__call__, Composite(_polynomial_pieces, internal=True))
+register(interpolate.interp1d._finish_y, Composite(_finished, internal=True))
 register(_ppoly.evaluate, Composite(_evaluate, writes=True, internal=True))
 register(_ppoly.fix_continuity, Composite(_fix_continuity, writes=True, internal=True))
 register(_ppoly.integrate, Composite(_integrate, writes=True, internal=True))

@@ -1,4 +1,4 @@
-"""`quad` and its kin. QUADPACK gives the value, and a fixed rule over the intervals it chose gives the derivatives."""
+"""The derivatives of an integral, from a fixed rule over the intervals that QUADPACK chose."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import numpy as np
 from scipy.integrate import _quadpack
 
 from ...marks import stop_gradient
-from ..registry import Composite, register, unsupported
-from . import odeint  # noqa: F401
-from .implicit import as_tuple, flat, moving_like, on_constants, search
+from ...rules.registry import Composite, register, unsupported
+from ...rules.scipy.implicit import as_tuple, flat, moving_like, on_constants, search
+from .refusals import first_jump, refused
 
 
 def _gauss(count: int) -> Any:
@@ -16,14 +16,14 @@ def _gauss(count: int) -> Any:
     return (1 + nodes) / 2, weights / 2
 
 
-def _double_exponential(step: float) -> Any:
+def double_exponential(step: float) -> Any:
     """A rule that crowds its nodes towards the ends, for an integrand that is singular there."""
     t = np.arange(-4.5, 3.2, step)
     nodes = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
     return nodes, step * np.pi * np.cosh(t) / (2 * np.cosh(np.pi / 2 * np.sinh(t))) ** 2
 
 
-_RULES = [_gauss(21), _double_exponential(1 / 8)]  # From 0 to 1.
+_RULES = [_gauss(21), double_exponential(1 / 8)]  # From 0 to 1.
 
 
 def _unresolved(value: Any, total: Any) -> Any:
@@ -35,16 +35,22 @@ unsupported(_unresolved, reason="the integrand is too singular; change the varia
 
 def _total(function: Any, stops: Any, report: Any, rule: Any) -> Any:
     """Each interval keeps its place between the two stops around it, so that it moves with them."""
-    marks, total = stop_gradient(np.array(stops, float)), 0.0
+    marks, total, passed = stop_gradient(np.array(stops, float)), 0.0, []
     for low, high in zip(report["alist"][: report["last"]], report["blist"]):
         k = int(np.searchsorted(marks[1:-1], (low + high) / 2))
         length = stops[k + 1] - stops[k]
         start, width = (low - marks[k]) / (marks[k + 1] - marks[k]), (high - low) / (marks[k + 1] - marks[k])
+        ends = [float(stops[k] + (start + node * width) * length) for node in (0.002, 0.5, 0.998)]
+        passed += [(k, x) for x in ends if low < x < high]
         for node, weight in zip(*rule):
             x = float(stops[k] + (start + node * width) * length)
             if low < x < high:
                 total = total + weight * width * length * float(function(x))
-    return total
+    for k in range(len(stops) - 1):
+        nodes = [(x, np.zeros(0)) for x in sorted(x for own, x in passed if own == k)]
+        if refusal := first_jump(lambda x, _: float(function(x)), nodes):
+            return total, refusal
+    return total, None
 
 
 def _integral(function: Any, stops: Any, result: Any, full_output: Any) -> Any:
@@ -53,9 +59,9 @@ def _integral(function: Any, stops: Any, result: Any, full_output: Any) -> Any:
         return result if full_output else (value, error, status)
     scale = np.sum(np.abs(report["rlist"][: report["last"]]))
     for rule in _RULES:
-        total = _total(function, stops, report, rule)
-        if abs(total - value) <= 10 * error + 1e-7 * scale:
-            value = float(moving_like(value, total))
+        total, refusal = _total(function, stops, report, rule)
+        if refusal or abs(total - value) <= 10 * error + 1e-7 * scale:
+            value = float(refused(moving_like(value, total), refusal))
             break
     else:
         value = _unresolved(value, total)

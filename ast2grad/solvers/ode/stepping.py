@@ -1,0 +1,85 @@
+"""Driving SciPy's integrators step by step, and remembering a solution in bounded memory."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.integrate import DenseOutput, OdeSolver
+
+from ...errors import Position
+from ..problems import Vector, refuse
+
+Start = Callable[[float, Vector, float], OdeSolver]  # Makes an integrator, from a time and state to another time.
+
+_SEGMENT_BYTES = 16 << 20
+_FEWEST_STEPS = 16
+
+
+def steps(solver: OdeSolver, position: Position | None) -> Iterator[OdeSolver]:
+    """The integrator after each of its steps."""
+    while solver.status == "running":
+        message = solver.step()
+        if solver.status == "failed" or not np.isfinite(solver.y.dot(solver.y)):
+            refuse(
+                f"the integration of the derivatives did not succeed at t = {solver.t:g}: {message or 'they overflow'}",
+                position,
+                "The right-hand side may have no finite derivative there.",
+            )
+        yield solver
+
+
+class Pieces:
+    """The interpolants of consecutive steps. Beyond their ends, the nearest is extended."""
+
+    def __init__(self, direction: float) -> None:
+        self._direction = direction
+        self._starts: list[float] = []
+        self.pieces: list[DenseOutput] = []
+
+    def add(self, piece: DenseOutput) -> None:
+        self._starts.append(self._direction * piece.t_old)
+        self.pieces.append(piece)
+
+    def __call__(self, t: float) -> Vector:
+        state: Vector = self.pieces[max(bisect.bisect_right(self._starts, self._direction * t) - 1, 0)](t)
+        return state
+
+
+class Path:
+    """A solution as a function of time. Of all but its last segment only the start is kept, and the rest made again.
+
+    A segment has at least as many steps as there are segments, so the memory grows as the root of the steps at most.
+    """
+
+    def __init__(self, start: Start, t: float, y: Vector, direction: float, position: Position | None) -> None:
+        self._start, self._direction, self._position = start, direction, position
+        self._checkpoints, self._keys = [(t, y.copy())], [direction * t]
+        self._last = Pieces(direction)
+        self._capacity = max(_SEGMENT_BYTES // (64 * len(y) + 1000), _FEWEST_STEPS)
+        self._segment = functools.lru_cache(2)(self._made_again)  # A rejected step may go back over a boundary.
+        self.sizes = np.abs(y)
+        self._end = t, y
+
+    def add(self, solver: Any) -> None:
+        """Takes the step that `solver` has just made."""
+        if len(self._last.pieces) >= max(self._capacity, len(self._checkpoints)):
+            self._checkpoints.append(self._end)
+            self._keys.append(self._direction * self._end[0])
+            self._last = Pieces(self._direction)
+        self._last.add(solver.dense_output())
+        self._end = solver.t, solver.y.copy()
+        np.maximum(self.sizes, np.abs(solver.y), out=self.sizes)
+
+    def _made_again(self, number: int) -> Pieces:
+        pieces = Pieces(self._direction)
+        for solver in steps(self._start(*self._checkpoints[number], self._checkpoints[number + 1][0]), self._position):
+            pieces.add(solver.dense_output())
+        return pieces
+
+    def __call__(self, t: float) -> Vector:
+        number = max(bisect.bisect_right(self._keys, self._direction * t) - 1, 0)
+        return self._last(t) if number == len(self._keys) - 1 else self._segment(number)(t)

@@ -1,0 +1,3 @@
+"""Importing this registers the rules for `scipy.optimize`."""
+
+from . import finders, minimisers  # noqa: F401
