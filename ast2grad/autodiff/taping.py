@@ -62,6 +62,19 @@ def drop_unread(forward: Function, backward: Function) -> None:
     backward.body.params, backward.saved = [*(params[k] for k in kept), *params[len(saved) :]], len(kept)
 
 
+def joined(forward: Function, backward: Function) -> Function:
+    """It takes the parameters and then the cotangents, and gives the result and the gradients."""
+    body, rest = forward.body.clone({}), backward.body.clone({})
+    result, saved = body.yields[0]
+    rest.substitute(dict(zip(rest.params, saved)))
+    for cotangent in rest.params[len(saved) :]:
+        cotangent.owner = body
+        body.params.append(cotangent)
+    body.set_ops(body.ops + rest.ops)
+    body.yields = [(result, *rest.yields)]
+    return Function(f"{forward.name.removesuffix('_forward')}_gradient", body)
+
+
 class _Splitter:
     def __init__(self, joint: Function, volatile: Sequence[Value]) -> None:
         self.name, self.top = joint.name, joint.body

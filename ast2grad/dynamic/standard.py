@@ -39,8 +39,9 @@ if TYPE_CHECKING:
 _METHOD_TYPES = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTOR_TYPES = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 # They ask for the ambient interpreter.
-_SELF_RECORDING = ("ast2grad.transforms", "ast2grad.support.interception", "ast2grad.dynamic.implicit")
-_SELF_RECORDING += ("ast2grad.dynamic.callbacks",)
+_SELF_RECORDING = tuple(
+    f"ast2grad.{name}" for name in ("transforms", "support.interception", "dynamic.implicit", "dynamic.callbacks")
+)
 _VIEWS: tuple[type, ...] = (type({}.values()), type({}.items()), type({}.keys()))
 _CACHE_TYPE = type(functools.cache(len))
 

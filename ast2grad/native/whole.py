@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..autodiff.taping import joined
 from ..ir.nodes import Block, Function, made_by
 from ..runtime import Checkpoint
 from .fitting import Fitting
@@ -10,22 +11,9 @@ from .outline import NativeModule, is_worth_a_kernel, lifted
 from .reversal import shorten_tapes
 
 
-def _joined(forward: Function, backward: Function) -> Function:
-    """It takes the parameters and then the cotangents, and gives the result and the gradients."""
-    body, rest = forward.body.clone({}), backward.body.clone({})
-    result, saved = body.yields[0]
-    rest.substitute(dict(zip(rest.params, saved)))
-    for cotangent in rest.params[len(saved) :]:
-        cotangent.owner = body
-        body.params.append(cotangent)
-    body.set_ops(body.ops + rest.ops)
-    body.yields = [(result, *rest.yields)]
-    return Function(f"{forward.name.removesuffix('_forward')}_gradient", body)
-
-
 def whole_module(forward: Function, backward: Function) -> tuple[NativeModule, Kernel] | None:
     """None unless all of both fits in a kernel, and is worth one. The function raises `GiveUp` where that does."""
-    function = _joined(forward, backward)
+    function = joined(forward, backward)
     ops, fitting = function.body.ops, Fitting(function.body, *function.body.yields[0])
     if fitting.depends_on_layout or fitting.results.params:
         return None

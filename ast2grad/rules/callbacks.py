@@ -15,6 +15,7 @@ import numpy as np
 from ..errors import Position
 from ..marks import stop_gradient
 from ..runtime import is_varied
+from .constants import members
 from .registry import Constant, constant, register
 from .results import Passed
 from .scipy.implicit import estimate
@@ -22,9 +23,15 @@ from .scipy.implicit import estimate
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
 
+NOT_CLOSED: tuple[Any, Any] = None, None
 # They have no derivative, and yet their results do not change in steps that a callback could jump with.
-NO_SWITCHES = (np.isnan, np.isinf, np.isfinite, np.spacing, len, np.shape, np.size, np.ndim, is_varied, stop_gradient)
-NO_SWITCHES += (np.zeros_like, np.ones_like, np.empty_like)
+NO_SWITCHES: tuple[object, ...] = (
+    len,
+    is_varied,
+    stop_gradient,
+    *members(np, "isnan isinf isfinite spacing shape size ndim"),
+)
+NO_SWITCHES += tuple(members(np, "zeros_like ones_like empty_like"))
 
 
 def closed(function: Callable[..., np.ndarray], *examples: object) -> tuple[Any, Any]:
@@ -32,7 +39,7 @@ def closed(function: Callable[..., np.ndarray], *examples: object) -> tuple[Any,
 
     It must return a vector of floats. The last argument, its state, is one too.
     """
-    return None, None
+    return NOT_CLOSED
 
 
 def frozen(function: Callable[..., object], *examples: object) -> Any:
@@ -74,9 +81,15 @@ def apart(function: F) -> F:
     return function
 
 
+@apart
+def part(holder: Any, key: str | int) -> Any:
+    """An item or attribute of such an object, which is passed along in its turn."""
+    return holder[key] if isinstance(key, int) or isinstance(holder, dict) else getattr(holder, key)
+
+
 def entry(holder: Any, key: str | int | None, like: T) -> T:
-    """An attribute or item of such an object, or with None the object, as a constant of the type of `like`."""
-    found = holder if key is None else holder[key] if isinstance(holder, (dict, tuple)) else getattr(holder, str(key))
+    """A part of such an object, or with None the whole, as a constant of the type of `like`."""
+    found = holder if key is None else part(holder, key)
     if isinstance(like, np.ndarray):
         return np.array(found, like.dtype)  # type: ignore[return-value]
     return type(like)(np.ravel(found)[0] if isinstance(found, np.ndarray) else found)  # type: ignore[call-arg]

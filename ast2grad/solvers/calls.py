@@ -41,9 +41,3 @@ def as_function(thing: Any) -> Any:
 def called(solver: Callable[..., object], /, *args: object, **options: object) -> object:
     args, options = trees.map_leaves(as_function, (args, options))
     return solver(*args, **options)
-
-
-@apart
-def part(holder: Any, key: str | int) -> object:
-    """An attribute or item of what a solver gave."""
-    return getattr(holder, key) if isinstance(key, str) else holder[key]

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import runtime
+from ..autodiff.taping import joined
 from ..compiler.callbacks import VECTOR, Bound, Callback
 from ..compiler.derivatives import Pair, module_for, runnable
 from ..dynamic.machine import undisturbed
@@ -22,6 +23,7 @@ from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import Block, Function
+from ..optimize import optimize
 from ..rules.callbacks import as_reals, count_of_reals
 from ..runtime import adjoint_dtype
 from ..support import trees
@@ -84,8 +86,8 @@ class Field:
         if count == 1 or (count <= tangents.MOST_UNROLLED and self._made("is scalar", self._is_scalar)):
             code = self._made(count, lambda: _Code(tangents.unrolled(callback, chosen, count), callback.backend))
             seeds = [seed for column in directions.T for seed in self._tangents_of_variables(column)]
-        elif code := self._made("wide", self._wide):
-            seeds = [*self._tangents_of_variables(directions), count]
+        elif wide := self._made("wide", self._wide):
+            code, seeds = wide, [*self._tangents_of_variables(directions), count]
         else:
             return functools.partial(_one_by_one, [self.with_tangents(column[:, None]) for column in directions.T])
         values = *self.bound.values, *seeds
@@ -119,22 +121,28 @@ class Field:
     @functools.cached_property
     def pull(self) -> Callable[[Sequence[object], Vector], Vector]:
         """From the arguments and a cotangent, it gives the gradient in the state and then in the variables."""
-        chosen, values, callback = self.bound.chosen, self.bound.values, self.callback
-        inputs = [self._inputs[-1], *chosen]
-        pair = self._made("pair", lambda: Pair(callback.function, inputs, [0], callback.backend))
+        code = self._made("gradient", lambda: _Code(self._gradient_function(), self.callback.backend))
+        hasty, values = code.run, self.bound.values
         are_real = not any(type(value) is list or np.iscomplexobj(value) for value in self._chosen)
 
-        def joined(gradients: Sequence[object]) -> Vector:
-            return np.concatenate(gradients if are_real else list(map(as_reals, gradients)), axis=None)  # type: ignore[arg-type]
-
-        forward, backward = pair.running[0].functions[:2]
+        def as_vector(gradients: Sequence[Vector]) -> Vector:
+            return np.concatenate(gradients if are_real else list(map(as_reals, gradients)), axis=None)
 
         def pull(args: Sequence[object], weights: Vector) -> Vector:
-            saved = forward(*values, *args)[1]
-            found = joined(backward(pair.rewound(saved), weights))
-            return joined(pair.careful_backward(saved, weights)) if math.isnan(found.dot(found)) else found
+            found = as_vector(hasty(*values, *args, weights))
+            return as_vector(code.guarded(*values, *args, weights)) if math.isnan(found.dot(found)) else found
 
         return pull
+
+    def _gradient_function(self) -> Function:
+        """Both passes in one, without what only the value needs."""
+        inputs = [self._inputs[-1], *self.bound.chosen]
+        function = joined(*Pair(self.callback.function, inputs, [0], self.callback.backend).functions)
+        function.body.yields = [function.body.yields[0][1]]
+        for op in function.body.walk():
+            op.is_users = False
+        optimize(function)
+        return function
 
     def slope(self, args: Sequence[Any], is_sparse: bool = False) -> Any:
         """The Jacobian in the state."""

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import optimize
 
 from ..marks import stop_gradient
-from ..rules.callbacks import apart, as_reals, entry, from_reals, frozen, reported
+from ..rules.callbacks import apart, as_reals, entry, from_reals, frozen, part, reported
 from ..rules.registry import Composite, composite, register, without_record
 from ..rules.samples import at, positive
 from ..rules.scipy.implicit import as_tuple
-from .calls import called, part, plain
+from .calls import called, plain
 from .examination import RootExaminer
 from .roots import as_root
 

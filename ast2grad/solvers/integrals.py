@@ -13,7 +13,7 @@ import numpy as np
 from scipy import integrate
 
 from ..compiler.callbacks import Bound
-from ..rules.callbacks import apart, closed, entry, frozen
+from ..rules.callbacks import NOT_CLOSED, apart, closed, entry, frozen
 from ..rules.registry import Composite, register, without_record
 from ..rules.scipy.implicit import as_tuple, flat
 from .calls import called
@@ -144,6 +144,19 @@ def _placed(u: float, low: float, high: float) -> tuple[float, float]:
     return low + u * (high - low), high - low
 
 
+def _on_unit_interval(integrand: Callable[[float], float], a: float, b: float, points: Any) -> Callable[..., Vector]:
+    stops = _stops(float(a), float(b), points)
+
+    def changed_integrand(u: float, _: Vector) -> Vector:
+        total = 0.0
+        for k in range(len(stops) - 1):
+            x, slope = _placed(u, float(stops[k]), float(stops[k + 1]))
+            total += slope * integrand(x)
+        return np.array([total])
+
+    return changed_integrand
+
+
 def _quad(
     func: Callable[..., Any],
     a: float,
@@ -162,16 +175,9 @@ def _quad(
 
     is_plain = not (full_output or rest or options.get("complex_func")) and options.get("weight") is None
     function = frozen(integrand, 0.0) if is_plain else None
-    stops = None if function is None else _stops(float(a), float(b), points)
-
-    def on_unit_interval(u: float, _: Vector) -> Vector:
-        total = 0.0
-        for k in range(len(stops) - 1):  # type: ignore[arg-type]
-            x, slope = _placed(u, float(stops[k]), float(stops[k + 1]))  # type: ignore[index]
-            total += slope * integrand(x)
-        return np.array([total])
-
-    bound, variables = (None, None) if function is None else closed(on_unit_interval, 0.0, np.zeros(0))
+    bound, variables = (
+        closed(_on_unit_interval(integrand, a, b, points), 0.0, np.zeros(0)) if function is not None else NOT_CLOSED
+    )
     if bound is None:
         return _followed(func, a, b, args, full_output, epsabs, epsrel, limit, points, *rest, **options)
     outcome = called(integrate.quad, function, a, b, (), 0, epsabs, epsrel, limit, points)

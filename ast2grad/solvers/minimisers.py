@@ -11,12 +11,12 @@ from scipy import optimize
 from scipy.optimize import _minpack_py
 
 from ..marks import stop_gradient
-from ..rules.callbacks import apart, as_reals, entry, reported
+from ..rules.callbacks import apart, as_reals, entry, part, reported
 from ..rules.registry import Composite, composite, register
 from ..rules.samples import at, positive, real
 from ..rules.scipy.implicit import as_tuple, estimate, moving_like, on_constants, search
 from ..rules.scipy.solves import as_it_is
-from .calls import as_function, called, part, plain
+from .calls import as_function, called, plain
 from .minima import Limit, as_minimum
 
 Function = Callable[..., Any]

@@ -27,6 +27,7 @@ from ..ir.builder import Builder
 from ..ir.nodes import DIM, LIST, Block, Function, Op, is_numeric
 from ..optimize import optimize
 from ..rules.callbacks import NO_SWITCHES
+from ..rules.constants import members
 from ..rules.registry import Constant, lookup
 from .fields import Field
 from .problems import Vector, refuse
@@ -37,8 +38,8 @@ JUMP = "a solver's callback jumps here, at a differentiated time or state"
 JUMP_REMEDY = "End the integration at the switch, with an event or a limit, and start another. Or smooth the step."
 
 _ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge, np.less, np.less_equal, np.greater, np.greater_equal)
-_ROUNDINGS = (np.floor, np.ceil, np.trunc, np.rint, np.fix, math.floor, math.ceil, math.trunc, int, np.sign, np.signbit)
-_ROUNDINGS += (round, np.round, np.around, np.heaviside, np.ndarray.astype, np.int64, np.int32)
+_ROUNDINGS = [int, round, np.ndarray.astype, *members(math, "floor ceil trunc")]
+_ROUNDINGS += members(np, "floor ceil trunc rint fix round around sign signbit heaviside int32 int64")
 _QUOTIENTS = (operator.floordiv, np.floor_divide)
 _REMAINDERS = {operator.mod: np.floor, np.mod: np.floor, divmod: np.floor, np.fmod: np.trunc, math.fmod: np.trunc}
 _SIGNED_BY = {np.copysign: 1, math.copysign: 1, np.arctan2: 0, math.atan2: 0}  # Which argument's sign it jumps with.

@@ -258,12 +258,13 @@ def test_result_of_the_same_call_is_reused(make):
 
 
 def test_result_that_a_solver_left_is_refused():
-    def f(target):
-        model = in_attributes()
+    def f(target, make):
+        model = make()
         return optimize.brentq(lambda v: model(np.array([v])) - target, 0, 2, xtol=1e-14)
 
     with pytest.raises(ag.UnsupportedError, match="earlier call"):
-        ag.grad(f)(0.7)
+        ag.grad(f)(0.7, within_a_tolerance)
+    assert ag.grad(f)(0.7, in_attributes) == pytest.approx(0.5 / math.sqrt(0.7))
 
 
 def test_label_that_is_formatted_twice():

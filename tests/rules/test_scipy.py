@@ -130,10 +130,10 @@ def test_order_of_a_bessel_function_is_refused():
         ag.grad(lambda v: special.jv(v, 1.0))(0.5)
 
 
-def test_root_is_exact_to_third_order_and_not_silently_beyond():
+def test_root_is_exact_past_third_order():
     third = ag.grad(ag.grad(ag.grad(lambda a: optimize.brentq(lambda x: np.exp(x) - a, -5, 5))))
     np.testing.assert_allclose(third(2.0), 0.25)
-    assert np.isnan(ag.grad(third)(2.0))
+    np.testing.assert_allclose(ag.grad(third)(2.0), -0.375)
 
 
 def test_overwriting_a_constant_that_was_used():

@@ -92,6 +92,11 @@ CASES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def room_for_signatures():
+    ag.clear_cache()
+
+
 def states(y0, p, rate, end, method, rtol):
     times = np.linspace(0, end, 4)
     if method == "odeint":

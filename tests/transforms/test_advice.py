@@ -7,7 +7,7 @@ import pytest
 
 import ast2grad as ag
 from ast2grad.transforms import advice
-from tests.harness import check, define
+from tests.harness import check, define, is_compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 
@@ -103,7 +103,7 @@ def test_strict_holds_a_solver_to_its_callback():
 
     gradient = ag.grad(root, strict=True)
     assert gradient(8.0, cubic) == pytest.approx(1 / 12)
-    assert "No line is interpreted" in str(ag.explain(gradient, 8.0, cubic))
+    assert is_compiled(root, 8.0, cubic)
     assert ag.grad(root)(8.0, with_an_odd_line) == pytest.approx(1 / 12)
     with pytest.raises(ag.UnsupportedError, match="strict=True"):
         gradient(8.0, with_an_odd_line)

@@ -75,7 +75,7 @@ def admit(low: Lowering, kind: ListOf, item: Term) -> None:
             raise Restart
         raise NotStatic(_MIXED)
     if wider != kind.element:
-        kind.element = wider
+        kind.element = wider  # type: ignore[assignment]
         if kind.is_read:
             raise Restart
 

@@ -31,10 +31,14 @@ class _Refused(Problem):
         super().__init__(np.zeros(1), np.ones(size))
         self._error = refusal.reason, refusal.position or current_position(), refusal.remedy
 
-    def pushed(self, _: np.ndarray) -> NoReturn:
+    def pushed(self, directions: np.ndarray) -> NoReturn:
         refuse(*self._error)
 
-    pulled = derived = pushed
+    def pulled(self, weights: Vector) -> NoReturn:
+        refuse(*self._error)
+
+    def derived(self, direction: Vector) -> NoReturn:
+        refuse(*self._error)
 
 
 def refused(values: Any, refusal: Refusal | None) -> Any:

@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
+import functools
+from dataclasses import replace
+
 import numpy as np
 
 from ..problems import Vector, refuse
 from ..switches import Jump
 from .stepping import steps
-from .trajectories import Trajectory, block_diagonal
+from .trajectories import Matrix, Trajectory, block_diagonal
+
+# Of `rtol`, the error that is allowed in any number, relative to the largest. Multistep methods gather more of it.
+_SHARE, _STIFF_SHARE = 0.3, 0.02
+_DECAY = 100  # By so much the cotangent may shrink before the tolerances follow it.
 
 
 def gradient(trajectory: Trajectory, times: Vector, weights: np.ndarray) -> Vector:
     """That of the states at `times`, each multiplied by its row of `weights`."""
-    field, n, path = trajectory.field, len(trajectory.y0), trajectory.path
-    pull, sign, count = field.pull, trajectory.direction, len(field.scales)
-
-    def rate(t: float, state: Vector) -> Vector:
-        return pull((t, path(t)), -state[:n])
-
-    def slope(t: float, state: Vector) -> object:
-        return block_diagonal(-trajectory.slope(t, path(t)).T, 0, count)
-
-    used = np.flatnonzero(weights.any(axis=1))
-    readings: list[tuple[float, Vector | Jump]] = [(times[k], weights[k]) for k in used]
+    n, sign, used = len(trajectory.y0), trajectory.direction, np.flatnonzero(weights.any(axis=1))
     last = max(sign * times[used])
-    jumps = [(jump.time, jump) for jump in trajectory.jumps if sign * jump.time <= last]
-    atol, t, state = _tolerances(trajectory, weights), sign * last, np.zeros(n + count)
     # A reading at the time of a jump is after it, and so comes first on the way back.
-    for time, change in [*sorted([*readings, *jumps], key=lambda stop: -sign * stop[0]), (trajectory.t0, None)]:
-        if time != t:
-            if not np.isfinite(rate(t, state)).all():
-                refuse(f"the right-hand side has no finite derivative at t = {t:g}", field.position)
-            *_, solver = steps(trajectory.method.start(rate, slope, t, state, time, atol), field.position)
-            t, state = time, solver.y.copy()
+    stops: list[tuple[float, Vector | Jump | None]] = [(times[k], weights[k]) for k in used]
+    stops += [(jump.time, jump) for jump in trajectory.jumps if sign * jump.time <= last]
+    # Something brief happened at each bottleneck, and the way back must not step over it.
+    stops += [(time, None) for time in trajectory.path.bottlenecks if sign * time < last]
+    adjoint = _Adjoint(trajectory, sign * last, weights)
+    for time, change in [*sorted(stops, key=lambda stop: -sign * stop[0]), (trajectory.t0, None)]:
+        while adjoint.t != time:
+            adjoint.advance(time)
+        state = adjoint.state
         if isinstance(change, Jump):
             state += state[:n] @ change.change * np.concatenate([change.by_state, change.by_variables])
         elif change is not None:
@@ -40,10 +38,42 @@ def gradient(trajectory: Trajectory, times: Vector, weights: np.ndarray) -> Vect
     return np.concatenate([state[: trajectory.count * trajectory.varies_start], state[n:]])
 
 
-def _tolerances(trajectory: Trajectory, weights: np.ndarray) -> Vector:
-    """Each is as far below what a whole change does to the result as the user's `atol` is below the state."""
-    sizes = np.maximum(trajectory.sizes, trajectory.path.sizes)
-    effect = np.max(np.abs(weights) * sizes)
-    share = np.clip(np.min(trajectory.atol / sizes), 1e-3 * trajectory.method.rtol, trajectory.method.rtol)
-    tolerances: Vector = share * effect / np.concatenate([sizes, trajectory.field.scales])
-    return tolerances
+class _Adjoint:
+    """Its state is the cotangent, followed by the gradient in the field's variables."""
+
+    def __init__(self, trajectory: Trajectory, t: float, weights: np.ndarray) -> None:
+        self._trajectory, self._method, self._pull = trajectory, trajectory.method, trajectory.field.pull
+        self._solution = functools.lru_cache(3)(trajectory.path)  # Stages and Newton's iterations repeat their times.
+        self._sizes, self._n = np.maximum(trajectory.sizes, trajectory.path.sizes), len(trajectory.y0)
+        own = trajectory.count * trajectory.varies_start
+        self._sizes[:own] = np.maximum(self._sizes[:own], trajectory.scales[:own])
+        self._scales = np.concatenate([self._sizes, trajectory.field.scales])
+        self.t, self.state = t, np.zeros(len(self._scales))
+        # It is followed as far down as the user's `atol` follows the state.
+        depth = np.clip(np.min(trajectory.atol / self._sizes) / self._method.rtol, 1e-12, 1.0)
+        self._least_effect = depth * np.max(np.abs(weights) * self._sizes)
+
+    def _rate(self, t: float, state: Vector) -> Vector:
+        return self._pull((t, self._solution(t)), -state[: self._n])
+
+    def _slope(self, t: float, state: Vector) -> Matrix:
+        return block_diagonal(-self._trajectory.slope(t, self._solution(t)).T, 0, len(state) - self._n)
+
+    def _effect(self, state: Vector) -> float:
+        """The most that a whole change in one number of the solution would do to the result."""
+        return max(float(np.abs(state[: self._n] * self._sizes).max()), self._least_effect)
+
+    def advance(self, end: float) -> None:
+        """Towards `end`, until it is reached or other tolerances are needed."""
+        position, effect, stride = self._trajectory.field.position, self._effect(self.state), None
+        share = _SHARE if self._method.is_explicit else _STIFF_SHARE
+        atol = share * self._method.rtol * effect / self._scales
+        if not np.isfinite(self._rate(self.t, self.state)).all():
+            refuse(f"the right-hand side has no finite derivative at t = {self.t:g}", position)
+        for solver in steps(self._method.start(self._rate, self._slope, self.t, self.state, end, atol), position):
+            stride = stride if solver.t == end and stride else solver.step_size
+            if self._effect(solver.y) * _DECAY < effect:
+                break
+        self.t, self.state = solver.t, solver.y.copy()
+        if self._method.is_explicit:  # It need not feel its way again from a small step.
+            self._method = replace(self._method, first_step=stride)

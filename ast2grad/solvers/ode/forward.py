@@ -67,13 +67,15 @@ class _System:
                 raise TimeoutError
             t, state = stop, self._after(jump, solver.y)
 
-    def at(self, times: Vector) -> _Found:
+    def at(self, times: Vector, values: np.ndarray) -> _Found:
         """A time at a jump is taken to be after it."""
         if self.trajectory.is_dense:
             return self._from_interpolants(times)
         order = np.argsort(self._sign * times, kind="stable")
         is_small_and_stiff = not self.trajectory.method.is_explicit and len(self._start) <= MOST_FOR_DENSE
-        found = (is_small_and_stiff and self._by_odeint(times[order])) or self._by_steps(times[order])
+        found = self._by_odeint(times[order]) if is_small_and_stiff else None
+        if found is None or _gap(self.trajectory, found.columns, values[order]) > 1000 * self.trajectory.method.rtol:
+            found = self._by_steps(times[order])
         return _Found(found.columns[:, np.argsort(order)], found.largest)
 
     def _by_steps(self, times: Vector) -> _Found:
@@ -134,24 +136,29 @@ class _System:
 def sensitivities(trajectory: Trajectory, directions: np.ndarray, times: Vector, values: np.ndarray) -> np.ndarray:
     """An array of times by states by directions. `values` has the user's state at each time."""
     n, count, own = len(trajectory.y0), directions.shape[1], trajectory.count
-    columns, largest = _System(trajectory, directions).at(times)
+    columns, largest = _System(trajectory, directions).at(times, values)
     resolution = trajectory.atol / trajectory.method.rtol
     wanted = min(1.0, np.max(largest[:own] / resolution[:own]) or 1.0)
     shares = np.max((largest[n:].reshape(n, count) / resolution[:, None])[-own:], axis=0) / wanted
     factors = np.where((shares > 0) & (shares < _LEAST_SHARE), np.minimum(1 / shares, _MOST_ENLARGEMENT), 1.0)
     if np.any(factors != 1):
         try:
-            columns = _System(trajectory, directions * factors, may_give_up=True).at(times).columns
+            columns = _System(trajectory, directions * factors, may_give_up=True).at(times, values).columns
         except (TimeoutError, NoRuleError):  # It was rounding noise, which no step is small enough to resolve.
             factors = np.ones(count)
-    _compare(trajectory, columns[:own].T, values)
+    _compare(trajectory, columns, values)
     return columns[n:].T.reshape(len(times), n, count) / factors
 
 
-def _compare(trajectory: Trajectory, own: np.ndarray, values: np.ndarray) -> None:
-    """The derivatives are those of the solution that was integrated with them."""
-    gap = np.max(np.abs(own - values) / trajectory.sizes[: trajectory.count], initial=0.0)
-    if gap > max(0.1, 100 * trajectory.method.rtol) and (position := trajectory.field.position):
+def _gap(trajectory: Trajectory, columns: np.ndarray, values: np.ndarray) -> float:
+    """How far the solution that was integrated with the derivatives is from the user's."""
+    own = trajectory.count
+    return float(np.max(np.abs(columns[:own].T - values) / trajectory.sizes[:own], initial=0.0))
+
+
+def _compare(trajectory: Trajectory, columns: np.ndarray, values: np.ndarray) -> None:
+    gap = _gap(trajectory, columns, values)
+    if gap > max(0.01, 100 * trajectory.method.rtol) and (position := trajectory.field.position):
         message = (
             f"ast2grad: integrated again with its derivatives, the solution differs by {gap:.0%}. "
             "Neither can be trusted: tighten rtol and atol, or set max_step."

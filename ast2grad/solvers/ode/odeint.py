@@ -9,7 +9,7 @@ import numpy as np
 from scipy import integrate
 
 from ...compiler.callbacks import Bound
-from ...rules.callbacks import apart, as_reals, closed
+from ...rules.callbacks import apart, as_reals, closed, part
 from ...rules.registry import composite
 from ...rules.samples import at, positive, real
 from ...rules.scipy.implicit import flat
@@ -29,7 +29,8 @@ _DEFAULT_TOLERANCE = 1.49012e-8
 
 
 @apart
-def _solved(bound: Bound, y0: Vector, t: Vector, varies_start: bool, jac: Any, options: dict[str, Any]) -> Readings:
+def _solved(bound: Bound, y0: Vector, t: Vector, varies_start: bool, jac: Any, options: dict[str, Any]) -> Any:
+    """The problem, and SciPy's report."""
     field, jac = Field(bound), as_function(jac)
     values, report = integrate.odeint(field.evaluate, y0, t, (), jac, **options | {"full_output": True, "tfirst": True})
     rtol, atol = (_DEFAULT_TOLERANCE if options.get(name) is None else options[name] for name in ("rtol", "atol"))
@@ -44,9 +45,7 @@ def _solved(bound: Bound, y0: Vector, t: Vector, varies_start: bool, jac: Any, o
     trajectory = Trajectory(field, method, t[0], y0.copy(), t[-1], t[-1], len(y0), varies_start, samples)
     trajectory.failure = report["message"] if has_failed else None
     trajectory.evaluations = 0 if has_failed else int(np.max(report["nfe"], initial=0))
-    problem = Readings(trajectory, t.copy(), values)
-    problem.report = report  # type: ignore[attr-defined]
-    return problem
+    return Readings(trajectory, t.copy(), values), report
 
 
 def _decay(y: Vector, t: float, k: float) -> Vector:
@@ -90,10 +89,10 @@ def _odeint(
         jac = None if Dfun is None else plain(slope, (), 0.0, start)
         varies_start = is_varied(start) or is_varied(times)
         start = from_moving_time(flow, start, times[:1])
-        problem = _solved(bound, start, times, varies_start, jac, {**options, "col_deriv": col_deriv})
+        outcome = _solved(bound, start, times, varies_start, jac, {**options, "col_deriv": col_deriv})
         variables = np.concatenate([start, of_field]) if varies_start else of_field
-        values = at_moving_times(flow, np.reshape(answer(problem, variables), (len(times), len(start))), times).copy()
-        report = problem.report if full_output else None
+        states = np.reshape(answer(part(outcome, 0), variables), (len(times), len(start)))
+        values, report = at_moving_times(flow, states, times).copy(), part(outcome, 1)
     if not full_output:
         return values
     for name in ("hu", "tcur", "tolsf", "tsw"):

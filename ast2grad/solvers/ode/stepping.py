@@ -17,6 +17,7 @@ Start = Callable[[float, Vector, float], OdeSolver]  # Makes an integrator, from
 
 _SEGMENT_BYTES = 16 << 20
 _FEWEST_STEPS = 16
+_DIP = 6
 
 
 def steps(solver: OdeSolver, position: Position | None) -> Iterator[OdeSolver]:
@@ -63,6 +64,8 @@ class Path:
         self._segment = functools.lru_cache(2)(self._made_again)  # A rejected step may go back over a boundary.
         self.sizes = np.abs(y)
         self._end = t, y
+        self.bottlenecks: list[float] = []  # Where steps were far shorter than before and after, as in a pulse.
+        self._longest, self._shortest = 0.0, (np.inf, t)
 
     def add(self, solver: Any) -> None:
         """Takes the step that `solver` has just made."""
@@ -73,6 +76,15 @@ class Path:
         self._last.add(solver.dense_output())
         self._end = solver.t, solver.y.copy()
         np.maximum(self.sizes, np.abs(solver.y), out=self.sizes)
+        self._note_step(solver.step_size, solver.t)
+
+    def _note_step(self, length: float, t: float) -> None:
+        if self._longest > _DIP * self._shortest[0] and length > _DIP * self._shortest[0]:
+            self.bottlenecks.append(self._shortest[1])
+            self._longest = 0.0
+        if length >= self._longest:
+            self._longest, self._shortest = length, (length, t)
+        self._shortest = min(self._shortest, (length, t))
 
     def _made_again(self, number: int) -> Pieces:
         pieces = Pieces(self._direction)

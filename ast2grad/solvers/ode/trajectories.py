@@ -44,9 +44,11 @@ class Method:
         self, rate: Rate, slope: Callable[[float, Vector], Matrix], t: float, y: Vector, end: float, atol: Vector
     ) -> integrate.OdeSolver:
         """An integrator of the same kind for another system, with its Jacobian."""
-        options: dict[str, object] = {"rtol": self.rtol, "atol": atol, "max_step": self.max_step}
-        if self.first_step:
-            options["first_step"] = self.first_step
+        is_multistep = self.cls in (integrate.BDF, integrate.LSODA)  # Its global error is the largest for a tolerance.
+        rtol = max(self.rtol / 4, min(self.rtol, 1e-13)) if is_multistep else self.rtol
+        options: dict[str, object] = {"rtol": rtol, "atol": atol, "max_step": self.max_step}
+        if self.first_step and end != t:
+            options["first_step"] = min(self.first_step, abs(end - t))
         if self.cls is integrate.LSODA and len(y) > MOST_FOR_DENSE:
             options |= _banded(slope, t, y)
         elif not self.is_explicit:
