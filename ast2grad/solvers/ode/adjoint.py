@@ -68,6 +68,9 @@ class _Adjoint:
         position, effect, stride = self._trajectory.field.position, self._effect(self.state), None
         share = _SHARE if self._method.is_explicit else _STIFF_SHARE
         atol = share * self._method.rtol * effect / self._scales
+        present = np.maximum(np.abs(self._solution(self.t)), self._trajectory.atol / self._method.rtol)
+        # A variable acts through the solution, which may be far smaller now than it has been.
+        atol[self._n :] *= np.clip(np.max(np.abs(self.state[: self._n]) * present) / effect, 1e-6, 1.0)
         if not np.isfinite(self._rate(self.t, self.state)).all():
             refuse(f"the right-hand side has no finite derivative at t = {self.t:g}", position)
         for solver in steps(self._method.start(self._rate, self._slope, self.t, self.state, end, atol), position):
