@@ -69,7 +69,7 @@ def _safetensors() -> Any:
     except ImportError:
         raise Ast2GradError(
             "save and load need safetensors, which is not installed",
-            remedy='Install it with: pip install "ast2grad[nn]"',
+            remedy="Install it with: pip install safetensors",
         ) from None
     return safetensors
 

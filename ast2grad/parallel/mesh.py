@@ -39,7 +39,7 @@ def _mpi() -> Any:
     except (ImportError, RuntimeError) as error:  # The second is raised if there is no MPI library to load.
         raise Ast2GradError(
             f"a Mesh needs mpi4py and an MPI library, but importing mpi4py.MPI failed: {error}",
-            remedy='Install it with: pip install "ast2grad[mpi]". If the system has no MPI, add: pip install mpich',
+            remedy="Install it with: pip install mpi4py. If the system has no MPI, add: pip install mpich",
         ) from None
     return MPI
 

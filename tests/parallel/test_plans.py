@@ -174,7 +174,7 @@ def test_without_mpi(tmp_path):
     code = f"import runpy; runpy.run_path({str(script)!r})"
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert "Plan for loss_grad on rank 3 of 64" in done.stdout and "all-reduce" in done.stdout
-    assert 'pip install "ast2grad[mpi]"' in done.stderr
+    assert "pip install mpi4py" in done.stderr
 
 
 def test_a_map_is_planned_as_it_will_run():
