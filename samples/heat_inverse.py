@@ -1,6 +1,7 @@
 """Recover a diffusivity field from one snapshot of the temperature, by gradient descent through an in-place solver."""
 
 import importlib.util
+import itertools
 import sys
 import time
 
@@ -54,28 +55,36 @@ def main():
     data = start, simulate(start, truth)
     kappa = np.full((SIDE, SIDE), 0.3)
 
-    text = ag.source(misfit.grad, kappa, *data)
-    print(text[text.index("def misfit_backward") :])
+    print(f"Recovering a {SIDE} x {SIDE} diffusivity field from the temperature after {STEPS} steps of a heat solver.")
+    print(
+        "\n1. ast2grad generates the gradient as Python. This part undoes the solver's loop; ag.source shows it all.\n"
+    )
+    lines = ag.source(misfit.grad, kappa, *data).splitlines()
+    first = next(k for k, line in enumerate(lines) if "in reversed(" in line)
+    print(lines[first], *itertools.takewhile(lambda line: line.startswith(" " * 8), lines[first + 1 :]), sep="\n")
 
+    print("\n2. It agrees with finite differences.\n")
     direction, step = np.random.default_rng(0).normal(size=kappa.shape), 1e-6
     estimate = (misfit(kappa + step * direction, *data) - misfit(kappa - step * direction, *data)) / (2 * step)
     exact = np.vdot(misfit.grad(kappa, *data), direction)
-    print(f"slope along a random direction: {exact:.8f}, by finite differences {estimate:.8f}\n")
+    print(f"    slope along a random direction: {exact:.8f}, by differences {estimate:.8f}")
     assert np.isclose(exact, estimate, rtol=1e-5)
 
-    velocity, first = np.zeros_like(kappa), misfit(kappa, *data)
+    print("\n3. Gradient descent finds the field, starting from a uniform guess.\n")
+    velocity, first_loss = np.zeros_like(kappa), misfit(kappa, *data)
     for iteration in range(301):
         loss, gradient = misfit.value_and_grad(kappa, *data)
         if iteration % 50 == 0:
-            print(f"iteration {iteration:3}: loss {loss:.2e}, mean error in kappa {np.abs(kappa - truth).mean():.4f}")
+            print(f"    iteration {iteration:3}: loss {loss:.2e}, mean error {np.abs(kappa - truth).mean():.4f}")
         velocity = 0.9 * velocity - 0.3 * gradient
         kappa = np.clip(kappa + velocity, 0.05, 1.2)
-    assert loss < 1e-3 * first and np.abs(kappa - truth).max() < 0.05
+    assert loss < 1e-3 * first_loss and np.abs(kappa - truth).max() < 0.05
 
-    print(f"\nplain function:   {1e3 * best_time(misfit, kappa, *data):6.2f} ms")
+    print(f"\n4. All {kappa.size:,} derivatives cost a few calls of the function, or less as machine code.\n")
+    print(f"    {'the function alone':36}{1e3 * best_time(misfit, kappa, *data):6.2f} ms")
     for backend in ["numpy", "native"] if importlib.util.find_spec("llvmlite") else ["numpy"]:
         seconds = best_time(ag.value_and_grad(misfit, backend=backend), kappa, *data)
-        print(f"gradient, {backend}:  {1e3 * seconds:6.2f} ms")
+        print(f"    {f'with its gradient, backend={backend!r}':36}{1e3 * seconds:6.2f} ms")
     if sys.argv[1:]:
         plot(sys.argv[1], truth, kappa)
 
