@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 Undo = Callable[[], object]
 
-_REMAINDERS = (operator.mod, np.mod, np.fmod, math.fmod, divmod)
+_REMAINDERS = (operator.mod, np.mod, np.fmod, math.fmod, math.remainder)
 JUMPING = (*_REMAINDERS, np.heaviside)  # Primitives, whose derivatives say nothing of their steps.
 
 
@@ -80,10 +80,14 @@ def _switches_in(
 ) -> tuple[object, list[Any]]:
     labels: list[Any] = []
 
-    def note(operation: object, operands: tuple[Any, ...], result: Any) -> None:
+    def note(operation: Any, operands: tuple[Any, ...], result: Any) -> None:
         varied = [x for x in operands if trees.is_floating(x) and run.tracks(x)]
         if varied and operation not in callbacks.NO_SWITCHES:
-            label = np.floor(np.divide(*operands)) if operation in _REMAINDERS else result
+            label = (
+                np.rint(np.divide(operands[0] - operation(*operands), operands[1]))
+                if operation in _REMAINDERS
+                else result
+            )
             label = np.sign(operands[0]) if operation is np.heaviside else label
             if isinstance(label, (int, float, np.ndarray, np.generic)):
                 labels.append(callbacks.Switch(current_line(), np.asarray(label).tobytes(), current_position(), varied))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize
 
 from ..marks import stop_gradient
@@ -43,7 +44,7 @@ def _cubic(x: Any, p: Any, q: Any) -> Any:
 
 def _bracketing(solver: Function, options_before_report: int) -> None:
     @composite(solver, samples=[at(_cubic, 0.0, 3.0, (positive(), positive()), xtol=1e-15)])
-    def find(f: Function, a: float, b: float, args: Any = (), *rest: Any, **options: Any) -> Any:
+    def find(f: Function, a: float, b: float, args: Any = (), *rest: object, **options: object) -> Any:
         args = as_tuple(args)
         has_report = rest[options_before_report] if len(rest) > options_before_report else options.get("full_output")
         outcome = called(solver, plain(f, args, 0.0), a, b, (), *rest, **options)
@@ -60,7 +61,13 @@ _bracketing(optimize.toms748, 4)
 
 @composite(optimize.fsolve, samples=[at(_cubic, [1.0, 1.0], (positive(2), positive()), xtol=1e-13)])
 def _fsolve(
-    func: Function, x0: Any, args: Any = (), fprime: Any = None, full_output: Any = 0, *rest: Any, **options: Any
+    func: Function,
+    x0: ArrayLike,
+    args: Any = (),
+    fprime: Function | None = None,
+    full_output: int = 0,
+    *rest: object,
+    **options: object,
 ) -> Any:
     args, like = as_tuple(args), as_reals(np.array(x0, float))
     functions = plain(func, args, like), stop_gradient(x0), (), plain(fprime, args, like)
@@ -73,7 +80,13 @@ def _fsolve(
 
 
 def _root(
-    fun: Function, x0: Any, args: Any = (), method: str = "hybr", jac: Any = None, *rest: Any, **options: Any
+    fun: Function,
+    x0: ArrayLike,
+    args: Any = (),
+    method: str = "hybr",
+    jac: Function | str | bool | None = None,
+    *rest: object,
+    **options: object,
 ) -> Any:
     args, like = as_tuple(args), np.array(x0, complex if np.iscomplexobj(np.asarray(x0)) else float)
     like = np.ravel(like) if method.lower() in ("hybr", "lm") else like
@@ -108,11 +121,13 @@ def _keeps_type(function: Function, args: Any, like: Any) -> bool:
     return frozen(checked, like) is not None
 
 
-def _guess(x0: Any) -> Any:
+def _guess(x0: ArrayLike) -> Any:
     return np.array(x0, complex if np.iscomplexobj(np.asarray(x0)) else float)[()]
 
 
-def _newton(func: Function, x0: Any, fprime: Any = None, args: Any = (), *rest: Any, **options: Any) -> Any:
+def _newton(
+    func: Function, x0: ArrayLike, fprime: Function | None = None, args: Any = (), *rest: object, **options: object
+) -> Any:
     like = _guess(x0)
     if len(rest) > 2 or options.get("full_output") or not _keeps_type(func, args, like):
         return _followed_newton(func, x0, fprime, args, *rest, **options)
@@ -121,7 +136,7 @@ def _newton(func: Function, x0: Any, fprime: Any = None, args: Any = (), *rest: 
     return _root_of(lambda x: func(x, *args), entry(outcome, None, like))
 
 
-def _fixed_point(func: Function, x0: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
+def _fixed_point(func: Function, x0: ArrayLike, args: Any = (), *rest: object, **options: object) -> Any:
     like = _guess(x0)
     if not _keeps_type(func, args, like):
         return _followed_fixed_point(func, x0, args, *rest, **options)
@@ -129,7 +144,7 @@ def _fixed_point(func: Function, x0: Any, args: Any = (), *rest: Any, **options:
     return np.asarray(_root_of(lambda x: func(x, *args) - x, entry(outcome, None, like)))
 
 
-def _root_scalar(f: Function, args: Any = (), *rest: Any, **options: Any) -> Any:
+def _root_scalar(f: Function, args: Any = (), *rest: object, **options: Any) -> Any:
     args, like = as_tuple(args), _guess(options.get("x0", 0.0) if options.get("x0") is not None else 0.0)
     if rest or options.get("fprime") is True or options.get("fprime2") is True or not _keeps_type(f, args, like):
         return _followed_root_scalar(f, args, *rest, **options)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import integrate
 
 from ..compiler.callbacks import Bound
@@ -162,13 +163,13 @@ def _quad(
     a: float,
     b: float,
     args: Any = (),
-    full_output: Any = 0,
+    full_output: int = 0,
     epsabs: float = 1.49e-8,
     epsrel: float = 1.49e-8,
     limit: int = 50,
-    points: Any = None,
-    *rest: Any,
-    **options: Any,
+    points: ArrayLike | None = None,
+    *rest: object,
+    **options: object,
 ) -> Any:
     def integrand(x: float) -> float:
         return float(func(x, *as_tuple(args)))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize
 from scipy.optimize import _minpack_py
 
@@ -66,16 +67,16 @@ def _like(found: Any, model: Any) -> Any:
 
 def _minimize(
     fun: Function,
-    x0: Any,
+    x0: ArrayLike,
     args: Any = (),
     method: Any = None,
-    jac: Any = None,
-    hess: Any = None,
-    hessp: Any = None,
+    jac: Function | str | bool | None = None,
+    hess: Function | str | bool | None = None,
+    hessp: Function | None = None,
     bounds: Any = None,
     constraints: Any = (),
     tol: float | None = None,
-    callback: Any = None,
+    callback: Function | None = None,
     options: Any = None,
 ) -> Any:
     if callback is not None:
@@ -98,7 +99,7 @@ def _minimize(
 
 
 def _minimize_scalar(
-    fun: Function, bracket: Any = None, bounds: Any = None, args: Any = (), *rest: Any, **options: Any
+    fun: Function, bracket: Any = None, bounds: Any = None, args: Any = (), *rest: object, **options: Any
 ) -> Any:
     args = as_tuple(args)
     result = called(optimize.minimize_scalar, plain(fun, args, _NUMBER), bracket, bounds, (), *rest, **options)
@@ -117,7 +118,7 @@ def _of_one_variable(fun: Function, args: Any, found: np.float64, bounds: Any) -
     return _like(found, x), place[0]
 
 
-def _fmin(func: Function, x0: Any, args: Any = (), **options: Any) -> Any:
+def _fmin(func: Function, x0: ArrayLike, args: Any = (), **options: Any) -> Any:
     if any([options.get(name) for name in ("callback", "full_output", "retall")]):
         return as_it_is(lambda: optimize.fmin(func, x0, args, **options))
     like = as_reals(np.array(x0, float))
@@ -136,7 +137,7 @@ def _loss(name: str, z: np.ndarray) -> np.ndarray:
     return np.log1p(z) if name == "cauchy" else np.arctan(z) if name == "arctan" else z
 
 
-def _least_squares(fun: Function, x0: Any, jac: Any = "2-point", bounds: Any = None, **options: Any) -> Any:
+def _least_squares(fun: Function, x0: ArrayLike, jac: Any = "2-point", bounds: Any = None, **options: Any) -> Any:
     unbounded = (-np.inf, np.inf) if bounds is None else bounds
     if options.get("callback") is not None:
         return as_it_is(lambda: optimize.least_squares(fun, x0, jac, unbounded, **options))
@@ -167,7 +168,13 @@ def _least_squares(fun: Function, x0: Any, jac: Any = "2-point", bounds: Any = N
 
 
 def _leastsq(
-    func: Function, x0: Any, args: Any = (), Dfun: Any = None, full_output: Any = False, *rest: Any, **options: Any
+    func: Function,
+    x0: ArrayLike,
+    args: Any = (),
+    Dfun: Function | None = None,
+    full_output: int = False,
+    *rest: object,
+    **options: Any,
 ) -> Any:
     args, like = as_tuple(args), as_reals(np.array(x0, float))
     functions = plain(func, args, like), x0, (), plain(Dfun, args, like)
@@ -181,7 +188,7 @@ def _leastsq(
 
 
 @composite(optimize.nnls, samples=[at(positive(5, 3), real(5, low=-0.5))])
-def _nnls(A: Any, b: Any, **options: Any) -> Any:
+def _nnls(A: ArrayLike, b: Any, **options: Any) -> Any:
     outcome = called(optimize.nnls, A, b, **options)
     a, b = np.asarray(A, float), np.ravel(np.asarray(b, float))
     found, x = entry(outcome, 0, b), np.zeros(a.shape[1])
@@ -191,11 +198,11 @@ def _nnls(A: Any, b: Any, **options: Any) -> Any:
 
 
 def _linprog(
-    c: Any,
-    A_ub: Any = None,
-    b_ub: Any = None,
-    A_eq: Any = None,
-    b_eq: Any = None,
+    c: ArrayLike,
+    A_ub: ArrayLike | None = None,
+    b_ub: ArrayLike | None = None,
+    A_eq: ArrayLike | None = None,
+    b_eq: ArrayLike | None = None,
     bounds: Any = (0, None),
     **options: Any,
 ) -> Any:
@@ -204,7 +211,11 @@ def _linprog(
         return result
     bounds = (0, None) if bounds is None or not len(bounds) else bounds
     limits = _box([bounds] if np.ndim(bounds) == 1 else bounds)
-    limits += [(lambda x, a=a: a @ x, -np.inf, np.ravel(b)) for a, b in [(A_ub, b_ub), (A_eq, b_eq)] if a is not None]
+    limits += [
+        (lambda x, a=a: a @ x, -np.inf, np.ravel(np.asarray(b)))
+        for a, b in [(A_ub, b_ub), (A_eq, b_eq)]
+        if a is not None
+    ]
     whole = np.broadcast_to(np.asarray(options.get("integrality"), bool), len(result.x))
     limits += [(lambda x: x[whole], result.x[whole], np.inf)]
     x, place = as_minimum(lambda x: np.ravel(c) @ x, result.x, limits)

@@ -12,7 +12,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from ..compiler.callbacks import VECTOR, Callback
 from ..errors import Position
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.nodes import DIM, LIST, Block, Function, Op, is_numeric
+from ..ir.nodes import DIM, LIST, Block, Function, Op, Operand, is_numeric
 from ..optimize import optimize
 from ..rules.callbacks import NO_SWITCHES
 from ..rules.constants import members
@@ -33,6 +33,7 @@ from .fields import Field
 from .problems import Vector, refuse
 
 Path = Callable[[float], Vector]
+Sampler = Callable[[float], tuple[object, Vector]]  # Gives the labels and the value at a time.
 
 JUMP = "a solver's callback jumps here, at a differentiated time or state"
 JUMP_REMEDY = "End the integration at the switch, with an event or a limit, and start another. Or smooth the step."
@@ -41,21 +42,33 @@ _ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge, np.less, np.le
 _ROUNDINGS = [int, round, np.ndarray.astype, *members(math, "floor ceil trunc")]
 _ROUNDINGS += members(np, "floor ceil trunc rint fix round around sign signbit heaviside int32 int64")
 _QUOTIENTS = (operator.floordiv, np.floor_divide)
-_REMAINDERS = {operator.mod: np.floor, np.mod: np.floor, divmod: np.floor, np.fmod: np.trunc, math.fmod: np.trunc}
+_REMAINDERS = (operator.mod, np.mod, divmod, np.divmod, np.fmod, math.fmod, math.remainder)
+_FRACTIONS = (np.modf, math.modf)
 _SIGNED_BY = {np.copysign: 1, math.copysign: 1, np.arctan2: 0, math.atan2: 0}  # Which argument's sign it jumps with.
+_SPLIT = 0.4871  # Off centre, since switches like round numbers.
 _SMALLEST_JUMP = 1e-7  # Relative to the callback's value nearby.
 
 
-def _label_and_margin(builder: Builder, op: Op) -> tuple[Any, Any] | None:
+def _label_and_margin(builder: Builder, op: Op) -> tuple[Operand, Operand] | None:
     """The margin is 0.0 if it is not known."""
     target, args, pure = op.target, op.args, builder.pure
     if op.blocks or not op.results or not is_numeric(op.results[0]) or target is DIM or target in NO_SWITCHES:
         return None
-    if target in _REMAINDERS or target in _QUOTIENTS:
-        quotient = pure(np.divide, args[0], args[1])
-        return pure(_REMAINDERS.get(target, np.floor), quotient), quotient
+    if target in _QUOTIENTS:
+        return op.results[0], pure(np.divide, args[0], args[1])
+    if target in _REMAINDERS:  # The rounded quotient would change a little before or after the remainder jumps.
+        multiple = pure(np.subtract, args[0], op.results[-1])
+        return pure(np.rint, pure(np.divide, multiple, args[1])), pure(np.divide, args[0], args[1])
     if target in _SIGNED_BY:
         return pure(np.signbit, args[_SIGNED_BY[target]]), args[_SIGNED_BY[target]]
+    if target in _FRACTIONS:
+        return pure(np.trunc, args[0]), args[0]
+    if target is np.interp and len(args) + len(op.kwargs) > 3:  # It may have other values beyond its ends.
+        x, ends = pure(np.array, args[0]), builder.item(pure(np.array, args[1]), [0, -1])
+        is_inside = pure(
+            np.logical_and, pure(np.less_equal, builder.item(ends, 0), x), pure(np.less_equal, x, builder.item(ends, 1))
+        )
+        return is_inside, pure(np.subtract, x, _crossed(builder, ends, x))
     if target is np.angle:
         return pure(np.signbit, margin := pure(np.imag, args[0])), margin
     record, result = lookup(target), op.results[0]
@@ -70,7 +83,7 @@ def _label_and_margin(builder: Builder, op: Op) -> tuple[Any, Any] | None:
     return result, args[0] if target in _ROUNDINGS else 0.0
 
 
-def _crossed(builder: Builder, table: Any, x: Any) -> Any:
+def _crossed(builder: Builder, table: Operand, x: Operand) -> Operand:
     """The entry of a table that is nearest to each of `x`."""
     distances = builder.pure(np.abs, builder.pure(np.subtract, builder.pure(np.expand_dims, x, -1), table))
     return builder.item(table, builder.pure(np.argmin, distances, -1))
@@ -85,7 +98,7 @@ class _Watch:
         self.moves: list[bool] = []  # For each switch, whether it depends on more than the time.
         self.labels = self._listing(lambda builder, site, label, margin: label)
 
-    def _listing(self, entry: Callable[[Builder, int, Any, Any], Any]) -> Callback:
+    def _listing(self, entry: Callable[[Builder, int, Operand, Operand], Operand]) -> Callback:
         function = self._callback.function.clone()
         body, builder = function.body, Builder(Block())
         choose_forms(body, is_spelt=True)
@@ -164,7 +177,7 @@ class Switches:
 
         for before, after in brackets(sample, start, end, floor):
             if jump := self._jump(path, before, after, is_first and abs(after - start) <= 1e-9 * abs(end - start)):
-                yield jump
+                yield jump._replace(time=_first_time_changed(sample, before, after))
 
     def _changed(self, path: Path, before: float, after: float) -> list[tuple[int, int]]:
         """The switch, and the place among those listed `before`, of each label that is different `after`."""
@@ -210,20 +223,33 @@ def refuse_jump(circumstance: str, position: Position | None) -> NoReturn:
     refuse(f"{JUMP}, {circumstance}", position, JUMP_REMEDY)
 
 
-def brackets(
-    sample: Callable[[float], tuple[object, Vector]], start: float, end: float, floor: Vector | float
-) -> Iterator[tuple[float, float]]:
-    """Neighbouring times between which labels change and a value jumps, in order. A kink is passed over."""
-    first, last = (start, *sample(start)), (end, *sample(end))
+def brackets(sample: Sampler, start: float, end: float, floor: Vector | float) -> Iterator[tuple[float, float]]:
+    """Close times between which labels change and a value jumps, in order. A kink is passed over.
+
+    They stay some way apart, since rounding may have the value jump just before or after the label.
+    """
+    first, last, length = (start, *sample(start)), (end, *sample(end)), abs(end - start)
     least = np.maximum(_SMALLEST_JUMP * np.maximum(np.abs(first[2]), np.abs(last[2])), floor)
-    pending = [(first, last)]
+    narrowest, pending = max(1e-13 * length, 1e-14 * max(abs(start), abs(end))), [(first, last)]
     while pending:
         low, high = pending.pop()
-        is_narrow = abs(high[0] - low[0]) < 1e-3 * abs(end - start)  # In a wider one, two jumps might cancel.
+        width = abs(high[0] - low[0])
+        is_narrow = width < 1e-3 * length  # In a wider one, two jumps might cancel.
         if low[1] == high[1] or (is_narrow and np.all(np.abs(high[2] - low[2]) <= least)):
             continue
-        middle = low[0] + (high[0] - low[0]) / 2
-        if middle in (low[0], high[0]) or abs(high[0] - low[0]) < 1e-32 * abs(end - start):
+        if width <= narrowest:
             yield low[0], high[0]
         else:
+            middle = low[0] + _SPLIT * (high[0] - low[0])
             pending += [(centre := (middle, *sample(middle)), high), (low, centre)]
+
+
+def _first_time_changed(sample: Sampler, before: float, after: float) -> float:
+    """To the last bit, so that a reading at the very time of a switch is on the side that the callback takes."""
+    labels = sample(before)[0]
+    for _ in range(64):
+        middle = before + (after - before) / 2
+        if middle in (before, after):
+            break
+        before, after = (middle, after) if sample(middle)[0] == labels else (before, middle)
+    return after

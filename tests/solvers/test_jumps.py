@@ -1,5 +1,7 @@
 """A callback that jumps where the variables say gets the jump's term, or an error that names the line."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -19,6 +21,9 @@ RATES = {
     "floor": lambda t, y, p: np.floor(t * p[1] + p[2]) - y,
     "index": lambda t, y, p: p[int(t * p[1])] - y,
     "table": lambda t, y, p: p[np.searchsorted(np.array([p[2], p[1]]), t)] - y,
+    "interp": lambda t, y, p: np.interp(t - p[2], [0, 1], [1, 2], 0, right=0) - y,
+    "modf": lambda t, y, p: np.modf(t * p[1] + p[2])[0] - y,
+    "remainder": lambda t, y, p: math.remainder(t, p[0]) - y,
     "fixed time": lambda t, y, p: p[0] * (t < 1) - y,
     "kink": lambda t, y, p: [p[1] * (t - p[0]) if t > p[0] else 0.0] - y,
     "maximum": lambda t, y, p: np.maximum(p[1] - y, p[0]) + abs(t - p[2]),

@@ -1,5 +1,6 @@
 """`solve_ivp` and `odeint`: what can be differentiated, and what the result is."""
 
+import gc
 import math
 import tracemalloc
 from dataclasses import dataclass
@@ -410,3 +411,18 @@ def test_a_state_that_is_unpacked_into_arguments():
 
     check(lambda k: solve_ivp(lambda t, y: k * np.array(rates(*y)), (0, 1), [1, 0], **TIGHT).y[0, -1], 2.0, order=1)
     assert is_compiled(lambda k: solve_ivp(lambda t, y: rates(*y), (0, 1), [k, 0]).y[0, -1], 2.0)
+
+
+def test_a_solution_is_freed_without_the_collector():
+    def final(k):
+        return np.sum(solve_ivp(lambda t, y: -k * y, (0, 1), np.ones(len(k))).y[:, -1])
+
+    gradient = ag.grad(final)
+    gradient(np.ones(100))
+    gc.collect()
+    gc.disable()
+    try:
+        gradient(np.ones(100))
+        assert not any(type(each) is stepping.Path for each in gc.get_objects())
+    finally:
+        gc.enable()

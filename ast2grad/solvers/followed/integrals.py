@@ -1,5 +1,6 @@
 """The derivatives of an integral, from a fixed rule over the intervals that QUADPACK chose."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,18 @@ from scipy.integrate import _quadpack
 from ...marks import stop_gradient
 from ...rules.registry import Composite, register, unsupported
 from ...rules.scipy.implicit import as_tuple, flat, moving_like, on_constants, search
-from .refusals import first_jump, refused
+from .refusals import Refusal, first_jump, refused
+
+Integrand = Callable[[float], float]
+Rule = tuple[np.ndarray, np.ndarray]  # Nodes and weights.
 
 
-def _gauss(count: int) -> Any:
+def _gauss(count: int) -> Rule:
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return (1 + nodes) / 2, weights / 2
 
 
-def double_exponential(step: float) -> Any:
+def double_exponential(step: float) -> Rule:
     """A rule that crowds its nodes towards the ends, for an integrand that is singular there."""
     t = np.arange(-4.5, 3.2, step)
     nodes = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
@@ -26,14 +30,14 @@ def double_exponential(step: float) -> Any:
 _RULES = [_gauss(21), double_exponential(1 / 8)]  # From 0 to 1.
 
 
-def _unresolved(value: Any, total: Any) -> Any:
+def _unresolved(value: float, total: float) -> float:
     return value * 1.0
 
 
 unsupported(_unresolved, reason="the integrand is too singular; change the variable, or name the place in points=")
 
 
-def _total(function: Any, stops: Any, report: Any, rule: Any) -> Any:
+def _total(function: Integrand, stops: list[float], report: dict[str, Any], rule: Rule) -> tuple[float, Refusal | None]:
     """Each interval keeps its place between the two stops around it, so that it moves with them."""
     marks, total, passed = stop_gradient(np.array(stops, float)), 0.0, []
     for low, high in zip(report["alist"][: report["last"]], report["blist"]):
@@ -53,7 +57,7 @@ def _total(function: Any, stops: Any, report: Any, rule: Any) -> Any:
     return total, None
 
 
-def _integral(function: Any, stops: Any, result: Any, full_output: Any) -> Any:
+def _integral(function: Integrand, stops: list[float], result: tuple[Any, ...], full_output: int) -> tuple[object, ...]:
     value, error, report, status = result
     if not report or not np.isfinite(value):
         return result if full_output else (value, error, status)
@@ -71,26 +75,38 @@ def _integral(function: Any, stops: Any, result: Any, full_output: Any) -> Any:
     return (value, error, report, status) if full_output else (value, error, status)
 
 
-def _bound(func: Any, args: Any) -> Any:
+def _bound(func: Callable[..., float], args: object) -> Integrand:
     return lambda x: func(x, *as_tuple(args))
 
 
-def _finite(func: Any, a: Any, b: Any, args: Any, full_output: Any, *tolerances: Any) -> Any:
+def _finite(
+    func: Callable[..., float], a: float, b: float, args: object, full_output: int, *tolerances: float
+) -> tuple[object, ...]:
     function = _bound(func, args)
     result = search(_quadpack._qagse, on_constants(function), a, b, (), 1, *tolerances)
     return _integral(function, [float(a), float(b)], result, full_output)
 
 
-def _with_points(func: Any, a: Any, b: Any, points: Any, args: Any, full_output: Any, *tolerances: Any) -> Any:
+def _with_points(
+    func: Callable[..., float],
+    a: float,
+    b: float,
+    points: np.ndarray,
+    args: object,
+    full_output: int,
+    *tolerances: float,
+) -> tuple[object, ...]:
     function = _bound(func, args)
     result = search(_quadpack._qagpe, on_constants(function), a, b, points, (), 1, *tolerances)
     return _integral(function, [float(a), *points[:-2], float(b)], result, full_output)  # The last two are padding.
 
 
-def _infinite(func: Any, bound: Any, side: Any, args: Any, full_output: Any, *tolerances: Any) -> Any:
+def _infinite(
+    func: Callable[..., float], bound: float, side: int, args: object, full_output: int, *tolerances: float
+) -> tuple[object, ...]:
     function = _bound(func, args)
 
-    def folded(t: Any) -> Any:
+    def folded(t: float) -> float:
         x = (1 - t) / t
         return (function(x) + function(-x) if side == 2 else function(bound + side * x)) / t / t
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import integrate
 from scipy.integrate._ivp import common, rk
 
@@ -160,7 +161,9 @@ def _model(
     return model, first_jump(rate, passed) if model.success else Refusal(f"{_FAILED}: {model.message}", [model.y])
 
 
-def solve_ivp(fun: Function, t_span: Any, y0: Any, method: Any, call: dict[str, Any], options: dict[str, Any]) -> Any:
+def solve_ivp(
+    fun: Function, t_span: Any, y0: ArrayLike, method: Any, call: dict[str, Any], options: dict[str, Any]
+) -> Any:
     """`call` has the other named parameters."""
     start = np.array(y0, complex if np.iscomplexobj(np.asarray(y0)) else float)
     args, events = () if call["args"] is None else call["args"], call["events"] or []

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import integrate
 
 from ...compiler.callbacks import Bound
@@ -58,12 +59,12 @@ def _decay(y: Vector, t: float, k: float) -> Vector:
 )
 def _odeint(
     func: Function,
-    y0: Any,
+    y0: ArrayLike,
     t: Any,
     args: Any = (),
     Dfun: Function | None = None,
-    col_deriv: Any = 0,
-    full_output: Any = 0,
+    col_deriv: int = 0,
+    full_output: int = 0,
     **options: Any,
 ) -> Any:
     if np.ndim(y0) > 1 or np.ndim(t) > 1 or not isinstance(args, tuple):  # For SciPy's own error.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import integrate
 
 from ...rules.callbacks import NOT_CLOSED, apart, as_reals, closed, count_of_reals, entry, from_reals, part, reported
@@ -80,9 +81,9 @@ def _event_time(distance: Function, flow: Flow, time: Vector, state: np.ndarray)
 def _solve_ivp(
     fun: Function,
     t_span: Any,
-    y0: Any,
+    y0: ArrayLike,
     method: Any = "RK45",
-    t_eval: Any = None,
+    t_eval: ArrayLike | None = None,
     dense_output: bool = False,
     events: Any = None,
     vectorized: bool = False,
@@ -99,7 +100,7 @@ def _solve_ivp(
         Event(closed(distance, 0.0, start)[0], getattr(event, "terminal", None), getattr(event, "direction", 0))
         for distance, event in zip(distances, listed)
     ]
-    call = {"t_eval": t_eval, "dense_output": dense_output}
+    call: dict[str, object] = {"t_eval": t_eval, "dense_output": dense_output}
     if flow.bound is None or any([event.bound is None for event in watched]):
         call = {**call, "events": events, "vectorized": vectorized, "args": args}
         return followed.solve_ivp(fun, t_span, y0, method, call, options)

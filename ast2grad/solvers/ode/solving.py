@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -78,9 +79,10 @@ def _real_rows(states: np.ndarray) -> np.ndarray:
 
 def _recording(cls: type, trajectory: Trajectory) -> type:
     """The same method, which leaves the solution for the adjoint."""
-    path = trajectory.recorded = trajectory.new_path()
+    trajectory.recorded = trajectory.new_path()
+    path = weakref.proxy(trajectory.recorded)  # A class lives until the collector comes.
 
-    def step(solver: Any) -> str | None:
+    def step(solver: integrate.OdeSolver) -> str | None:
         message: str | None = cls.step(solver)  # type: ignore[attr-defined]
         if solver.status != "failed":
             count = solver.nfev
@@ -92,7 +94,7 @@ def _recording(cls: type, trajectory: Trajectory) -> type:
 
 
 @apart
-def solved(bound: Bound, t_span: Vector, y0: np.ndarray, varies_start: bool, **call: Any) -> Solve:
+def solved(bound: Bound, t_span: Vector, y0: np.ndarray, varies_start: bool, **call: object) -> Solve:
     return Solve(bound, t_span, y0, varies_start, call)
 
 

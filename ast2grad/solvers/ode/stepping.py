@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import bisect
-import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from scipy.integrate import DenseOutput, OdeSolver
@@ -21,16 +19,16 @@ _DIP = 6
 
 
 def steps(solver: OdeSolver, position: Position | None) -> Iterator[OdeSolver]:
-    """The integrator after each of its steps."""
-    while solver.status == "running":
-        message = solver.step()
-        if solver.status == "failed" or not np.isfinite(solver.y.dot(solver.y)):
-            refuse(
-                f"the integration of the derivatives did not succeed at t = {solver.t:g}: {message or 'they overflow'}",
-                position,
-                "The right-hand side may have no finite derivative there.",
-            )
-        yield solver
+    """The integrator after each of its steps. Afterwards it has only its time, state and status."""
+    try:
+        while solver.status == "running":
+            message = solver.step()
+            if solver.status == "failed" or not np.isfinite(solver.y.dot(solver.y)):
+                reason = f"the integration of the derivatives failed at t = {solver.t:g}: {message or 'they overflow'}"
+                refuse(reason, position, "The right-hand side may have no finite derivative there.")
+            yield solver
+    finally:  # It refers to itself, and would keep a whole solution in memory until the collector came.
+        solver.__dict__ = {"t": solver.t, "y": solver.y, "status": solver.status}
 
 
 class Pieces:
@@ -61,13 +59,13 @@ class Path:
         self._checkpoints, self._keys = [(t, y.copy())], [direction * t]
         self._last = Pieces(direction)
         self._capacity = max(_SEGMENT_BYTES // (64 * len(y) + 1000), _FEWEST_STEPS)
-        self._segment = functools.lru_cache(2)(self._made_again)  # A rejected step may go back over a boundary.
+        self._recent: dict[int, Pieces] = {}  # Two, since a rejected step may go back over a boundary.
         self.sizes = np.abs(y)
         self._end = t, y
         self.bottlenecks: list[float] = []  # Where steps were far shorter than before and after, as in a pulse.
         self._longest, self._shortest = 0.0, (np.inf, t)
 
-    def add(self, solver: Any) -> None:
+    def add(self, solver: OdeSolver) -> None:
         """Takes the step that `solver` has just made."""
         if len(self._last.pieces) >= max(self._capacity, len(self._checkpoints)):
             self._checkpoints.append(self._end)
@@ -94,4 +92,9 @@ class Path:
 
     def __call__(self, t: float) -> Vector:
         number = max(bisect.bisect_right(self._keys, self._direction * t) - 1, 0)
-        return self._last(t) if number == len(self._keys) - 1 else self._segment(number)(t)
+        if number == len(self._keys) - 1:
+            return self._last(t)
+        if number not in self._recent:
+            self._recent = {k: pieces for k, pieces in self._recent.items() if abs(k - number) == 1}
+            self._recent[number] = self._made_again(number)
+        return self._recent[number](t)

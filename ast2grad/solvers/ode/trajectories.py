@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import integrate, sparse
@@ -18,7 +19,7 @@ from ..switches import Jump, Switches
 from .stepping import Path, Pieces, steps
 
 Rate = Callable[[float, Vector], Vector]
-Matrix = Any  # Dense or sparse.
+Matrix: TypeAlias = "np.ndarray | sparse.sparray"
 
 METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
 _EXPLICIT = (integrate.RK23, integrate.RK45, integrate.DOP853)
@@ -80,7 +81,7 @@ def block_diagonal(slope: Matrix, copies: int, zeros: int = 0) -> Matrix:
     size = n * (1 + copies) + zeros
     if size <= MOST_FOR_DENSE or not (copies or zeros or sparse.issparse(slope)):
         matrix = np.zeros((size, size))
-        matrix[:n, :n] = slope = slope.toarray() if sparse.issparse(slope) else slope
+        matrix[:n, :n] = slope = slope if isinstance(slope, np.ndarray) else slope.toarray()
         for k in range(copies):
             matrix[n + k : size - zeros : copies, n + k : size - zeros : copies] = slope
         return matrix
@@ -168,7 +169,8 @@ class Trajectory:
         )
 
     def new_path(self) -> Path:
-        return Path(self.start, self.t0, self.y0, self.direction, self.field.position)
+        trajectory = weakref.proxy(self)  # It holds the path.
+        return Path(lambda *args: trajectory.start(*args), self.t0, self.y0, self.direction, self.field.position)
 
     @property
     def path(self) -> Path:
@@ -179,7 +181,7 @@ class Trajectory:
             self.recorded = path
         return self.recorded
 
-    def _steps(self) -> Any:
+    def _steps(self) -> Iterator[integrate.OdeSolver]:
         for solver in steps(self.start(self.t0, self.y0, self.end), self.field.position):
             yield solver
             if self.direction * (solver.t - self.stop) >= 0:
@@ -219,7 +221,9 @@ class Trajectory:
         )
 
 
-def _on_step(piece: integrate.DenseOutput, start: float, first: Vector, solver: Any, t: float) -> Vector:
+def _on_step(
+    piece: integrate.DenseOutput, start: float, first: Vector, solver: integrate.OdeSolver, t: float
+) -> Vector:
     """An interpolant misses the ends of its step by rounding, which may put them on the other side of a switch."""
     state: Vector = first if t == start else solver.y if t == solver.t else piece(t)
     return state
