@@ -29,12 +29,12 @@ INTRODUCTION = """\
 
 Generated from the rule registry by `python -m tools.function_table`, with {versions}.
 
-- **Differentiable**: in reverse and forward mode, to any order. A keyword is honoured, or the call is refused.
+- **Differentiable**: in reverse and forward mode, to any order. A keyword that is not supported is refused.
 - **Zero derivative**: the result is a step function of its arguments, or does not depend on their values.
 - **Unsupported**: the call runs, and is an error if a gradient has to pass through it.
 
-A function that is not listed is followed like your own code if it is written in Python, and is otherwise unsupported.
-`@ast2grad.rule` gives any function a derivative.
+A function that is not listed is differentiated like your own code if it is written in Python, and is otherwise
+unsupported. `@ast2grad.rule` gives any function a derivative.
 
 A differentiable function compiles unless it is marked: † if some forms of the call are interpreted, ‡ if all are.
 The gradient is the same either way, and `ast2grad.explain` says which applies to your call.
