@@ -64,6 +64,8 @@ __all__ = [
     "sparsity",
     "ssa",
     "stop_gradient",
+    "to_jax",
+    "to_torch",
     "value_and_grad",
     "vjp",
     "vmap",
@@ -81,6 +83,8 @@ _LATER = {
     "source": "transforms.inspection",
     "sparsity": "transforms.patterns",
     "ssa": "transforms.inspection",
+    "to_jax": "interop.conversions",
+    "to_torch": "interop.conversions",
 }
 _SUBPACKAGES = ("nn", "optim", "parallel")
 
@@ -89,6 +93,7 @@ if _typing.TYPE_CHECKING:
     from . import optim as optim
     from . import parallel as parallel
     from .exporting.module import export
+    from .interop.conversions import to_jax, to_torch
     from .solvers.implicit import implicit
     from .transforms.checking import check_grad
     from .transforms.inspection import explain, source, ssa

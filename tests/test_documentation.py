@@ -21,9 +21,12 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+    program = "".join(blocks(page, "python"))
+    for framework in re.findall(r"^import (torch|jax)$", program, re.M):
+        pytest.importorskip(framework)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "example.py").write_text("".join(blocks(page, "python")), encoding="utf-8")
+    (tmp_path / "example.py").write_text(program, encoding="utf-8")
     runpy.run_path(str(tmp_path / "example.py"), run_name="__main__")
     printed = capsys.readouterr().out
     for shown in re.findall(

@@ -10,7 +10,7 @@ PACKAGE = Path(ast2grad.__file__).parent
 # A module may import from its own layer and those before it. `support` and the top's modules come first.
 LAYERS = (
     "runtime rules ir analysis frontend optimize autodiff loops codegen native display compiler "
-    "dynamic eager transforms solvers nn optim parallel exporting cli"
+    "dynamic eager transforms solvers interop nn optim parallel exporting cli"
 ).split()
 
 

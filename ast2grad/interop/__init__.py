@@ -1,0 +1,1 @@
+"""NumPy functions as differentiable operations of PyTorch and JAX."""
