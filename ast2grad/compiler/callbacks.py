@@ -44,9 +44,10 @@ class Callback(Generating):
         self.function, self.arity, self.position, self.backend = function, arity, position, backend
         self.__name__ = function.name
         self._products: dict[Hashable, Any] = {("on", backend): self}
-        registry.register_while_alive(self, registry.Constant(typed_as=lambda values, flags: Passed(Bound)))
+        registry.register_while_alive(self, registry.Constant(typed_as=lambda *args: Passed(Bound)))
 
-    def __call__(self, values: Sequence[object], flags: Sequence[bool]) -> Bound:
+    def __call__(self, values: Sequence[object], flags: Sequence[bool], examples: Sequence[object] = ()) -> Bound:
+        """`examples` of its arguments let an enclosing callback look for switches in this one."""
         places = [k for k, param in enumerate(self.captured) if may_vary(param)]
         kept = [trees.map_leaves(_kept, value) for value in values]
         return Bound(self, kept, tuple(k for k, flag in zip(places, flags) if flag), self.position)
@@ -152,13 +153,13 @@ def _closed(low: Lowering, _: object, function: Term, *examples: Term) -> Term:
     callback, actuals = _lowered(low, function, examples)
     callback.require_derivatives(k for k, value in enumerate(actuals) if may_vary(value))
     flags, variables = listed(low, inline(low, callbacks.variables_among, (tuple(filter(may_vary, actuals)),), {}))
-    return low.emit(callback, (tuple(actuals), flags), results=[types.Opaque(Bound)]).result, variables
+    return low.emit(callback, (tuple(actuals), flags, tuple(examples)), results=[types.Opaque(Bound)]).result, variables
 
 
 @handles(callbacks.frozen)
 def _frozen(low: Lowering, _: object, function: Term, *examples: Term) -> Term:
     callback, actuals = _lowered(low, function, examples)
-    return low.emit(callback, (tuple(actuals), ()), results=[types.Opaque(Bound)]).result
+    return low.emit(callback, (tuple(actuals), (), ()), results=[types.Opaque(Bound)]).result
 
 
 @handles(runtime.is_varied)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import types
 from collections.abc import Callable
 from dataclasses import replace
@@ -82,6 +83,9 @@ def _closed(
 ) -> tuple[Bound | None, np.ndarray | None]:
     if (found := _found(run, function, examples)) is None:
         return None, None
+    if run.switch_watcher:  # The callback around this one may jump with it.
+        with contextlib.suppress(ArithmeticError, ValueError):
+            run.call(function, *examples)
     program, (callback, _), values = found
     numbers = [value for value, param in zip(values, callback.captured) if may_vary(param)]
     if any(run.sees_tracked(value) for value, param in zip(values, callback.captured) if not may_vary(param)):

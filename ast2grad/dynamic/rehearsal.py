@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 Undo = Callable[[], object]
 
 _REMAINDERS = (operator.mod, np.mod, np.fmod, math.fmod, math.remainder)
-JUMPING = (*_REMAINDERS, np.heaviside)  # Primitives, whose derivatives say nothing of their steps.
+_SIGNED = (abs, np.abs, np.fabs, math.fabs, np.heaviside)
+_CHOOSING = (np.maximum, np.minimum, np.fmax, np.fmin)
+JUMPING = (*_REMAINDERS, *_SIGNED, *_CHOOSING)  # Primitives, whose derivatives say nothing of their steps and kinks.
 
 
 def _refilled(container: Any, items: Any) -> None:
@@ -74,6 +76,14 @@ def _rehearsed(run: Interpreter, _: object, action: Callable[[], object], *funct
             undo()
 
 
+def _label(operation: Any, operands: tuple[Any, ...], result: object) -> object:
+    if operation in _REMAINDERS:
+        return np.rint(np.divide(operands[0] - operation(*operands), operands[1]))
+    if operation in _SIGNED:
+        return np.sign(np.real(operands[0]))
+    return np.less(*operands) if operation in _CHOOSING else result
+
+
 @handles(callbacks.switches_in)
 def _switches_in(
     run: Interpreter, _: object, function: Callable[..., object], *args: object
@@ -83,12 +93,7 @@ def _switches_in(
     def note(operation: Any, operands: tuple[Any, ...], result: Any) -> None:
         varied = [x for x in operands if trees.is_floating(x) and run.tracks(x)]
         if varied and operation not in callbacks.NO_SWITCHES:
-            label = (
-                np.rint(np.divide(operands[0] - operation(*operands), operands[1]))
-                if operation in _REMAINDERS
-                else result
-            )
-            label = np.sign(operands[0]) if operation is np.heaviside else label
+            label = _label(operation, operands, result)
             if isinstance(label, (int, float, np.ndarray, np.generic)):
                 labels.append(callbacks.Switch(current_line(), np.asarray(label).tobytes(), current_position(), varied))
 

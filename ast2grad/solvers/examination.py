@@ -1,4 +1,4 @@
-"""Deciding whether what a solver found is a regular root or minimum, and inverting the conditions that hold there."""
+"""Deciding whether what a solver found is a regular root, and inverting the residual's slope there."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..errors import Position
-from .linear import Inverse, LinearSolver, Slope, Unsolved, inverse_of, probe, singular
+from .linear import SMALL, Inverse, LinearSolver, Slope, Unsolved, inverse_of, probe, singular
 from .problems import Problem, Vector, refuse
 
 Linearise = Callable[[Vector], Slope]
@@ -19,8 +19,6 @@ Disturbance = Callable[[], Vector]  # What changing each variable by its own siz
 _TINY_STEP = 1e-8  # For a root at zero whose variables are all zero, where nothing gives a scale.
 _ROUNDING = 1e-15
 _MOST_BEND = 0.2  # The share by which the slope changes over a Newton step. At a multiple root it is a half or more.
-_NEAR_MINIMUM = 3e-3  # The longest Newton step from something that is taken for a minimum.
-MOST_FOR_EIGENVALUES = 1000
 
 
 class Examined(NamedTuple):
@@ -73,15 +71,16 @@ class Examining(Problem):
         refuse(reason, self.position, *remedy)
 
 
-def _size(vector: Vector) -> float:
+def size_of(vector: Vector) -> float:
     return float(np.max(np.abs(vector), initial=0.0))
 
 
 @dataclass
 class RootExaminer:
-    """`slack` is how far a root may be from the true one, relative to its size. With None it is taken on trust."""
+    """A root may be off by `slack` times its size, or by `reach`."""
 
-    slack: float | None
+    slack: float
+    reach: float = 0.0
     has_converged: bool = True
     solve: LinearSolver | None = None
 
@@ -94,24 +93,28 @@ class RootExaminer:
         if not np.isfinite(slope.level).all() or not np.isfinite(point).all():
             raise self._no_solution(slope)
         inverse, is_cheap = inverse_of(slope, self.solve)
-        if self.slack is None:
-            return Examined(point, inverse)
-        if not is_cheap and _size(slope.level) <= 1e-12 * _size(slope.push(point * probe(len(point)))):
+        if not is_cheap and size_of(slope.level) <= 1e-12 * size_of(slope.push(point * probe(len(point)))):
             return Examined(point, inverse)
         step = inverse(slope.level, False)
-        is_near = _size(step) <= self.slack * _size(point)
+        is_near = self._is_near(step, np.abs(point))
         response = inverse(np.nan_to_num(disturbance()), False) if is_cheap or not is_near else 0 * step
-        if not is_near and _size(step) > (self.slack * _size(response) or _TINY_STEP):
+        is_unscaled = not response.any() and size_of(step) <= _TINY_STEP
+        if not (is_near or is_unscaled or self._is_near(step, np.maximum(np.abs(point), np.abs(response)))):
             raise self._no_solution(slope, step)
         if is_cheap:
             _require_simple(linearise, slope, inverse, point, step + _ROUNDING * response)
         return Examined(point, inverse)
 
+    def _is_near(self, step: Vector, sizes: Vector) -> bool:
+        """A few unknowns may be in different units, so that one which is large says nothing of the others."""
+        common = min(size_of(sizes), 1.0) if len(sizes) <= SMALL else size_of(sizes)
+        return bool(np.all(np.abs(step) <= self.slack * np.maximum(sizes, common) + self.reach))
+
     @staticmethod
     def _no_solution(slope: Slope, step: Vector | None = None) -> Unsolved:
-        distance = "" if step is None else f", and a Newton step would move it by {_size(step):.2g}"
+        distance = "" if step is None else f", and a Newton step would move it by {size_of(step):.2g}"
         return Unsolved(
-            f"the solver's result is not a solution: its residual is {_size(slope.level):.2g}{distance}",
+            f"the solver's result is not a solution: its residual is {size_of(slope.level):.2g}{distance}",
             "Tighten the solver's tolerance, and check that the residual is the equation which it solves.",
         )
 
@@ -120,60 +123,19 @@ def _require_simple(linearise: Linearise, slope: Slope, inverse: Inverse, point:
     """A solver stops just short of a multiple root, where the slope is regular. A kink bends it on one side only."""
     change = slope.push(doubt)
     bends = (inverse(linearise(point + side * doubt).push(doubt) - change, False) for side in (-1, 1))
-    if all(_size(bend) > _MOST_BEND * _size(doubt) for bend in bends):
+    if all(size_of(bend) > _MOST_BEND * size_of(doubt) for bend in bends):
         raise singular()
 
 
 @dataclass
-class MinimumExaminer:
-    """The unknowns are the `count` coordinates, followed by a multiplier for each constraint."""
+class EventExaminer:
+    """The unknown is a time of about `size`. Its residual is known only at the point, with its derivatives there."""
 
-    count: int
+    size: float
 
     def examine(self, linearise: Linearise, point: Vector, disturbance: Disturbance) -> Examined:
-        n, slope = self.count, linearise(point)
-        gradient, reach = slope.level[:n], _NEAR_MINIMUM * (1 + np.abs(point[:n]))
-        if (
-            len(point) > MOST_FOR_EIGENVALUES
-        ):  # Newton's step finds the multipliers, in which the conditions are linear.
-            inverse = inverse_of(slope, None)[0]
-            if len(point) > n:
-                point = np.concatenate([point[:n], -inverse(slope.level, False)[n:]])
-                inverse = inverse_of(slope := linearise(point), None)[0]
-            if not np.all(np.abs(inverse(slope.level, False)[:n]) <= reach):
-                raise _no_minimum()
-            return Examined(point, inverse)
-        matrix = _finite_matrix(slope)
-        if np.any(matrix[n:, :n]):
-            point = np.concatenate([point[:n], np.linalg.lstsq(matrix[:n, n:], -gradient)[0]])
-            matrix = _finite_matrix(slope := linearise(point))
-        pseudo_inverse, freedom = _inverse_and_freedom(matrix)
-        step = pseudo_inverse @ slope.level
-        allowed = _size(np.abs(matrix[:n, :n]) @ reach) + 1e-9 * _size(gradient)
-        if not (_size(slope.level - matrix @ step) <= allowed and np.all(np.abs(step[:n]) <= reach)):
-            raise _no_minimum()
-        return Examined(point, lambda b, _: pseudo_inverse @ b, np.any(np.abs(freedom) > 1e-6, axis=1))
-
-
-def _no_minimum() -> Unsolved:
-    return Unsolved("the solver stopped at a kink or short of the minimum", "Tighten its tolerance.")
-
-
-def _finite_matrix(slope: Slope) -> np.ndarray:
-    matrix = slope.matrix()
-    matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    if not np.isfinite(matrix).all():
-        raise _no_minimum()
-    return matrix
-
-
-def _inverse_and_freedom(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A pseudo-inverse that does not depend on units, and the directions that the equations leave free."""
-    scale = np.ones(len(matrix))
-    for _ in range(8):
-        sizes = np.max(np.abs(matrix * scale * scale[:, None]), axis=1)
-        scale = scale / np.sqrt(np.where(sizes > 0, sizes, 1.0))
-    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
-    kept = np.abs(values) > 1e-11
-    scaled = scale[:, None] * vectors[:, kept]
-    return scaled / values[kept] @ scaled.T, vectors[:, ~kept]
+        slope = linearise(point)
+        inverse = inverse_of(slope, None)[0]
+        if not size_of(inverse(slope.level, False)) <= 1e-7 * self.size + 1e-14:
+            raise Unsolved("an event function jumps across zero, and has no root", "Make it continuous.")
+        return Examined(point, inverse)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,22 +20,30 @@ from .roots import as_root
 
 Function = Callable[..., Any]
 
-_SLACK = 0.1  # The user chose the tolerance, and SciPy has met it. This catches a pole or a step taken for a root.
+_SLACK = 1e-3  # Unless the user has chosen a loose tolerance. This catches a pole or a step that is taken for a root.
 _OF_A_SCALAR = {"converged": True, "iterations": 0, "function_calls": 0, "flag": ""}
 
 
 @apart
-def _examiner(has_converged: bool) -> RootExaminer:
-    return RootExaminer(_SLACK, has_converged)
+def _examiner(has_converged: bool, tolerances: Sequence[float]) -> RootExaminer:
+    loosest = max([each for each in tolerances if each < 1], default=0.0)
+    return RootExaminer(min(max(_SLACK, 100 * loosest), 0.3), 2 * loosest, has_converged)
 
 
-def _root_of(residual: Function, found: Any, has_converged: bool = True) -> Any:
+def _tolerances(rest: Sequence[object], options: Mapping[str, Any]) -> tuple[float, ...]:
+    """Those among a call's arguments."""
+    named = {**options, **(options.get("options") or {})}
+    given = [*rest, *[named[name] for name in named if name.endswith("tol")]]
+    return tuple([each for each in given if isinstance(each, float)])
+
+
+def _root_of(residual: Function, found: Any, tolerances: Sequence[float], has_converged: bool = True) -> Any:
     """`found`, a number or array, with its derivatives."""
 
     def flat_residual(x: np.ndarray) -> np.ndarray:
         return as_reals(np.asarray(residual(from_reals(x.copy(), found))))
 
-    return from_reals(as_root(flat_residual, as_reals(found), _examiner(has_converged))[0], found)
+    return from_reals(as_root(flat_residual, as_reals(found), _examiner(has_converged, tolerances))[0], found)
 
 
 def _cubic(x: Any, p: Any, q: Any) -> Any:
@@ -50,7 +58,7 @@ def _bracketing(solver: Function, options_before_report: int) -> None:
         outcome = called(solver, plain(f, args, 0.0), a, b, (), *rest, **options)
         found = entry(outcome, 0 if has_report else None, 0.0)
         has_converged = entry(part(outcome, 1), "converged", True) if has_report else True
-        root = float(_root_of(lambda x: f(float(x), *args), found, has_converged))
+        root = float(_root_of(lambda x: f(float(x), *args), found, _tolerances(rest, options), has_converged))
         return (root, reported(part(outcome, 1), root, {"root": root}, _OF_A_SCALAR)) if has_report else root
 
 
@@ -73,9 +81,9 @@ def _fsolve(
     functions = plain(func, args, like), stop_gradient(x0), (), plain(fprime, args, like)
     outcome = called(optimize.fsolve, *functions, full_output, *rest, **options)
     if not full_output:
-        return _root_of(lambda x: func(x, *args), entry(outcome, None, like))
+        return _root_of(lambda x: func(x, *args), entry(outcome, None, like), _tolerances(rest, options))
     status = entry(outcome, 2, 0)
-    root = _root_of(lambda x: func(x, *args), entry(outcome, 0, like), status == 1)
+    root = _root_of(lambda x: func(x, *args), entry(outcome, 0, like), _tolerances(rest, options), status == 1)
     return root, reported(part(outcome, 1), root, {}, {"nfev": 0, "fvec": like}), status, entry(outcome, 3, "")
 
 
@@ -96,7 +104,9 @@ def _root(
     def residual(x: Any) -> Any:
         return fun(x, *args)[0] if not callable(jac) and jac else fun(x, *args)
 
-    x = np.asarray(_root_of(residual, entry(result, "x", like), entry(result, "success", True)))
+    x = np.asarray(
+        _root_of(residual, entry(result, "x", like), _tolerances(rest, options), entry(result, "success", True))
+    )
     facts = {"success": True, "status": 0, "message": "", "nfev": 0, "fun": np.ravel(like)}
     return reported(result, x, {"x": x}, facts)
 
@@ -133,7 +143,7 @@ def _newton(
         return _followed_newton(func, x0, fprime, args, *rest, **options)
     options = {name: plain(option, args, like) for name, option in options.items()}
     outcome = called(optimize.newton, plain(func, args, like), x0, plain(fprime, args, like), (), *rest, **options)
-    return _root_of(lambda x: func(x, *args), entry(outcome, None, like))
+    return _root_of(lambda x: func(x, *args), entry(outcome, None, like), _tolerances(rest, options))
 
 
 def _fixed_point(func: Function, x0: ArrayLike, args: Any = (), *rest: object, **options: object) -> Any:
@@ -141,7 +151,7 @@ def _fixed_point(func: Function, x0: ArrayLike, args: Any = (), *rest: object, *
     if not _keeps_type(func, args, like):
         return _followed_fixed_point(func, x0, args, *rest, **options)
     outcome = called(optimize.fixed_point, plain(func, args, like), x0, (), *rest, **options)
-    return np.asarray(_root_of(lambda x: func(x, *args) - x, entry(outcome, None, like)))
+    return np.asarray(_root_of(lambda x: func(x, *args) - x, entry(outcome, None, like), _tolerances(rest, options)))
 
 
 def _root_scalar(f: Function, args: Any = (), *rest: object, **options: Any) -> Any:
@@ -150,7 +160,9 @@ def _root_scalar(f: Function, args: Any = (), *rest: object, **options: Any) -> 
         return _followed_root_scalar(f, args, *rest, **options)
     options = {name: plain(option, args, like) for name, option in options.items()}
     result = called(optimize.root_scalar, plain(f, args, like), (), **options)
-    root = _root_of(lambda x: f(x, *args), entry(result, "root", like), entry(result, "converged", True))
+    root = _root_of(
+        lambda x: f(x, *args), entry(result, "root", like), _tolerances(rest, options), entry(result, "converged", True)
+    )
     return reported(result, root, {"root": root}, _OF_A_SCALAR)
 
 

@@ -8,12 +8,16 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from ..analysis import effects
+from ..analysis.aliases import Aliases
 from ..dynamic.handlers import handles
 from ..dynamic.interpreter import Interpreter
-from ..errors import RuleError
-from ..frontend.lowering import Args, Kwargs
+from ..errors import NotStatic, RuleError
+from ..frontend.lowering import Args, Kwargs, Lowering
 from ..frontend.lowering import handlers as lowering
 from ..frontend.lowering.inlining import inline
+from ..frontend.values import Term
+from ..ir.nodes import Block, Value, free_values, is_mutable
 from ..marks import stop_gradient
 from ..rules.callbacks import apart, as_reals, count_of_reals, from_reals
 from ..rules.registry import Composite, register
@@ -81,6 +85,24 @@ register(solution, Composite(_solution, internal=True))
 
 def _undifferentiated(solver: Function, args: Args, kwargs: Kwargs) -> Any:
     return stop_gradient(solver(*args, **kwargs))
+
+
+@lowering.handles(_undifferentiated)
+def _leaving_nothing_behind(low: Lowering, function: Function, *args: Term) -> Term:
+    """What the body stored elsewhere would get the derivative of its iterations. The interpreter refuses that."""
+    with low.inside(Block()) as block, low.heap.unchanged():
+        result = inline(low, function, args, {})
+    written = [array for op in block.walk() if (array := effects.written(op)) is not None]
+    low.checks.append(functools.partial(_require_own, written, free_values([block])))
+    for op in block.ops:
+        low.append(op)
+    return result
+
+
+def _require_own(written: list[Value], given: list[Value], aliases: Aliases) -> None:
+    outside = {aliases.class_of(value) for value in given if is_mutable(value)}
+    if any(aliases.class_of(array) in outside for array in written):
+        raise NotStatic("a solver with implicit derivatives writes to an array from outside it")
 
 
 @handles(_undifferentiated)

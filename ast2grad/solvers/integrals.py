@@ -17,11 +17,12 @@ from ..compiler.callbacks import Bound
 from ..rules.callbacks import NOT_CLOSED, apart, closed, entry, frozen
 from ..rules.registry import Composite, register, without_record
 from ..rules.scipy.implicit import as_tuple, flat
+from ..runtime import is_varied
 from .calls import called
 from .fields import Field
 from .followed.integrals import double_exponential
+from .jumps import Jump, Switches, refuse_jump
 from .problems import Problem, Vector, answer, refuse
-from .switches import Jump, Switches, refuse_jump
 
 _NO_STATE = np.zeros(0)
 _MOST_APART = 200  # Variables, up to which each has its own subdivision and extrapolation.
@@ -34,9 +35,10 @@ _followed = without_record(integrate.quad)
 class Integral(Problem):
     """Of the last number that a field gives, from zero to one."""
 
-    def __init__(self, field: Field, value: float, tolerances: tuple[float, float, int], is_derived: bool) -> None:
+    def __init__(self, field: Field, value: float, options: dict[str, Any], is_derived: bool) -> None:
+        """`options` are those for `quad`."""
         super().__init__(np.array([value]), field.scales)
-        self._field, self._tolerances, self._is_derived = field, tolerances, is_derived
+        self._field, self._options, self._is_derived = field, options, is_derived
 
     @functools.cached_property
     def _jumps(self) -> list[Jump]:
@@ -49,15 +51,15 @@ class Integral(Problem):
             labels[u] = switches.labels(u, _NO_STATE)
             return float(self._field.evaluate(u, _NO_STATE)[-1])
 
-        integrate.quad(noting, 0, 1, (), True, *self._tolerances)
+        integrate.quad(noting, 0, 1, (), True, **self._options)
         gaps = [(low, high) for low, high in itertools.pairwise(sorted(labels)) if labels[low] != labels[high]]
         return [jump for gap in gaps for jump in switches.jumps(lambda u: _NO_STATE, *gap, 0.0, is_first=False)]
 
     @functools.cached_property
     def _gradient(self) -> Vector:
-        field, (epsabs, epsrel, limit) = self._field, self._tolerances
-        points = [jump.time for jump in self._jumps] or None
-        options = {"epsabs": epsabs, "epsrel": epsrel, "limit": limit + len(self._jumps), "points": points}
+        field, named = self._field, self._options["points"] or []
+        points = [*named, *(jump.time for jump in self._jumps if not np.isclose(jump.time, named, 0, 1e-12).any())]
+        options = self._options | {"limit": self._options["limit"] + len(points), "points": points or None}
         last = np.zeros(len(field.evaluate(0.5, _NO_STATE)))
         last[-1] = 1.0
 
@@ -80,7 +82,7 @@ class Integral(Problem):
         return total if self._is_accurate(size, error) and "divergent" not in str(failure) else None
 
     def _is_accurate(self, size: float, error: float) -> bool:
-        epsabs, epsrel, _ = self._tolerances
+        epsabs, epsrel = self._options["epsabs"], self._options["epsrel"]
         return math.isfinite(size) and error <= max(10 * epsabs, max(10 * epsrel, _ROUGH) * size)
 
     def _by_fixed_rule(self, slopes: Callable[[float], Vector], options: dict[str, Any]) -> Vector:
@@ -119,12 +121,13 @@ class Integral(Problem):
     def derived(self, direction: Vector) -> Integral:
         if self._jumps:
             refuse_jump("and only the first derivative has a term for that", self._jumps[0].position)
-        return Integral(self._field.along(direction), 0.0, self._tolerances, is_derived=True)
+        return Integral(self._field.along(direction), 0.0, self._options, is_derived=True)
 
 
 @apart
-def _integral(bound: Bound, value: float, epsabs: float, epsrel: float, limit: int) -> Integral:
-    return Integral(Field(bound), value, (epsabs, epsrel, max(limit, _LEAST_LIMIT)), is_derived=False)
+def _integral(bound: Bound, value: float, points: Vector, epsabs: float, epsrel: float, limit: int) -> Integral:
+    options = {"epsabs": epsabs, "epsrel": epsrel, "limit": max(limit, _LEAST_LIMIT), "points": points.tolist() or None}
+    return Integral(Field(bound), value, options, is_derived=False)
 
 
 def _stops(a: float, b: float, points: Any) -> Vector:
@@ -145,9 +148,18 @@ def _placed(u: float, low: float, high: float) -> tuple[float, float]:
     return low + u * (high - low), high - low
 
 
-def _on_unit_interval(integrand: Callable[[float], float], a: float, b: float, points: Any) -> Callable[..., Vector]:
-    stops = _stops(float(a), float(b), points)
+def _pieces(a: float, b: float, points: Any) -> tuple[Vector, Vector]:
+    """The ends of the pieces, and the points that break the unit interval.
 
+    Points that stand still part no pieces, so that a jump which moves through one of them is seen.
+    """
+    stops = _stops(float(a), float(b), points)
+    if points is not None and len(stops) > 2 and not is_varied(stops):
+        return np.array([stops[0], stops[-1]]), (stops[1:-1] - stops[0]) / (stops[-1] - stops[0])
+    return stops, np.zeros(0)
+
+
+def _on_unit_interval(integrand: Callable[[float], float], stops: Vector) -> Callable[..., Vector]:
     def changed_integrand(u: float, _: Vector) -> Vector:
         total = 0.0
         for k in range(len(stops) - 1):
@@ -176,13 +188,12 @@ def _quad(
 
     is_plain = not (full_output or rest or options.get("complex_func")) and options.get("weight") is None
     function = frozen(integrand, 0.0) if is_plain else None
-    bound, variables = (
-        closed(_on_unit_interval(integrand, a, b, points), 0.0, np.zeros(0)) if function is not None else NOT_CLOSED
-    )
+    stops, breaks = (np.zeros(0), np.zeros(0)) if function is None else _pieces(a, b, points)
+    bound, variables = NOT_CLOSED if function is None else closed(_on_unit_interval(integrand, stops), 0.5, np.zeros(0))
     if bound is None:
         return _followed(func, a, b, args, full_output, epsabs, epsrel, limit, points, *rest, **options)
     outcome = called(integrate.quad, function, a, b, (), 0, epsabs, epsrel, limit, points)
-    value = float(answer(_integral(bound, entry(outcome, 0, 0.0), epsabs, epsrel, limit), variables)[0])
+    value = float(answer(_integral(bound, entry(outcome, 0, 0.0), breaks, epsabs, epsrel, limit), variables)[0])
     return value, float(entry(outcome, 1, 0.0) + flat(value, 0))
 
 

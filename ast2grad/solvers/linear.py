@@ -14,7 +14,7 @@ Inverse = Callable[[np.ndarray, bool], np.ndarray]  # Of a vector or matrix, and
 LinearSolver = Callable[[Any, Vector], Any]
 
 SMALL = 100  # Unknowns, up to which a dense matrix is the quickest.
-MOST_DENSE = 3000
+MOST_DENSE, MOST_FOR_EIGENVALUES = 3000, 1500
 _WORST_CONDITION = 1e14
 _KRYLOV_TOLERANCE = 1e-11
 _WORST_RESIDUAL = 1e-3

@@ -14,48 +14,57 @@ from ..marks import stop_gradient
 from ..rules.callbacks import apart, entry
 from ..rules.scipy.implicit import flat
 from ..transforms.reverse import grad
-from .examination import MinimumExaminer
+from .optimality import EQUAL, FREE, LOWER, UPPER, MinimumExaminer
 from .problems import Vector
 from .roots import as_root
 
 Limit = tuple[Callable[[Vector], Any], Any, Any]  # A function with its lower and upper bounds.
 
-_ACTIVE = 1e-6  # How near its limit a constraint is taken to bind.
+_NEAR = 1e-6  # How near its limit a constraint is guessed to bind.
 
 
 @apart
-def _examiner(count: int) -> MinimumExaminer:
-    return MinimumExaminer(count)
-
-
-def _binding(limit: Limit, x: Vector) -> tuple[np.ndarray, Vector]:
-    """Which of a constraint's numbers are at a bound, and those bounds."""
-    function, lower, upper = limit
-    value = np.ravel(stop_gradient(function(x.copy())))
-    lower, upper, near = np.asarray(lower, float), np.asarray(upper, float), _ACTIVE * (1 + np.abs(value))
-    is_low, is_high = np.abs(value - lower) <= near, np.abs(value - upper) <= near
-    return is_low | is_high, np.where(is_low, lower, np.where(is_high, upper, 0.0))
+def _examiner(count: int, has_converged: bool) -> MinimumExaminer:
+    return MinimumExaminer(count, has_converged)
 
 
 def as_minimum(
-    objective: Callable[[Vector], Any], found: Vector, limits: Sequence[Limit] = ()
+    objective: Callable[[Vector], Any], found: Vector, limits: Sequence[Limit] = (), has_converged: bool = True
 ) -> tuple[Vector, Vector]:
     """The point, and one at which to take the objective even if the point is not unique."""
-    n, bindings = len(found), [_binding(limit, found) for limit in limits]
 
-    def lagrangian(unknowns: Vector) -> Any:
+    def constraints(x: Vector) -> list[Vector]:
+        return [np.ravel(function(x.copy())) for function, _, _ in limits]
+
+    n, nothing, values = len(found), np.zeros(0), stop_gradient(constraints(found))
+    lower = np.concatenate([nothing, *[np.asarray(limit[1], float) + 0 * x for limit, x in zip(limits, values)]])
+    upper = np.concatenate([nothing, *[np.asarray(limit[2], float) + 0 * x for limit, x in zip(limits, values)]])
+    m = len(lower)
+
+    def lagrangian(unknowns: Vector, sides: Vector) -> np.float64:
         """The multiplier of a constraint that does not bind is held at zero."""
-        total, start = np.sum(objective(unknowns[:n].copy())), n
-        for (function, _, _), (binds, bounds) in zip(limits, bindings):
-            multipliers, start = unknowns[start : start + len(binds)], start + len(binds)
-            gaps = np.ravel(function(unknowns[:n].copy())) - bounds
-            total = total + np.sum(multipliers * np.where(binds, gaps, multipliers))
-        return total
+        x, multipliers = unknowns[:n], unknowns[n:]
+        if not limits:
+            return np.sum(objective(x.copy()))
+        gaps = np.concatenate(constraints(x)) - np.where(sides == UPPER, upper, lower)
+        return np.sum(objective(x.copy())) + np.sum(multipliers * np.where(sides == FREE, multipliers, gaps))
 
     def conditions(unknowns: Vector) -> Vector:
-        return np.asarray(grad(lagrangian)(unknowns))
+        sides = stop_gradient(unknowns[n + m :])
+        slope = np.asarray(grad(lagrangian)(unknowns[: n + m], sides))
+        if not limits:
+            return slope
+        now = stop_gradient(np.concatenate(constraints(unknowns[:n])))
+        violated = np.where(now > upper, UPPER, np.where(now < lower, LOWER, FREE))
+        return np.concatenate([slope, unknowns[n + m :] - sides + violated])
 
-    start = np.concatenate([found, *[np.zeros(len(binds)) for binds, _ in bindings]])
-    unknowns, problem = as_root(conditions, start, _examiner(n))
+    start = np.concatenate([found, np.zeros(m), _guessed_sides(np.concatenate([nothing, *values]), lower, upper)])
+    unknowns, problem = as_root(conditions, start, _examiner(n, has_converged))
     x, is_free = unknowns[:n], entry(problem, "is_free", np.zeros(0, bool))[:n]
     return np.where(is_free, x + flat(x, 0), x), x
+
+
+def _guessed_sides(values: Vector, lower: Vector, upper: Vector) -> Vector:
+    near = np.minimum(_NEAR * (1 + np.abs(values)), 1e-3 * (upper - lower))
+    sides = np.where(values - lower <= near, LOWER, np.where(upper - values <= near, UPPER, FREE))
+    return np.where(lower == upper, EQUAL, sides)

@@ -48,7 +48,8 @@ def _limit(constraint: Any, like: np.ndarray) -> tuple[Limit, object]:
     if isinstance(constraint, dict):
         args = constraint.get("args", ())
         own = {key: plain(item, args, like) for key, item in constraint.items() if key != "args"}
-        return (lambda x: constraint["fun"](x, *args), 0.0, np.inf), own
+        upper = 0.0 if constraint["type"].lower() == "eq" else np.inf
+        return (lambda x: constraint["fun"](x, *args), 0.0, upper), own
     twin = _with_functions(
         constraint, fun=_of_a_point(constraint.fun, (), like, constraint.jac), jac=plain(constraint.jac, (), like)
     )
@@ -93,7 +94,8 @@ def _minimize(
     def objective(x: np.ndarray) -> Any:
         return fun(x, *args)[0] if jac is True else fun(x, *args)
 
-    x, place = as_minimum(objective, entry(result, "x", like), _box(bounds) + [limit for limit, _ in each])
+    limits = _box(bounds) + [limit for limit, _ in each]
+    x, place = as_minimum(objective, entry(result, "x", like), limits, entry(result, "success", True))
     least = _like(entry(result, "fun", _NUMBER), objective(place.copy()))
     return reported(result, x, {"x": x, "fun": least}, {**_FACTS, "nit": 0})
 
@@ -110,12 +112,45 @@ def _minimize_scalar(
 
 def _of_one_variable(fun: Function, args: Any, found: np.float64, bounds: Any) -> tuple[np.float64, np.float64]:
     point = np.array([found])
-    if bounds is not None:  # The solver stops just inside its bounds.
+    if bounds is not None:  # The solver stops just inside its bounds. This is only a guess of whether one binds.
         low, high = stop_gradient((bounds[0], bounds[1]))
-        point = np.where(np.abs(point - low) < 2e-5 * (high - low), low, point)
-        point = np.where(np.abs(point - high) < 2e-5 * (high - low), high, point)
+        nearest = low if found - low < high - found else high
+        point = np.where(np.abs(point - nearest) < 2e-5 + 1e-7 * abs(nearest), nearest, point)
     x, place = as_minimum(lambda x: fun(x[0], *args), point, [] if bounds is None else _box([bounds]))
-    return _like(found, x), place[0]
+    return _like(found, x), _like(found, place)
+
+
+def _of_a_scalar(solver: Function) -> None:
+    def find(func: Function, args: Any = (), *rest: object, **options: object) -> Any:
+        if options.get("full_output") or len(rest) > 2:
+            return as_it_is(lambda: solver(func, args, *rest, **options))
+        found = entry(called(solver, plain(func, args, _NUMBER), (), *rest, **options), None, _NUMBER)
+        return _of_one_variable(func, args, found, None)[0]
+
+    register(solver, Composite(find, internal=True))
+
+
+def _fminbound(func: Function, x1: float, x2: float, args: Any = (), *rest: object, **options: object) -> Any:
+    if options.get("full_output") or len(rest) > 2:
+        return as_it_is(lambda: optimize.fminbound(func, x1, x2, args, *rest, **options))
+    found = entry(called(optimize.fminbound, plain(func, args, _NUMBER), x1, x2, (), *rest, **options), None, _NUMBER)
+    return _of_one_variable(func, args, found, (x1, x2))[0]
+
+
+def _in_a_box(solver: Function) -> None:
+    """A global search, whose result is a local minimum too."""
+
+    def find(func: Function, bounds: Any, args: Any = (), *rest: object, **options: object) -> Any:
+        if rest or any([name in options for name in ("constraints", "integrality", "vectorized", "workers")]):
+            return as_it_is(lambda: solver(func, bounds, args, *rest, **options))
+        limits = _box(bounds)
+        like = np.asarray(stop_gradient(limits[0][1]), float)
+        result = called(solver, plain(func, args, like), stop_gradient(bounds), **options)
+        x, place = as_minimum(lambda x: func(x, *args), entry(result, "x", like), limits)
+        least = _like(entry(result, "fun", _NUMBER), func(place.copy(), *args))
+        return reported(result, x, {"x": x, "fun": least}, {"success": True, "nfev": 0, "nit": 0})
+
+    register(solver, Composite(find, internal=True))
 
 
 def _fmin(func: Function, x0: ArrayLike, args: Any = (), **options: Any) -> Any:
@@ -158,7 +193,7 @@ def _least_squares(fun: Function, x0: ArrayLike, jac: Any = "2-point", bounds: A
     limits = (
         _box(bounds) if bounds is None or isinstance(bounds, optimize.Bounds) else [(np.copy, bounds[0], bounds[1])]
     )
-    x, place = as_minimum(cost, entry(result, "x", like), limits)
+    x, place = as_minimum(cost, entry(result, "x", like), limits, entry(result, "success", True))
     answers = {
         "x": x,
         "cost": _like(entry(result, "cost", _NUMBER), cost(place.copy())),
@@ -211,17 +246,21 @@ def _linprog(
         return result
     bounds = (0, None) if bounds is None or not len(bounds) else bounds
     limits = _box([bounds] if np.ndim(bounds) == 1 else bounds)
-    limits += [
-        (lambda x, a=a: a @ x, -np.inf, np.ravel(np.asarray(b)))
-        for a, b in [(A_ub, b_ub), (A_eq, b_eq)]
-        if a is not None
-    ]
+    if A_ub is not None:
+        limits.append((lambda x: A_ub @ x, -np.inf, np.ravel(np.asarray(b_ub))))
+    if A_eq is not None:
+        limits.append((lambda x: A_eq @ x, np.ravel(np.asarray(b_eq)), np.ravel(np.asarray(b_eq))))
     whole = np.broadcast_to(np.asarray(options.get("integrality"), bool), len(result.x))
-    limits += [(lambda x: x[whole], result.x[whole], np.inf)]
+    limits += [(lambda x: x[whole], result.x[whole], result.x[whole])]
     x, place = as_minimum(lambda x: np.ravel(c) @ x, result.x, limits)
     return reported(result, x, {"x": x, "fun": _like(result.fun, np.ravel(c) @ place)}, _FACTS)
 
 
+for _solver in (optimize.brent, optimize.golden):
+    _of_a_scalar(_solver)
+for _solver in (optimize.differential_evolution, optimize.dual_annealing, optimize.direct):
+    _in_a_box(_solver)
+register(optimize.fminbound, Composite(_fminbound, internal=True))
 register(optimize.fmin, Composite(_fmin, internal=True))
 register(optimize.minimize, Composite(_minimize, internal=True))
 register(optimize.minimize_scalar, Composite(_minimize_scalar, internal=True))

@@ -7,7 +7,7 @@ disturbance along, and its steps have to suit that too.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -111,19 +111,51 @@ def _march(rate: Function, y: Vector, t: Vector, ends: Vector, path: integrate.O
     return refused(np.stack(rows), first_jump(rate, passed))
 
 
+def _on_estimates(function: Function, source: object, args: Sequence[object] = ()) -> Function:
+    """`function` for SciPy's own solve. What it keeps of the states that are tried has no derivative."""
+
+    def call(t: float, y: Vector) -> object:
+        own = estimate(y, source)
+        result = stop_gradient(function(t, own, *args))
+        if not np.array_equal(own, y, equal_nan=True):
+            y[...] = stop_gradient(own)
+        return result
+
+    return as_followed(call)
+
+
+def _with_derivatives(
+    values: np.ndarray, rate: Function, y0: Vector, t: Vector, report: dict[str, Any], options: dict[str, Any]
+) -> np.ndarray:
+    def on_a_copy(time: float, y: Vector) -> Vector:
+        return rate(time, y.copy())
+
+    if t[0] == t[-1]:
+        return moving_like(values, _march(on_a_copy, y0, t, stop_gradient(t), None))
+    start = y0.copy()
+    sources = [rate(t[0], start), y0, t]  # What the first call writes to the state stays. Later writes do not.
+    if "successful" not in report["message"]:
+        return refused(values, Refusal(_FAILED, sources))
+    rtol, atol = (1.49012e-8 if options.get(name) is None else options[name] for name in ("rtol", "atol"))
+    limits = 200 + 2 * np.max(report["nst"]), rtol, atol, options.get("hmax") or np.inf
+    ends, path = search(_choose_steps, on_constants(on_a_copy), np.vstack([stop_gradient(start), values]), t, *limits)
+    if ends is None:
+        return refused(values, Refusal(_FAILED, sources))
+    model = np.vstack([y0, _march(on_a_copy, start, t, ends, path)[1:]])
+    sizes = np.max(np.abs(values), axis=0) + np.asarray(atol) / np.min(rtol)
+    if np.all(np.abs(stop_gradient(model) - values) <= max(0.1, 100 * np.max(rtol)) * sizes):
+        return moving_like(values, model)
+    reason = "a second integration, for the derivatives, finds another solution"
+    remedy = "Tighten the tolerances, or set hmax. The right-hand side must not depend on its earlier calls."
+    return refused(values, Refusal(reason, [model, *sources], None, remedy))
+
+
 def odeint(rate: Function, y0: Vector, t: Vector, slope: Function | None, options: dict[str, Any]) -> Any:
     """Its values and its report."""
     given = options | {"full_output": True, "tfirst": True}
-    values, report = search(integrate.odeint, on_constants(rate), y0, t, (), on_constants(slope), **given)
-    ends, path = stop_gradient(t), None
-    if t[0] != t[-1]:
-        tolerances = [1.49012e-8 if options.get(name) is None else options[name] for name in ("rtol", "atol")]
-        limits = 200 + 2 * np.max(report["nst"]), *tolerances, options.get("hmax") or np.inf
-        has_failed = "successful" not in report["message"]
-        ends, path = (None, None) if has_failed else search(_choose_steps, on_constants(rate), values, t, *limits)
-    if ends is None:
-        return refused(values, Refusal(_FAILED, [rate(t[0], y0), y0, t])), report
-    return moving_like(values, _march(rate, y0, t, ends, path)), report
+    own = _on_estimates(rate, rehearsed(lambda: [rate(t[0], y0.copy()), y0, t], rate))
+    values, report = search(integrate.odeint, own, y0, t, (), on_constants(slope), **given)
+    return rehearsed(lambda: _with_derivatives(values, rate, y0, t, report, options), rate), report
 
 
 # solve_ivp, whose own steps are followed
@@ -139,15 +171,19 @@ def like_event(function: Function, event: Function) -> Function:
 def _model(
     rate: Function, t_span: Any, y0: np.ndarray, method: str, events: list[Function], options: dict[str, Any]
 ) -> tuple[Any, Refusal | None] | None:
-    """The disturbed solution, and any reason that it has no derivative. None if `rate` draws, or remembers."""
+    """The disturbed solution, and any reason that it has no derivative. None if `rate` has a memory or writes to it."""
     n, (t0, end), plain_rate = len(y0), stop_gradient(t_span), on_constants(rate)
     before = plain_rate(t0, y0)
     if not np.array_equal(plain_rate(t0, y0), before, equal_nan=True):
         return None
     pattern, probe_rate = _disturbance(plain_rate, np.abs(stop_gradient(y0)), t0, end - t0 or 1.0)
 
+    has_written = False
+
     def both(t: float, state: Vector) -> Vector:
-        slope = rate(t, state[:n].copy())
+        nonlocal has_written
+        slope = rate(t, own := state[:n].copy())
+        has_written |= not np.array_equal(own, state[:n], equal_nan=True)
         return np.concatenate([slope, probe_rate(*stop_gradient((t, state[:n], slope, state[n:])))])
 
     rtol = np.min(options.get("rtol", 1e-3))
@@ -155,9 +191,10 @@ def _model(
     limits = {"rtol": rtol, "atol": atol, "max_step": options.get("max_step", np.inf)}
     watched = [like_event(lambda t, state, event=event: event(t, state[:n].copy()), event) for event in events]
     model = _followed(both, t_span, np.concatenate([y0, pattern]), method, None, True, watched, **limits)
-    if not np.array_equal(plain_rate(t0, y0), before, equal_nan=True):
+    if has_written or not np.array_equal(plain_rate(t0, y0), before, equal_nan=True):
         return None
-    passed = list(zip(model.t, model.y.T[:, :n]))
+    times = [*model.t[:-1], model.t[0] + stop_gradient(model.t[-1] - model.t[0])]  # The end moves no step before it.
+    passed = list(zip(times, model.y.T[:, :n]))
     return model, first_jump(rate, passed) if model.success else Refusal(f"{_FAILED}: {model.message}", [model.y])
 
 
@@ -175,30 +212,26 @@ def solve_ivp(
     watched = [like_event(lambda t, y, event=event: event(t, y, *args), event) for event in events]
     found = None
     if name in METHODS and start.ndim == 1 and n and np.iterable(args):
-        own = "Radau" if name == "LSODA" else name
-        found = rehearsed(lambda: _model(rate, t_span, start, own, watched, options), fun, args, events)
+        stepper = "Radau" if name == "LSODA" else name
+        found = rehearsed(lambda: _model(rate, t_span, start, stepper, watched, options), fun, args, events)
     if found is None:
         return _followed(fun, t_span, y0, method, **call, **options)
     model, refusal = found
-    source = model.y[:n, -1]
-
-    def on_estimates(function: Function) -> Function:
-        """What it keeps of the states that SciPy tries has no derivative."""
-        return as_followed(lambda t, y: stop_gradient(function(t, estimate(y, source), *args)))
-
-    plain = {
-        key: on_estimates(option) if key == "jac" and callable(option) else option for key, option in options.items()
-    }
-    plain_events = call["events"] and [like_event(on_estimates(event), event) for event in events]
-    given = call | {"args": None, "events": plain_events, "t_eval": stop_gradient(call["t_eval"])}
-    result = search(
-        integrate.solve_ivp, on_estimates(fun), stop_gradient(t_span), stop_gradient(y0), method, **given, **plain
-    )
+    source, jac = model.y[:n, -1], options.get("jac")
+    own = options | ({"jac": _on_estimates(jac, source, args)} if callable(jac) else {})
+    own_events = call["events"] and [like_event(_on_estimates(event, source, args), event) for event in events]
+    own |= call | {"args": None, "events": own_events, "t_eval": stop_gradient(call["t_eval"])}
+    result = search(integrate.solve_ivp, _on_estimates(fun, source, args), *stop_gradient((t_span, y0)), method, **own)
+    is_like = result.success and model.success and _counts(model) == _counts(result)
     if not result.success:
         refusal = Refusal(f"{_FAILED}: {result.message}", [model.y])
-    elif list(map(len, model.t_events)) != list(map(len, result.t_events or ())):
+    elif model.success and not is_like:
         refusal = Refusal("a second integration, for the derivatives, meets other events", [model.y, *model.t_events])
-    return _moving(result, model, call["t_eval"], lambda values: refused(values, refusal), refusal is None)
+    return _moving(result, model, call["t_eval"], lambda values: refused(values, refusal), is_like)
+
+
+def _counts(result: Any) -> list[int]:
+    return list(map(len, result.t_events or ()))
 
 
 def _moving(result: Any, model: Any, t_eval: Any, checked: Function, is_like: bool) -> Any:

@@ -12,9 +12,9 @@ from ...dynamic.machine import undisturbed
 from ...marks import stop_gradient
 from ...rules.callbacks import nesting_depth
 from ...rules.jacobians import slope_of
-from ...rules.scipy.implicit import as_followed, flat, search
-from ..examination import MOST_FOR_EIGENVALUES, Examined, Examiner, Examining, Linearise
-from ..linear import SMALL, Slope
+from ...rules.scipy.implicit import as_followed, flat, moving_like, search
+from ..examination import Examined, Examiner, Examining, Linearise
+from ..linear import MOST_FOR_EIGENVALUES, SMALL, Slope
 from ..problems import Vector, answer
 
 Residual = Callable[[Vector], Vector]
@@ -65,7 +65,9 @@ def followed_root(residual: Residual, found: Vector, examiner: Examiner) -> tupl
             problem.examined  # noqa: B018  It raises.
         level = stop_gradient(value) if level is None else level
         x = x - answer(problem, value - level)
-    return x + flat(x, order), problem
+    x = moving_like(found, x + flat(x, order))
+    residual(x.copy())  # What it keeps of its last call is then at the root, and moves with it.
+    return x, problem
 
 
 def _dense_slope(level: Vector, matrix: np.ndarray) -> Slope:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..jumps import Jump
 from ..problems import Vector, refuse
-from ..switches import Jump
 from .stepping import steps
 from .trajectories import Matrix, Trajectory, block_diagonal
 
@@ -26,6 +26,7 @@ def gradient(trajectory: Trajectory, times: Vector, weights: np.ndarray) -> Vect
     stops += [(jump.time, jump) for jump in trajectory.jumps if sign * jump.time <= last]
     # Something brief happened at each bottleneck, and the way back must not step over it.
     stops += [(time, None) for time in trajectory.path.bottlenecks if sign * time < last]
+    stops += [(time, None) for time in trajectory.pauses_before(sign * last)]
     adjoint = _Adjoint(trajectory, sign * last, weights)
     for time, change in [*sorted(stops, key=lambda stop: -sign * stop[0]), (trajectory.t0, None)]:
         while adjoint.t != time:

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import integrate
 
 from ...errors import NoRuleError
+from ..jumps import Jump
 from ..problems import Vector, refuse
-from ..switches import Jump
 from .stepping import Pieces, steps
 from .trajectories import MOST_FOR_DENSE, Matrix, Trajectory, block_diagonal
 
@@ -43,11 +43,10 @@ class _System:
         return block_diagonal(self.trajectory.slope(t, state[: self.n]), self.count)
 
     def _stretches(self, end: float) -> list[tuple[float, Jump | None]]:
-        """The end of each, and the jump there."""
-        return [
-            *[(jump.time, jump) for jump in self.trajectory.jumps if self._sign * (jump.time - end) <= 0],
-            (end, None),
-        ]
+        """The end of each, and any jump there."""
+        stops: list[tuple[float, Jump | None]] = [(t, None) for t in self.trajectory.pauses_before(end)]
+        stops += [(jump.time, jump) for jump in self.trajectory.jumps if self._sign * (jump.time - end) <= 0]
+        return [*sorted(stops, key=lambda stop: self._sign * stop[0]), (end, None)]
 
     def _after(self, jump: Jump | None, state: Vector) -> Vector:
         if jump is None:
@@ -104,8 +103,9 @@ class _System:
             "tfirst": True,
         }
         largest, keys = np.abs(state), self._sign * times
-        for stop, jump in self._stretches(times[-1]):
-            own = keys[(keys >= self._sign * t) & ((keys < self._sign * stop) | (jump is None))]
+        stretches = self._stretches(times[-1])
+        for number, (stop, jump) in enumerate(stretches, 1):
+            own = keys[(keys >= self._sign * t) & ((keys < self._sign * stop) | (number == len(stretches)))]
             grid = np.unique(np.concatenate([own, self._sign * np.array([t, stop, *(t + (stop - t) * _SAMPLES)])]))
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", integrate.ODEintWarning)

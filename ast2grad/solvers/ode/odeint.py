@@ -44,6 +44,7 @@ def _solved(bound: Bound, y0: Vector, t: Vector, varies_start: bool, jac: Any, o
     has_failed = "successful" not in report["message"] and t[0] != t[-1]
     samples = y0[None].copy() if has_failed else values
     trajectory = Trajectory(field, method, t[0], y0.copy(), t[-1], t[-1], len(y0), varies_start, samples)
+    trajectory.pauses = [] if options.get("tcrit") is None else np.ravel(options["tcrit"]).tolist()
     trajectory.failure = report["message"] if has_failed else None
     trajectory.evaluations = 0 if has_failed else int(np.max(report["nfe"], initial=0))
     return Readings(trajectory, t.copy(), values), report
@@ -75,7 +76,7 @@ def _odeint(
         return function(time, y, *args) if is_time_first else function(y, time, *args)
 
     def rate(time: float, y: Vector) -> Vector:
-        slope = np.asarray(in_order(func, float(time), y.copy()), float)
+        slope = np.asarray(in_order(func, float(time), y), float)
         return slope if slope.ndim == 1 else np.ravel(slope)
 
     def slope(time: float, y: Vector) -> Any:

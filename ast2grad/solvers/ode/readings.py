@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ...rules.callbacks import apart
+from ..jumps import refuse_jump
 from ..problems import Problem, Vector
-from ..switches import refuse_jump
 from . import adjoint, forward
 from .trajectories import Trajectory
 

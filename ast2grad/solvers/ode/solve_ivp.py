@@ -14,7 +14,7 @@ from ...rules.callbacks import NOT_CLOSED, apart, as_reals, closed, count_of_rea
 from ...rules.registry import Composite, register
 from ...runtime import is_varied
 from ..calls import plain
-from ..examination import RootExaminer
+from ..examination import EventExaminer
 from ..followed import odes as followed
 from ..problems import Vector, answer
 from ..roots import as_root
@@ -59,23 +59,23 @@ def _event_on_reals(event: Function, args: Sequence[object], like: np.ndarray) -
 
 
 @apart
-def _on_trust() -> RootExaminer:
-    return RootExaminer(slack=None)
+def _examiner(time: Vector, span: Vector) -> EventExaminer:
+    return EventExaminer(max(abs(time[0]), abs(span[0]), min(abs(span[1]), 1.0)))
 
 
-def _event_times(distance: Function, flow: Flow, times: Vector, states: np.ndarray) -> Vector:
+def _event_times(distance: Function, flow: Flow, times: Vector, states: np.ndarray, span: Vector) -> Vector:
     """Each is a root of `distance` along the solution through its state."""
     moving = np.zeros(len(times))
     for k in range(len(times)):
-        moving[k] = _event_time(distance, flow, times[k : k + 1], states[k : k + 1])
+        moving[k] = _event_time(distance, flow, times[k : k + 1], states[k : k + 1], span)
     return moving
 
 
-def _event_time(distance: Function, flow: Flow, time: Vector, state: np.ndarray) -> float:
+def _event_time(distance: Function, flow: Flow, time: Vector, state: np.ndarray, span: Vector) -> float:
     def at_event(t: Vector) -> Vector:
         return distance(float(t[0]), carried(flow, state, time, t)[0])
 
-    return as_root(at_event, time, _on_trust())[0][0]
+    return as_root(at_event, time, _examiner(time, span))[0][0]
 
 
 def _solve_ivp(
@@ -119,7 +119,7 @@ def _solve_ivp(
     t_events, y_events, first, last = [], [], count, float(end)
     for number, distance in enumerate(distances):
         own = slice(first, first := first + entry(part(solve, "counts"), number + 1, 0))
-        moving = _event_times(distance, flow, times[own], states[own])
+        moving = _event_times(distance, flow, times[own], states[own], span)
         t_events.append(moving)
         y_events.append(_rows_like(carried(flow, states[own], times[own], moving), like))
         if entry(result, "status", 0) == 1 and len(moving) and moving[-1] == entry(solve, "stop", 0.0):
@@ -129,9 +129,8 @@ def _solve_ivp(
     if t_eval is not None:
         t = np.array(t_eval)[:count]
         y = at_moving_times(flow, y, np.asarray(t, float))
-    else:  # The times between the ends are the integrator's own choice, and stand still.
-        if entry(result, "success", True):
-            t[-1], y[-1] = last, at_moving_times(flow, y[-1:].copy(), np.array([last]))[0]
+    elif entry(result, "success", True):  # The times between the ends are the integrator's own, and stand still.
+        t[-1], y[-1] = last, at_moving_times(flow, y[-1:].copy(), np.array([last]))[0]
         t[0], y[0] = t0, as_reals(like)
     evaluate = functools.partial(_dense, solve, variables, flow, like)
     answers = {

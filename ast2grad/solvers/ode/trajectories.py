@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,9 +13,9 @@ import numpy as np
 from scipy import integrate, sparse
 
 from ..fields import Field
+from ..jumps import Jump, Switches
 from ..linear import SMALL
 from ..problems import Vector, refuse, scales_of
-from ..switches import Jump, Switches
 from .stepping import Path, Pieces, steps
 
 Rate = Callable[[float, Vector], Vector]
@@ -50,6 +50,8 @@ class Method:
         options: dict[str, object] = {"rtol": rtol, "atol": atol, "max_step": self.max_step}
         if self.first_step and end != t:
             options["first_step"] = min(self.first_step, abs(end - t))
+        if self.cls is integrate.LSODA and abs(end - t) < 1e-12 * max(abs(t), abs(end), 1e-3):  # It would refuse.
+            return integrate.RK23(rate, t, y, end, **options)
         if self.cls is integrate.LSODA and len(y) > MOST_FOR_DENSE:
             options |= _banded(slope, t, y)
         elif not self.is_explicit:
@@ -106,6 +108,7 @@ class Trajectory:
     varies_start: bool
     samples: np.ndarray  # Some of the user's states, which show their sizes.
     failure: str | None = None
+    pauses: Sequence[float] = ()  # Times that no step may cross.
     can_jump: bool = True
     evaluations: int = 0  # Of the right-hand side, in the solve.
     recorded: Path | None = None
@@ -181,11 +184,19 @@ class Trajectory:
             self.recorded = path
         return self.recorded
 
+    def pauses_before(self, end: float) -> list[float]:
+        """In the order in which they are met."""
+        sign = self.direction
+        return sorted((t for t in self.pauses if sign * self.t0 < sign * t < sign * end), reverse=sign < 0)
+
     def _steps(self) -> Iterator[integrate.OdeSolver]:
-        for solver in steps(self.start(self.t0, self.y0, self.end), self.field.position):
-            yield solver
-            if self.direction * (solver.t - self.stop) >= 0:
-                return
+        t, y = self.t0, self.y0
+        for end in [*self.pauses_before(self.end), self.end]:
+            for solver in steps(self.start(t, y, end), self.field.position):
+                yield solver
+                if self.direction * (solver.t - self.stop) >= 0:
+                    return
+            t, y = solver.t, solver.y
 
     @functools.cached_property
     def jumps(self) -> list[Jump]:
@@ -197,7 +208,7 @@ class Trajectory:
         ):
             return []
         found, labels, previous = list[Jump](), switches.labels(self.t0, self.y0), self.y0
-        floor = 1e-3 * self.atol / abs(self.stop - self.t0)
+        floor = 1e-12 * self.sizes / abs(self.stop - self.t0)
         for solver in self._steps():
             start, end = solver.t_old, min(solver.t, self.stop, key=lambda t: self.direction * t)
             piece = solver.dense_output() if end != solver.t else None
