@@ -75,7 +75,7 @@ class Switches:
             if not is_jump:
                 self._require_no_cancelling(crossings, len(path(before)))
             elif jump := self._jump(path, before, after, crossings, is_at_start):
-                yield jump._replace(time=_first_time_changed(sample, before, after))
+                yield jump._replace(time=_first_time_changed(lambda t: self.labels(t, path(t)), before, after))
 
     def _crossings(self, path: Path, before: float, after: float) -> list[_Crossing]:
         """The switches whose labels change, but for those that only follow the jump of another."""
@@ -172,12 +172,12 @@ def brackets(
         pending += [(centre, high, threshold), (low, centre, threshold)]
 
 
-def _first_time_changed(sample: Sampler[bytes], before: float, after: float) -> float:
+def _first_time_changed(labels_at: Callable[[float], bytes], before: float, after: float) -> float:
     """To the last bit, so that a reading at the very time of a switch is on the side that the callback takes."""
-    labels = sample(before)[0]
+    labels = labels_at(before)
     for _ in range(64):
         middle = before + (after - before) / 2
         if middle in (before, after):
             break
-        before, after = (middle, after) if sample(middle)[0] == labels else (before, middle)
+        before, after = (middle, after) if labels_at(middle) == labels else (before, middle)
     return after

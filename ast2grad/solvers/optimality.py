@@ -59,7 +59,8 @@ class MinimumExaminer:
         n, reach = self.count, (_REACH if self.has_converged else _REACH_UNCONVERGED) * (1 + np.abs(found))
         length = size_of(first.step[:n])
         is_bouncing = size_of(second.step[:n]) > 0.9 * length > 1e-6 * size_of(found) + 1e-12
-        if is_bouncing or np.any(np.abs(first.step[:n]) > reach) or not first.is_level(reach, pull):
+        is_on_a_plateau = np.count_nonzero(second.is_free) > np.count_nonzero(first.is_free)
+        if is_bouncing or is_on_a_plateau or np.any(np.abs(first.step[:n]) > reach) or not first.is_level(reach, pull):
             raise _no_minimum()
 
 
@@ -73,7 +74,7 @@ class _Newton:
     def __init__(self, slope: Slope, size: int) -> None:
         self._level = np.concatenate([slope.level[:size], np.zeros(len(slope.level) - size)])
         self._matrix: np.ndarray | None = None
-        self.is_free: np.ndarray | None = None
+        self.is_free = np.zeros(len(self._level), bool)
         if not np.isfinite(self._level).all():
             raise _no_minimum()
         self.inverse = inverse_of(slope, None)[0] if len(self._level) > MOST_FOR_EIGENVALUES else self._dense(slope)

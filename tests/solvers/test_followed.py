@@ -116,3 +116,67 @@ def test_a_minimum():
         return optimize.minimize(lambda x: np.exp(x[0]) - hidden(p) * x[0] + x[1], [0, 1], bounds=[(-9, 9), (p, 9)]).x
 
     assert_allclose(ag.jacobian(lowest)(2.0), [0.5, 1], rtol=1e-4)
+
+
+def held_at(u, level):
+    u[0] = level
+    return np.concatenate([[0.0], u[:-1] - u[1:]])
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda p: np.sum(solve_ivp(lambda t, u: held_at(u, p), (0, 1), np.zeros(3), rtol=1e-6).y[:, -1]),
+        lambda p: np.sum(odeint(lambda u, t: held_at(u, p), np.zeros(3), [0, 1])[-1]),
+    ],
+)
+def test_a_right_hand_side_that_writes_to_its_state(total):
+    assert_allclose(ag.value_and_grad(total)(1.0), [total(1.0), total(1.0)], rtol=1e-4)
+
+
+def test_a_right_hand_side_that_latches():
+    def final(p):
+        state = {"is on": True}
+
+        def rate(y, t):
+            state["is on"] &= t < 1
+            return p * state["is on"] - y
+
+        return odeint(rate, [0.0], [0, 2], hmax=0.1, rtol=1e-4)[-1, 0]
+
+    with pytest.raises(ag.NoRuleError, match="another solution"):
+        ag.grad(final)(1.0)
+
+
+def test_a_moving_end_beyond_a_jump_at_a_fixed_time():
+    def final(end):
+        return solve_ivp(lambda t, y: hidden(1.0 * (t < 1)) - y, (0, end), [0.0], rtol=1e-6, atol=1e-9).y[0, -1]
+
+    assert_allclose([ag.grad(final)(1.5), ag.jvp(final, (1.5,), (1.0,))[1]], -final(1.5), rtol=1e-3)
+
+
+def test_a_jump_leaves_other_directions_their_derivatives():
+    def final(k, stop):
+        return solve_ivp(lambda t, y: (t < hidden(stop)) - k * y, (0, 2), [0.0], rtol=1e-6, atol=1e-9).y[0, -1]
+
+    want = (final(1.01, 1.0) - final(0.99, 1.0)) / 0.02
+    assert_allclose(ag.jvp(final, (1.0, 1.0), (1.0, 0.0))[1], want, rtol=1e-2)
+
+
+def test_a_kink_under_a_second_derivative():
+    with pytest.raises(ag.NoRuleError, match="kink"):
+        ag.hessian(lambda p: quad(lambda x: np.maximum(x - hidden(p), 0), 0, 1, epsabs=1e-4)[0])(0.4)
+
+
+def test_what_a_residual_keeps_of_its_last_call():
+    def square(p):
+        kept = {}
+
+        def gap(x):
+            kept["square"] = x[0] ** 2
+            return x - p
+
+        optimize.fsolve(gap, 0.0)
+        return kept["square"]
+
+    assert_allclose(ag.grad(square)(1.5), 3.0)

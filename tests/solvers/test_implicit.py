@@ -304,3 +304,58 @@ def test_a_large_minimum_with_bounds():
         return np.sum(optimize.minimize(distance, 0 * target, jac=True, bounds=optimize.Bounds(0, 9)).x)
 
     assert_allclose(ag.grad(nearest)(target + 1e-3), target + 1e-3 > 0, atol=1e-9)
+
+
+MINIMA = {
+    "near a bound": (lambda p: optimize.least_squares(lambda x: 1e7 * (x - p), 5e-7, bounds=(0, 1)).x[0], 3e-7),
+    "far from the origin": (
+        lambda p: optimize.least_squares(lambda x: x - p, 2e6 + 5, bounds=(2e6, 3e6), xtol=1e-15).x[0],
+        2e6 + 1,
+    ),
+    "in a wide interval": (lambda p: optimize.minimize_scalar(lambda x: (x - p) ** 2, bounds=(0, 1e6)).x, 5.0),
+    "on a small bound": (lambda p: optimize.minimize_scalar(lambda x: (x - 2e-3) ** 2, bounds=(0, p)).x, 1e-3),
+    "golden": (lambda p: optimize.golden(lambda x: np.cosh(x - p)), 0.4),
+    "brent": (lambda p: optimize.brent(lambda x, p: np.cosh(x - p), (p,)), 0.4),
+    "fminbound": (lambda p: optimize.fminbound(np.cosh, p, 2), 0.4),
+    "evolution": (lambda p: optimize.differential_evolution(lambda x: np.cosh(x[0] - p), [(0, 1)], rng=0).x[0], 0.4),
+}
+
+
+@pytest.mark.parametrize("name", MINIMA)
+def test_a_minimum_that_moves_with_its_parameter(name):
+    place, p = MINIMA[name]
+    assert_allclose(ag.grad(place)(p), 1, rtol=1e-6)
+
+
+def test_a_minimum_against_a_wall_is_refused():
+    def place(p):
+        return optimize.fmin(lambda x: (x[0] - 1.302) ** 2 if x[0] < p else 1e10, [1.0], xtol=1e-9, disp=False)[0]
+
+    with pytest.raises(ag.NoRuleError, match="kink"):
+        ag.jvp(place, (1.3,), (1.0,))
+
+
+def test_a_large_unknown_does_not_excuse_a_small_one():
+    solution = ag.implicit(lambda x, a: x * x - np.array([1e12, a]))(lambda a: np.array([1e6, 1.5]))
+    with pytest.raises(ag.NoRuleError, match="not a solution"):
+        ag.grad(lambda a: solution(a)[1])(2.0)
+
+
+def test_what_the_body_stores_has_no_derivative():
+    class Model:
+        def __init__(self, a):
+            self.a = a
+
+        @ag.implicit(lambda x, self: x - self.a)
+        def solve(self):
+            self.x = np.round(self.a, 9)
+            return self.x
+
+    def stored(a):
+        model = Model(a)
+        model.solve()
+        return model.x
+
+    with pytest.raises(ag.NoRuleError):
+        ag.grad(stored)(0.5)
+    assert ag.grad(lambda a: Model(a).solve())(0.5) == 1

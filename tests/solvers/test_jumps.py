@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import optimize
 from scipy.integrate import odeint, quad, solve_ivp
 
 import ast2grad as ag
@@ -117,3 +118,57 @@ def test_a_switch_whose_movement_is_not_known():
 )
 def test_quad(integral):
     assert_allclose(ag.grad(integral, strict=True)(P), by_differences(integral, P), atol=1e-4)
+
+
+def test_doses_that_repeat(either_mode):  # noqa: F811
+    def rate(t, y, p):
+        return (t % p[0] < p[2]) * p[1] - y
+
+    assert_allclose(ag.grad(final)(P, rate), by_differences(final, P, rate), atol=5e-6)
+
+
+def test_jumps_that_cancel():
+    with pytest.raises(ag.NoRuleError, match="another switch"):
+        ag.grad(final)(np.ones(2), lambda t, y, p: 1.0 * (t < p[0]) + 1.0 * (t >= p[1]) - y)
+
+
+def test_a_steep_root_is_no_jump():
+    def level(k):
+        return solve_ivp(lambda t, y: -k * np.sqrt(np.maximum(y, 0)), (0, 4), [1], t_eval=[1, 4], rtol=1e-8).y[0].sum()
+
+    assert_allclose(ag.grad(level)(1.0), -0.5, atol=1e-3)
+
+
+def test_a_jump_in_a_nested_solver():
+    def rate(t, y, p):
+        return optimize.brentq(lambda x: x**3 + x - (2.0 if t < p[0] else 0.0), -9, 9, xtol=1e-15) - y
+
+    assert_allclose(ag.grad(final)(P, rate), [np.exp(P[0] - 1.9), 0, 0], rtol=1e-7)
+    assert_allclose(ag.grad(lambda p: quad(lambda x: quad(lambda y: 1.0 * (x > p), 0, 1)[0], 0, 1)[0])(0.4), -1)
+
+
+def test_a_sign_that_is_spelt_with_abs():
+    assert_allclose(ag.grad(lambda p: quad(lambda x: (x - p) / abs(x - p), 0, 1)[0])(0.37), -2)
+
+
+def test_a_jump_at_a_point_that_stands_still():
+    assert_allclose(ag.grad(lambda p: quad(lambda x: 1.0 * (x < p), 0, 1, points=[0.3])[0])(0.3), 1)
+
+
+def test_odeint_from_the_time_of_a_switch():
+    gradient = ag.grad(lambda a: odeint(lambda y, t: 0.0 if t <= a else 2.0, [0.0], [a, 3.0])[-1, 0])(0.9)
+    assert_allclose(gradient, -2, rtol=1e-6)
+
+
+def test_odeint_heeds_critical_times(either_mode):  # noqa: F811
+    def dosed(a):
+        return odeint(lambda y, t: a * np.exp(-1e4 * (t - 5) ** 2), [0.0], [0, 5, 10], tcrit=[5, 10])[-1, 0]
+
+    assert_allclose(ag.grad(dosed)(2.0), dosed(2.0) / 2, rtol=1e-4)
+
+
+def test_an_event_function_that_jumps():
+    with pytest.raises(ag.NoRuleError, match="jumps across zero"):
+        ag.grad(
+            lambda k: solve_ivp(lambda t, y: -k * y, (0, 3), [1], events=lambda t, y: y[0] - (t > 1)).t_events[0][0]
+        )(1.0)

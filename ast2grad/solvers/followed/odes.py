@@ -7,6 +7,7 @@ disturbance along, and its steps have to suit that too.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -75,6 +76,13 @@ def _implicit_step(rate: Function, t: float, y: Vector, h: float, path: integrat
     return settled(residual, stages, lambda gap: np.reshape(inverse @ np.ravel(gap), stages.shape))[-1]
 
 
+def _stops(t: Vector, critical: ArrayLike | None) -> Vector:
+    """The first and last time, and between them those that no step may cross."""
+    inner = np.unique([] if critical is None else critical)
+    inner = inner[(inner > min(t[0], t[-1])) & (inner < max(t[0], t[-1]))]
+    return np.concatenate([t[:1], inner if t[0] < t[-1] else inner[::-1], t[-1:]])
+
+
 def _choose_steps(
     rate: Function, values: np.ndarray, times: Vector, budget: int, rtol: float, atol: float, max_step: float
 ) -> tuple[Vector | None, integrate.OdeSolution | None]:
@@ -88,11 +96,14 @@ def _choose_steps(
 
     start, probe = np.concatenate([values[0], pattern]), np.full(n, _PROBE_TOLERANCE)
     options = {"rtol": max(np.min(rtol), 1e-10), "atol": np.concatenate([np.broadcast_to(atol, n), probe])}
-    solver, ends = _EXPLICIT(both, times[0], start, times[-1], max_step, **options), [times[0]]
-    while solver.status == "running" and len(ends) < budget:
-        solver.step()
-        ends.append(solver.t)
-    if solver.status == "finished":
+    ends, state = [times[0]], start
+    for begin, end in itertools.pairwise(times):
+        solver = _EXPLICIT(both, begin, state, end, max_step, **options)
+        while solver.status == "running" and len(ends) < budget:
+            solver.step()
+            ends.append(solver.t)
+        state = solver.y
+    if ends[-1] == times[-1] and len(ends) < budget:
         return np.array(ends), None
     stiff = integrate.solve_ivp(both, (times[0], times[-1]), start, "Radau", None, True, max_step=max_step, **options)
     return stiff.t if stiff.success else None, stiff.sol
@@ -125,25 +136,31 @@ def _on_estimates(function: Function, source: object, args: Sequence[object] = (
 
 
 def _with_derivatives(
-    values: np.ndarray, rate: Function, y0: Vector, t: Vector, report: dict[str, Any], options: dict[str, Any]
+    values: np.ndarray, sources: list[Vector], rate: Function, report: dict[str, Any], options: dict[str, Any]
 ) -> np.ndarray:
+    """`sources` has the first value of `rate`, the start and the times."""
+
     def on_a_copy(time: float, y: Vector) -> Vector:
         return rate(time, y.copy())
 
+    _, y0, t = sources
     if t[0] == t[-1]:
         return moving_like(values, _march(on_a_copy, y0, t, stop_gradient(t), None))
     start = y0.copy()
-    sources = [rate(t[0], start), y0, t]  # What the first call writes to the state stays. Later writes do not.
+    rate(t[0], start)  # What the first call writes to the state stays. Later writes do not.
     if "successful" not in report["message"]:
         return refused(values, Refusal(_FAILED, sources))
     rtol, atol = (1.49012e-8 if options.get(name) is None else options[name] for name in ("rtol", "atol"))
     limits = 200 + 2 * np.max(report["nst"]), rtol, atol, options.get("hmax") or np.inf
-    ends, path = search(_choose_steps, on_constants(on_a_copy), np.vstack([stop_gradient(start), values]), t, *limits)
+    stops = search(_stops, t, options.get("tcrit"))
+    ends, path = search(
+        _choose_steps, on_constants(on_a_copy), np.vstack([stop_gradient(start), values]), stops, *limits
+    )
     if ends is None:
         return refused(values, Refusal(_FAILED, sources))
     model = np.vstack([y0, _march(on_a_copy, start, t, ends, path)[1:]])
     sizes = np.max(np.abs(values), axis=0) + np.asarray(atol) / np.min(rtol)
-    if np.all(np.abs(stop_gradient(model) - values) <= max(0.1, 100 * np.max(rtol)) * sizes):
+    if np.all(np.abs(stop_gradient(model) - values) <= max(0.01, 100 * np.max(rtol)) * sizes):
         return moving_like(values, model)
     reason = "a second integration, for the derivatives, finds another solution"
     remedy = "Tighten the tolerances, or set hmax. The right-hand side must not depend on its earlier calls."
@@ -153,9 +170,9 @@ def _with_derivatives(
 def odeint(rate: Function, y0: Vector, t: Vector, slope: Function | None, options: dict[str, Any]) -> Any:
     """Its values and its report."""
     given = options | {"full_output": True, "tfirst": True}
-    own = _on_estimates(rate, rehearsed(lambda: [rate(t[0], y0.copy()), y0, t], rate))
-    values, report = search(integrate.odeint, own, y0, t, (), on_constants(slope), **given)
-    return rehearsed(lambda: _with_derivatives(values, rate, y0, t, report, options), rate), report
+    sources = [rehearsed(lambda: rate(t[0], y0.copy()), rate), y0, t]
+    values, report = search(integrate.odeint, _on_estimates(rate, sources), y0, t, (), on_constants(slope), **given)
+    return rehearsed(lambda: _with_derivatives(values, sources, rate, report, options), rate), report
 
 
 # solve_ivp, whose own steps are followed
@@ -193,7 +210,7 @@ def _model(
     model = _followed(both, t_span, np.concatenate([y0, pattern]), method, None, True, watched, **limits)
     if has_written or not np.array_equal(plain_rate(t0, y0), before, equal_nan=True):
         return None
-    times = [*model.t[:-1], model.t[0] + stop_gradient(model.t[-1] - model.t[0])]  # The end moves no step before it.
+    times = [t_span[0] + gone for gone in stop_gradient(model.t - model.t[0])]  # The steps move only with the start.
     passed = list(zip(times, model.y.T[:, :n]))
     return model, first_jump(rate, passed) if model.success else Refusal(f"{_FAILED}: {model.message}", [model.y])
 
