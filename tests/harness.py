@@ -9,12 +9,36 @@ from unittest import mock
 import numpy as np
 
 import ast2grad as ag
-from ast2grad.autodiff import checkpointing
-from ast2grad.optimize import Settings
+from ast2grad import optimize
+from ast2grad.autodiff import checkpointing, taping
+from ast2grad.compiler import cache, program
+from ast2grad.dynamic import links
+from ast2grad.loops import passes
+from ast2grad.native import layouts, variants
+from ast2grad.native.lowering import translator
 from ast2grad.support import trees
 
 STEP = 2e-5
 _counter = itertools.count()
+
+# Each patch is an object, the name of an attribute, and its value.
+WITHOUT_OPTIMISING = (
+    (optimize, "SIMPLIFY", (optimize.remove_dead,)),
+    (optimize, "ARRANGE", ()),
+    (program, "widen_integers", lambda body: False),
+    (taping._Splitter, "_saving_block", lambda self, value: value.block),
+    (variants, "shorten_tapes", lambda body, is_threaded: None),
+    (layouts, "MOST_SPECIALISATIONS", 0),
+    (translator, "_MOST_REPEATED_STEPS", {}),
+    (translator, "accumulators", lambda loop, group: {}),
+    (translator.Translator, "_may_be_copied", lambda self, loop, k: False),
+    (passes, "ARRANGE", (passes.remove_dead,)),
+    (passes, "TUNE", ()),
+)
+WITHOUT_COMPILING = (
+    (cache, "_add_program", lambda *args: None),
+    (links, "are_possible", lambda level: False),
+)
 
 
 def define(text, **namespace):
@@ -27,18 +51,19 @@ def define(text, **namespace):
 
 
 @contextlib.contextmanager
-def settings(**switches):
-    """Flip the compiler's switches, with a cache that holds nothing made under others."""
-    before = {name: getattr(Settings, name) for name in switches}
-    for name, value in switches.items():
-        setattr(Settings, name, value)
-    ag.clear_cache()
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(Settings, name, value)
+def settings(*, enabled=True, compiling=True, **aids):
+    """Turn off the optimisations or the compiler, or set debugging aids. The cache holds nothing made otherwise."""
+    patches = [(optimize.Settings, name, value) for name, value in aids.items()]
+    if not enabled:
+        patches += WITHOUT_OPTIMISING
+    if not compiling:
+        patches += WITHOUT_COMPILING
+    with contextlib.ExitStack() as stack:
+        stack.callback(ag.clear_cache)
+        for patch in patches:
+            stack.enter_context(mock.patch.object(*patch))
         ag.clear_cache()
+        yield
 
 
 @contextlib.contextmanager

@@ -34,7 +34,6 @@ from ..ir.nodes import (
     values_in,
 )
 from ..ir.types import ListOf
-from ..optimize import Settings
 from ..rules.registry import Aliasing
 from ..support import trees
 
@@ -148,13 +147,14 @@ class _Splitter:
         for value in pending:
             if value.op and value.block is not self.top and self._is_forward(value) and self._is_recomputed(value):
                 for operand in value.op.operands():
-                    pending += [operand] * (operand not in self.readers)
+                    if operand not in self.readers:
+                        pending.append(operand)
                     self.readers[operand].add(self.mirrors[value.block])
 
     def _saving_block(self, value: Value) -> Block:
         """A value that only one arm of an `if` reads on the way back is saved only when that arm is taken."""
         block = value.block
-        if not Settings.enabled or self.aliases.is_written(value) or value.op in self.moved:
+        if self.aliases.is_written(value) or value.op in self.moved:
             return block
         paths = [[each, *(op.block for op in each.enclosing())][::-1] for each in self.readers[value]]
         shared = [first for first, *others in zip(*paths) if all(other is first for other in others)]

@@ -6,7 +6,6 @@ import functools
 import types
 from typing import Any, NamedTuple
 
-from ..optimize import Settings
 from ..rules import registry
 from ..support.codetable import CodeTable
 from .nesting import Nestable
@@ -57,20 +56,26 @@ def program_for(
         _rules_version = registry.version()
         _programs.clear()
     code = filed_under or (function.__code__ if type(function) is types.FunctionType else code_of(function))
-    if code is None or not Settings.compiling:
+    if code is None:
         return None
-    programs = _programs.get(code)
-    for program in programs or ():
+    for program in _programs.get(code) or ():
         is_usable = (may_gather or not program.gathered) and program.is_final == is_final
         if is_usable and (inputs := program.guard(function, args, kwargs)) is not None:
             Counts.hits += 1
             return program, inputs
-    if programs and len(programs) >= MOST_SIGNATURES:
+    return _add_program(code, function, args, kwargs, may_gather, is_final)
+
+
+def _add_program(
+    code: types.CodeType, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool, is_final: bool
+) -> tuple[Program, tuple[Any, ...]] | None:
+    programs = _programs.get(code) or []
+    if len(programs) >= MOST_SIGNATURES:
         return None
     with compiling:
         program = Program(function, args, kwargs, may_gather, is_final)
         # One that compiled goes first: the guard of one that did not is shorter, and may match its calls too.
-        _programs[code] = [*(programs or ()), program] if program.obstacle else [program, *(programs or ())]
+        _programs[code] = [*programs, program] if program.obstacle else [program, *programs]
     inputs = program.guard(function, args, kwargs)
     return None if inputs is None else (program, inputs)
 

@@ -194,8 +194,7 @@ class Program:
         Shapes(body, externals.assumes).require_vectors_in_space()
         keep_exceptions(lowering)
         remove_dead(body)
-        if Settings.enabled:
-            widen_integers(body)
+        widen_integers(body)
         optimize(self.function)
         self.has_calls = bool(routines := routines_in(self.function))
         for routine in routines:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..optimize import Settings
 from .lowering import Layout
 
 LONGEST_CONSTANT = 128
+MOST_SPECIALISATIONS = 2
 
 Fact = int | str | None
 
@@ -29,7 +29,7 @@ class Lengths:
         if facts != self._last:
             self._history.append(lengths)
         self._last = facts
-        is_general = len(self._history) > 2 or not Settings.enabled
+        is_general = len(self._history) > MOST_SPECIALISATIONS
         own = iter([n if n < 2 else f"n{k}" if is_general else fact for k, (n, fact) in enumerate(zip(lengths, facts))])
         return tuple(Layout(_dense_axes(*array), tuple(next(own) for _ in array[0])) for array in arrays)
 

@@ -42,9 +42,8 @@ class Draft:
     """A procedure that is arranged but not finished, and what can be told from it."""
 
     def __init__(self, function: Function, form: Form) -> None:
-        if Settings.enabled:
-            function = function.clone()
-            shorten_tapes(function.body, form.is_threaded)
+        function = function.clone()
+        shorten_tapes(function.body, form.is_threaded)
         self.translation = translate(function, form.layouts, form.assumed)
         self.procedure = procedure = self.translation.procedure
         procedure.is_for_threads = form.is_threaded
@@ -78,9 +77,8 @@ class Draft:
         if strategy.keeps_journal:
             journal.keep_journal(main, self.regions, Assumption.FEW_WRITES)
         slot_count = self.translation.slot_count
-        for procedure in reversed(
-            procedures
-        ):  # The main one last, as it changes the regions of buffers that they share.
+        # The main one last, as it changes the regions of buffers that they share.
+        for procedure in reversed(procedures):
             slot_count = passes.finish(procedure, slot_count)
         return procedures, slot_count, handlers
 

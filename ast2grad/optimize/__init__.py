@@ -23,24 +23,23 @@ _MOST_ROUNDS = 6
 
 
 class Settings:
-    """Switches for the tests, which compare results with and without the passes, and without compiling at all."""
+    """Aids to debugging, which the environment turns on."""
 
     compiling = True
-    enabled = True
     checks_kernels = bool(os.environ.get("AST2GRAD_CHECK_KERNELS"))  # They then run as Python, with every check on.
     verifying = bool(os.environ.get("AST2GRAD_VERIFY"))
 
 
 def simplify(function: Function) -> None:
     for _ in range(_MOST_ROUNDS):
-        if not _run(SIMPLIFY if Settings.enabled else (remove_dead,), function):
+        if not _run(SIMPLIFY, function):
             return
     _run((remove_dead,), function)
 
 
 def optimize(function: Function) -> None:
     simplify(function)
-    if Settings.enabled and _run(ARRANGE, function):
+    if _run(ARRANGE, function):
         _run((share_common, remove_dead), function)
     verify(function)  # Malformed SSA could print as code that runs, and reads a stale variable.
 

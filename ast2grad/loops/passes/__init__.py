@@ -41,12 +41,12 @@ TUNE: tuple[Pass, ...] = (keep_totals_in_cells, gather_scatters, jam_rows, mark_
 
 
 def arrange(procedure: Procedure) -> None:
-    _run(ARRANGE if Settings.enabled else (remove_dead,), procedure)
+    _run(ARRANGE, procedure)
 
 
 def finish(procedure: Procedure, first_slot: int) -> int:
     """Make a procedure ready to print. Gives the number of slots that its frame needs."""
-    _run((*(TUNE if Settings.enabled else ()), poll_for_signals), procedure)
+    _run((*TUNE, poll_for_signals), procedure)
     count = assign_slots(procedure, first_slot)
     verify(procedure)
     return count

@@ -31,7 +31,6 @@ from ...loops.expressions import (
     product,
 )
 from ...loops.statements import Bind, Buffer, If, While, dense_strides
-from ...optimize import Settings
 from ...support.origin import public_name
 from ..accumulators import accumulators
 from ..signals import Assumption, Unsupported
@@ -207,7 +206,7 @@ class Translator(Writer):
         is_fused = all(user.target in CHAINED or user.target in REDUCTIONS or effects.written(user) for user in users)
         is_kept = any(is_list(operand) for user in users for operand in user.operands())
         is_light = array.cost <= _MOST_REPEATED_STEPS.get(len(array.streams), -1)
-        return Settings.enabled and is_fused and is_light and not is_kept
+        return is_fused and is_light and not is_kept
 
     # Control flow
 
@@ -273,7 +272,7 @@ class Translator(Writer):
     def _may_be_copied(self, loop: Op, k: int) -> bool:
         """Whether nobody could tell a carried array from a copy of it."""
         param, body = loop.carried[k], loop.blocks[0]
-        if not Settings.enabled or self.group(param) in self.referred:
+        if self.group(param) in self.referred:
             return False
         others = [each for each in loop.carried if each is not param and self.group(each) is self.group(param)]
         if others:
@@ -289,7 +288,7 @@ class Translator(Writer):
 
     def _loop(self, op: Op) -> None:
         body, code = op.blocks[0], self.code
-        chains = accumulators(op, self.group) if Settings.enabled else {}
+        chains = accumulators(op, self.group)
         variables = {k: self._carrying(op, k) for k, param in enumerate(op.carried) if param not in self.totals}
         self._assign(variables, op.inits)
         for k, variable in variables.items():
