@@ -10,8 +10,9 @@ import numpy as np
 
 from ..errors import NotStatic
 from ..frontend.externals import Externals
+from ..frontend.lessons import Lessons
 from ..frontend.lowering import PYTHON, Args, Kwargs, Lowering, lower_call
-from ..frontend.values import Lessons, Restart, Term
+from ..frontend.values import Restart, Term
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import Block, Op, is_list, type_of

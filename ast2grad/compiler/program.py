@@ -16,9 +16,10 @@ from ..autodiff.singular import returns_vectors
 from ..codegen.module import Module
 from ..errors import NotStatic
 from ..frontend.externals import Externals, Origin
+from ..frontend.lessons import Lessons
 from ..frontend.limits import TooLarge, collecting_rarely
 from ..frontend.lowering import Args, Kwargs, Lowering, borrowing, lower_call
-from ..frontend.values import Lessons, MustBorrow, NotFixed, Recursive, Restart, Unmerged
+from ..frontend.values import MustBorrow, NotFixed, Recursive, Restart, Unmerged
 from ..ir.nodes import RAISE, Block, Function, Value, is_generator, is_list, is_mutable, routines_in
 from ..optimize import Settings, optimize
 from ..optimize.dead import remove_dead

@@ -10,13 +10,14 @@ from typing import Any
 import gast
 
 from ..errors import NotStatic, Position
+from ..frontend.lessons import Lessons
 from ..frontend.limits import room_to_nest
 from ..frontend.liveness import Names
 from ..frontend.lowering import Lowering
 from ..frontend.lowering.variables import local
 from ..frontend.scopes import assigned_names, nonlocal_names
 from ..frontend.steps import is_temporary
-from ..frontend.values import RESULT, RETURNED, UNSET, External, Frame, Lessons, Maybe, Raised, Restart, flags_down
+from ..frontend.values import RESULT, RETURNED, UNSET, External, Frame, Maybe, Raised, Restart, flags_down
 from ..rules import registry
 from ..support.origin import is_own_file
 from .assembly import Assembly

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -18,12 +18,10 @@ from ..rules.einsum import tensordot_subscripts
 from ..rules.registry import Form, Parameters
 from ..support import trees
 from .axes import Axes, Label, Length, Mismatch, Operand, Reshape
+from .facts import Facts
 from .layouts import size_of
 
-if TYPE_CHECKING:
-    from .facts import Facts
-
-Rule = Callable[["Facts", Op], Axes | None]
+Rule = Callable[[Facts, Op], Axes | None]
 
 _rules: dict[Any, Rule] = {}
 REDUCTION = Parameters("a, axis=None, *, keepdims=False")  # For functions whose records have no parameters.

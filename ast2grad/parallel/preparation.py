@@ -17,6 +17,7 @@ from ..optimize.rewrite import rewrite
 from ..support import trees
 from .axes import Mismatch
 from .facts import Facts
+from .inference import infer_facts
 from .layouts import Pieces, Shape
 from .operations import REDUCTION, bound_arguments
 from .strategies import mark, marked, within
@@ -39,7 +40,7 @@ def prepare(
         simplify(function)
     rewrite(body, _expanded)
     while True:  # A length may decide a branch, which may decide a length.
-        facts = Facts(body, shapes, integers)
+        facts = infer_facts(body, shapes, integers)
         is_changed = rewrite(body, lambda _, op: _constant_length(facts, op))  # noqa: B023
         fixed = {
             param: integers[param] for param in facts.used - used if param not in variables and param.type == types.INT
@@ -52,7 +53,7 @@ def prepare(
     strategies: Strategies = {}
     for block in body.all_blocks():
         _apply_marks(block, facts, strategies, devices)
-    facts = Facts(body, shapes, integers)
+    facts = infer_facts(body, shapes, integers)
     facts.used |= used
     return facts, strategies
 

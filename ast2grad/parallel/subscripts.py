@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..ir.nodes import ARRAY_WRITES, Op, Value, made_by, ndim, type_of
 from ..support import trees
 from .axes import Axes, Label, Mismatch, Operand
+from .facts import Facts
 from .operations import from_the_end, rule
-
-if TYPE_CHECKING:
-    from .facts import Facts
 
 
 @rule(operator.getitem, *ARRAY_WRITES)

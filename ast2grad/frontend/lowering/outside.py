@@ -13,7 +13,8 @@ from ...ir.builder import Builder
 from ...ir.nodes import type_of
 from ...ir.types import Opaque
 from ..externals import Externals
-from ..values import UNSET, Assigned, Borrowed, External, Lessons, Maybe, Restart, Term, Unmerged, Unusable
+from ..lessons import Assigned, Lessons
+from ..values import UNSET, Borrowed, External, Maybe, Restart, Term, Unmerged, Unusable
 from .heap import Heap
 
 

@@ -18,6 +18,7 @@ from ...ir.nodes import IF, RAISE, Block, Op, Value, made_by, values_in
 from ...support import trees
 from .. import limits
 from ..externals import Externals
+from ..lessons import Lessons
 from ..source import POSITIONS
 from ..values import (
     Abstract,
@@ -26,7 +27,6 @@ from ..values import (
     Frame,
     Generator,
     Items,
-    Lessons,
     NotFixed,
     Raised,
     Term,
