@@ -27,7 +27,7 @@ def flatten(tree: T) -> tuple[np.ndarray, Callable[[np.ndarray], T]]:
 
 
 class Unflatten:
-    def __init__(self, template: Any, size: int) -> None:
+    def __init__(self, template: object, size: int) -> None:
         self.template, self.size = template, size
 
     def __call__(self, vector: Any) -> Any:
@@ -53,7 +53,7 @@ class _Reader:
         new = {key: self.tree(item, (*above, id(like))) for key, item in items.items()}
         return like if all(new[key] is items[key] for key in items) else trees.with_children(like, new)
 
-    def leaf(self, like: Any) -> Any:
+    def leaf(self, like: np.ndarray | complex) -> Any:
         entries = self.take(np.size(like))
         if np.iscomplexobj(like):
             entries = entries + 1j * self.take(np.size(like))

@@ -21,7 +21,7 @@ def on_grad(x: Any, hook: Callable[[Any], Any]) -> Any:
 
 
 @intercepted
-def gradients(y: Any, x: Any, d_y: Any = None, *, allow_unused: bool = False) -> Any:
+def gradients(y: object, x: object, d_y: object = None, *, allow_unused: bool = False) -> Any:
     """The derivative of the already computed `y` with respect to the local variable `x`, or a list of them."""
     raise UnsupportedError(
         "gradients() was called outside a transform, where nothing records how y was computed",

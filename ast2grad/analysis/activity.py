@@ -52,7 +52,7 @@ class Activity:
             if source in self and target in self:
                 raise NotStatic(reason, op.position)
 
-    def is_varied(self, operand: Any) -> bool:
+    def is_varied(self, operand: object) -> bool:
         """Whether an operand depends on a chosen input, whatever depends on it in turn."""
         return type(operand) is Value and self._node(operand) in self._varied
 
@@ -60,7 +60,7 @@ class Activity:
         """Whether a pure operation has a derivative. Its result may be active only because it is written to later."""
         return any(value in self and carries(value, result) for value in op.operands() for result in op.results)
 
-    def __contains__(self, operand: Any) -> bool:
+    def __contains__(self, operand: object) -> bool:
         return type(operand) is Value and self._node(operand) in self._active
 
 
@@ -100,7 +100,7 @@ def _may_truncate(op: Op, source: Value, target: Value) -> bool:
     return False
 
 
-def _narrowed(op: Op, source: Value, target: Value, letters: str) -> Any:
+def _narrowed(op: Op, source: Value, target: Value, letters: str) -> Numeric:
     """The type of `target` on those paths where `source` has one of the given kinds of dtype."""
     kinds = frozenset(kind for kind in source.type.kinds if kind.dtype.kind in letters)
     twin = Value(Numeric(source.type.ndim, kinds))

@@ -193,7 +193,7 @@ class Aliases:
         return len(own) == 1 and (own[0] != other[-1] or own[0] is None)
 
 
-def _strides(array: Value, index: Any) -> list[Any]:
+def _strides(array: Value, index: object) -> list[Any]:
     """For each axis of `array[index]`, the axis of the underlying array that it runs along and its step, or None."""
     base, op = effects.base_of(array), array.op
     axes: list[Any] = [(k, 1) if base is None else None for k in range(ndim(array))]

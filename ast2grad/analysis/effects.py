@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -137,5 +136,5 @@ def _is_float(operand: object) -> bool:
     return is_numeric(operand) and bool(type_of(operand).is_always("f"))
 
 
-def _is_safe_slice(part: Any) -> bool:
+def _is_safe_slice(part: object) -> bool:
     return type(part) is slice and type(part.step) is not Value and part.step != 0

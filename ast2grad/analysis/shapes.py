@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,21 +90,21 @@ class Shapes:
         keys = map(self._canonical, keys)
         return tuple(_known(key) if type(key) is int else Length(key, (operand, axis)) for axis, key in enumerate(keys))
 
-    def keys(self, operand: Any) -> tuple[Any, ...]:
+    def keys(self, operand: object) -> tuple[Any, ...]:
         return tuple(length.key for length in self.of(operand))
 
-    def same(self, a: Any, b: Any) -> bool:
+    def same(self, a: object, b: object) -> bool:
         return self.keys(a) == self.keys(b)
 
-    def same_as_part(self, value: Any, array: Value, index: Any) -> bool:
+    def same_as_part(self, value: object, array: Value, index: object) -> bool:
         """Whether `value` has the shape of `array[index]`, for a basic index."""
         return self.keys(value) == tuple(self._canonical(length.key) for length in self._sliced(array, index))
 
-    def portable(self, value: Value) -> Any:
+    def portable(self, value: Value) -> Hashable:
         """What is known about a value, for `Value.known` of one that stands for it in another function."""
         return self.keys(value) if ndim(value) else self._integers.get(value, value.known)
 
-    def expression(self, integer: Any) -> str | None:
+    def expression(self, integer: object) -> str | None:
         """How the guard function can compute an integer, if it can."""
         return _spelt(self._integer(integer))
 
@@ -139,12 +139,12 @@ class Shapes:
 
     # Equalities
 
-    def _canonical(self, key: Any) -> Any:
+    def _canonical(self, key: Hashable) -> Any:
         while key in self._body.equal_lengths:
             key = self._body.equal_lengths[key]
         return key
 
-    def _meet(self, first: Any, second: Any) -> None:
+    def _meet(self, first: Sequence[Length | None], second: Sequence[Length | None]) -> None:
         """Note that the lengths, aligned at their ends, are broadcast together."""
         for a, b in zip(reversed(first), reversed(second)) if self._holds else ():
             keys = {key: _spelt(key) for key in {self._canonical(each.key) for each in (a, b) if each} if key != 1}
@@ -153,7 +153,7 @@ class Shapes:
                 if self._holds and self._holds(f"{keys[simple]} == {keys[complex_]}"):
                     self._body.equal_lengths[complex_] = simple
 
-    def _set(self, value: Value, lengths: Any) -> None:
+    def _set(self, value: Value, lengths: Iterable[Length | None]) -> None:
         result = []
         for length, own in zip(lengths, self.of(value)):
             key = self._canonical((length or own).key)
@@ -223,20 +223,20 @@ class Shapes:
         if text and len(text) < _LONGEST_EXPRESSION:
             self._integers[op.result] = text
 
-    def _integer(self, operand: Any) -> Any:
+    def _integer(self, operand: object) -> Hashable:
         return self._integers.get(operand) or operand.known or operand if type(operand) is Value else operand
 
-    def _given(self, shape: Any) -> list[Length | None]:
+    def _given(self, shape: object) -> list[Length | None]:
         """The lengths that a `shape` argument is sure to mean. Any other integer could be reshape's -1."""
 
-        def length(n: Any) -> Length | None:
+        def length(n: object) -> Length | None:
             if op := made_by(n, DIM):
                 return self.of(op.args[0])[op.args[1]]
             return _known(n) if type(n) is int and n >= 0 else None
 
         return [length(n) for n in (shape if isinstance(shape, (tuple, list)) else (shape,))]
 
-    def _infer(self, op: Op) -> Any:
+    def _infer(self, op: Op) -> Sequence[Length | None] | None:
         target, args = op.target, op.args
         record = effects.primitive_of(op)
         if (record and record.form is Form.ELEMENTWISE) or target in effects.COMPARISONS or _is_plain_ufunc(target):
@@ -303,7 +303,7 @@ class Shapes:
             return self._reduced(args[0], bound["axis"], bound["keepdims"])
         return None
 
-    def _gathered(self, array: Value, index: Any) -> list[Length] | None:
+    def _gathered(self, array: Value, index: object) -> list[Length] | None:
         """For integers and arrays of them that stand next to each other, after any number of whole axes."""
         parts = index if type(index) is tuple else (index,)
         skipped = len(list(itertools.takewhile(lambda part: type(part) is slice and part == slice(None), parts)))
@@ -317,7 +317,7 @@ class Shapes:
         keys = self._items.get(items, ()) if items not in self._varying else ()
         return [Length(key, None) for key in keys]
 
-    def _concatenated(self, arrays: Any, axis: Any) -> list[Length | None] | None:
+    def _concatenated(self, arrays: object, axis: object) -> list[Length | None] | None:
         if type(axis) is not int or not isinstance(arrays, (tuple, list)):
             return None
         lengths: list[Length | None] = list(self.of(arrays[0]))
@@ -327,7 +327,7 @@ class Shapes:
         )
         return lengths
 
-    def _reshaped(self, array: Any, shape: Any) -> list[Length | None]:
+    def _reshaped(self, array: object, shape: object) -> list[Length | None]:
         """A -1 among lengths of one stands for the size."""
         lengths, sizes = self._given(shape), shape if isinstance(shape, (tuple, list)) else (shape,)
         others = [length for length in self.of(array) if length.key != 1]
@@ -335,12 +335,12 @@ class Shapes:
             return [length or others[0] for length in lengths]
         return lengths
 
-    def _reduced(self, array: Value, axis: Any, keepdims: bool) -> list[Length]:
+    def _reduced(self, array: Value, axis: int | tuple[int, ...] | None, keepdims: bool) -> list[Length]:
         rank = ndim(array)
         axes = range(rank) if axis is None else [k % rank for k in (axis if isinstance(axis, tuple) else (axis,))]
         return [_known(1) if k in axes else n for k, n in enumerate(self.of(array)) if keepdims or k not in axes]
 
-    def _sliced(self, array: Value, index: Any) -> list[Length]:
+    def _sliced(self, array: Value, index: object) -> list[Length]:
         lengths, result = iter(self.of(array)), []
         for part in inference.expanded(index, ndim(array)):
             if part is None:
@@ -382,7 +382,7 @@ def shapes_behind(value: Value, holds: Callable[[str], bool]) -> Shapes:
     return Shapes(body, holds, varying=lists, picks_arms=True)
 
 
-def _nested_lengths(nest: Any, of: Callable[[Any], tuple[Length, ...]]) -> list[Length]:
+def _nested_lengths(nest: object, of: Callable[[Any], tuple[Length, ...]]) -> list[Length]:
     if not isinstance(nest, (tuple, list)):
         return list(of(nest))
     return [_known(len(nest)), *(_nested_lengths(nest[0], of) if nest else ())]
@@ -401,7 +401,7 @@ def _slice_length(length: Length, start: Any, stop: Any, step: Any) -> Length:
     return Length(("slice", length.key, start, stop, step), None)
 
 
-def _spelt(key: Any) -> str | None:
+def _spelt(key: Hashable) -> str | None:
     """The expression with which the guard function can compute a length, if there is one."""
     if type(key) is frozenset:
         members = list(map(_spelt, key))
@@ -416,5 +416,5 @@ def _spelt(key: Any) -> str | None:
     return text if text and len(text) < _LONGEST_EXPRESSION else None
 
 
-def _is_plain_ufunc(target: Any) -> bool:
+def _is_plain_ufunc(target: object) -> bool:
     return isinstance(target, np.ufunc) and target.signature is None

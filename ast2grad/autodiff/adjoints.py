@@ -56,10 +56,10 @@ class Adjoints:
             middle = [each for op in block.ops for each in (*added[op, False], op, *added[op, True])]
             block.set_ops(added[block, False] + middle + added[block, True])
 
-    def snapshot(self, nest: Any, op: Op, after: bool = False) -> Any:
+    def snapshot(self, nest: object, op: Op, after: bool = False) -> Any:
         """`nest` as `op` saw it. An array is copied if it may change; the copy is dropped if nothing reads it."""
 
-        def kept(leaf: Any) -> Any:
+        def kept(leaf: Any) -> object:
             if not is_mutable(leaf) or not self.aliases.changes_after(leaf, op):
                 return leaf
             if is_list(leaf):
@@ -150,7 +150,7 @@ class Adjoints:
             for arm, source in zip(op.blocks, sources):
                 arm.yields[place] = self._forward_shadow(source)
 
-    def set(self, value: Value, adjoint: Any) -> None:
+    def set(self, value: Value, adjoint: Value | complex | np.generic) -> None:
         if type(adjoint) is Value and not adjoint.name and adjoint.block.mirror is not None:
             adjoint.name = derived_name("d", value)
         self.current[value] = adjoint

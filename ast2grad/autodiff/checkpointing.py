@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,7 +146,7 @@ def _subscripts(write: Op) -> list[Value]:
     return found
 
 
-def _offset_from(operand: Any) -> Any:
+def _offset_from(operand: object) -> object:
     """`t`, for `t + 1` or `t - 1`."""
     while (op := made_by(operand, operator.add, operator.sub)) and len(op.operands()) == 1:
         operand = op.operands()[0]
@@ -207,7 +208,13 @@ def _forwards(builder: Builder, loop: Op) -> tuple[Any, ...]:
 
 
 def _stretch(
-    builder: Builder, loop: Op, header: Any, inits: Any, state: list[Value], multiple: Any, is_replayed: bool
+    builder: Builder,
+    loop: Op,
+    header: Sequence[object],
+    inits: Sequence[Any],
+    state: list[Value],
+    multiple: Value | int,
+    is_replayed: bool,
 ) -> Stretch:
     """A copy of `loop` that also stops when its tape is full."""
     size = 1 if _is_in_step(loop) else sizes.total(builder, [*filter(ndim, inits), *state], sizes.OVERHEAD)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..errors import NotStatic
 from ..ir import types
 from ..ir.builder import Builder
 from ..ir.nodes import IF, LIST, REPEAT, TURN, Block, Callee, Function, Op, Value, is_list, is_numeric, ndim, type_of
+from ..ir.types import Numeric
 from ..rules.registry import Form, Primitive
 from ..support import trees
 from .calls import forward_call
@@ -47,12 +48,12 @@ class _Pusher:
         self.builder, self.aliases, self.activity, self.shapes = builder, aliases, activity, shapes
         self.tangents: dict[Value, Any] = {}
 
-    def tangent(self, operand: Any, kind: Any = None) -> Any:
+    def tangent(self, operand: object, kind: Numeric | None = None) -> Any:
         if type(operand) is not Value or operand not in self.tangents:
             return zeros_like(self.builder, operand, kind)
         return converted(self.builder, self.tangents[operand], kind) if kind else self.tangents[operand]
 
-    def _set(self, value: Value, tangent: Any) -> None:
+    def _set(self, value: Value, tangent: object) -> None:
         if type(tangent) is Value and not tangent.name:
             tangent.name = derived_name("d", value)
         self.tangents[value] = tangent
@@ -154,7 +155,7 @@ class _Pusher:
         ]
         return [list(trees.leaves(self._push(op, record, bound, name))) for name in active]
 
-    def _push(self, op: Op, record: Primitive, bound: dict[str, Any], name: str) -> Any:
+    def _push(self, op: Op, record: Primitive, bound: dict[str, Any], name: str) -> object:
         tangent = trees.map_leaves(self.tangent, bound[name])
         if record.form is Form.LINEAR:
             if (
@@ -177,7 +178,7 @@ class _Pusher:
             return self.builder.pure(np.broadcast_to, d, self.builder.shape(op.results[0]))
         return d
 
-    def _transposed(self, op: Op, rule: Any, bound: dict[str, Any], tangent: Any) -> list[Any]:
+    def _transposed(self, op: Op, rule: Callable[..., Any], bound: dict[str, Any], tangent: object) -> list[Any]:
         """A reverse rule is linear in its cotangent, so its own reverse pass is the forward rule."""
         builder, block = self.builder, Block()
         douts = [block.add_param(types.adjoint(result.type)) for result in op.results]
@@ -200,7 +201,7 @@ class _Pusher:
                 builder.append(inner)
         return [conjugated(builder, d) for d in block.yields[0]]
 
-    def _total(self, op: Op, result: Value, parts: list[Any]) -> Any:
+    def _total(self, op: Op, result: Value, parts: list[Any]) -> object:
         builder = self.builder
         if not parts:
             return zeros_like(builder, result)

@@ -52,7 +52,7 @@ def inline_rule(builder: Builder, op: Op, rule: Callable[..., Any], argument: Ca
         return result
 
 
-def converted(builder: Builder, d: Any, primal: Numeric) -> Any:
+def converted(builder: Builder, d: object, primal: Numeric) -> Any:
     """`d`, of the right shape, in the type that a derivative of `primal` has."""
     wanted = types.adjoint(primal)
     if not isinstance(type_of(d), Numeric) or type_of(d).ndim != wanted.ndim:
@@ -70,20 +70,20 @@ def converted(builder: Builder, d: Any, primal: Numeric) -> Any:
     )
 
 
-def conjugated(builder: Builder, d: Any) -> Any:
+def conjugated(builder: Builder, d: object) -> Any:
     return builder.pure(np.conj, d) if type_of(d).may_be("c") else d
 
 
-def zeros_like(builder: Builder, value: Any, kind: Numeric | None = None) -> Any:
+def zeros_like(builder: Builder, value: object, kind: Numeric | None = None) -> Any:
     """The zero derivative of `value`, in the type for `kind` if that is given."""
     adjoint = types.adjoint(kind or type_of(value))
     return builder.zeros(builder.shape(value), adjoint.dtype) if adjoint.ndim else types.zero(adjoint)
 
 
-def derivative_type(value: Any) -> Numeric | ListOf:
+def derivative_type(value: object) -> Numeric | ListOf:
     return ListOf(types.adjoint(value.type.element)) if is_list(value) else types.adjoint(type_of(value))
 
 
-def derived_name(prefix: str, value: Any) -> str:
+def derived_name(prefix: str, value: object) -> str:
     name = getattr(value, "name", "")
     return f"{prefix}_{name}" if name else ""

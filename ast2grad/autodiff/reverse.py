@@ -94,7 +94,7 @@ class _Reverser:
                 adjoints.final(value)
         return [self._gradient(value) for value in inputs if value not in shadows]
 
-    def _gradient(self, value: Value) -> Any:
+    def _gradient(self, value: Value) -> object:
         d = self.adjoints.or_zeros(value)
         if ndim(value) and value in self.adjoints.current and value not in self.adjoints.owned:
             d = self.builder.pure(np.ndarray.copy, d)  # It must share memory with nothing.
@@ -191,7 +191,7 @@ class _Reverser:
 
     # Arrays
 
-    def _summed_to(self, d: Any, value: Any, same_shape: bool) -> Any:
+    def _summed_to(self, d: object, value: object, same_shape: bool) -> object:
         if same_shape or value not in self.activity or not ndim(d) + ndim(value):
             return d
         if not ndim(value):
@@ -238,7 +238,7 @@ class _Reverser:
             self._primitive(op, record, ds)
         return None
 
-    def _read(self, op: Op, d: Any) -> None:
+    def _read(self, op: Op, d: object) -> None:
         source, index = op.args[0], self.adjoints.snapshot(op.args[1], op)
         if is_list(source):
             self._add_to_item(source, index, d)
@@ -249,7 +249,7 @@ class _Reverser:
         else:
             self.adjoints.add(source, self.builder.pure(np.sum, d) if ndim(d) else d)
 
-    def _assembled(self, nest: Any, d: Value) -> None:
+    def _assembled(self, nest: object, d: Value) -> None:
         if is_list(nest):
             self._add_to_items(nest, d)
             return
@@ -264,7 +264,7 @@ class _Reverser:
         ds = [conjugated(builder, zeros_like(builder, out) if d is None else d) for d, out in zip(ds, op.results)]
         known = {"dout": ds[0] if op.layout is None else trees.with_leaves(op.layout, ds)}
 
-        def argument(name: str) -> Any:
+        def argument(name: str) -> object:
             if name not in known:
                 known[name] = adjoints.snapshot(op.outcome if name == "out" else bound[name], op, after=name == "out")
             return known[name]
@@ -302,10 +302,10 @@ class _Reverser:
             op = self.builder.emit(REPEAT, (types.zero(element), length), results=[ListOf(element)])
         self.adjoints.set(items, op.result)
 
-    def _item(self, shadow: Value, index: Any) -> Value:
+    def _item(self, shadow: Value, index: object) -> Value:
         return self.builder.emit(operator.getitem, (shadow, index), results=[shadow.type.element]).result
 
-    def _add_to_item(self, items: Value, index: Any, d: Any) -> None:
+    def _add_to_item(self, items: Value, index: object, d: object) -> None:
         shadow = self.adjoints.current[items]
         total = self.builder.pure(
             operator.add, self._item(shadow, index), converted(self.builder, d, items.type.element)

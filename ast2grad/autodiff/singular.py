@@ -59,7 +59,7 @@ def _is_users_rule(op: Op) -> bool:
     return record is not None and record.is_attachment
 
 
-def _apply(function: Any, args: Any, kwargs: Any) -> Any:
+def _apply(function: Callable[..., Any], args: Sequence[object], kwargs: dict[str, object]) -> object:
     return function(*args, **kwargs)
 
 
@@ -76,7 +76,7 @@ class _Compiling:
 
     # Roots in lists, arrays and merged variables, where no formula reaches. Forward mode follows them instead.
 
-    def _stored(self, value: Any) -> Any:
+    def _stored(self, value: Any) -> object:
         fact = self.watcher.facts_of(value).get(self.watcher.kinks)
         if not fact or not fact.is_multiple or not self.can_push_forward or self.aliases.is_written(value):
             return value
@@ -167,7 +167,7 @@ class _Compiling:
 
     # The engine
 
-    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Operand:
+    def call(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> Operand:
         if function is operator.getitem:
             return self.builder.pure(function, *args)
         arguments = {"function": function, "args": args, "kwargs": kwargs}

@@ -29,7 +29,7 @@ def taped(loop: Op, reversal: Op) -> set[Value]:
     return found
 
 
-def total(builder: Builder, values: Iterable[Value], count: Any = 0) -> Any:
+def total(builder: Builder, values: Iterable[Value], count: Value | int = 0) -> Value | int:
     """`count` plus the bytes of `values`."""
     arrays = []
     for value in values:
@@ -44,7 +44,7 @@ def total(builder: Builder, values: Iterable[Value], count: Any = 0) -> Any:
     return count
 
 
-def metered(block: Block, values: set[Value]) -> Any:
+def metered(block: Block, values: set[Value]) -> Value | int:
     """Add code to the end of `block` that gives the bytes of those `values` that one run of it has made."""
     builder, ops = Builder(block), list(block.ops)
     made = [*block.params, *(result for op in ops for result in op.results)]

@@ -97,7 +97,7 @@ def _split(word: str) -> tuple[str, str]:
     return name, rest
 
 
-def _value(word: str, rng: np.random.Generator) -> Any:
+def _value(word: str, rng: np.random.Generator) -> object:
     if word.endswith(".npy"):
         try:
             return np.load(word, allow_pickle=False)
@@ -126,7 +126,7 @@ def _random(name: str, lengths: str, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(real + 1j * imag if dtype.kind == "c" else real if dtype.kind == "f" else real > 1, dtype)
 
 
-def _with_arrays(value: Any) -> Any:
+def _with_arrays(value: object) -> object:
     """A list of numbers, or of equally long such lists, becomes an array."""
     if isinstance(value, dict):
         return {key: _with_arrays(item) for key, item in value.items()}

@@ -11,7 +11,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from .. import __version__
@@ -83,7 +83,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return parser, commands
 
 
-def _argnums(text: str) -> Any:
+def _argnums(text: str) -> int | tuple[int, ...] | str:
     if not re.fullmatch(r"all|\d+(,\d+)*,?", text):
         raise argparse.ArgumentTypeError(f"expected 1, or 0,2, or all, not {text.strip()!r}")
     return text if text == "all" else ast.literal_eval(text)
@@ -150,7 +150,7 @@ def _run(given: argparse.Namespace) -> str:
     return str(commands[given.command](function, *args, **kwargs))
 
 
-def _require_fit(function: Any, args: list[Any], kwargs: dict[str, Any], is_optional: bool) -> None:
+def _require_fit(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], is_optional: bool) -> None:
     try:
         signature = inspect.signature(function)
         if args or kwargs or not is_optional:

@@ -7,6 +7,7 @@ import bisect
 import operator
 import types
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,7 @@ class _Emitter:
     def _statements(self, block: Block) -> list[Op]:
         return [op for op in block.ops if op not in self.inlined and op.target is not nodes.TOUCH]
 
-    def _reads(self, nest: Any) -> list[Value]:
+    def _reads(self, nest: object) -> list[Value]:
         found = []
         for value in values_in(nest):
             found += self._reads((value.op.args, value.op.kwargs)) if value.op and value.op in self.inlined else [value]
@@ -178,7 +179,7 @@ class _Emitter:
     def _store(self, value: Value) -> ast.expr:
         return ast.Name(self.names[value])
 
-    def _assign(self, target: ast.expr, value: ast.expr, position: Position | None, source: Any = ()) -> ast.stmt:
+    def _assign(self, target: ast.expr, value: ast.expr, position: Position | None, source: object = ()) -> ast.stmt:
         """`x = x + y` is spelt `x += y` if `x` was a number. `source` is the nest that `value` was made from."""
         left = value.left if isinstance(value, ast.BinOp) else None
         if isinstance(left, ast.Name) and isinstance(target, ast.Name) and left.id == target.id:
@@ -186,7 +187,7 @@ class _Emitter:
                 return _at(ast.AugAssign(target, value.op, value.right), position)  # type: ignore[attr-defined]
         return _at(ast.Assign([target], value), position)
 
-    def _moves(self, targets: list[Value], sources: Any, position: Position | None) -> list[ast.stmt]:
+    def _moves(self, targets: list[Value], sources: Sequence[object], position: Position | None) -> list[ast.stmt]:
         """Assign all at once: one by one where some order allows that."""
         moves = {
             self.names[target]: source
@@ -256,7 +257,7 @@ class _Emitter:
 
     # Expressions
 
-    def expression(self, item: Any, store: bool = False) -> ast.expr:
+    def expression(self, item: object, store: bool = False) -> ast.expr:
         if type(item) is Value:
             return self._operation(item.op) if item.op and item.op in self.inlined else self._store(item)
         if isinstance(item, (tuple, list)):
@@ -270,8 +271,8 @@ class _Emitter:
             return ast.Call(ast.Name("slice"), list(map(self.expression, (item.start, item.stop, item.step))), [])
         return self.namespace.constant(item)
 
-    def _subscript(self, owner: Any, index: Any) -> ast.expr:
-        def part(item: Any) -> ast.expr:
+    def _subscript(self, owner: object, index: object) -> ast.expr:
+        def part(item: object) -> ast.expr:
             if type(item) is not slice:
                 return self.expression(item)
             return ast.Slice(*[None if x is None else self.expression(x) for x in (item.start, item.stop, item.step)])
@@ -325,7 +326,7 @@ class _Emitter:
             return ast.Call(ast.Attribute(args[0], target.__name__), args[1:], keywords)
         return ast.Call(self.namespace.constant(target), args, keywords)
 
-    def _field(self, part: Any) -> ast.expr:
+    def _field(self, part: str | tuple[object, int, str]) -> ast.expr:
         if isinstance(part, str):
             return ast.Constant(part)
         value, conversion, spec = part
@@ -334,7 +335,7 @@ class _Emitter:
         )
 
 
-def _is_method(target: Any) -> bool:
+def _is_method(target: object) -> bool:
     owner = getattr(target, "__qualname__", "").rpartition(".")[0]
     return isinstance(target, types.MethodDescriptorType) or owner in ("Generator", "RandomState", "Checkpoint")
 

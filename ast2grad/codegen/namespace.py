@@ -78,7 +78,7 @@ class Namespace:
             node = ast.Attribute(node, name, ast.Load())
         return node
 
-    def _named(self, value: Any) -> ast.expr:
+    def _named(self, value: object) -> ast.expr:
         name = getattr(value, "__name__", "")
         if getattr(builtins, name, None) is value and (name in _BUILTINS or name[0].isupper()):
             return ast.Name(name, ast.Load())
@@ -92,7 +92,7 @@ class Namespace:
             return ast.Attribute(self._named(owner), name, ast.Load())
         return self.bind(name.strip("<>") if name.strip("<>").isidentifier() else "constant", value)
 
-    def bind(self, hint: str, value: Any) -> ast.expr:
+    def bind(self, hint: str, value: object) -> ast.expr:
         """A global of the generated code for an object that has no spelling."""
         name = next((key for key, known in self.globals.items() if known is value), None)
         if name is None:

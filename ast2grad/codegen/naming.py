@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import keyword
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..ir.nodes import FOR, IF, WHILE, Block, Op, Value, values_in
@@ -68,10 +68,10 @@ class Names:
                 {result: result.name or "t" for result in op.results if not op.blocks and result not in self._same}
             )
 
-    def _variables(self, nest: Any) -> list[Value]:
+    def _variables(self, nest: object) -> list[Value]:
         return [self._same.get(value, value) for value in self._reads(nest)]
 
-    def _define(self, values: list[Value], live: set[Value], sources: Any = None) -> None:
+    def _define(self, values: list[Value], live: set[Value], sources: Sequence[Any] | None = None) -> None:
         """Assigning `values` must not destroy another that is still alive, unless that is what is being assigned."""
         together = set(values)
         for k, value in enumerate(values):
@@ -88,7 +88,7 @@ class Names:
                 self._clashes[other].add(value)
         live -= together
 
-    def _assignment(self, targets: list[Value], sources: Any, live: set[Value]) -> set[Value]:
+    def _assignment(self, targets: list[Value], sources: Sequence[object], live: set[Value]) -> set[Value]:
         """The variables alive before `targets = sources`."""
         live = set(live)
         self._define(targets, live, sources)

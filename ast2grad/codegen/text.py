@@ -2,7 +2,6 @@
 
 import ast
 import warnings
-from typing import Any
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -28,15 +27,15 @@ class _Generator(SourceGenerator):
     def visit_Comment(self, node: Comment) -> None:
         self.statement(node, f"# {node.text}")
 
-    def visit_Constant(self, node: Any) -> None:
+    def visit_Constant(self, node: ast.Constant) -> None:
         text = ast.unparse(ast.Constant(node.value))
         binds_tighter = getattr(node, "_pp", Precedence.highest) > Precedence.USub
         self.write(f"({text})" if binds_tighter and text.startswith("-") else text)
 
-    def visit_JoinedStr(self, node: Any) -> None:
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> None:
         self.write(ast.unparse(node))
 
-    def _visit_newer_statement(self, node: Any) -> None:
+    def _visit_newer_statement(self, node: ast.stmt) -> None:
         for line in ast.unparse(ast.fix_missing_locations(node)).splitlines():
             self.statement(node, line)
 

@@ -22,7 +22,7 @@ from ..support import trees
 def attachment(name: str, operands: list[str], derivatives: dict[str, Any], unread: list[str]) -> Callable[..., Any]:
     """A function of a result and some operands. One that has no derivative must be constant, unless it is `unread`."""
 
-    def attached(result: Any, *operands: Any) -> Any:
+    def attached(result: object, *operands: object) -> object:
         return trees.map_leaves(trees.copy_number, result)
 
     attached.__name__ = attached.__qualname__ = name

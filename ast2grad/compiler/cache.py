@@ -39,7 +39,7 @@ def clear_cache() -> None:
 
 
 def program_for(
-    function: Any,
+    function: object,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     may_gather: bool = True,
@@ -67,7 +67,12 @@ def program_for(
 
 
 def _add_program(
-    code: types.CodeType, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], may_gather: bool, is_final: bool
+    code: types.CodeType,
+    function: object,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    may_gather: bool,
+    is_final: bool,
 ) -> tuple[Program, tuple[Any, ...]] | None:
     programs = _programs.get(code) or []
     if len(programs) >= MOST_SIGNATURES:
@@ -80,20 +85,20 @@ def _add_program(
     return None if inputs is None else (program, inputs)
 
 
-def known_program(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program | None:
+def known_program(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program | None:
     """The program for a call, if there is one already. Asking does not count as a hit."""
     code = code_of(function)
     programs = (_programs.get(code) if code else None) or ()
     return next((program for program in programs if program.guard(function, args, kwargs) is not None), None)
 
 
-def is_full(function: Any) -> bool:
+def is_full(function: object) -> bool:
     """Whether `function` has had its share of signatures."""
     code = code_of(function)
     return code is not None and len(_programs.get(code) or ()) >= MOST_SIGNATURES
 
 
-def code_of(function: Any) -> types.CodeType | None:
+def code_of(function: object) -> types.CodeType | None:
     while type(function) is not types.FunctionType:
         if isinstance(function, Nestable):
             function = function.function

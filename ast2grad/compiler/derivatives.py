@@ -257,7 +257,7 @@ def with_tangents(
     return function
 
 
-def may_be_floating(operand: Any) -> bool:
+def may_be_floating(operand: object) -> bool:
     return is_numeric(operand) and bool(type_of(operand).may_be("fc"))
 
 

@@ -16,7 +16,7 @@ from ..frontend.lowering import PYTHON, Args, Kwargs, Lowering, dicts, lower_cal
 from ..frontend.lowering.inlining import inline
 from ..frontend.lowering.iteration import listed
 from ..frontend.merging import map_numbers
-from ..frontend.values import Abstract, Built, External, Recursive
+from ..frontend.values import Abstract, Built, External, Recursive, Term
 from ..ir import types
 from ..ir.nodes import (
     LIST,
@@ -68,7 +68,7 @@ class Request:
             raise NotStatic("the function does not return a real scalar")
         return [k for k, leaf in enumerate(trees.leaves(value)) if is_numeric(leaf) and type_of(leaf).may_be("fciu")]
 
-    def packed(self, result: Any, gradients: tuple[Any, ...]) -> Any:
+    def packed(self, result: object, gradients: tuple[Any, ...]) -> Any:
         return self.with_result(result, gradients[0] if isinstance(self.argnums, int) else gradients)
 
     def with_result(self, result: Any, gradient: Any) -> Any:
@@ -76,7 +76,7 @@ class Request:
             return result, gradient
         return (gradient, result[1]) if self.has_aux else gradient
 
-    def lower(self, low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    def lower(self, low: Lowering, function: Term, args: Args, kwargs: Kwargs) -> Term:
         if self.argnums is None:
             return low.call(function, args, kwargs)
         return gradient_of(low, Inner(low, function, self, args, kwargs))
@@ -85,7 +85,7 @@ class Request:
 class Lowerable(Protocol):
     """All that decides what a transform makes of its function. The guard compares it."""
 
-    def lower(self, low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> Any: ...
+    def lower(self, low: Lowering, function: Term, args: Args, kwargs: Kwargs) -> Term: ...
 
 
 class Nestable:
@@ -103,7 +103,7 @@ class Derived(Abstract):
     request: Lowerable
 
 
-def call(low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def call(low: Lowering, function: Term, args: Args, kwargs: Kwargs) -> Any:
     if isinstance(function, External) and isinstance(value := function.value, Nestable):
         low.externals.require_no_rule(function)
         low.externals.require(f"{function.name}.request == {low.externals.constant(value.request)}")
@@ -131,7 +131,7 @@ def keep_exceptions(low: Lowering) -> None:
 class Inner:
     """A call that is to be differentiated, as a function of its own. Its first parameters are the `variables`."""
 
-    def __init__(self, low: Lowering, function: Any, request: Request, args: Args, kwargs: Kwargs) -> None:
+    def __init__(self, low: Lowering, function: Term, request: Request, args: Args, kwargs: Kwargs) -> None:
         if kwargs and request.argnums == "all":
             raise NotStatic("argnums needs more than the positional arguments")
         self.request, self.chosen = request, request.chosen(len(args))
@@ -163,14 +163,14 @@ class Inner:
         if calls_in(self.function):
             raise Recursive("a gradient is taken of a recursive function")
 
-    def _parameter(self, actual: Any) -> Value:
+    def _parameter(self, actual: Term) -> Value:
         self.actuals.append(actual)
         return self.function.body.add_param(
             type_of(actual), getattr(actual, "name", ""), getattr(actual, "known", None)
         )
 
-    def _variables_for(self, low: Lowering, argument: Any) -> Any:
-        def variable(leaf: Any) -> Any:
+    def _variables_for(self, low: Lowering, argument: Term) -> Term:
+        def variable(leaf: Term) -> Term:
             kinds = "fciu" if leaf is argument else "fc"
             if not type_of(leaf).may_be(kinds):
                 return leaf
@@ -192,11 +192,11 @@ class Inner:
         self.function.body.substitute(replacements)
         return variables
 
-    def mirrored(self, derivatives: Sequence[Any]) -> Any:
+    def mirrored(self, derivatives: Sequence[Any]) -> Term:
         """What the transform returns for the chosen arguments, given something for each variable."""
         found = dict(zip(self.variables, derivatives))
 
-        def derivative(leaf: Any) -> Any:
+        def derivative(leaf: Term) -> Term:
             return found.get(leaf) if type(leaf) is Value else None
 
         by_argument = tuple(mirrored(derivative, self.nests[i]) for i in self.chosen)
@@ -219,7 +219,7 @@ def pair_of(inner: Inner) -> Pair:
     return Pair(inner.function, range(len(inner.variables)), inner.outputs, "numpy", is_nested=inner.is_nested)
 
 
-def gradient_of(low: Lowering, inner: Inner) -> Any:
+def gradient_of(low: Lowering, inner: Inner) -> Term:
     result, pull = run_forward(low, inner, pair_of(inner).functions)
     leaves = list(trees.leaves(result))
     ds = pull(*[_one(low, leaves[k]) for k in inner.outputs])
@@ -227,12 +227,12 @@ def gradient_of(low: Lowering, inner: Inner) -> Any:
     return inner.request.with_result(result, gradient)
 
 
-def _one(low: Lowering, value: Any) -> Any:
+def _one(low: Lowering, value: Term) -> Term:
     kind = types.adjoint(type_of(value))
     return low.pure(np.ones, low.shape(value), kind.dtype) if kind.ndim else types.zero(kind) + 1
 
 
-def like_variable(low: Lowering, d: Any, variable: Any) -> Any:
+def like_variable(low: Lowering, d: Term, variable: Term) -> Term:
     """A scalar gradient is a Python float or NumPy's, as its variable is."""
     kind = type_of(variable)
     if ndim(d) or type_of(d) == kind:
@@ -243,7 +243,7 @@ def like_variable(low: Lowering, d: Any, variable: Any) -> Any:
     return low.pure(float if kind.is_python and dtype.kind == "f" else dtype.type, d)
 
 
-def mirrored(function: Any, nest: Any) -> Any:
+def mirrored(function: Callable[[Any], Term], nest: Term) -> Term:
     if isinstance(nest, dict):
         return {key: mirrored(function, item) for key, item in nest.items()}
     if not isinstance(nest, (tuple, list)):
@@ -259,10 +259,10 @@ def _require_separate(written: list[Value], arrays: list[Value], aliases: Aliase
         raise NotStatic("a gradient is taken of a function that writes to shared memory")
 
 
-def returnable(lowering: Lowering, result: Any) -> Any:
+def returnable(lowering: Lowering, result: Term) -> Term:
     """`result` as a nest that generated code can return."""
 
-    def check(nest: Any) -> None:
+    def check(nest: Term) -> None:
         if isinstance(nest, (list, dict)) and lowering.externals.holds(nest):
             raise NotStatic("a list or dict from outside the function is returned")
         for item in nest.values() if isinstance(nest, dict) else nest if isinstance(nest, (tuple, list)) else ():

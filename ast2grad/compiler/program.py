@@ -19,7 +19,7 @@ from ..frontend.externals import Externals, Origin
 from ..frontend.lessons import Lessons
 from ..frontend.limits import TooLarge, collecting_rarely
 from ..frontend.lowering import Args, Kwargs, Lowering, borrowing, lower_call
-from ..frontend.values import MustBorrow, NotFixed, Recursive, Restart, Unmerged
+from ..frontend.values import MustBorrow, NotFixed, Recursive, Restart, Term, Unmerged
 from ..ir.nodes import RAISE, Block, Function, Value, is_generator, is_list, is_mutable, routines_in
 from ..optimize import Settings, optimize
 from ..optimize.dead import remove_dead
@@ -49,7 +49,7 @@ class Program:
 
     def __init__(
         self,
-        function: Any,
+        function: object,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         may_gather: bool = True,
@@ -92,10 +92,10 @@ class Program:
         """Whether it is known to do nothing that could be seen before its last operation."""
         return False
 
-    def _name(self, function: Any) -> str:
+    def _name(self, function: object) -> str:
         return identifier(function)
 
-    def _run(self, lowering: Lowering, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _run(self, lowering: Lowering, function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Lower the call, and set what its block yields and the assembly of that."""
         externals, names = lowering.externals, _parameter_names(function, len(args))
         externals.require(
@@ -118,7 +118,7 @@ class Program:
                 raise self.assembly
             lowering.block.yields.append(tuple(self.assembly.values))
 
-    def _lowered(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowering:
+    def _lowered(self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowering:
         changed = list(self._externals.changed)
         while True:
             self._externals = Externals(Block(), self._externals.may_gather, changed)
@@ -127,7 +127,7 @@ class Program:
             except MustBorrow as change:
                 changed.append(change.container)
 
-    def _lowered_with(self, externals: Externals, function: Any, args: Args, kwargs: Kwargs) -> Lowering:
+    def _lowered_with(self, externals: Externals, function: object, args: Args, kwargs: Kwargs) -> Lowering:
         lessons, body = Lessons(is_frugal=self.is_part), externals.body
         first_refusal = None
         while True:
@@ -181,7 +181,7 @@ class Program:
         if self._failures > self.runs // 4:
             self.refusal = self.link_refusal = self.caveat or NotStatic("it raises exceptions and catches them")
 
-    def _lower(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _lower(self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         lowering = self._lowered(function, args, kwargs)
         body, externals = lowering.externals.body, lowering.externals
         places = {leaf: k for k, leaf in enumerate(trees.leaves(body.yields)) if type(leaf) is Value}
@@ -259,7 +259,7 @@ class Program:
             ("tangents", inputs, backend), lambda: pushforward(self.function, inputs, backend)
         )
 
-    def product(self, key: Any, make: Callable[[], T]) -> T | NotStatic:
+    def product(self, key: object, make: Callable[[], T]) -> T | NotStatic:
         """Something generated from this program, made once."""
         if key not in self._products:
             with compiling:
@@ -294,13 +294,13 @@ def bare(refusal: NotStatic | None) -> Any:
     return refusal and NotStatic(refusal.reason, refusal.position)
 
 
-def _assembly_of(lowering: Lowering, result: Any) -> Assembly:
+def _assembly_of(lowering: Lowering, result: Term) -> Assembly:
     assembly = Assembly(lowering)
     assembly.result = assembly.spelt(result)
     return assembly
 
 
-def _holder(tree: Any, origin: Origin) -> Origin | None:
+def _holder(tree: object, origin: Origin) -> Origin | None:
     for depth, key in enumerate(origin[:-1]):
         if trees.names_its_variables(tree := trees.child(tree, key)):
             return origin[: depth + 1]
@@ -315,6 +315,6 @@ def _parameter_names(function: Any, count: int) -> list[str]:
     return names + [f"arg_{i}" for i in range(len(names), count)]
 
 
-def identifier(function: Any) -> str:
+def identifier(function: object) -> str:
     name = str(getattr(function, "__name__", type(function).__name__)).strip("<>")
     return name if name.isidentifier() and not keyword.iskeyword(name) else "function"

@@ -120,11 +120,11 @@ class Region(Program):
         if self.link_refusal:
             self.site.may_speculate, self.site.regions = False, {}
 
-    def _name(self, function: Any) -> str:
+    def _name(self, function: object) -> str:
         name = self.site.name.strip("<>")
         return f"{name}_line_{self.site.position.line}"
 
-    def _lower(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _lower(self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.units = list(self.site.unit.onward())[: self._most]
         while True:
             try:

@@ -22,7 +22,7 @@ from ..frontend.lowering.attributes import attribute
 from ..frontend.lowering.conditionals import branch
 from ..frontend.lowering.inlining import bound_arguments
 from ..frontend.source import syntax_tree
-from ..frontend.values import External, Partial
+from ..frontend.values import External, Partial, Term
 from ..ir import types as ir_types
 from ..ir.nodes import FORMAT, Block, Function, Value, free_values, is_mutable, is_numeric, ndim, type_of, values_in
 from ..optimize import optimize
@@ -63,7 +63,7 @@ def _opened(low: Lowering, function: Any, args: Args, kwargs: Kwargs) -> tuple[A
     return opened, tuple(bound[arg.id] for arg in node.args.posonlyargs + node.args.args)
 
 
-def _ruled(low: Lowering, function: Any, body: Any, args: Args, rule: Any) -> Any:
+def _ruled(low: Lowering, function: Term, body: Term, args: Args, rule: Term) -> Term:
     name = public_name(function)
     if not all(_is_real(arg) or arg is None or type(arg) is str for arg in args):
         raise NotStatic(f"{name} has a rule of its own, and takes more than real numbers and arrays")
@@ -90,7 +90,7 @@ def _ruled(low: Lowering, function: Any, body: Any, args: Args, rule: Any) -> An
     return op.outcome
 
 
-def _without_effects(low: Lowering, name: str, function: Any, args: Args) -> tuple[Block, Any]:
+def _without_effects(low: Lowering, name: str, function: Term, args: Args) -> tuple[Block, Any]:
     """A call's operations in a block of their own, and its result."""
     with low.inside(Block()) as block, low.heap.unchanged():
         result = function.lower(*args) if type(function) is _Lowered else lower_call(low, function, args, {})
@@ -106,7 +106,7 @@ def _without_effects(low: Lowering, name: str, function: Any, args: Args) -> tup
 
 
 def _derivatives(
-    low: Lowering, name: str, rule: Any, args: Args, result: Any, operands: dict[str, Value]
+    low: Lowering, name: str, rule: Term, args: Args, result: Term, operands: dict[str, Value]
 ) -> tuple[dict[str, Any], list[str]]:
     """For each operand its part of the rule, as generated text, or else its name. Adds what else the rule reads."""
     if not isinstance(rule, Partial) and not isinstance(getattr(rule, "value", None), types.FunctionType):
@@ -184,7 +184,7 @@ class _Lowered:
         self.lower = lower
 
 
-def _is_real(operand: Any) -> bool:
+def _is_real(operand: object) -> bool:
     return is_numeric(operand) and not type_of(operand).may_be("c")
 
 

@@ -83,7 +83,9 @@ class Sweep:
         return run(self._guarded.functions[0], seeds) if self._lacks_guards and holds_nan(found) else found
 
 
-def forward_sweep(function: Function, inputs: Sequence[int], outputs: Sequence[int], kept: Any, backend: str) -> Sweep:
+def forward_sweep(
+    function: Function, inputs: Sequence[int], outputs: Sequence[int], kept: Callable[[Any], object], backend: str
+) -> Sweep:
     """Its function gives the tangents, after what `kept` makes of the result."""
     if has_attachments(function.body):
         raise NotStatic("a user's rule has to be tried, to see that it is linear")
@@ -113,7 +115,7 @@ def sizes_function(function: Function, inputs: Sequence[int], outputs: Sequence[
     activity = Activity(Aliases(body), [body.params[k] for k in inputs], [x for x in results if type(x) is Value])
     builder = Builder(Block())
 
-    def size(value: Any) -> Any:
+    def size(value: object) -> Value | int:
         return functools.reduce(functools.partial(builder.pure, operator.mul), builder.shape(value), 1)
 
     largest = builder.pure(np.zeros, 1, np.dtype(np.int64))

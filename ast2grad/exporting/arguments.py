@@ -62,7 +62,7 @@ class Signature:
         return ", ".join([*parts[:count], *["*"] * (count < len(parts)), *parts[count:]])
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     return value is None or type(value) in (bool, int, float, complex, str)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..runtime import adjoint_dtype
 from ..runtime.jacobians import FEW_DIRECTIONS, by_chunks, chunk_width
@@ -53,7 +54,7 @@ def dense(
 def blocks(matrix: np.ndarray, outputs: Numbers, variables: Numbers) -> list[tuple[Any, ...]]:
     """For each output, one of shape `out.shape + x.shape` for each variable."""
 
-    def block(part: np.ndarray, out: Any, x: Any) -> Any:
+    def block(part: np.ndarray, out: ArrayLike, x: ArrayLike) -> np.ndarray | np.generic | complex:
         d = np.ascontiguousarray(part, adjoint_dtype(x)).reshape(np.shape(out) + np.shape(x))
         return d if d.ndim or isinstance(x, np.ndarray) else d[()] if isinstance(x, np.generic) else d.item()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class Results:
             or f"{spell(np.zeros)}({array.shape}, {spell(array.dtype.type)})"
         )
 
-    def _mirrored(self, tree: Any, path: trees.Path, place: str, above: tuple[int, ...] = ()) -> str:
+    def _mirrored(self, tree: object, path: trees.Path, place: str, above: tuple[int, ...] = ()) -> str:
         """The gradient of the part of an argument that the expression `place` gives."""
         items, parts, spell = trees.variable_children(tree), self._parts.get(path), self.namespace.text
         if parts:
@@ -81,7 +82,7 @@ class Results:
             return f"[{spell(zeros_for(tree[0]) if trees.is_floating(tree[0]) else None)}] * len({place})"
         is_keyed = isinstance(tree, (tuple, list, dict))
 
-        def inside(key: Any) -> str:
+        def inside(key: Hashable) -> str:
             if trees.names_its_variables(tree):
                 return f"{place}.__variables__()[{key!r}]"
             if is_keyed:
@@ -101,7 +102,7 @@ class Results:
             f"the gradient in a {type(tree).__name__} cannot be exported", remedy="Pass a plain one."
         )
 
-    def _like(self, d: str, variable: Any, argnum: int) -> str:
+    def _like(self, d: str, variable: object, argnum: int) -> str:
         spell = self.namespace.text
         if type(variable) is list:
             return f"list(map({spell(type(zeros_for(variable[0])))}, {d}))"
@@ -119,7 +120,7 @@ def not_plain() -> UnsupportedError:
     )
 
 
-def places_in(nest: Any, place: str) -> Any:
+def places_in(nest: object, place: str) -> Iterator[tuple[Any, str]]:
     """Each leaf of a result, with the expression for it."""
     if isinstance(nest, (tuple, list, dict)):
         for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):

@@ -10,7 +10,7 @@ import symtable
 import sys
 import textwrap
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ class Standalone(Namespace):
         lines = "".join(f'    "{digits[k : k + 96]}"\n' for k in range(0, len(digits) or 1, 96))
         return f"{numpy}.frombuffer(bytearray.fromhex(\n{lines}), {array.dtype.str!r}).reshape({array.shape})"
 
-    def frozen(self, hint: str, value: Any) -> str:
+    def frozen(self, hint: str, value: object) -> str:
         """The name of a constant of the module that holds what `value` is now."""
         is_mutable = isinstance(value, (np.ndarray, np.random.Generator, list))
         key = id(value), "" if is_mutable else hint  # One state, by whatever name it is reached.
@@ -78,7 +78,7 @@ class Standalone(Namespace):
             self._frozen[key] = self.named(hint, value)
         return self._frozen[key]
 
-    def named(self, hint: str, value: Any) -> str:
+    def named(self, hint: str, value: object) -> str:
         """The name of a new constant."""
         name = self.fresh(hint.strip("_").upper() or "CONSTANT")
         self.constants.append(f"{name} = {self.text(value)}\n")
@@ -87,7 +87,7 @@ class Standalone(Namespace):
     def _member(self, alias: str, *names: str) -> ast.expr:
         return self.bind(names[0], getattr(runtime, names[0])) if alias == "rt" else super()._member(alias, *names)
 
-    def bind(self, hint: str, value: Any) -> ast.expr:
+    def bind(self, hint: str, value: object) -> ast.expr:
         if value is Refusal:  # Only the interpreter keeps track of these.
             return self.bind(Ast2GradError.__name__, Ast2GradError)
         if alias := next((alias for alias, (module, _) in MODULES.items() if module is value), None):
@@ -100,7 +100,7 @@ class Standalone(Namespace):
             self._define(name, value)
         return ast.Name(name, ast.Load())
 
-    def _define(self, name: str, value: Any) -> None:
+    def _define(self, name: str, value: object) -> None:
         if isinstance(value, Generating) or getattr(value, "__module__", "").startswith("ast2grad.solvers"):
             raise UnsupportedError(
                 "the derivatives of a solver cannot be written into a standalone module",
@@ -122,7 +122,7 @@ class Standalone(Namespace):
                 remedy="Keep it out of the exported function, or ship ast2grad with your code.",
             )
 
-    def _copy_of(self, name: str, helper: Any) -> str:
+    def _copy_of(self, name: str, helper: Callable[..., Any]) -> str:
         definition: Any = ast.parse(textwrap.dedent(inspect.getsource(helper))).body[0]
         definition.name, definition.decorator_list = name, []
         definition = _WithoutAnnotations().visit(definition)
@@ -131,17 +131,17 @@ class Standalone(Namespace):
         return ast.unparse(_Respelt(self, {key: home[key] for key in outside}).visit(definition)) + "\n"
 
 
-def is_name(text: Any) -> bool:
+def is_name(text: object) -> bool:
     return isinstance(text, str) and text.isidentifier() and not keyword.iskeyword(text)
 
 
-def _is_own(value: Any) -> bool:
+def _is_own(value: object) -> bool:
     is_code = isinstance(inspect.unwrap(value) if callable(value) else value, (types.FunctionType, type))
     home = value.__name__ if isinstance(value, types.ModuleType) else value.__module__ if is_code else ""
     return (home or "").partition(".")[0] == "ast2grad"
 
 
-def _import_of(value: Any) -> str | None:
+def _import_of(value: object) -> str | None:
     """The statement that imports something of a library's, by its most public name."""
     if isinstance(value, types.ModuleType):
         return f"import {value.__name__}" if is_library(value) and not _is_own(value) else None
@@ -191,5 +191,5 @@ class _Respelt(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return self._spelt(self.values[node.id]) if node.id in self.values else node
 
-    def _spelt(self, value: Any) -> ast.AST:
+    def _spelt(self, value: object) -> ast.AST:
         return ast.parse(self.namespace.text(value), mode="eval").body

@@ -70,7 +70,7 @@ def linted(code: str) -> str:
     return b"\n".join(lines).decode()
 
 
-def _excuse(node: Any) -> str | None:
+def _excuse(node: ast.AST) -> str | None:
     if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name):  # A test for NaN.
         return "PLR0124" if node.left.id == getattr(node.comparators[0], "id", None) else None
     if isinstance(node, ast.If) and len(node.body) == 1 and not node.orelse and isinstance(node.body[0], ast.Assign):

@@ -13,7 +13,7 @@ import re
 import types
 import unicodedata
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,14 @@ from .. import marks
 from ..errors import NotStatic
 from ..ir import types as ir_types
 from ..ir.nodes import Block, Value
+from ..ir.types import Type
 from ..rules.registry import Composite, Primitive, lookup, recorded_ids
 from ..support import trees
 from ..support.origin import is_foreign, is_library, is_trusted, public_name
 from . import randomness
 from .lengths import spelt
 from .sequences import call_method
-from .values import UNSET, Borrowed, Built, External, MustBorrow, Partial, Range
+from .values import UNSET, Borrowed, Built, External, MustBorrow, Partial, Range, Term
 
 _MOST_ITEMS = 64
 _FEWEST_OBJECTS, _FEWEST_NESTS = 3, 9  # A shorter list is unrolled.
@@ -63,7 +64,7 @@ class Externals:
         self._required: set[str] = set()
         self._origins: dict[str, Origin] = {}
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: object) -> str:
         if value is None or type(value) in (bool, int, str):
             return repr(value)
         self.constants[name := f"c{len(self.constants)}"] = value
@@ -166,13 +167,13 @@ class Externals:
         place = scope.__code__.co_freevars.index(name)
         return (scope.__closure__ or ())[place], f"function.__closure__[{place}]"
 
-    def in_cell(self, cell: types.CellType, expression: str, hint: str) -> Any:
+    def in_cell(self, cell: types.CellType, expression: str, hint: str) -> Term:
         if is_empty(cell):
             self.require(f"is_empty({expression})")
             return UNSET
         return self.read(f"{expression}.cell_contents", cell.cell_contents, hint)
 
-    def read(self, expression: str, value: Any, hint: str = "", origin: Origin | None = None) -> Any:
+    def read(self, expression: str, value: object, hint: str = "", origin: Origin | None = None) -> Any:
         """What stands for `value`, which the guard function gets by evaluating `expression`."""
         if expression not in self._read:
             name = f"v{len(self.lines)}"
@@ -184,7 +185,7 @@ class Externals:
                 self._containers[id(found)] = found, name
         return self._read[expression]
 
-    def library(self, value: Any, hint: str = "") -> Any:
+    def library(self, value: object, hint: str = "") -> Term:
         """What stands for something that a library holds. It needs no guard, unless it can change."""
         if type(value) is tuple:
             return tuple(map(self.library, value))
@@ -198,11 +199,11 @@ class Externals:
             return value
         return self.read(self.constant(value), value, hint)
 
-    def global_generator(self) -> Any:
+    def global_generator(self) -> Term:
         self.constants["global_generator"] = generator = randomness.global_generator()
         return self.read("global_generator", generator, "random")
 
-    def item(self, owner: str, key: Any, value: Any, hint: str) -> Any:
+    def item(self, owner: str, key: object, value: object, hint: str) -> Term:
         return self.read(f"{owner}[{self.constant(key)}]", value, hint, self._within(owner, key))
 
     def column(self, expression: str, rows: External, values: list[Any], hint: str) -> External:
@@ -245,17 +246,17 @@ class Externals:
         known = self._input_named(thing.name)
         return known or self._input(thing.name, thing.value, ir_types.Opaque(type(thing.value)), thing.hint)
 
-    def attribute(self, owner: External, name: str, value: Any) -> Any:
+    def attribute(self, owner: External, name: str, value: object) -> Term:
         if type(value) is types.MethodType and value.__self__ is owner.value and not lookup(value):
             method = f"getattr({owner.name}, {name!r})"
             self.require(f"{method}.__self__ is {owner.name} and lookup({method}) is None")
             return Partial(self.read(f"{method}.__func__", value.__func__), (owner,))
         return self.read(f"getattr({owner.name}, {name!r})", value, name, self._within(owner.name, name))
 
-    def _within(self, owner: str, key: Any) -> Origin | None:
+    def _within(self, owner: str, key: Hashable) -> Origin | None:
         return (*self._origins[owner], key) if owner in self._origins else None
 
-    def pinned(self, value: Any) -> Any:
+    def pinned(self, value: Term) -> Any:
         """An integer input as the constant it is now. Anything else is returned as it is."""
         if type(value) is not Value or value not in self.inputs or value.type != ir_types.INT:
             return value
@@ -264,7 +265,7 @@ class Externals:
         self.pinned_inputs.add(value)
         return number
 
-    def pinned_count(self, value: Any) -> Any:
+    def pinned_count(self, value: Term) -> Any:
         """Likewise for a small integer that the inputs decide, such as a length."""
         if type(value) is not Value or value.type != ir_types.INT or not (found := spelt(value, self.inputs)):
             return value
@@ -274,7 +275,7 @@ class Externals:
         self.pinned_inputs.update(found[1])
         return int(now)
 
-    def _input(self, name: str, value: Any, kind: Any, hint: str) -> Value:
+    def _input(self, name: str, value: object, kind: Type, hint: str) -> Value:
         param = self.body.add_param(kind, identifier(hint))
         self.inputs[param] = name, value
         if type(value) is np.ndarray:
@@ -285,7 +286,7 @@ class Externals:
             self.origins[param] = self._origins[name]
         return param
 
-    def _abstract(self, name: str, value: Any, hint: str) -> Any:
+    def _abstract(self, name: str, value: Any, hint: str) -> Term:
         cls = type(value)
         if callable(value) and len(origin := self._origins.get(name, ())) > 1 and not is_fixed(value):
             if cls in (types.MethodType, functools.partial) or getattr(value, "__closure__", None):
@@ -349,7 +350,7 @@ class Externals:
             return self._container(name, value, hint)
         return External(value, name, hint)
 
-    def _container(self, name: str, value: Any, hint: str) -> Any:
+    def _container(self, name: str, value: Any, hint: str) -> Term:
         classes = set(map(type, value)) if type(value) is list else ()
         if classes and (len(value) > _MOST_ITEMS or (len(classes) == 1 and np.ndarray not in classes)):
             if element := self._element_type(name, value):
@@ -402,7 +403,7 @@ class Externals:
         exec(compile(f"def run(function, args, kwargs, {parameters}):\n{body}", "<ast2grad link>", "exec"), namespace)
         return namespace["run"]
 
-    def guard(self, inputs: list[Value]) -> Any:
+    def guard(self, inputs: list[Value]) -> Callable[..., tuple[Any, ...] | None]:
         """The guard function: `(function, args, kwargs)` to the values of `inputs`, or None."""
         lines = [*self.lines, f"return ({''.join(self.inputs[value][0] + ', ' for value in inputs)})"]
         body = "".join(f"        {line}\n" for line in lines)
@@ -437,7 +438,7 @@ def identifier(hint: str) -> str:
     return hint if hint.isidentifier() else "x"
 
 
-def is_fixed(value: Any) -> bool:
+def is_fixed(value: object) -> bool:
     """Whether `value` is a library's, or has a record, so that nothing inside it needs guarding."""
     if isinstance(value, types.FunctionType):
         return (

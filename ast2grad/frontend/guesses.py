@@ -24,8 +24,8 @@ def plausible_arguments(function: types.FunctionType, bound: bool) -> Iterator[d
         yield {name: 1 if rank is None else np.ones((2,) * rank) if rank else 1.0 for name, rank in guessed.items()}
 
 
-def _evidence(node: Any) -> Iterator[tuple[str, int | None]]:
-    def named(part: Any, rank: int | None) -> list[tuple[str, int | None]]:
+def _evidence(node: gast.AST) -> Iterator[tuple[str, int | None]]:
+    def named(part: gast.AST, rank: int | None) -> list[tuple[str, int | None]]:
         return [(part.id, rank)] if isinstance(part, gast.Name) else []
 
     if isinstance(node, gast.Subscript):

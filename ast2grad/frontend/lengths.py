@@ -27,7 +27,7 @@ class _Unknown(Exception):
     pass
 
 
-def spelt(number: Any, inputs: Mapping[Value, tuple[str, Any]]) -> tuple[str, list[Value]] | None:
+def spelt(number: object, inputs: Mapping[Value, tuple[str, Any]]) -> tuple[str, list[Value]] | None:
     """The expression, in the names that `inputs` gives, and the integer inputs in it. None if there is none."""
     speller = _Speller(inputs)
     try:
@@ -86,7 +86,7 @@ class _Speller:
         joined = ", ".join(lengths)
         return joined if len(lengths) == 1 else f"(min({joined}) and max({joined}))"
 
-    def _sliced(self, base: Value, index: Any, axis: int) -> str:
+    def _sliced(self, base: Value, index: object, axis: int) -> str:
         parts = inference.expanded(index, ndim(base))
         place = [k for k, part in enumerate(parts) if part is None or type(part) is slice][axis]
         if (part := parts[place]) is None:

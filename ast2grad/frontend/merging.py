@@ -8,7 +8,7 @@ from typing import Any
 from ..ir import types
 from ..ir.nodes import Value, is_numeric, type_of
 from ..support import trees
-from .values import UNSET, Abstract, Borrowed, Built, Choice, External, Partial, Record
+from .values import UNSET, Abstract, Borrowed, Built, Choice, External, Partial, Record, Term
 
 
 class Unmergeable(Exception):
@@ -38,14 +38,14 @@ def _parts(a: Any, b: Any) -> list[tuple[Any, Any]] | None:
     return list(zip(a, b)) if isinstance(a, (tuple, list)) and len(a) == len(b) else None
 
 
-def can_merge(a: Any, b: Any) -> bool:
+def can_merge(a: Term, b: Term) -> bool:
     if is_same(a, b):
         return True
     parts = _parts(a, b)
     return types.join(type_of(a), type_of(b)) is not None if parts is None else all(can_merge(*pair) for pair in parts)
 
 
-def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
+def zip_merge(a: Term, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
     """Two nests of one shape as one, with `merge` applied to the numbers that differ."""
     if is_same(a, b):
         return a
@@ -62,7 +62,7 @@ def zip_merge(a: Any, b: Any, merge: Callable[[Any, Any], Any]) -> Any:
     return dict(zip(a, items)) if isinstance(a, dict) else trees.rebuild(a, items)
 
 
-def map_numbers(function: Callable[[Any], Any], nest: Any) -> Any:
+def map_numbers(function: Callable[[Any], Any], nest: Term) -> Any:
     if isinstance(nest, Built):
         return nest.merged([map_numbers(function, item) for item in nest])
     if isinstance(nest, Record) and not nest.keys:
@@ -76,12 +76,12 @@ def map_numbers(function: Callable[[Any], Any], nest: Any) -> Any:
     return function(nest) if is_numeric(nest) else nest
 
 
-def is_portable(nest: Any) -> bool:
+def is_portable(nest: Term) -> bool:
     """Whether a nest made inside a block still means something outside, once its numbers are passed out."""
     return all(map(_is_portable_leaf, trees.leaves(nest)))
 
 
-def _is_portable_leaf(leaf: Any) -> bool:
+def _is_portable_leaf(leaf: Term) -> bool:
     if isinstance(leaf, Record):
         return not leaf.keys and is_portable(leaf.fields)
     if isinstance(leaf, Choice):
@@ -91,7 +91,7 @@ def _is_portable_leaf(leaf: Any) -> bool:
     return is_numeric(leaf) or isinstance(leaf, (External, Borrowed)) or not isinstance(leaf, (Value, Abstract))
 
 
-def options_of(value: Any) -> dict[int, Any]:
+def options_of(value: Term) -> dict[int, Any]:
     """Each thing that a variable may hold, by its tag."""
     options = value.options if isinstance(value, Choice) else (value,)
     return {tag: option for tag, option in enumerate(options) if option is not UNSET}

@@ -34,7 +34,7 @@ def assigned_names(roots: list[Any]) -> list[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def local_names(function: Any) -> frozenset[str]:
+def local_names(function: gast.AST) -> frozenset[str]:
     declared = [node for node in own_nodes(body_of(function)) if isinstance(node, (gast.Global, gast.Nonlocal))]
     return frozenset(assigned_names([function.args, *body_of(function)])).difference(*[node.names for node in declared])
 
@@ -44,30 +44,30 @@ def _declared_nonlocal(nodes: Iterator[Any]) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def nonlocal_names(function: Any) -> frozenset[str]:
+def nonlocal_names(function: gast.AST) -> frozenset[str]:
     return _declared_nonlocal(own_nodes(body_of(function)))
 
 
 @functools.lru_cache(maxsize=4096)
-def shared_names(function: Any) -> list[str]:
+def shared_names(function: gast.AST) -> list[str]:
     """The locals that an inner function may assign."""
     return sorted(_declared_nonlocal(gast.walk(function)) & local_names(function))
 
 
 @functools.lru_cache(maxsize=4096)
-def is_generator(function: Any) -> bool:
+def is_generator(function: gast.AST) -> bool:
     is_async = isinstance(function, gast.AsyncFunctionDef)
     return is_async or any(isinstance(node, (gast.Yield, gast.YieldFrom)) for node in own_nodes(body_of(function)))
 
 
 @functools.lru_cache(maxsize=4096)
-def last_reads(function: Any) -> dict[str, int]:
+def last_reads(function: gast.AST) -> dict[str, int]:
     """The last line on which each name is read."""
     names = [node for node in gast.walk(function) if isinstance(node, gast.Name) and isinstance(node.ctx, gast.Load)]
     return {node.id: node.lineno for node in sorted(names, key=lambda node: node.lineno)}
 
 
-def body_of(function: Any) -> list[Any]:
+def body_of(function: gast.AST) -> list[Any]:
     return function.body if isinstance(function.body, list) else [function.body]
 
 

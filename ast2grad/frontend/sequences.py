@@ -1,16 +1,20 @@
 """Built-in operations, spelt as the Python that the front end inlines in their place."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
-def collected(source: Any) -> Any:
+def collected(source: Iterable[T]) -> list[T]:
     return [item for item in source]
 
 
-def largest(items: Any) -> Any:
+def largest(items: Sequence[Any]) -> Any:
     best = items[0]
     for i in range(1, len(items)):
         if items[i] > best:
@@ -18,7 +22,7 @@ def largest(items: Any) -> Any:
     return best
 
 
-def smallest(items: Any) -> Any:
+def smallest(items: Sequence[Any]) -> Any:
     best = items[0]
     for i in range(1, len(items)):
         if items[i] < best:
@@ -26,20 +30,20 @@ def smallest(items: Any) -> Any:
     return best
 
 
-def searched(items: Any, wanted: bool) -> bool:
+def searched(items: Iterable[object], wanted: bool) -> bool:
     for item in items:
         if bool(item) == wanted:
             return wanted
     return not wanted
 
 
-def reduced(function: Any, items: Any, total: Any) -> Any:
+def reduced(function: Callable[[T, U], T], items: Iterable[U], total: T) -> T:
     for item in items:
         total = function(total, item)
     return total
 
 
-def reduced_from_first(function: Any, items: Any) -> Any:
+def reduced_from_first(function: Callable[[T, T], T], items: Sequence[T]) -> T:
     if len(items) == 0:
         raise TypeError("reduce() of empty iterable with no initial value")
     total = items[0]
@@ -48,31 +52,31 @@ def reduced_from_first(function: Any, items: Any) -> Any:
     return total
 
 
-def extended(items: Any, more: Any) -> None:
+def extended(items: list[T], more: Iterable[T]) -> None:
     for item in more:
         items.append(item)
 
 
-def joined(left: Any, right: Any) -> Any:
+def joined(left: Iterable[T], right: Iterable[T]) -> list[T]:
     items = collected(left)
     extended(items, right)
     return items
 
 
-def _bound(index: Any, default: int, length: int) -> Any:
+def _bound(index: int | None, default: int, length: int) -> int:
     return default if index is None else max(index + length, 0) if index < 0 else min(index, length)
 
 
-def sliced(items: Any, start: Any, stop: Any) -> Any:
+def sliced(items: Sequence[T], start: int | None, stop: int | None) -> list[T]:
     length = len(items)
     return [items[i] for i in range(_bound(start, 0, length), _bound(stop, length, length))]
 
 
-def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def call_method(owner: object, name: str, /, *args: object, **kwargs: object) -> object:
     return getattr(owner, name)(*args, **kwargs)
 
 
-def mapped(function: Any, *sources: Any) -> Any:
+def mapped(function: Callable[..., T], *sources: Iterable[object]) -> Iterator[T]:
     if len(sources) == 1:
         for item in sources[0]:
             yield function(item)
@@ -81,24 +85,24 @@ def mapped(function: Any, *sources: Any) -> Any:
             yield function(*items)
 
 
-def filtered(function: Any, source: Any) -> Any:
+def filtered(function: Callable[[T], object] | None, source: Iterable[T]) -> Iterator[T]:
     for item in source:
         if item if function is None else function(item):
             yield item
 
 
-def enumerated(source: Any, count: Any) -> Any:
+def enumerated(source: Iterable[T], count: int) -> Iterator[tuple[int, T]]:
     for item in source:
         yield count, item
         count = count + 1
 
 
-def chained(*sources: Any) -> Any:
+def chained(*sources: Iterable[T]) -> Iterator[T]:
     for source in sources:
         yield from source
 
 
-def product(*sources: Any) -> Any:
+def product(*sources: Iterable[T]) -> Iterator[tuple[T, ...]]:
     if not sources:
         yield ()
     else:
@@ -107,16 +111,16 @@ def product(*sources: Any) -> Any:
                 yield (first, *rest)
 
 
-def starmapped(function: Any, rows: Any) -> Any:
+def starmapped(function: Callable[..., T], rows: Iterable[Iterable[object]]) -> Iterator[T]:
     for row in rows:
         yield function(*row)
 
 
-def conjugate(number: Any) -> Any:
+def conjugate(number: complex) -> complex:
     return complex(number.real, -number.imag) if isinstance(number, complex) else number
 
 
-def popped(table: Any, key: Any, /, *default: Any) -> Any:
+def popped(table: dict[T, U], key: T, /, *default: U) -> U:
     if default and key not in table:
         return default[0]
     value = table[key]
@@ -124,13 +128,13 @@ def popped(table: Any, key: Any, /, *default: Any) -> Any:
     return value
 
 
-def with_default(table: Any, key: Any, default: Any = None, /) -> Any:
+def with_default(table: dict[T, U | None], key: T, default: U | None = None, /) -> U | None:
     if key not in table:
         table[key] = default
     return table[key]
 
 
-def converted_scalar(number: Any, dtype: Any, copy: Any = True) -> Any:
+def converted_scalar(number: complex, dtype: DTypeLike, copy: bool = True) -> np.ndarray | np.generic:
     return np.array(number).astype(dtype)[()]
 
 

@@ -45,7 +45,7 @@ def room_to_recurse() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-def syntax_tree(function: types.FunctionType) -> Any:
+def syntax_tree(function: types.FunctionType) -> gast.AST:
     """The function's gast node, with private names mangled. It is shared, so callers must not change it."""
     code = function.__code__
     tree = _trees.get(code)
@@ -77,7 +77,7 @@ def definition_text(filename: str, name: str, line: int) -> str:
     return ""
 
 
-def _find(code: types.CodeType, namespace: dict[str, Any]) -> Any:
+def _find(code: types.CodeType, namespace: dict[str, Any]) -> gast.AST | str:
     """The tree, or the reason that there is none."""
     reason = "it has no file"
     for text in _texts(code.co_filename, namespace):
@@ -141,7 +141,7 @@ class _Module:
         for code in nested_code(compile(text, filename, "exec", flags, dont_inherit=True)):
             self.codes.setdefault(code.co_firstlineno, []).append(code)
 
-    def definition_of(self, code: types.CodeType) -> Any:
+    def definition_of(self, code: types.CodeType) -> ast.AST | None:
         nodes = [n for n in self.nodes.get(code.co_firstlineno, []) if getattr(n, "name", "<lambda>") == code.co_name]
         if len(nodes) > 1:
             nodes = sorted((n for n in nodes if _spans(n, code)), key=lambda n: (n.lineno, n.col_offset))[-1:]
@@ -150,7 +150,7 @@ class _Module:
         return None
 
 
-def _spans(node: Any, code: types.CodeType) -> bool:
+def _spans(node: ast.Lambda, code: types.CodeType) -> bool:
     """Whether a lambda's body covers every instruction of `code`."""
     start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
     places = [
@@ -163,7 +163,7 @@ def _spans(node: Any, code: types.CodeType) -> bool:
     )
 
 
-def _converted(node: Any, owner: str | None) -> Any:
+def _converted(node: ast.AST, owner: str | None) -> gast.AST:
     if owner and owner.strip("_"):
         node = copy.deepcopy(node)
         for part in ast.walk(node):

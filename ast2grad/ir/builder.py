@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class Builder:
 
     def emit(
         self,
-        target: Any,
+        target: object,
         args: Sequence[Any],
         kwargs: dict[str, Any] | None = None,
         results: Sequence[Type] = (),
@@ -67,13 +67,13 @@ class Builder:
             return number
         return self.typed(target, *args, **kwargs)
 
-    def typed(self, target: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def typed(self, target: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
         kinds = inference.result_type(target, args, kwargs)
         op = self.emit(target, args, kwargs, list(trees.leaves(kinds)))
         op.layout = kinds if isinstance(kinds, tuple) else None
         return op.outcome
 
-    def item(self, array: Any, index: Any) -> Any:
+    def item(self, array: object, index: object) -> Any:
         return array if index is ... and ndim(array) else self.pure(operator.getitem, array, index)
 
     def dim(self, array: Value, axis: int) -> Value:
@@ -96,7 +96,7 @@ class Builder:
         return first.dtype.type(0).item() if first.holder is Holder.PYTHON else first.dtype.type(0)
 
 
-def folded(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def folded(target: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The number that a pure call on constants gives. None if it gives anything else, warns or raises."""
     if target in ALLOCATORS:
         return None

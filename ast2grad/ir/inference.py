@@ -7,7 +7,7 @@ import itertools
 import math
 import operator
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..support import trees
 from ..support.origin import public_name
 from . import types
 from .nodes import Value, key_of, type_of, values_in
-from .types import Holder, Kind, ListOf, Numeric, Opaque
+from .types import Holder, Kind, ListOf, Numeric, Opaque, Type
 
 # The side of each array, the value of each integer and that of each float. No one choice suits every function.
 _TRIALS = [(2, 2, 0.5), (3, 3, 1.5), (3, 1, 0.5), (3, 0, 0.5)]
@@ -28,7 +28,7 @@ _MOST_KNOWN = 20_000
 _known: dict[Any, Any] = {}
 
 
-def stand_in(kind: Kind, ndim: int, trial: tuple[int, int, float] = _TRIALS[0]) -> Any:
+def stand_in(kind: Kind, ndim: int, trial: tuple[int, int, float] = _TRIALS[0]) -> np.ndarray | np.generic | complex:
     side, integer, real = trial
     if kind.holder is not Holder.ARRAY:
         number = kind.dtype.type(integer if kind.dtype.kind in "iu" else real)
@@ -41,7 +41,7 @@ def stand_in(kind: Kind, ndim: int, trial: tuple[int, int, float] = _TRIALS[0]) 
     return values
 
 
-def instances(nest: Any, trial: tuple[int, int, float] = _TRIALS[0]) -> Iterator[Any]:
+def instances(nest: object, trial: tuple[int, int, float] = _TRIALS[0]) -> Iterator[Any]:
     """`nest` with its values replaced by stand-ins, once for each combination of the kinds they may have."""
     values = list(dict.fromkeys(values_in(nest)))
     # Values of one type vary together where there are too many to vary apart, as in a long list of numbers.
@@ -52,7 +52,7 @@ def instances(nest: Any, trial: tuple[int, int, float] = _TRIALS[0]) -> Iterator
         yield trees.map_leaves(lambda x: chosen[x if apart else x.type] if type(x) is Value else x, nest)  # noqa: B023
 
 
-def _choices(kind: Any, trial: tuple[int, int, float]) -> list[Any]:
+def _choices(kind: Type, trial: tuple[int, int, float]) -> list[Any]:
     if isinstance(kind, ListOf):
         kind.is_read = True
         if kind.element is None:
@@ -67,7 +67,7 @@ def _choices(kind: Any, trial: tuple[int, int, float]) -> list[Any]:
     return [stand_in(each, kind.ndim, trial) for each in sorted(kind.kinds, key=str)]
 
 
-def result_type(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def result_type(target: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A type, or a tuple of them."""
     key = target, key_of((args, kwargs), _described)
     if (known := _known.get(key)) is None:
@@ -77,14 +77,14 @@ def result_type(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     return known
 
 
-def _described(value: Value) -> Any:
+def _described(value: Value) -> Hashable:
     if not isinstance(value.type, ListOf):
         return value.type
     value.type.is_read = True
     return ListOf, value.type.element
 
 
-def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _infer(target: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     typed_as = results.subscripted if target is operator.getitem else getattr(lookup(target), "typed_as", None)
     function = typed_as or target
     trials = _TRIALS[:2] if typed_as else _TRIALS  # Two sides show whether a type depends on a list's length.
@@ -109,7 +109,7 @@ def _infer(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return found
 
 
-def _unless_passed_along(leaf: Any) -> Any:
+def _unless_passed_along(leaf: object) -> object:
     """An object such as a factorisation has no stand-in, and no say in a type."""
     kind = type_of(leaf)
     return (
@@ -117,13 +117,13 @@ def _unless_passed_along(leaf: Any) -> Any:
     )
 
 
-def _type_of_result(result: Any) -> Any:
+def _type_of_result(result: object) -> Type | None:
     if isinstance(result, results.OneOf):
         return functools.reduce(types.join, map(types.of, result.values))  # type: ignore[arg-type]
     return Opaque(result.cls) if isinstance(result, results.Passed) else types.of(result)
 
 
-def _joined(target: Any, old: Any, new: Any) -> Any:
+def _joined(target: Callable[..., Any], old: object, new: object) -> Any:
     kinds = list(trees.leaves(new))
     if old is not None:
         earlier = list(trees.leaves(old))
@@ -133,7 +133,7 @@ def _joined(target: Any, old: Any, new: Any) -> Any:
     return trees.with_leaves(new, kinds)
 
 
-def agreed(function: Any, *args: Any, **kwargs: Any) -> Any:
+def agreed(function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
     """The answer to a question about types, such as `np.ndim(x)`, if it is the same for every kind."""
     try:
         first, *others = (function(*a, **k) for a, k in instances((args, kwargs)))
@@ -144,24 +144,24 @@ def agreed(function: Any, *args: Any, **kwargs: Any) -> Any:
     return first
 
 
-def is_index(operand: Any) -> bool:
+def is_index(operand: object) -> bool:
     """Whether `operand` is a single integer."""
     kind = type_of(operand)
     return type(kind) is Numeric and kind.is_index
 
 
-def is_basic(index: Any) -> bool:
+def is_basic(index: object) -> bool:
     """Whether an array subscripted by `index` gives a view or one element."""
     parts = index if type(index) is tuple else (index,)
     return all(part is None or part is ... or type(part) is slice or is_index(part) for part in parts)
 
 
-def may_repeat(index: Any) -> bool:
+def may_repeat(index: object) -> bool:
     parts = index if type(index) is tuple else (index,)
     return any(not is_basic((part,)) and not type_of(part).is_always("b") for part in parts)
 
 
-def expanded(index: Any, rank: int) -> tuple[Any, ...]:
+def expanded(index: object, rank: int) -> tuple[Any, ...]:
     """A basic index with a part for each axis, and no ellipsis."""
     parts = index if type(index) is tuple else (index,)
     parts = parts if any(part is ... for part in parts) else (*parts, ...)

@@ -153,7 +153,7 @@ class Op:
             sources = [block.yields[k] for block in self.blocks]
             yield ([self.carried[k], result], [self.inits[k], *sources]) if self.is_loop else ([result], sources)
 
-    def carry(self, type: Type, init: Any, name: str = "") -> Value:
+    def carry(self, type: Type, init: object, name: str = "") -> Value:
         """Add a carried variable to a loop, and return its parameter. Its next value starts out as itself."""
         body, result = self.blocks[0], Value(type, name)
         param = body.add_param(type, name)
@@ -208,7 +208,7 @@ class Block:
     def clone(self, twins: dict[Value, Value]) -> Block:
         """A copy that uses the twin of each value that has one. The values defined here are added to `twins`."""
 
-        def twin(leaf: Any) -> Any:
+        def twin(leaf: object) -> Any:
             return twins.get(leaf, leaf) if type(leaf) is Value else leaf
 
         copy, ops = Block([param.twin() for param in self.params], equal_lengths=self.equal_lengths), []
@@ -224,7 +224,7 @@ class Block:
         return copy
 
     def substitute(self, replacements: dict[Value, Any]) -> None:
-        def replaced(leaf: Any) -> Any:
+        def replaced(leaf: object) -> object:
             while type(leaf) is Value and leaf in replacements:
                 leaf = replacements[leaf]
             return leaf
@@ -301,7 +301,7 @@ def routines_in(function: Function) -> list[Routine]:
     return routines
 
 
-def values_in(nest: Any) -> list[Value]:
+def values_in(nest: object) -> list[Value]:
     """The leaves that are values. The passes spend much of their time here, hence no `trees.leaves`."""
     if type(nest) is Value:
         return [nest]
@@ -316,7 +316,7 @@ def values_in(nest: Any) -> list[Value]:
     return found
 
 
-def key_of(nest: Any, leaf: Callable[[Value], Any]) -> Any:
+def key_of(nest: object, leaf: Callable[[Value], Any]) -> Any:
     """Something hashable that is equal for equal nests. Constants such as 1, 1.0 and True, or 0.0 and -0.0, differ."""
     if type(nest) is Value:
         return leaf(nest)
@@ -335,12 +335,12 @@ def free_values(blocks: list[Block]) -> list[Value]:
     return [value for value in dict.fromkeys(used) if value.block not in own]
 
 
-def type_of(operand: Any) -> Any:
+def type_of(operand: object) -> Any:
     """The type of a value or a numeric constant, else None."""
     return operand.type if type(operand) is Value else types.of(operand)
 
 
-def ndim(operand: Any) -> int:
+def ndim(operand: object) -> int:
     kind = operand.type if type(operand) is Value else types.of(operand)
     return kind.ndim if type(kind) is Numeric else 0
 
@@ -354,7 +354,7 @@ def is_list(operand: object) -> TypeGuard[Value[ListOf]]:
     return type(operand) is Value and isinstance(operand.type, ListOf)
 
 
-def is_numeric(operand: Any) -> bool:
+def is_numeric(operand: object) -> bool:
     return isinstance(type_of(operand), Numeric)
 
 
@@ -363,14 +363,14 @@ def is_generator(operand: object) -> bool:
     return isinstance(kind := type_of(operand), Opaque) and kind.cls.__module__.startswith("numpy.random")
 
 
-def is_mutable(operand: Any) -> bool:
+def is_mutable(operand: object) -> bool:
     if type(operand) is not Value:
         return False
     kind = operand.type
     return kind.is_mutable if type(kind) is Numeric else type(kind) is ListOf
 
 
-def made_by(operand: Any, *targets: Any) -> Op | None:
+def made_by(operand: object, *targets: object) -> Op | None:
     """The operation that defines `operand`, if its target is one of those given."""
     op = operand.op if type(operand) is Value else None
     return op if op is not None and any(op.target is target for target in targets) else None

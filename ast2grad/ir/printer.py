@@ -1,7 +1,5 @@
 """SSA as text."""
 
-from typing import Any
-
 from ..support.origin import public_name
 from .nodes import Block, Callee, Function, Intrinsic, Op, Value
 
@@ -15,7 +13,7 @@ class Printer:
     def __init__(self) -> None:
         self.names: dict[Value, str] = {}
 
-    def operand(self, item: Any) -> str:
+    def operand(self, item: object) -> str:
         if type(item) is Value:
             return self.names.setdefault(item, f"%{item.name}{'.' if item.name else ''}{len(self.names)}")
         if isinstance(item, (tuple, list)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 
 class Holder(enum.IntEnum):
@@ -99,16 +100,16 @@ class Opaque:
 Type = Numeric | ListOf | Opaque
 
 
-def array(dtype: Any, ndim: int) -> Numeric:
+def array(dtype: DTypeLike, ndim: int) -> Numeric:
     return Numeric(ndim, frozenset({Kind(Holder.ARRAY, np.dtype(dtype))}))
 
 
-def scalar(dtype: Any) -> Numeric:
+def scalar(dtype: DTypeLike) -> Numeric:
     return Numeric(0, frozenset({Kind(Holder.SCALAR, np.dtype(dtype))}))
 
 
 _PYTHON = {cls: Numeric(0, frozenset({Kind(Holder.PYTHON, np.dtype(cls))})) for cls in (bool, int, float, complex)}
-BOOL, INT, FLOAT, COMPLEX = _PYTHON.values()
+BOOL, INT, FLOAT = _PYTHON[bool], _PYTHON[int], _PYTHON[float]
 
 
 def of(value: Any) -> Numeric | None:

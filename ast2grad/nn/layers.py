@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import functional
 from .errors import SettingError, ShapeError
@@ -18,14 +19,14 @@ class Linear(Module):
     bias: Any
 
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, *, dtype: Any = np.float32, rng: Seed = None
+        self, in_features: int, out_features: int, bias: bool = True, *, dtype: DTypeLike = np.float32, rng: Seed = None
     ) -> None:
         self.in_features, self.out_features = count("in_features", in_features), count("out_features", out_features)
         rng = np.random.default_rng(rng)
         self.weight = uniform(rng, (out_features, in_features), in_features, dtype)
         self.bias = uniform(rng, (out_features,), in_features, dtype) if bias else None
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         return functional.linear(x, self.weight, self.bias)
 
     def extra_repr(self) -> str:
@@ -47,7 +48,7 @@ class Conv2d(Module):
         groups: int = 1,
         bias: bool = True,
         *,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
         rng: Seed = None,
     ) -> None:
         self.in_channels, self.out_channels = count("in_channels", in_channels), count("out_channels", out_channels)
@@ -61,7 +62,7 @@ class Conv2d(Module):
         self.weight = uniform(rng, (out_channels, *shape), int(np.prod(shape)), dtype)
         self.bias = uniform(rng, (out_channels,), int(np.prod(shape)), dtype) if bias else None
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         return functional.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
 
     def extra_repr(self) -> str:
@@ -80,7 +81,7 @@ class MaxPool2d(Module):
         self.stride = self.kernel_size if stride is None else counts("stride", stride)
         self.padding, self.dilation = counts("padding", padding, 0), counts("dilation", dilation)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         return functional.max_pool2d(x, self.kernel_size, self.stride, self.padding, self.dilation)
 
     def extra_repr(self) -> str:
@@ -105,7 +106,7 @@ class _BatchNorm(Module):
         affine: bool = True,
         track_running_stats: bool = True,
         *,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
         rng: Seed = None,
     ) -> None:
         self._name = type(self).__name__
@@ -125,7 +126,7 @@ class _BatchNorm(Module):
     def _members(self) -> Iterable[tuple[Any, Any]]:
         return [*super()._members(), ("num_batches_tracked", self.num_batches_tracked)]
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         if x.ndim not in self._ranks or x.shape[1] != self.num_features:
             raise ShapeError(f"{self._name} expects input of shape (N, {self.num_features}{self._axes}), not {x.shape}")
         if self.running_mean is None or not self.training:
@@ -168,7 +169,7 @@ class LayerNorm(Module):
         elementwise_affine: bool = True,
         bias: bool = True,
         *,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
         rng: Seed = None,
     ) -> None:
         sides = normalized_shape if isinstance(normalized_shape, (tuple, list)) else (normalized_shape,)
@@ -176,7 +177,7 @@ class LayerNorm(Module):
         self.weight = Parameter(np.ones(sides, dtype)) if elementwise_affine else None
         self.bias = Parameter(np.zeros(sides, dtype)) if elementwise_affine and bias else None
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         return functional.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
@@ -195,7 +196,7 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
         rng: Seed = None,
     ) -> None:
         self.num_embeddings = count("num_embeddings", num_embeddings)
@@ -207,7 +208,7 @@ class Embedding(Module):
                 raise SettingError(f"padding_idx must be less than {num_embeddings}, not {padding_idx}")
             self.weight[padding_idx] = 0
 
-    def forward(self, indices: Any) -> Any:
+    def forward(self, indices: ArrayLike) -> np.ndarray:
         return functional.embedding(indices, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:
@@ -218,7 +219,7 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5, *, rng: Seed = None) -> None:
         self.p, self.rng = fraction("p", p), np.random.default_rng(rng)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         return functional.dropout(x, self.p, self.training, rng=self.rng)
 
     def extra_repr(self) -> str:
@@ -229,7 +230,7 @@ class Flatten(Module):
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         return functional.flatten(x, self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
@@ -237,12 +238,12 @@ class Flatten(Module):
 
 
 class ReLU(Module):
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         return functional.relu(x)
 
 
 class Tanh(Module):
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         return np.tanh(x)
 
 
@@ -254,7 +255,7 @@ class Sequential(Module):
             raise SettingError(f"Sequential takes each layer as an argument, not a {type(odd[0]).__name__}")
         self.layers = list(layers)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: np.ndarray) -> np.ndarray:
         for layer in self.layers:
             x = layer(x)
         return x

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..support import trees
 from ..support.interception import intercepted, interceptor
@@ -30,7 +31,7 @@ class _Registration:
 class Parameter(_Registration):
     """Assigned to a module's attribute, registers `array`. The attribute then holds the array itself."""
 
-    def __init__(self, array: Any, trainable: bool = True) -> None:
+    def __init__(self, array: ArrayLike, trainable: bool = True) -> None:
         self.array, self.role = np.asarray(array), Role.TRAINABLE if trainable else Role.FROZEN
         if trainable and self.array.dtype.kind not in "fc":
             raise SettingError(f"a trainable Parameter must be a floating array, not one of {self.array.dtype}")
@@ -39,7 +40,7 @@ class Parameter(_Registration):
 class Buffer(_Registration):
     """As `Parameter`, for state that is saved but never trained, such as a running mean."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: ArrayLike) -> None:
         self.array, self.role = np.asarray(array), Role.BUFFER
 
 
@@ -65,10 +66,10 @@ class Module:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         object.__setattr__(self, name, self._registered(name, value))
 
-    def _registered(self, name: str, value: Any) -> Any:
+    def _registered(self, name: str, value: object) -> object:
         """`value`, with each `Parameter` and `Buffer` in it noted and replaced by its array."""
         if isinstance(value, _Registration):
             object.__setattr__(self, "_roles", {**self._roles, name: value.role})
@@ -200,7 +201,7 @@ def _call_with_rule(self: Module, *args: Any, **kwargs: Any) -> Any:
     return self.forward(*args, **kwargs) if intercept is None else intercept(self, *args, **kwargs)
 
 
-def _items(container: Any) -> Iterable[tuple[Any, Any]]:
+def _items(container: Iterable[object]) -> Iterable[tuple[Any, Any]]:
     return container.items() if isinstance(container, dict) else enumerate(container)
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from .functional.sequences import Cell, gru_layers, lstm_layers
 from .module import Module
@@ -23,7 +25,7 @@ class _Recurrent(Module):
         dropout: float = 0.0,
         bidirectional: bool = False,
         *,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
         rng: Seed = None,
     ) -> None:
         self.input_size, self.hidden_size = count("input_size", input_size), count("hidden_size", hidden_size)
@@ -55,7 +57,7 @@ class _Recurrent(Module):
 class GRU(_Recurrent):
     _gates = 3
 
-    def forward(self, x: Any, h0: Any = None, lengths: Any = None) -> tuple[Any, Any]:
+    def forward(self, x: np.ndarray, h0: np.ndarray | None = None, lengths: ArrayLike | None = None) -> tuple[Any, Any]:
         """`(output, h_n)` for time-major `x`. Past a sequence's end the output is zero and the state stands still."""
         return gru_layers(x, h0, self._cells(), lengths, self.dropout if self.training else None, self.rng)
 
@@ -63,6 +65,8 @@ class GRU(_Recurrent):
 class LSTM(_Recurrent):
     _gates = 4
 
-    def forward(self, x: Any, hx: Any = None, lengths: Any = None) -> tuple[Any, tuple[Any, Any]]:
+    def forward(
+        self, x: np.ndarray, hx: Sequence[np.ndarray | None] | None = None, lengths: ArrayLike | None = None
+    ) -> tuple[Any, tuple[Any, Any]]:
         """`(output, (h_n, c_n))` for time-major `x` and `hx = (h0, c0)`. Lengths work as they do for `GRU`."""
         return lstm_layers(x, hx, self._cells(), lengths, self.dropout if self.training else None, self.rng)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .errors import SettingError
 from .module import Parameter
@@ -11,13 +12,13 @@ Pair = int | tuple[int, int]
 Seed = np.random.Generator | int | None
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < least:
         raise SettingError(f"{name} must be an integer of at least {least}, not {value!r}")
     return int(value)
 
 
-def counts(name: str, value: Any, least: int = 1) -> tuple[int, int]:
+def counts(name: str, value: object, least: int = 1) -> tuple[int, int]:
     """One count for both axes of an image, or one for each."""
     values = value if isinstance(value, (tuple, list)) else (value, value)
     if len(values) != 2:
@@ -25,13 +26,13 @@ def counts(name: str, value: Any, least: int = 1) -> tuple[int, int]:
     return count(name, values[0], least), count(name, values[1], least)
 
 
-def fraction(name: str, value: Any) -> float:
+def fraction(name: str, value: float) -> float:
     if not isinstance(value, (int, float, np.number)) or not 0 <= value <= 1:
         raise SettingError(f"{name} must be between 0 and 1, not {value!r}")
     return float(value)
 
 
-def uniform(rng: np.random.Generator, shape: tuple[int, ...], fan_in: int, dtype: Any) -> Parameter:
+def uniform(rng: np.random.Generator, shape: tuple[int, ...], fan_in: int, dtype: DTypeLike) -> Parameter:
     bound = fan_in**-0.5
     return Parameter(rng.uniform(-bound, bound, shape).astype(dtype))
 

@@ -35,7 +35,7 @@ def _can_store(array: np.ndarray, dtype: np.dtype[Any]) -> bool:
     return array.dtype == dtype or np.can_cast(array.dtype, dtype, "same_kind")
 
 
-def fitted(given: Any, expected: Mapping[str, np.ndarray], what: str) -> Arrays:
+def fitted(given: object, expected: Mapping[str, np.ndarray], what: str) -> Arrays:
     """`given` as arrays, if each can be stored in the expected one of its name. Otherwise every misfit is reported."""
     if not isinstance(given, Mapping):
         raise StateError(f"{what} must be a dict from names to arrays, not a {type(given).__name__}")
@@ -54,7 +54,7 @@ def fitted(given: Any, expected: Mapping[str, np.ndarray], what: str) -> Arrays:
     return arrays
 
 
-def assign(targets: Mapping[str, np.ndarray], given: Any, what: str) -> None:
+def assign(targets: Mapping[str, np.ndarray], given: object, what: str) -> None:
     """Copy `given` into `targets`: all of it, or none."""
     arrays = {name: array.astype(targets[name].dtype) for name, array in fitted(given, targets, what).items()}
     if locked := [name for name, target in targets.items() if not target.flags.writeable]:

@@ -1,14 +1,13 @@
 """Penalties on the size of the parameters."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..nn.errors import SettingError
 
 
-def non_negative(name: str, value: Any) -> float:
+def non_negative(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, (int, float, np.integer, np.floating)) or not value >= 0:
         raise SettingError(f"{name} must be a number that is not negative, not {value!r}")
     return float(value)
@@ -23,7 +22,7 @@ class L2Decay:
     def __post_init__(self) -> None:
         non_negative("weight decay", self.coefficient)
 
-    def gradient(self, parameter: np.ndarray) -> Any:
+    def gradient(self, parameter: np.ndarray) -> np.ndarray:
         return self.coefficient * parameter
 
 
@@ -36,7 +35,7 @@ class L1Decay:
     def __post_init__(self) -> None:
         non_negative("weight decay", self.coefficient)
 
-    def gradient(self, parameter: np.ndarray) -> Any:
+    def gradient(self, parameter: np.ndarray) -> np.ndarray:
         return self.coefficient * np.sign(parameter)
 
 

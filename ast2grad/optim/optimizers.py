@@ -35,11 +35,11 @@ class Optimizer(abc.ABC):
             gradient = self._decayed(parameter, gradients[name]) if self.weight_decay.coefficient else gradients[name]
             parameter -= self._change(gradient, *self._state[name])
 
-    def _decayed(self, parameter: np.ndarray, gradient: Any) -> Any:
+    def _decayed(self, parameter: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         return gradient + self.weight_decay.gradient(parameter)
 
     @abc.abstractmethod
-    def _change(self, gradient: Any, *slots: Any) -> Any:
+    def _change(self, gradient: np.ndarray, *slots: np.ndarray) -> np.ndarray:
         """What to subtract from a parameter. Updates its slots in place."""
 
     def _arrays(self) -> Arrays:
@@ -69,7 +69,7 @@ class SGD(Optimizer):
     def __init__(self, params: Params, lr: float = 1e-3, *, weight_decay: Decay = 0.0) -> None:
         super().__init__(params, lr, weight_decay)
 
-    def _change(self, gradient: Any, *slots: Any) -> Any:
+    def _change(self, gradient: np.ndarray, *slots: np.ndarray) -> np.ndarray:
         return self.lr * gradient
 
 
@@ -88,7 +88,7 @@ class Momentum(Optimizer):
         super().__init__(params, lr, weight_decay)
         self.momentum, self.nesterov = non_negative("momentum", momentum), nesterov
 
-    def _change(self, gradient: Any, *slots: Any) -> Any:
+    def _change(self, gradient: np.ndarray, *slots: np.ndarray) -> np.ndarray:
         (velocity,) = slots
         velocity *= self.momentum
         velocity += gradient
@@ -111,7 +111,7 @@ class Adam(Optimizer):
         if len(self.betas) != 2 or max(self.betas) >= 1:
             raise SettingError(f"betas must be two numbers less than 1, not {betas!r}")
 
-    def _change(self, gradient: Any, *slots: Any) -> Any:
+    def _change(self, gradient: np.ndarray, *slots: np.ndarray) -> np.ndarray:
         mean, square = slots
         if np.iscomplexobj(mean):  # The two parts are stepped as parameters of their own.
             real = self._change(np.real(gradient), mean.real, square.real)
@@ -139,12 +139,12 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay)
 
-    def _decayed(self, parameter: np.ndarray, gradient: Any) -> Any:
+    def _decayed(self, parameter: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         parameter -= self.lr * self.weight_decay.gradient(parameter)
         return gradient
 
 
-def _checked(params: Any) -> Arrays:
+def _checked(params: object) -> Arrays:
     if not isinstance(params, Mapping) or not params:
         got = "an empty one" if isinstance(params, Mapping) else f"a {type(params).__name__}"
         raise SettingError(f"params must be a dict from names to arrays, such as net.parameters(), not {got}")

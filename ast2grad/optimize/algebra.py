@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,11 @@ def simplify_algebra(body: Block) -> bool:
     return rewrite(body, _Algebra(body).visit)
 
 
-def _is(operand: Any, number: float) -> bool:
+def _is(operand: object, number: float) -> bool:
     return isinstance(operand, (int, float, np.number)) and bool(operand == number)
 
 
-def _is_ordinary(operand: Any) -> bool:
+def _is_ordinary(operand: object) -> bool:
     """A constant that can neither cause a NaN nor cure one."""
     return isinstance(operand, (int, float, np.floating)) and operand != 0 and math.isfinite(operand)
 
@@ -73,13 +74,13 @@ class _Algebra:
                 self.shapes.assume(new, op.result)
         return [new]
 
-    def pure(self, target: Any, *args: Any, **kwargs: Any) -> Any:
+    def pure(self, target: object, *args: object, **kwargs: object) -> Any:
         result = self.builder.pure(target, *args, **kwargs)
         if type(result) is Value and result.op:
             self.shapes.learn(result.op)
         return result
 
-    def _made_by(self, operand: Any, *targets: Any) -> Op | None:
+    def _made_by(self, operand: object, *targets: Callable[..., Any]) -> Op | None:
         """The operation behind `operand`, if its own operands can still be read in its place."""
         op = made_by(operand, *targets)
         if op is None or op.kwargs or op.is_users or op not in self.aliases.start:
@@ -88,7 +89,7 @@ class _Algebra:
             return op
         return op if op in itertools.takewhile(_writes_nothing, reversed(self.builder.block.ops)) else None
 
-    def _single(self, operand: Any, *targets: Any) -> Op | None:
+    def _single(self, operand: Value, *targets: Callable[..., Any]) -> Op | None:
         """As `_made_by`, where nothing else uses the result."""
         op = self._made_by(operand, *targets)
         return op if op and len(self.aliases.uses[operand]) == 1 and op.block is self.builder.block else None
@@ -149,7 +150,7 @@ class _Algebra:
             return args[0]
         return None
 
-    def _cofactors(self, a: Value) -> Any:
+    def _cofactors(self, a: Value) -> object:
         """They follow from the inverse, if the forward pass has taken that beside the determinant."""
         forward = self.builder.block.mirror
         taken = {
@@ -164,7 +165,7 @@ class _Algebra:
             return None
         return self.pure(runtime.times, determinant, self.pure(np.transpose, inverse))
 
-    def _factored_sum(self, op: Op) -> Any:
+    def _factored_sum(self, op: Op) -> object:
         """A sign, or a factor that is the same for every term, is applied after the sum."""
         (terms,) = op.args
         if inner := self._made_by(terms, operator.neg):
@@ -174,7 +175,7 @@ class _Algebra:
                 return self.pure(inner.target, self.pure(op.target, inner.args[0], axis=0), inner.args[1])
         return None
 
-    def _known_sum(self, d: Value, result: Value) -> Any:
+    def _known_sum(self, d: Value, result: Value) -> object:
         """An `unbroadcast` whose axes are known at compile time."""
         own, wanted = self.shapes.keys(d), self.shapes.keys(result)
         extra = len(own) - len(wanted)
@@ -185,7 +186,7 @@ class _Algebra:
         options = {"axis": axes if len(axes) > 1 else axes[0]} | ({"keepdims": True} if kept else {})
         return None if kept and extra else self.pure(np.ndarray.sum, d, **options)
 
-    def _sum(self, target: Any, a: Any, b: Any) -> Any:
+    def _sum(self, target: Callable[..., Any], a: Any, b: object) -> object:
         if _is(b, 0):
             return a
         if _is(a, 0):
@@ -199,7 +200,7 @@ class _Algebra:
             return self.pure(operator.sub, b, inner.args[0])
         return None
 
-    def _product(self, target: Any, a: Any, b: Any) -> Any:
+    def _product(self, target: Callable[..., Any], a: Any, b: Any) -> object:
         if _is(b, 1):
             return a
         if target in _PRODUCTS and _is(a, 1):
@@ -220,7 +221,7 @@ class _Algebra:
                 return self.pure(target, self.pure(operator.mul, inner.args[0], a), inner.args[1])
         return None
 
-    def _power_slope(self, x: Any, exponent: float) -> Any:
+    def _power_slope(self, x: object, exponent: float) -> object:
         has_pole = exponent < 1 and not ndim(x) and type_of(x).held_by(Holder.PYTHON)
         if exponent == 0:
             return self.pure(runtime.times, 0.0, x)
@@ -229,7 +230,7 @@ class _Algebra:
         power = x if exponent == 2 else self.pure(operator.pow, x, exponent - 1 if exponent > 2 else exponent - 1.0)
         return self.pure(operator.mul, float(exponent), power)
 
-    def _without_broadcast(self, op: Op) -> Any:
+    def _without_broadcast(self, op: Op) -> object:
         """An element-wise operation broadcasts by itself, so an explicit broadcast can go, or at least come last."""
         record = effects.primitive_of(op)
         if record is None or record.form is not Form.ELEMENTWISE:

@@ -1,5 +1,6 @@
 """Common subexpressions: a pure operation that was already done, on unchanged memory, is not done again."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from ..analysis import effects
@@ -11,7 +12,7 @@ def share_common(body: Block) -> bool:
     aliases = Aliases(body)
     replacements: dict[Value, Value] = {}
 
-    def key(op: Op) -> Any:
+    def key(op: Op) -> Hashable:
         return op.target, key_of((op.args, op.kwargs), lambda value: replacements.get(value, value))
 
     def run(block: Block, lasting: dict[Any, Op]) -> None:

@@ -1,5 +1,6 @@
 """Dead code: what neither has an effect, nor may raise on the user's behalf, nor feeds something that does."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..analysis import effects
@@ -41,7 +42,7 @@ def _live(body: Block) -> set[Any]:
 
 
 def _drop_merges(op: Op, keep: list[bool]) -> None:
-    def kept(items: Any) -> list[Any]:
+    def kept(items: Sequence[Any]) -> list[Any]:
         return [item for item, is_kept in zip(items, keep) if is_kept] + list(items[len(keep) :])
 
     if op.is_loop:

@@ -7,7 +7,6 @@ constants become floats. The list types that this changes are shared with clones
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -48,7 +47,7 @@ def _is_mixed(value: Value) -> bool:
     return kind is not None and {each.dtype for each in kind.kinds} == {np.dtype(int), np.dtype(float)}
 
 
-def _is_float(operand: Any) -> bool:
+def _is_float(operand: object) -> bool:
     kind = number_type(operand) if type(operand) is Value else None
     return kind.is_always("fc") if kind else isinstance(operand, float)
 
@@ -103,7 +102,7 @@ def _is_indifferent(use: Op | Block, value: Value, mixed: set[Value]) -> bool:
 
 
 def _widen_constants(op: Op, mixed: set[Value]) -> None:
-    def widened(leaf: Any) -> Any:
+    def widened(leaf: object) -> object:
         return float(leaf) if type(leaf) is int else leaf
 
     if op.blocks:

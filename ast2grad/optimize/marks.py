@@ -1,6 +1,7 @@
 """Erasing what only a further derivative needs, from the text that runs."""
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def erase_guards(body: Block, is_linear: bool) -> bool:
     return rewrite(body, visit)
 
 
-def holds_nan(gradients: Any) -> bool:
+def holds_nan(gradients: Iterable[Any]) -> bool:
     """Whether the erased guards may have mattered."""
     for d in gradients:
         if type(d) is list and d and np.ndim(d[0]):

@@ -8,7 +8,7 @@ from ..ir.nodes import Block, Value
 def remove_trivial_merges(body: Block) -> bool:
     replacements: dict[Value, Any] = {}
 
-    def current(operand: Any) -> Any:
+    def current(operand: object) -> object:
         while type(operand) is Value and operand in replacements:
             operand = replacements[operand]
         return operand
@@ -22,5 +22,5 @@ def remove_trivial_merges(body: Block) -> bool:
     return bool(replacements)
 
 
-def _key(operand: Any) -> Any:
+def _key(operand: object) -> Any:
     return operand if type(operand) is Value else (type(operand), repr(operand))

@@ -15,7 +15,7 @@ def rewrite(body: Block, visit: Visitor) -> bool:
     replacements: dict[Value, Any] = {}
     builder, changed = Builder(body), False
 
-    def current(leaf: Any) -> Any:
+    def current(leaf: object) -> object:
         return replacements.get(leaf, leaf) if type(leaf) is Value else leaf
 
     def run(block: Block) -> None:

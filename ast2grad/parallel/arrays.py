@@ -6,10 +6,11 @@ import contextvars
 import itertools
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..errors import UnsupportedError
 from ..ir import types
@@ -36,7 +37,9 @@ class Spec:
     With a layout it stands for a `Sharded` array, and without one for a plain array.
     """
 
-    def __init__(self, shape: Any, layout: Any = None, dtype: Any = np.float64) -> None:
+    def __init__(
+        self, shape: int | Sequence[int], layout: Sequence[int] | None = None, dtype: DTypeLike = np.float64
+    ) -> None:
         self._blank = np.broadcast_to(np.zeros((), dtype), shape)
         if types.of(self._blank) is None:
             raise LayoutError(f"only arrays of numbers can be sharded, not one of {self._blank.dtype}")
@@ -66,7 +69,7 @@ class Spec:
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape}, layout={self.layout}, dtype={self.dtype})"
 
-    def __stand_in__(self) -> Any:
+    def __stand_in__(self) -> object:
         if (seen := stood_in.get()) is None:
             return _Elsewhere()
         seen[id(self._blank)] = self
@@ -80,7 +83,7 @@ class Spec:
     def _cut(self, axis: int, way: Way) -> Cut:
         return Cut.evenly(way, self.shape[axis])
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise UnsupportedError(
             f"a {type(self).__name__} array is used where no mesh splits the work",
             remedy="Pass it to grad, value_and_grad or vjp with mesh=, or use its .local or .gather().",
@@ -98,7 +101,7 @@ class Sharded(Spec):
     than ranks, neighbouring ranks hold copies of one.
     """
 
-    def __init__(self, local: Any, layout: Any, mesh: Mesh) -> None:
+    def __init__(self, local: ArrayLike, layout: Sequence[int], mesh: Mesh) -> None:
         channel = channel_of(mesh)
         with channel.together():
             local, pieces = np.asarray(local), as_pieces(layout)
@@ -118,7 +121,7 @@ class Sharded(Spec):
         return self._local
 
     @local.setter
-    def local(self, piece: Any) -> None:
+    def local(self, piece: ArrayLike) -> None:
         piece = np.asarray(piece)
         if (piece.shape, piece.dtype) != (self._local.shape, self.dtype):
             raise LayoutError(
@@ -141,7 +144,7 @@ class Sharded(Spec):
     def __copy__(self) -> Sharded:
         return self._with_local(self._local)  # Each array is known by a stand-in of its own.
 
-    def __deepcopy__(self, memo: Any) -> Sharded:
+    def __deepcopy__(self, memo: dict[int, object]) -> Sharded:
         return self._with_local(self._local.copy())
 
     def __reduce__(self) -> NoReturn:
@@ -182,7 +185,7 @@ def _bounds(shapes: np.ndarray, axis: int, way: Way) -> tuple[int, ...]:
     return tuple(itertools.accumulate(shapes[:: way.stride, axis][: way.pieces].tolist(), initial=0))
 
 
-def distribute(array: Any, layout: Any, mesh: Mesh) -> Sharded:
+def distribute(array: ArrayLike, layout: Sequence[int], mesh: Mesh) -> Sharded:
     """Cut an array that every rank holds, as `np.array_split` would. The piece is a copy; nothing is sent."""
     array, channel = np.asarray(array), channel_of(mesh)
     cuts = Spec(array.shape, as_pieces(layout), array.dtype)._cuts(channel.size)
@@ -193,16 +196,16 @@ def distribute(array: Any, layout: Any, mesh: Mesh) -> Sharded:
     return sharded
 
 
-def branches(tree: Any) -> dict[Any, Any] | None:
+def branches(tree: object) -> dict[Any, Any] | None:
     """The items of a container as a gradient mirrors them. A sharded array is a leaf."""
     return None if isinstance(tree, Spec) else trees.variable_children(tree)
 
 
-def sharded_in(tree: Any) -> list[tuple[trees.Path, Any]]:
+def sharded_in(tree: object) -> list[tuple[trees.Path, Any]]:
     return [(path, leaf) for path, leaf in trees.walk(tree, split=branches) if isinstance(leaf, Spec)]
 
 
-def map_sharded(function: Callable[[Any], Any], tree: Any, above: tuple[int, ...] = ()) -> Any:
+def map_sharded(function: Callable[[Any], Any], tree: object, above: tuple[int, ...] = ()) -> Any:
     """`tree` with `function` applied to its sharded arrays. Parts without any are shared."""
     if isinstance(tree, Spec):
         return function(tree)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..compiler.nesting import Request
 from ..dynamic import cotangents, memory
@@ -19,6 +20,7 @@ from ..transforms import forward
 from ..transforms.base import definition_of
 from ..transforms.named import Params, without_cycles
 from ..transforms.options import Argnums, Options, arranged
+from ..transforms.reverse import Gradient
 from .arrays import Sharded, map_sharded, sharded_in
 from .claims import claims_on_tree
 from .errors import LayoutError
@@ -32,14 +34,14 @@ Arguments = tuple[tuple[int, ...], tuple[Any, ...], dict[str, Any]]  # The chose
 _ANY_OUTPUT = Request("all", with_value=True, sum_outputs=True)
 
 
-def gradient(df: Any, arguments: Arguments) -> Any:
+def gradient(df: Gradient, arguments: Arguments) -> Any:
     call = Call(df.function, df.wanted, df.options, *arguments, df.params)
     with channel_of(call.mesh).together():
         run = forward_pass(call, is_kept=False)
         return call.request.with_result(run.result, arranged(df.argnums, *run.pull()))
 
 
-def compiled(df: Any, arguments: Arguments) -> RankGradient | NotStatic:
+def compiled(df: Gradient, arguments: Arguments) -> RankGradient | NotStatic:
     """What this rank would run for `gradient`. The other ranks need not ask too."""
     call = Call(df.function, df.wanted, df.options, *arguments, df.params)
     match = call.match()
@@ -71,11 +73,11 @@ def value(function: Callable[..., Any], options: Options, args: tuple[Any, ...],
 class Pullback:
     """Maps a cotangent of the whole output, which every rank gives, to those of the arguments."""
 
-    def __init__(self, run: Split | Whole, out: Any, argnums: Argnums) -> None:
+    def __init__(self, run: Split | Whole, out: object, argnums: Argnums) -> None:
         self._run, self._out, self._argnums = run, out, argnums
 
     @intercepted
-    def __call__(self, d_out: Any) -> Any:
+    def __call__(self, d_out: object) -> Any:
         call = self._run.call
         with (channel := channel_of(call.mesh)).together():
             d_out = map_sharded(lambda x: own(call, x).gather(), d_out)
@@ -116,7 +118,7 @@ class Recorded:
         del self._pullback
 
 
-def _distinct(leaf: Any) -> Any:
+def _distinct(leaf: object) -> object:
     """A leaf's identity tells its place. It keeps its type, since it may be a part of `aux`."""
     return memory.Whole(leaf) if type(leaf) is int else trees.copy_number(leaf)
 
@@ -135,7 +137,7 @@ def jvp(function: Callable[..., Any], options: Options, args: Sequence[Any], tan
         program, inputs = found
         given = _pieces_of_tangents(call, tangents)
 
-        def tangent(k: int, i: int, *keys: Any) -> Any:
+        def tangent(k: int, i: int, *keys: Hashable) -> object:
             param, path = program.params[k], (i, *without_cycles(args[i], list(keys)))
             if is_list(param):
                 return [as_derivative(given.get((*path, j)), x, ()) for j, x in enumerate(inputs[k])]
@@ -147,7 +149,7 @@ def jvp(function: Callable[..., Any], options: Options, args: Sequence[Any], tan
         return out, trees.with_leaves(out, leaves)
 
 
-def _like(d: Any, value: Any) -> Any:
+def _like(d: ArrayLike, value: object) -> np.ndarray | np.generic | complex:
     fresh = np.array(d, adjoint_dtype(value))
     return fresh if isinstance(value, np.ndarray) else fresh.item() if type(value) in (float, complex) else fresh[()]
 

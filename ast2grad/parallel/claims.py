@@ -24,7 +24,7 @@ def spelt(name: str, path: trees.Path) -> str:
     return name + "".join(f"[{key!r}]" if isinstance(key, (str, int)) else "[...]" for key in path)
 
 
-def claims_on_tree(mesh: Mesh, name: str, tree: Any) -> list[Claim]:
+def claims_on_tree(mesh: Mesh, name: str, tree: object) -> list[Claim]:
     """A mesh's rank and a transform's caches may differ."""
     leaves = trees.walk(tree, split=lambda x: None if isinstance(x, (Mesh, Transformed)) else branches(x))
     return claims_on(mesh, [(spelt(name, path), x) for path, x in leaves if isinstance(x, Spec) or trees.is_number(x)])

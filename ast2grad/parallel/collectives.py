@@ -20,20 +20,21 @@ from ..rules.registry import Aliasing
 from ..runtime import times
 from ..support import trees
 from . import routes
+from .layouts import Layout
 from .mesh import Channel, Subarray
 from .routes import Box, Route, overlap
 
 _SHORTEST_RUN = 64  # Elements. MPI takes several times as long as NumPy to gather shorter ones.
 
 
-def split(x: Any, route: Route) -> Any:
+def split(x: np.ndarray, route: Route) -> Any:
     """This rank's part of what it already holds."""
     shape, rank = _shape(x, route), route.place.rank
     part = _part(x, route, route.box(route.source, rank, shape), box := route.box(route.target, rank, shape))
     return part.reshape(_extents(route, box))
 
 
-def share(x: Any, route: Route) -> Any:
+def share(x: np.ndarray, route: Route) -> np.ndarray:
     """`x`, of which several ranks hold copies that now go into different work."""
     return x
 
@@ -43,7 +44,7 @@ def share_each(arrays: Sequence[Any], route: Route) -> tuple[Any, ...]:
     return tuple(arrays)
 
 
-def all_reduce(x: Any, route: Route) -> Any:
+def all_reduce(x: np.ndarray | np.generic, route: Route) -> np.ndarray:
     total = np.array(x, wire_dtype(np.result_type(x)), order="C")
     _channel(route).all_reduce(route.ways, total)
     return _like(total, x)
@@ -56,7 +57,7 @@ def all_reduce_each(arrays: Sequence[Any], route: Route) -> tuple[Any, ...]:
     return tuple(_like(part.reshape(np.shape(x)), x) for part, x in zip(parts, arrays))
 
 
-def all_gather(x: Any, route: Route) -> Any:
+def all_gather(x: np.ndarray, route: Route) -> np.ndarray:
     shape = _shape(x, route)
     own, boxes = route.box(route.target, route.place.rank, shape), _boxes(route, route.source, shape)
     result = np.empty(_extents(route, own), x.dtype)
@@ -67,7 +68,7 @@ def all_gather(x: Any, route: Route) -> Any:
     return result
 
 
-def reduce_scatter(x: Any, route: Route) -> Any:
+def reduce_scatter(x: np.ndarray, route: Route) -> np.ndarray:
     shape, rank, dtype = _shape(x, route), route.place.rank, wire_dtype(x.dtype)
     own, boxes = route.box(route.source, rank, shape), _boxes(route, route.target, shape)
     sent = np.ascontiguousarray(x if _is_in_order(route) else _packed(x, route, own, boxes), dtype)
@@ -76,7 +77,7 @@ def reduce_scatter(x: Any, route: Route) -> Any:
     return result.astype(x.dtype, copy=False)
 
 
-def all_to_all(x: Any, route: Route) -> Any:
+def all_to_all(x: np.ndarray, route: Route) -> np.ndarray:
     shape, rank = _shape(x, route), route.place.rank
     held, wanted = route.box(route.source, rank, shape), route.box(route.target, rank, shape)
     outgoing = [overlap(held, box) for box in _boxes(route, route.target, shape)]
@@ -98,12 +99,12 @@ def all_to_all(x: Any, route: Route) -> Any:
     return result
 
 
-def all_max(x: Any, axis: Any, keepdims: bool, route: Route) -> Any:
+def all_max(x: np.ndarray, axis: int | tuple[int, ...] | None, keepdims: bool, route: Route) -> np.ndarray:
     """`np.max` over axes that are split."""
     return _extreme(np.max, "MAX", x, axis, keepdims, route)
 
 
-def all_min(x: Any, axis: Any, keepdims: bool, route: Route) -> Any:
+def all_min(x: np.ndarray, axis: int | tuple[int, ...] | None, keepdims: bool, route: Route) -> np.ndarray:
     return _extreme(np.min, "MIN", x, axis, keepdims, route)
 
 
@@ -117,7 +118,14 @@ def wire_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
-def _extreme(reduce: Any, operation: str, x: Any, axis: Any, keepdims: bool, route: Route) -> Any:
+def _extreme(
+    reduce: Callable[..., Any],
+    operation: str,
+    x: np.ndarray,
+    axis: int | tuple[int, ...] | None,
+    keepdims: bool,
+    route: Route,
+) -> np.ndarray:
     is_float = x.dtype.kind == "f"
     low, high = (
         (-np.inf, np.inf) if is_float else (0, 1) if x.dtype == bool else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
@@ -138,11 +146,11 @@ def _channel(route: Route) -> Channel:
     return route.place.channel
 
 
-def _like(array: Any, model: Any) -> Any:
+def _like(array: np.ndarray, model: Any) -> Any:
     return array.astype(model.dtype, copy=False) if isinstance(model, np.ndarray) else type(model)(array[()])
 
 
-def _shape(x: Any, route: Route) -> tuple[int, ...]:
+def _shape(x: np.ndarray, route: Route) -> tuple[int, ...]:
     """The shape of the whole array."""
     shape = tuple(cut.length if cut else length for cut, length in zip(route.source, x.shape))
     for axis, (old, new) in enumerate(zip(route.source, route.target)):
@@ -152,7 +160,7 @@ def _shape(x: Any, route: Route) -> tuple[int, ...]:
     return shape
 
 
-def _boxes(route: Route, layout: Any, shape: tuple[int, ...]) -> list[Box]:
+def _boxes(route: Route, layout: Layout, shape: tuple[int, ...]) -> list[Box]:
     return [route.box(layout, member, shape) for member in route.members]
 
 
@@ -188,27 +196,27 @@ def _end_to_end(route: Route, boxes: list[Box]) -> list[Subarray]:
     return [Subarray(stops[-1:], [size], [stop - size]) for size, stop in zip(sizes, stops)]
 
 
-def _part(x: Any, route: Route, own: Box, box: Box) -> Any:
+def _part(x: np.ndarray, route: Route, own: Box, box: Box) -> np.ndarray:
     """A view of `box` in `x`, which holds `own`."""
     shape, lengths, starts = _block(route, own, box)
     return x.reshape(shape)[tuple(slice(start, start + length) for start, length in zip(starts, lengths))]
 
 
-def _slots(flat: Any, route: Route, x: Any, own: Box, boxes: list[Box]) -> list[tuple[Any, Any]]:
+def _slots(flat: np.ndarray, route: Route, x: np.ndarray, own: Box, boxes: list[Box]) -> list[tuple[Any, Any]]:
     """Each box of `x`, with its place in a message."""
     parts = [_part(x, route, own, box) for box in boxes]
     starts = [slot.starts[0] for slot in _end_to_end(route, boxes)]
     return [(part, flat[start : start + part.size].reshape(part.shape)) for part, start in zip(parts, starts)]
 
 
-def _packed(x: Any, route: Route, own: Box, boxes: list[Box]) -> Any:
+def _packed(x: np.ndarray, route: Route, own: Box, boxes: list[Box]) -> np.ndarray:
     flat = np.empty(sum(map(route.size, boxes)), x.dtype)
     for part, slot in _slots(flat, route, x, own, boxes):
         slot[...] = part
     return flat
 
 
-def _unpack(flat: Any, route: Route, x: Any, own: Box, boxes: list[Box]) -> None:
+def _unpack(flat: np.ndarray, route: Route, x: np.ndarray, own: Box, boxes: list[Box]) -> None:
     for part, slot in _slots(flat, route, x, own, boxes):
         part[...] = slot
 
@@ -228,7 +236,7 @@ COMMUNICATING = (all_reduce, all_reduce_each, all_gather, reduce_scatter, all_to
 checkpointing.COLLECTIVES.update(COMMUNICATING)
 
 
-def emit_step(builder: Builder, x: Any, route: Route) -> Any:
+def emit_step(builder: Builder, x: object, route: Route) -> Any:
     """The step on an operand, or on each of a tuple of them."""
     if not isinstance(x, tuple):
         return builder.emit(_FUNCTIONS[route.kind], (x, route), results=[type_of(x)]).result
@@ -244,29 +252,31 @@ def bytes_sent(op: Op) -> int | None:
     return count and count * rows * (kind.dtype if is_moved else wire_dtype(kind.dtype)).itemsize
 
 
-def _forwards(tangent: Any, route: Route) -> Any:
+def _forwards(tangent: np.ndarray, route: Route) -> np.ndarray:
     """Stands in a rule for the step along `route`, whichever function that takes."""
     raise NotImplementedError
 
 
-def _backwards(dout: Any, route: Route) -> Any:
+def _backwards(dout: np.ndarray, route: Route) -> np.ndarray:
     """Likewise for the step that takes a cotangent back."""
     raise NotImplementedError
 
 
 @handles(_forwards, _backwards)
-def _step_in_a_rule(low: Builder, function: Any, x: Any, route: Route) -> Any:
+def _step_in_a_rule(low: Builder, function: Callable[..., Any], x: object, route: Route) -> object:
     route = route.transposed if function is _backwards else route
     return x if route.kind == routes.SHARE else emit_step(low, x, route)
 
 
-def _winners(x: Any, axis: Any, keepdims: Any, route: Any, out: Any) -> Any:
+def _winners(
+    x: np.ndarray, axis: int | tuple[int, ...] | None, keepdims: bool, route: Route, out: np.ndarray
+) -> np.ndarray:
     """Ties share equally, on whichever ranks they are."""
     hits = np.equal(x, with_axes(out, axis, keepdims)) | np.isnan(x)
     return hits / with_axes(_forwards(np.sum(hits, axis=axis, keepdims=keepdims), route), axis, keepdims)
 
 
-def _define(functions: Any, **facts: Any) -> None:
+def _define(functions: Callable[..., Any] | tuple[Callable[..., Any], ...], **facts: object) -> None:
     """They are linear, but are not registered so: finding the type of a tangent would then call them."""
     rules = {"x": lambda route, dout: _backwards(dout, route)}
     tangents = {"x": lambda route, tangent: _forwards(tangent, route)}

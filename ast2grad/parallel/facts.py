@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,23 +78,23 @@ class Facts(Integers):
             raise Mismatch
         return Operand(value, self.shape(value), labels) if labels else value
 
-    def constants(self, nest: Any) -> Any:
+    def constants(self, nest: object) -> Any:
         """`nest` with its integers filled in, all of which must be known."""
 
-        def known(leaf: Any) -> Any:
+        def known(leaf: object) -> Any:
             if type(leaf) is Value and (leaf := self.integer(leaf)) is None:
                 raise Mismatch
             return leaf
 
         return trees.map_leaves(known, nest)
 
-    def example(self, value: Value, shape: Sequence[int | None]) -> Any:
+    def example(self, value: Value, shape: Sequence[int | None]) -> np.ndarray:
         if (size := size_of(tuple(shape))) is None or size > _LARGEST_TRIAL:
             raise Mismatch
         array = np.ones(size, value.type.dtype).reshape([n or 0 for n in shape])
         return array + np.eye(*array.shape[-2:], dtype=array.dtype) if array.ndim > 1 else array
 
-    def tried(self, op: Op, first: Any) -> tuple[int, ...]:
+    def tried(self, op: Op, first: np.ndarray) -> tuple[int, ...]:
         """The shape that `op` gives for another first argument."""
         return np.shape(quietly(op.target, (first, *self.constants(op.args[1:])), self.constants(op.kwargs)))
 
@@ -124,7 +124,7 @@ class Facts(Integers):
         return bool(is_empty) and not self.aliases.uses[op.carried[k]]
 
 
-def quietly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def quietly(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -108,7 +107,7 @@ def _unsplit(facts: Facts, op: Op) -> list[Shape]:
     if any(map(is_list, values_in(bound))):
         return []
 
-    def example(leaf: Any) -> Any:
+    def example(leaf: object) -> object:
         return facts.example(leaf, facts.shape(leaf))[()] if type(leaf) is Value else leaf
 
     trial = {

@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..errors import Position
 from .errors import LayoutError
@@ -122,7 +122,7 @@ def free_way(pieces: int, taken: Iterable[Way], devices: int) -> Way | None:
     return next((way for way in ways if all(map(way.crosses, taken))), None)
 
 
-def as_pieces(layout: Any, what: str = "a layout") -> Pieces:
+def as_pieces(layout: Sequence[int], what: str = "a layout") -> Pieces:
     try:
         pieces = tuple(map(operator.index, layout))
     except TypeError:

@@ -169,7 +169,7 @@ def _unchanged(level: Level | None, roots: dict[str, Any], things: Named, place:
             )
 
 
-def _parts(level: Level | None, result: Any, out_axes: axes.Axes, place: Position | None) -> dict[trees.Path, Part]:
+def _parts(level: Level | None, result: object, out_axes: axes.Axes, place: Position | None) -> dict[trees.Path, Part]:
     own_axes = {path: axis % x.ndim for path, x, axis in axes.matched(out_axes, result, trees.children, axes.result)}
     parts = {}
     for path, leaf in trees.walk(result):

@@ -15,6 +15,7 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -33,7 +34,7 @@ is_apart = contextvars.ContextVar("is_apart", default=False)
 _channels: list[Channel] = []
 
 
-def _mpi() -> Any:
+def _mpi() -> ModuleType:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # The second is raised if there is no MPI library to load.
@@ -66,10 +67,10 @@ class Mesh(Distributor):
         """How many bytes of arrays this rank has handed to MPI on this communicator so far."""
         return self._channel.bytes_sent
 
-    def _transforms(self) -> Any:
+    def _transforms(self) -> ModuleType:
         return importlib.import_module(".calls", __package__)  # It is built on this module.
 
-    def __deepcopy__(self, memo: Any) -> Mesh:
+    def __deepcopy__(self, memo: dict[int, object]) -> Mesh:
         return self
 
     def __reduce__(self) -> NoReturn:
@@ -79,7 +80,7 @@ class Mesh(Distributor):
         return f"<Mesh: rank {self.rank} of {self.size}>"
 
 
-def channel_of(mesh: Any) -> Channel:
+def channel_of(mesh: object) -> Channel:
     if not isinstance(mesh, Mesh):
         raise Ast2GradError(f"mesh must be an ast2grad.parallel.Mesh, not {mesh!r}")
     return mesh._channel

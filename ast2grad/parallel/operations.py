@@ -27,7 +27,7 @@ _rules: dict[Any, Rule] = {}
 REDUCTION = Parameters("a, axis=None, *, keepdims=False")  # For functions whose records have no parameters.
 
 
-def rule(*functions: Any) -> Callable[[Rule], Rule]:
+def rule(*functions: object) -> Callable[[Rule], Rule]:
     def register(found: Rule) -> Rule:
         _rules.update(dict.fromkeys(functions, found))
         return found
@@ -63,7 +63,7 @@ def from_the_end(rank: int) -> range:
     return range(-rank, 0)
 
 
-def _with_first(op: Op, first: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _with_first(op: Op, first: object) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if not op.args:
         raise Mismatch
     return (first, *op.args[1:]), op.kwargs
@@ -75,7 +75,7 @@ def _first(facts: Facts, op: Op, labels: Sequence[Label] | None = None) -> Opera
     return facts.operand(op.args[0], range(ndim(op.args[0])) if labels is None else labels)
 
 
-def _axes(facts: Facts, axis: Any, rank: int) -> tuple[int, ...]:
+def _axes(facts: Facts, axis: object, rank: int) -> tuple[int, ...]:
     try:
         return tuple(range(rank)) if axis is None else normalize_axis_tuple(facts.constants(axis), rank)
     except (TypeError, ValueError):
@@ -104,7 +104,7 @@ def _elementwise(facts: Facts, op: Op) -> Axes | None:
 # Making and joining
 
 
-def _shape_argument(facts: Facts, shape: Any) -> tuple[tuple[Length, ...], dict[Label, int | None]]:
+def _shape_argument(facts: Facts, shape: object) -> tuple[tuple[Length, ...], dict[Label, int | None]]:
     given = shape if isinstance(shape, (tuple, list)) else (shape,)
     if any(ndim(n) or not is_numeric(n) for n in given) or any((facts.integer(n) or 0) < 0 for n in given):
         raise Mismatch

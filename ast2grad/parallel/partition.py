@@ -131,7 +131,7 @@ class _Partitioner:
             yield local
         self.scopes.pop()
 
-    def _local(self, leaf: Any) -> Any:
+    def _local(self, leaf: object) -> Any:
         return self.local[leaf] if type(leaf) is Value else leaf
 
     def _describe(self, local: Value, value: Value, layout: Layout) -> None:
@@ -140,10 +140,10 @@ class _Partitioner:
 
     # Moving values to where they are needed
 
-    def _whole(self, leaf: Any) -> Any:
+    def _whole(self, leaf: object) -> Any:
         return self._fetch(leaf, whole(ndim(leaf)))
 
-    def _fetch(self, value: Any, layout: Layout, ways: Ways = ()) -> Any:
+    def _fetch(self, value: object, layout: Layout, ways: Ways = ()) -> Any:
         """`value` in `layout`, for work that is split along `ways`."""
         if type(value) is not Value or is_list(value):
             return self._local(value)
@@ -169,7 +169,7 @@ class _Partitioner:
         """The ways along which copies of a variable go into different work."""
         return tuple(way for way in ways if way not in ways_of(layout)) if value in self.chosen.active else ()
 
-    def _along(self, local: Any, value: Value, steps: list[Route]) -> Any:
+    def _along(self, local: Value, value: Value, steps: list[Route]) -> Value:
         for route in steps:
             is_shared = route.kind == routes.SHARE
             route.reason = f"{value.name or 'a value'} is read by several ranks" if is_shared else self.reason
@@ -189,7 +189,7 @@ class _Partitioner:
         is_unmoved = axes.operands[0].layout(cuts) == self.chosen.layout(base) and not axes.summed(cuts)
         return is_unmoved and self._shows_an_input(base)
 
-    def _shared(self, value: Value, ways: Ways) -> Any:
+    def _shared(self, value: Value, ways: Ways) -> Value:
         """An input is shared where the function starts, so that its gradient is summed last, along with others."""
         if (op := value.op) is not None:
             return self._split(op, self.facts.axes[op], ways).result
@@ -237,7 +237,7 @@ class _Partitioner:
                 fetch = self._local if op.target is DIM else self._whole
                 self._define(op, self._copy(op, *trees.map_leaves(fetch, (op.args, op.kwargs))))
 
-    def _copy(self, op: Op, args: Any, kwargs: Any, blocks: Sequence[Block] = ()) -> Op:
+    def _copy(self, op: Op, args: Sequence[object], kwargs: dict[str, Any], blocks: Sequence[Block] = ()) -> Op:
         results = [Value(result.type, result.name) for result in op.results]
         copy = dataclasses.replace(op, args=tuple(args), kwargs=kwargs, results=results, blocks=list(blocks))
         copy.is_users &= op.target is not np.arange or None in self.facts.shape(op.result)  # It may be of no use now.
@@ -302,7 +302,7 @@ class _Partitioner:
         ways, layout = tuple(sorted((*ways_of(cuts.values()), *also))), axes.result_layout(cuts)
         shape = local_shape(axes.shape, layout, self.place.rank)
 
-        def argument(leaf: Any) -> Any:
+        def argument(leaf: object) -> object:
             if type(leaf) is Length:
                 return self._local(leaf.given) if shape[leaf.axis] is None else shape[leaf.axis]
             if type(leaf) is Operand:
@@ -331,7 +331,7 @@ class _Partitioner:
             self._describe(local.result, result, layout)
         return local
 
-    def _operand(self, operand: Operand, axes: Axes, cuts: Cuts, ways: Ways) -> Any:
+    def _operand(self, operand: Operand, axes: Axes, cuts: Cuts, ways: Ways) -> object:
         value, layout = operand.value, operand.layout(cuts)
         if operand.is_positions and any(layout):
             axis, cut = next((axis, cut) for axis, cut in enumerate(layout) if cut)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,7 @@ def _table(header: tuple[str, ...], rows: list[Any]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells) if rows else ""
 
 
-def plan(df: Callable[..., Any], /, *args: Any, devices: int = 8, rank: int = 0, **kwargs: Any) -> Plan:
+def plan(df: Callable[..., Any], /, *args: object, devices: int = 8, rank: int = 0, **kwargs: object) -> Plan:
     """What `rank` would do for `df(*args)` among so many `devices`. A `Spec` can stand for any array."""
     if not isinstance(devices, (int, np.integer)) or not isinstance(rank, (int, np.integer)) or not 0 <= rank < devices:
         raise LayoutError(f"plan needs a number of devices and a rank below it, not devices={devices!r}, rank={rank!r}")
@@ -130,7 +130,7 @@ def _whole(df: Gradient, call: Call, place: Place, refusal: NotStatic) -> Plan:
     return Plan(df.__name__, *place[:2], text, layouts, gathers, note)
 
 
-def _collectives(pair: list[Function], inputs: Any, is_replayed: bool) -> Iterator[Collective]:
+def _collectives(pair: list[Function], inputs: Sequence[object], is_replayed: bool) -> Iterator[Collective]:
     forward, backward = pair
     given = {param: int(x) for param, x in zip(forward.body.params, inputs) if isinstance(x, (int, np.integer))}
     integers = _integers(forward, given)

@@ -66,21 +66,21 @@ def _constant_length(facts: Facts, op: Op) -> list[Any] | None:
 # Reductions that are not split themselves, in terms of those that are
 
 
-def _var(a: Any, axis: Any, ddof: Any, keepdims: Any) -> Any:
+def _var(a: np.ndarray, axis: int | tuple[int, ...] | None, ddof: int, keepdims: bool) -> np.ndarray | np.generic:
     centred = a - np.mean(a, axis, keepdims=True)
     total = np.sum(centred * centred, axis, keepdims=keepdims)
     return total / max(np.size(a) // max(np.size(total), 1) - ddof, 0)
 
 
-def _std(a: Any, axis: Any, ddof: Any, keepdims: Any) -> Any:
+def _std(a: np.ndarray, axis: int | tuple[int, ...] | None, ddof: int, keepdims: bool) -> np.ndarray | np.generic:
     return np.sqrt(_var(a, axis, ddof, keepdims))
 
 
-def _norm(x: Any, axis: Any, keepdims: Any) -> Any:
+def _norm(x: np.ndarray, axis: int | tuple[int, ...] | None, keepdims: bool) -> np.ndarray | np.generic:
     return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
 
 
-def _all(a: Any, axis: Any, keepdims: Any) -> Any:
+def _all(a: np.ndarray, axis: int | tuple[int, ...] | None, keepdims: bool) -> np.ndarray | np.generic:
     return np.logical_not(np.any(np.logical_not(a), axis, keepdims=keepdims))
 
 

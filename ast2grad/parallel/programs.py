@@ -185,12 +185,12 @@ class RankGradient(_OnRank, CompiledGradient):
         self.module, self.is_hasty = self._printed(self.pair.functions, call.options.backend), False
         self.forward, self.backward = self.module.functions
 
-    def gradients(self, saved: Any, seeds: list[Any], args: tuple[Any, ...], params: Params) -> Any:
+    def gradients(self, saved: object, seeds: list[Any], args: tuple[Any, ...], params: Params) -> tuple[Any, Any]:
         """The gradient of each chosen argument, and those of the parameters, all in this rank's pieces."""
         ds = self.pull(saved, seeds)
         return self._mirrored(ds, args), None if params is None else self._by_name(ds, params)
 
-    def ones(self, result: Any) -> list[Any]:
+    def ones(self, result: object) -> list[Any]:
         return self.seeds or self._ones(result)
 
 

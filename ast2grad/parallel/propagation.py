@@ -17,7 +17,7 @@ from ..analysis import effects
 from ..analysis.aliases import kept_by
 from ..ir.nodes import DIM, LIST, RAISE, REPEAT, Block, Op, Value, is_list, ndim, values_in
 from ..rules.registry import Aliasing
-from .axes import Axes, Cuts, Label
+from .axes import Axes, Cuts, Label, Operand
 from .errors import LayoutError
 from .facts import Facts
 from .layouts import Cut, Layout, Pieces, Way, free_way, grid, refinement, ways_of, whole
@@ -58,7 +58,7 @@ class Propagation:
                 return
             self.kept_whole |= self._misfits
 
-    def layout(self, value: Any) -> Layout:
+    def layout(self, value: object) -> Layout:
         return self.layouts.get(value) or whole(len(self.facts.shape(value))) if type(value) is Value else ()
 
     def _sweep(self, body: Block) -> None:
@@ -160,7 +160,7 @@ class Propagation:
                 cuts[label] = cut
         return cuts
 
-    def _held(self, axes: Axes, first: Any = None) -> list[tuple[Label, Cut]]:
+    def _held(self, axes: Axes, first: Operand | None = None) -> list[tuple[Label, Cut]]:
         """The cuts that the operands have, those of the larger ones first."""
         operands = sorted(axes.operands, key=lambda each: (each is not first, -_size(each.shape)))
         return [(label, cut) for x in operands for label, cut in zip(x.labels, self.layout(x.value)) if cut]
@@ -223,16 +223,16 @@ class Propagation:
 
     # Backwards
 
-    def _want(self, value: Any, wishes: Iterable[Any]) -> None:
+    def _want(self, value: Value, wishes: Iterable[Any]) -> None:
         if ndim(value):
             old = self._wishes.get(value) or whole(ndim(value))
             self._wishes[value] = [new if new is _WHOLE else first or new for first, new in zip(old, wishes)]
 
-    def _want_whole(self, nest: Any) -> None:
+    def _want_whole(self, nest: object) -> None:
         for value in values_in(nest):
             self._want(value, [_WHOLE] * ndim(value))
 
-    def _want_as(self, source: Any, merged: Value) -> None:
+    def _want_as(self, source: Value, merged: Value) -> None:
         layout = self.layout(merged)
         wishes = layout if any(layout) or merged not in self._wishes else self._wishes[merged]
         self._want(source, [wish if n else _WHOLE for wish, n in zip(wishes, self.facts.shape(merged))])
@@ -260,7 +260,7 @@ class Propagation:
             cuts = self._extended(axes, cuts, [*self._held(axes), *self._behind_wishes(op, axes)])
         wishes = self._wishes.get(op.results[0]) if op.results else None
 
-        def wish(label: Label) -> Any:
+        def wish(label: Label) -> object:
             if label in cuts:
                 return cuts[label]
             axis = axes.result_axis(label)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..codegen.module import with_users_lines
 from ..errors import Ast2GradError, NotStatic, UnsupportedError
@@ -22,10 +23,12 @@ from .claims import claims_on, claims_on_tree
 from .mesh import Claim, channel_of
 from .programs import Call, Match, RankGradient
 
+T = TypeVar("T")
+
 _warned: dict[Any, Any] = {}
 
 
-def begin(call: Call, kind: type = RankGradient, more: Any = ()) -> tuple[Any, tuple[Any, ...]] | NotStatic:
+def begin(call: Call, kind: type = RankGradient, more: Iterable[Claim] = ()) -> tuple[Any, tuple[Any, ...]] | NotStatic:
     """Compile, and make sure that all the ranks are making one call. The result has this rank's inputs."""
     mesh, channel = call.mesh, channel_of(call.mesh)
     match = call.match()
@@ -61,7 +64,7 @@ def own(call: Call, array: Spec) -> Sharded:
     return array
 
 
-def generated(function: Callable[..., Any], *args: Any) -> Any:
+def generated(function: Callable[..., Any], *args: object) -> Any:
     try:
         return function(*args)
     except Exception as error:
@@ -85,8 +88,8 @@ class _Run:
     def _in_layouts(self, by_argument: Any, by_name: Any, wrap: Callable[[Sharded, Any], Sharded]) -> tuple[Any, Any]:
         """The gradients, with a Sharded one for each Sharded variable."""
 
-        def mirrored(d: Any, arrays: dict[trees.Path, Sharded]) -> Any:
-            def at(path: trees.Path, leaf: Any) -> Any:
+        def mirrored(d: object, arrays: dict[trees.Path, Sharded]) -> object:
+            def at(path: trees.Path, leaf: object) -> object:
                 return wrap(arrays[path], leaf) if path in arrays and leaf is not None else leaf
 
             return trees.mirror(d, at) if arrays else d
@@ -107,7 +110,7 @@ class Split(_Run):
             theirs = [x for x in trees.leaves((inputs, self.result)) if isinstance(x, np.ndarray)]
             self._saved = trees.map_leaves(lambda x: _apart(x, theirs), self._saved)
 
-    def pull(self, *d_out: Any) -> tuple[Any, Any]:
+    def pull(self, *d_out: object) -> tuple[Any, Any]:
         """The gradients of the arguments and of the parameters, for a cotangent or else for ones."""
         compiled, saved = self._compiled, self._saved
         if d_out:
@@ -122,7 +125,7 @@ class Split(_Run):
         return self._in_layouts(by_argument, by_name, Sharded._with_local)
 
 
-def as_derivative(d: Any, operand: Any, shape: tuple[int, ...]) -> Any:
+def as_derivative(d: ArrayLike | None, operand: object, shape: tuple[int, ...]) -> np.ndarray | np.generic:
     """A fresh tangent or cotangent, of the type that generated code expects for `operand`. None stands for zeros."""
     kind = types.adjoint(type_of(operand))
     return (np.zeros(shape, kind.dtype) if d is None else np.array(d if kind.may_be("c") else np.real(d), kind.dtype))[
@@ -166,7 +169,7 @@ class Gathered:
             if not np.array_equal(piece := array._piece_of(values), array.local, equal_nan=True):
                 array.local[...] = piece
 
-    def agreed(self, name: str, outcome: Any) -> Any:
+    def agreed(self, name: str, outcome: T) -> Any:
         """What the function read or drew is out of sight, so the ranks compare what came of it."""
         mesh = self._call.mesh
         channel_of(mesh).agree(claims_on_tree(mesh, name, outcome), self._call.position)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import Position
 from ..frontend.lowering import Lowering
 from ..frontend.lowering.handlers import handles
-from ..frontend.values import External, Partial
+from ..frontend.values import External, Partial, Term
 from ..ir.nodes import Op, Value, is_numeric, ndim
 from ..nn.module import Module
 from ..rules import registry
@@ -26,7 +26,7 @@ class Strategy:
     origin: str = ""  # A sentence on where it was written, for messages.
 
     @classmethod
-    def of(cls, strategy: Any, origin: str = "") -> Strategy:
+    def of(cls, strategy: object, origin: str = "") -> Strategy:
         if not isinstance(strategy, (tuple, list)) or not all(
             isinstance(x, (tuple, list, type(None))) for x in strategy
         ):
@@ -40,7 +40,7 @@ class Strategy:
         return f"the strategy {self.entries}"
 
 
-def shard(function: Callable[..., Any], strategy: Any) -> Callable[..., Any]:
+def shard(function: Callable[..., Any], strategy: Sequence[Sequence[int] | None]) -> Callable[..., Any]:
     """`function`, with the number of pieces per axis for each of its inputs. With no mesh it is just `function`."""
     if not callable(function):
         raise LayoutError(f"shard needs a callable and then a strategy, not a {type(function).__name__}")
@@ -58,7 +58,7 @@ class ShardedLayer(Module):
     def __init__(self, layer: Module, strategy: Strategy) -> None:
         self.layer, self.strategy = layer, strategy
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
+    def forward(self, *args: object, **kwargs: object) -> Any:
         return _call(self.layer, self.strategy, *args, **kwargs)
 
     def _members(self) -> list[tuple[Any, Any]]:
@@ -68,12 +68,12 @@ class ShardedLayer(Module):
         return str(self.strategy.entries)
 
 
-def _call(function: Any, strategy: Strategy, /, *args: Any, **kwargs: Any) -> Any:
+def _call(function: Callable[..., Any], strategy: Strategy, /, *args: object, **kwargs: object) -> Any:
     mark(strategy, *args)
     return function(*args, **kwargs)
 
 
-def mark(strategy: Strategy, *args: Any) -> None:
+def mark(strategy: Strategy, *args: object) -> None:
     """Says that the operations which follow take `args` as `strategy` has them."""
 
 
@@ -81,7 +81,7 @@ registry.constant(mark)
 
 
 @handles(shard)
-def _shard_in_compiled_code(low: Lowering, _: Any, function: Any, strategy: Any) -> Partial:
+def _shard_in_compiled_code(low: Lowering, _: Term, function: Term, strategy: Term) -> Partial:
     try:
         return Partial(_call, (function, Strategy.of(low.fixed(strategy))))
     except LayoutError:  # Raised with the user's line when the call is dispatched at run time.
@@ -89,7 +89,7 @@ def _shard_in_compiled_code(low: Lowering, _: Any, function: Any, strategy: Any)
 
 
 @handles(mark)
-def _mark_in_compiled_code(low: Lowering, _: Any, strategy: Any, *args: Any) -> None:
+def _mark_in_compiled_code(low: Lowering, _: Term, strategy: Term, *args: Term) -> None:
     has_mesh = stood_in.get() is not None
     low.externals.require(f"({low.externals.constant(stood_in)}.get() is not None) is {has_mesh}")
     if has_mesh:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..ir.builder import Builder
 from ..ir.nodes import ARRAY_WRITES, Op, Value, made_by, ndim, type_of
 from ..support import trees
 from .axes import Axes, Label, Mismatch, Operand
@@ -89,7 +90,7 @@ def _counts_to(facts: Facts, index: Value, length: int | None) -> bool:
     return bool(is_plain and length and facts.integer(op.args[0]) == length)
 
 
-def positions(builder: Any, operand: Operand, axis: int, length: int) -> Any:
+def positions(builder: Builder, operand: Operand, axis: int, length: int) -> Value:
     """What stands for an operand that `is_positions` on a rank with `length` of them."""
     counted = builder.pure(np.arange, length)
     index = tuple(slice(None) if k == axis else None for k in range(len(operand.shape)))

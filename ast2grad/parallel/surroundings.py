@@ -45,7 +45,7 @@ def surroundings(roots: dict[str, Any]) -> Named:
     return list(found.values())
 
 
-def _parts(thing: Any) -> dict[Any, Any]:
+def _parts(thing: object) -> dict[Any, Any]:
     """What can be assigned in `thing`."""
     if not isinstance(thing, (types.FunctionType, types.ModuleType, type)):
         is_kept = not isinstance(thing, (Transformed, Unreachable)) and type(thing).__module__ != "logging"
@@ -61,7 +61,7 @@ def _parts(thing: Any) -> dict[Any, Any]:
     return variables
 
 
-def _part(name: str, thing: Any, key: object) -> str:
+def _part(name: str, thing: object, key: object) -> str:
     if isinstance(thing, types.FunctionType):
         return str(key)
     return spelt(name, (key,)) if isinstance(thing, (tuple, list, dict)) else f"{name}.{key}"

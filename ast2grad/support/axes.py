@@ -10,7 +10,7 @@ Axes = Any  # An int, None for what is shared, or a nest of those that follows t
 
 
 def matched(
-    axes: Axes, tree: Any, split: trees.Split, name: Callable[[trees.Path], str], path: trees.Path = ()
+    axes: Axes, tree: object, split: trees.Split, name: Callable[[trees.Path], str], path: trees.Path = ()
 ) -> Iterator[tuple[trees.Path, Any, int]]:
     """Each leaf that is mapped, with its path and its axis."""
     if axes is None or tree is None:
@@ -40,7 +40,13 @@ def argument(path: trees.Path) -> str:
     return f"argument {path[1]!r}" + trees.subscripts(path[2:])
 
 
-def replaced(tree: Any, leaves: dict[trees.Path, Any], split: trees.Split, rebuild: Any, path: trees.Path = ()) -> Any:
+def replaced(
+    tree: object,
+    leaves: dict[trees.Path, Any],
+    split: trees.Split,
+    rebuild: Callable[[Any, dict[Any, Any]], object],
+    path: trees.Path = (),
+) -> Any:
     """`tree` with other leaves at some paths. The parts that have none of those are shared."""
     if path in leaves:
         return leaves[path]

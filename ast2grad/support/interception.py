@@ -15,12 +15,12 @@ def intercepted(function: F) -> F:
     """`function`, which eager code calls as source mode would: through the interpreter, and on plain values."""
 
     @functools.wraps(function)
-    def entry(*args: Any, **kwargs: Any) -> Any:
+    def entry(*args: object, **kwargs: object) -> Any:
         intercept = interceptor.get()
         return function(*args, **kwargs) if intercept is None else intercept(entry, *args, **kwargs)
 
     return cast(F, entry)
 
 
-def is_intercepted(function: Any) -> bool:
+def is_intercepted(function: object) -> bool:
     return getattr(function, "__code__", None) is intercepted(len).__code__

@@ -5,7 +5,6 @@ import os
 import sys
 import sysconfig
 import types
-from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -46,7 +45,7 @@ def _package_of(thing: types.FunctionType | types.ModuleType | type) -> str:
     return (thing.__name__ if isinstance(thing, types.ModuleType) else thing.__module__ or "").partition(".")[0]
 
 
-def public_name(function: Any) -> str:
+def public_name(function: object) -> str:
     """The dotted name by which a user knows a callable, such as `scipy.special.struve`."""
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
     if not isinstance(name, str):
@@ -60,5 +59,5 @@ def public_name(function: Any) -> str:
     return name if module in ("", "builtins", "__main__") else f"{module}.{name}"
 
 
-def _holds(module: Any, name: str, function: Any) -> bool:
+def _holds(module: object, name: str, function: object) -> bool:
     return isinstance(module, types.ModuleType) and vars(module).get(name) is function

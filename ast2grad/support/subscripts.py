@@ -1,12 +1,10 @@
 """What kind of NumPy index a subscript is, and whether two arrays show the same memory."""
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 
-def is_basic(index: Any) -> bool:
+def is_basic(index: object) -> bool:
     """Whether `a[index]` is a view or a single element."""
     if type(index) is tuple:
         return all(type(part) is not tuple and is_basic(part) for part in index)
@@ -14,7 +12,7 @@ def is_basic(index: Any) -> bool:
     return plain or (isinstance(index, int) and not isinstance(index, bool))
 
 
-def may_repeat(index: Any) -> bool:
+def may_repeat(index: object) -> bool:
     """Whether `a[index]` may select one element twice."""
     parts = index if type(index) is tuple else (index,)
     return any(not is_basic((part,)) and np.asarray(part).dtype.kind != "b" for part in parts)

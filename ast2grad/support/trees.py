@@ -9,7 +9,7 @@ import dataclasses
 import enum
 import types
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _CODE_TYPES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, 
 # Nests
 
 
-def leaves(nest: Any) -> Iterator[Any]:
+def leaves(nest: object) -> Iterator[Any]:
     if isinstance(nest, (tuple, list)):
         for item in nest:
             yield from leaves(item)
@@ -37,7 +37,7 @@ def leaves(nest: Any) -> Iterator[Any]:
         yield nest
 
 
-def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], nest: object) -> Any:
     if isinstance(nest, (tuple, list)):
         return rebuild(nest, [map_leaves(function, item) for item in nest])
     if type(nest) is slice:
@@ -47,7 +47,7 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     return function(nest)
 
 
-def with_leaves(nest: Any, items: Any) -> Any:
+def with_leaves(nest: object, items: Iterable[object]) -> Any:
     """A nest of the same shape whose leaves are taken in order from `items`."""
     remaining = iter(items)
     return map_leaves(lambda _: next(remaining), nest)
@@ -60,7 +60,7 @@ def rebuild(like: Any, items: list[Any]) -> Any:
     return tuple.__new__(type(like), items) if hasattr(like, "_fields") else tuple(items)
 
 
-def paths(nest: Any, prefix: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
+def paths(nest: object, prefix: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
     """Each leaf of nested sequences, with the index that it gets in an array made of them."""
     if isinstance(nest, (tuple, list)):
         for i, item in enumerate(nest):
@@ -72,23 +72,23 @@ def paths(nest: Any, prefix: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, 
 # Trees
 
 
-def is_floating(value: Any) -> bool:
+def is_floating(value: object) -> bool:
     if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in "fc"
     return isinstance(value, (float, complex))
 
 
-def is_integer(value: Any) -> bool:
+def is_integer(value: object) -> bool:
     if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in "iu"
     return isinstance(value, int) and not isinstance(value, (bool, enum.Enum))
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     return is_floating(value) or is_integer(value)
 
 
-def attributes(value: Any) -> dict[str, Any]:
+def attributes(value: object) -> dict[str, Any]:
     """What an instance stores, in its `__dict__` and its slots."""
     found = dict(getattr(value, "__dict__", {}))
     for cls in type(value).__mro__:
@@ -104,7 +104,7 @@ def subscripts(path: Path) -> str:
     return "".join(f"[{key!r}]" for key in path)
 
 
-def children(tree: Any) -> dict[Any, Any] | None:
+def children(tree: object) -> dict[Any, Any] | None:
     """The items of a container by key, or None for a leaf."""
     if tree is None or isinstance(tree, _LEAF_TYPES + _CODE_TYPES):
         return None
@@ -119,7 +119,7 @@ def child(tree: Any, key: Any) -> Any:
     return tree[key] if isinstance(tree, (list, tuple, dict)) else getattr(tree, key)
 
 
-def names_its_variables(tree: Any) -> bool:
+def names_its_variables(tree: object) -> bool:
     """Whether `tree` has a method `__variables__()`, which gives the only arrays in it to differentiate, by name."""
     return hasattr(type(tree), "__variables__")
 
@@ -129,7 +129,7 @@ def variable_children(tree: Any) -> dict[Any, Any] | None:
     return tree.__variables__() if names_its_variables(tree) else children(tree)
 
 
-def fill(container: Any, items: dict[Any, Any]) -> None:
+def fill(container: object, items: dict[Any, Any]) -> None:
     """Make a mutable container hold exactly `items`, without running its class's own hooks."""
     if isinstance(container, (list, deque)):
         container.clear()
@@ -145,14 +145,14 @@ def fill(container: Any, items: dict[Any, Any]) -> None:
             set_attribute(container, name, item)
 
 
-def set_attribute(instance: Any, name: str, value: Any) -> None:
+def set_attribute(instance: object, name: str, value: object) -> None:
     if isinstance(getattr(type(instance), name, None), types.MemberDescriptorType):
         object.__setattr__(instance, name, value)
     else:
         vars(instance)[name] = value
 
 
-def with_children(like: Any, items: dict[Any, Any]) -> Any:
+def with_children(like: object, items: dict[Any, Any]) -> Any:
     """A new container of the same class as `like`."""
     if isinstance(like, tuple):
         return rebuild(like, list(items.values()))
@@ -162,7 +162,7 @@ def with_children(like: Any, items: dict[Any, Any]) -> Any:
 
 
 def walk(
-    tree: Any, path: Path = (), above: tuple[int, ...] = (), split: Split = children
+    tree: object, path: Path = (), above: tuple[int, ...] = (), split: Split = children
 ) -> Iterator[tuple[Path, Any]]:
     """Each leaf, with the keys that lead to it. A reference back to an enclosing container is passed over."""
     items = split(tree)
@@ -173,7 +173,7 @@ def walk(
             yield from walk(item, (*path, key), (*above, id(tree)), split)
 
 
-def map_numbers(function: Callable[[Any], Any], tree: Any, above: tuple[int, ...] = ()) -> Any:
+def map_numbers(function: Callable[[Any], Any], tree: object, above: tuple[int, ...] = ()) -> Any:
     """A copy of `tree` with `function` applied to its numbers and arrays. Parts without any are shared."""
     items = children(tree)
     if items is None or id(tree) in above:
@@ -188,7 +188,7 @@ def map_numbers(function: Callable[[Any], Any], tree: Any, above: tuple[int, ...
 def _once_for_each(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     results: dict[int, Any] = {}
 
-    def remembering(leaf: Any) -> Any:
+    def remembering(leaf: object) -> Any:
         if id(leaf) not in results:
             results[id(leaf)] = function(leaf)
         return results[id(leaf)]
@@ -196,7 +196,7 @@ def _once_for_each(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return remembering
 
 
-def frozen(tree: Any, above: tuple[int, ...] = ()) -> Any:
+def frozen(tree: object, above: tuple[int, ...] = ()) -> Any:
     """The same leaves in containers of their own, which later changes to `tree` do not reach."""
     items = children(tree)
     if items is None or id(tree) in above or not any(is_number(leaf) for _, leaf in walk(tree)):
@@ -205,7 +205,7 @@ def frozen(tree: Any, above: tuple[int, ...] = ()) -> Any:
 
 
 def mirror(
-    tree: Any, at: Callable[[Path, Any], Any], path: Path = (), above: tuple[int, ...] = (), split: Split = children
+    tree: object, at: Callable[[Path, Any], Any], path: Path = (), above: tuple[int, ...] = (), split: Split = children
 ) -> Any:
     """The structure of a gradient of `tree`, with `at(path, leaf)` at each leaf. A plain object gives a dict."""
     items = split(tree)
@@ -219,7 +219,7 @@ def mirror(
     return mirrored
 
 
-def mirror_variables(tree: Any, at: Callable[[Path, Any], Any]) -> Any:
+def mirror_variables(tree: object, at: Callable[[Path, Any], Any]) -> Any:
     """As `mirror`, for a chosen argument."""
     return mirror(tree, at, split=variable_children)
 

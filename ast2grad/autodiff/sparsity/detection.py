@@ -11,7 +11,7 @@ import contextlib
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,11 @@ Outcome = list[tuple[Any, Sets]]  # For each thing that a block yields, its valu
 Parts = list[tuple[Sets, Any, Sets]]  # An array of sets, a subscript, and what that part held at some time.
 
 
-def _add_to(array: Any, index: Any, value: Any) -> None:
+def _add_to(array: np.ndarray, index: Any, value: Any) -> None:
     array[index] += value
 
 
-def _subtract_from(array: Any, index: Any, value: Any) -> None:
+def _subtract_from(array: np.ndarray, index: Any, value: Any) -> None:
     array[index] -= value
 
 
@@ -95,12 +95,12 @@ class Detector:
         half = both[::2].T @ both[1::2]
         return sparse.csr_array(half + half.T).sorted_indices()
 
-    def value_of(self, nest: Any) -> Any:
+    def value_of(self, nest: object) -> Any:
         if type(nest) is Value:
             return self.values[nest]
         return trees.map_leaves(self.value_of, nest) if isinstance(nest, (tuple, list, slice, dict)) else nest
 
-    def sets_of(self, operand: Any) -> Sets:
+    def sets_of(self, operand: object) -> Sets:
         if type(operand) is Value and operand in self.sets:
             return self.sets[operand]
         if isinstance(operand, (tuple, list)):
@@ -236,7 +236,7 @@ class Detector:
             taken[1][:] = both
         return taken if is_written else (taken[0], both)
 
-    def _is_alone_in(self, operand: Any, arm: Block) -> bool:
+    def _is_alone_in(self, operand: object, arm: Block) -> bool:
         """Whether its memory is made in the arm, and leaves it under no other name."""
         root = _root(operand)
         is_made = type(root) is Value and bool(root.op and not root.op.blocks)
@@ -349,13 +349,13 @@ class Detector:
         self._note([(every, every)])
         return [_none_for(x) if type(x) is list else filled(every, np.shape(x)) for x in results]
 
-    def _note(self, pairs: Any) -> None:
+    def _note(self, pairs: Iterable[Iterable[Sets]]) -> None:
         for pair in pairs:
             first, second = np.broadcast_arrays(*map(as_array, pair))
             self._pairs.update(dict.fromkeys(each for each in zip(first.flat, second.flat) if all(each)))
 
 
-def _none_for(value: Any) -> Sets:
+def _none_for(value: object) -> Sets:
     if type(value) is list:
         return list(map(_none_for, value))
     return empty(value.shape) if isinstance(value, np.ndarray) and value.ndim else 0
@@ -365,7 +365,7 @@ def _unboxed(sets: Sets) -> Sets:
     return sets[()] if type(sets) is np.ndarray and not sets.ndim else sets
 
 
-def _shape_of(value: Any) -> object:
+def _shape_of(value: object) -> object:
     return list(map(_shape_of, value)) if type(value) is list else getattr(value, "shape", ())
 
 
@@ -385,7 +385,7 @@ def _fitted(sets: Sets, rank: int) -> Sets:
     return array.reshape(array.shape[max(array.ndim - rank, 0) :])[()]
 
 
-def _frozen(index: Any) -> Any:
+def _frozen(index: object) -> object:
     return trees.map_leaves(lambda part: part.copy() if isinstance(part, np.ndarray) else part, index)
 
 

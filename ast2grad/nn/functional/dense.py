@@ -3,27 +3,28 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...marks import stop_gradient
 from ..errors import ShapeError
 
 
-def require_shape(layer: str, name: str, array: Any, shape: tuple[int, ...]) -> None:
+def require_shape(layer: str, name: str, array: ArrayLike | None, shape: tuple[int, ...]) -> None:
     """Broadcasting would let many a wrong shape through. An array that is left out passes."""
     if array is not None and np.shape(array) != shape:
         raise ShapeError(f"{layer} expects {name} of shape {shape}, not {np.shape(array)}")
 
 
-def from_sequence(values: Any) -> Any:
+def from_sequence(values: ArrayLike) -> Any:
     """A list or tuple as an array. `np.asarray` would not do, since eager mode refuses it for a chosen argument."""
     return np.array(values) if isinstance(values, (list, tuple, range)) else values
 
 
-def is_integral(values: Any) -> bool:
+def is_integral(values: np.ndarray) -> bool:
     return np.issubdtype(np.result_type(values), np.integer)
 
 
-def linear(x: Any, weight: Any, bias: Any = None) -> Any:
+def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     """`x @ weight.T + bias`, over any leading axes."""
     if np.ndim(weight) != 2:
         raise ShapeError(f"Linear expects a weight of shape (out_features, in_features), not {np.shape(weight)}")
@@ -38,7 +39,7 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Any:
     return y if bias is None else y + bias
 
 
-def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Any:
+def embedding(indices: ArrayLike, weight: np.ndarray, padding_idx: int | None = None) -> np.ndarray:
     """The rows of `weight` at `indices`. The row `padding_idx` gets no gradient."""
     indices = stop_gradient(from_sequence(indices))
     if not is_integral(indices):
@@ -54,7 +55,7 @@ def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Any:
     return np.where(np.expand_dims(indices == padding_idx % len(weight), -1), stop_gradient(rows), rows)
 
 
-def flatten(x: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
+def flatten(x: np.ndarray, start_dim: int = 0, end_dim: int = -1) -> np.ndarray:
     """Merges the axes from `start_dim` to `end_dim`, both included."""
     shape, rank = x.shape, x.ndim
     before, after = shape[:start_dim], shape[end_dim:][1:]

@@ -1,5 +1,6 @@
 """Convolution and pooling, on images of shape (N, C, H, W) or (C, H, W)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ from ..errors import SettingError, ShapeError
 from .dense import require_shape
 from .kernels import Margins, Pair, first_maximum, span, unfold
 
+PairLike = int | np.integer | Sequence[int]  # One number stands for both axes.
+
 
 def _pair(value: Any) -> Pair:
     first, second = value if isinstance(value, (tuple, list)) else (value, value)
     return first, second
 
 
-def margins(padding: Any, kernel: Pair, stride: Pair, dilation: Pair) -> Margins:
+def margins(padding: PairLike | str, kernel: Pair, stride: Pair, dilation: Pair) -> Margins:
     if min(stride[0], stride[1], dilation[0], dilation[1]) < 1:
         raise SettingError(f"stride and dilation must be positive, not {stride} and {dilation}")
     if not isinstance(padding, str):
@@ -32,7 +35,9 @@ def margins(padding: Any, kernel: Pair, stride: Pair, dilation: Pair) -> Margins
     return (rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)
 
 
-def _checked_margins(layer: str, x: Any, kernel: Pair, stride: Pair, padding: Any, dilation: Pair) -> Margins:
+def _checked_margins(
+    layer: str, x: np.ndarray, kernel: Pair, stride: Pair, padding: PairLike | str, dilation: Pair
+) -> Margins:
     rows, columns = margins(padding, kernel, stride, dilation)
     least = span(kernel[0], dilation[0]) - sum(rows), span(kernel[1], dilation[1]) - sum(columns)
     if x.shape[2] < least[0] or x.shape[3] < least[1]:
@@ -41,8 +46,14 @@ def _checked_margins(layer: str, x: Any, kernel: Pair, stride: Pair, padding: An
 
 
 def conv2d(
-    x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
-) -> Any:
+    x: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray | None = None,
+    stride: PairLike = 1,
+    padding: PairLike | str = 0,
+    dilation: PairLike = 1,
+    groups: int = 1,
+) -> np.ndarray:
     """Cross-correlation with `weight`, of shape (C_out, C / groups, kH, kW), as one matrix product per group."""
     if weight.ndim != 4 or groups < 1 or len(weight) % groups:
         raise ShapeError(f"Conv2d expects a weight of shape ({groups} * k, C / {groups}, kH, kW), not {weight.shape}")
@@ -64,7 +75,9 @@ def conv2d(
     return y.reshape(outputs, height, width, batch).transpose(3, 0, 1, 2)
 
 
-def max_pool2d(x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1) -> Any:
+def max_pool2d(
+    x: np.ndarray, kernel_size: PairLike, stride: PairLike | None = None, padding: PairLike = 0, dilation: PairLike = 1
+) -> np.ndarray:
     """The largest value in each window. If several tie, the first gets the gradient."""
     if x.ndim not in (3, 4):
         raise ShapeError(f"MaxPool2d expects input of shape (N, C, H, W), not {x.shape}")

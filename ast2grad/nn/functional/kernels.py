@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...rules import registry
 from ...rules.samples import at, real
@@ -15,7 +16,7 @@ Margins = tuple[Pair, Pair]  # The rows above and below an image, and the column
 
 
 @intercepted
-def relu(x: Any) -> Any:
+def relu(x: ArrayLike) -> Any:
     """Its slope at zero is zero, where that of `np.maximum(x, 0)` is a half."""
     return np.maximum(x, 0)
 
@@ -28,7 +29,7 @@ def span(count: int, step: int) -> int:
 
 
 @intercepted
-def unfold(x: Any, kernel: Pair, stride: Pair, margins: Margins, dilation: Pair) -> Any:
+def unfold(x: np.ndarray, kernel: Pair, stride: Pair, margins: Margins, dilation: Pair) -> np.ndarray:
     """What each place in the kernel sees of `x` in margins of zeros, of shape (C, kH, kW, H_out, W_out, N).
 
     The batch goes last, so that each copy moves long runs of memory however small the images are.
@@ -46,7 +47,7 @@ def unfold(x: Any, kernel: Pair, stride: Pair, margins: Margins, dilation: Pair)
 
 
 @intercepted
-def fold(windows: Any, size: Pair, stride: Pair, margins: Margins, dilation: Pair) -> Any:
+def fold(windows: np.ndarray, size: Pair, stride: Pair, margins: Margins, dilation: Pair) -> np.ndarray:
     """The transpose of `unfold`, for images of this `size`."""
     windows, ((top, _), (left, _)) = np.asarray(windows), margins
     channels, tall, wide, height, width, batch = windows.shape
@@ -79,12 +80,12 @@ registry.linear(
 
 
 @intercepted
-def first_maximum(windows: Any) -> Any:
+def first_maximum(windows: np.ndarray) -> np.ndarray:
     """The maximum along axis 1. If several elements tie, the first gets the gradient."""
     return np.max(windows, axis=1)
 
 
-def is_first_maximum(windows: Any, maximum: Any) -> Any:
+def is_first_maximum(windows: np.ndarray, maximum: np.ndarray) -> np.ndarray:
     hits = (windows == maximum[:, None]) | (windows != windows)
     is_open = ~hits[:, 0]
     for place in range(1, hits.shape[1]):

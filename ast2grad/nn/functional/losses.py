@@ -9,7 +9,7 @@ from .activations import log_softmax
 from .dense import from_sequence, is_integral, require_shape
 
 
-def _reduced(losses: Any, reduction: str, count: Any) -> Any:
+def _reduced(losses: Any, reduction: str, count: int) -> Any:
     if reduction == "mean":
         return np.sum(losses) / count
     if reduction == "sum":
@@ -19,14 +19,14 @@ def _reduced(losses: Any, reduction: str, count: Any) -> Any:
     raise SettingError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
 
 
-def mse_loss(x: Any, target: Any, reduction: str = "mean") -> Any:
+def mse_loss(x: np.ndarray | float, target: Any, reduction: str = "mean") -> Any:
     """The squared difference. `target` has the shape of `x`, or is a single number."""
     if np.ndim(target):
         require_shape("mse_loss", "a target", target, np.shape(x))
     return _reduced((x - target) ** 2, reduction, np.size(x))
 
 
-def cross_entropy(logits: Any, target: Any, reduction: str = "mean", *, ignore_index: int = -100) -> Any:
+def cross_entropy(logits: np.ndarray, target: Any, reduction: str = "mean", *, ignore_index: int = -100) -> Any:
     """Classes are on axis 1, or on the only axis. `target` holds class indices, or probabilities shaped as `logits`."""
     if np.ndim(logits) == 0:
         raise ShapeError("cross_entropy expects logits of shape (N, C, ...) or (C,), not ()")

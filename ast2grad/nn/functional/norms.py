@@ -1,6 +1,6 @@
 """Batch and layer normalisation."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,15 +10,15 @@ from .dense import require_shape
 
 
 def batch_norm(
-    x: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
+    x: np.ndarray,
+    running_mean: np.ndarray | None,
+    running_var: np.ndarray | None,
+    weight: np.ndarray | None = None,
+    bias: np.ndarray | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
-) -> Any:
+) -> np.ndarray:
     """Normalises each channel, on axis 1. Training uses the batch's statistics, and updates the running ones."""
     if x.ndim < 2:
         raise ShapeError(f"BatchNorm expects input of shape (N, C, ...), not {x.shape}")
@@ -44,13 +44,19 @@ def batch_norm(
     return y if bias is None else y + bias[by_channel]
 
 
-def _move_towards(running: Any, value: Any, momentum: float) -> None:
+def _move_towards(running: np.ndarray | None, value: np.ndarray, momentum: float) -> None:
     if running is not None:
         running *= 1 - momentum
         running += momentum * stop_gradient(value)
 
 
-def layer_norm(x: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
+def layer_norm(
+    x: np.ndarray,
+    normalized_shape: int | Sequence[int],
+    weight: np.ndarray | None = None,
+    bias: np.ndarray | None = None,
+    eps: float = 1e-5,
+) -> np.ndarray:
     """Normalises over the last axes, which have the shape `normalized_shape`."""
     shape = tuple(normalized_shape) if isinstance(normalized_shape, (tuple, list)) else (normalized_shape,)
     if x.shape[-len(shape) :] != shape:

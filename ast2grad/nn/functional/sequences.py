@@ -1,9 +1,10 @@
 """Recurrent layers, on time-major sequences of shape (T, N, features)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..errors import SettingError, ShapeError
 from .activations import dropout
@@ -13,12 +14,12 @@ Cell = tuple[Any, ...]  # `weight_ih` and `weight_hh`, then `bias_ih` and `bias_
 Cells = list[list[Cell]]  # By layer and direction.
 
 
-def _gate(x: Any) -> Any:
+def _gate(x: np.ndarray) -> np.ndarray:
     """The sigmoid, by a formula that is quick and cannot overflow."""
     return 0.5 * np.tanh(0.5 * x) + 0.5
 
 
-def _gru_steps(x: Any, h: Any, cell: Cell, is_alive: Any) -> tuple[Any, Any]:
+def _gru_steps(x: np.ndarray, h: np.ndarray, cell: Cell, is_alive: np.ndarray | None) -> tuple[Any, Any]:
     hidden = h.shape[1]
     from_inputs = linear(x, cell[0], cell[2] if len(cell) > 2 else None)
     outputs = []
@@ -34,7 +35,7 @@ def _gru_steps(x: Any, h: Any, cell: Cell, is_alive: Any) -> tuple[Any, Any]:
     return np.stack(outputs), h
 
 
-def _lstm_steps(x: Any, state: Any, cell: Cell, is_alive: Any) -> tuple[Any, Any]:
+def _lstm_steps(x: np.ndarray, state: np.ndarray, cell: Cell, is_alive: np.ndarray | None) -> tuple[Any, Any]:
     """The state is `h` and `c` side by side."""
     hidden = state.shape[1] // 2
     h, c = state[:, :hidden], state[:, hidden:]
@@ -52,7 +53,13 @@ def _lstm_steps(x: Any, state: Any, cell: Cell, is_alive: Any) -> tuple[Any, Any
 
 
 def _stacked(
-    steps: Callable[..., tuple[Any, Any]], x: Any, states: Any, cells: Cells, is_alive: Any, p: float | None, rng: Any
+    steps: Callable[..., tuple[Any, Any]],
+    x: np.ndarray,
+    states: np.ndarray,
+    cells: Cells,
+    is_alive: np.ndarray | None,
+    p: float | None,
+    rng: np.random.Generator | None,
 ) -> tuple[Any, Any]:
     """Run every layer in every direction. `p` is the probability of dropout between layers, or None for none."""
     x = _masked(x, is_alive)  # The padding may hold anything, even NaN.
@@ -73,11 +80,11 @@ def _stacked(
     return x, np.stack(finals)
 
 
-def _masked(x: Any, is_alive: Any) -> Any:
+def _masked(x: np.ndarray, is_alive: np.ndarray | None) -> np.ndarray:
     return x if is_alive is None else np.where(is_alive, x, 0)
 
 
-def _alive(layer: str, x: Any, lengths: Any) -> Any:
+def _alive(layer: str, x: np.ndarray, lengths: ArrayLike | None) -> np.ndarray | None:
     """Which steps are within their sequence, of shape (T, N, 1). None if all are."""
     if lengths is None:
         return None
@@ -90,7 +97,7 @@ def _alive(layer: str, x: Any, lengths: Any) -> Any:
     return np.arange(len(x))[:, None, None] < lengths[:, None]
 
 
-def _first_state(layer: str, name: str, given: Any, x: Any, cells: Cells) -> Any:
+def _first_state(layer: str, name: str, given: np.ndarray | None, x: np.ndarray, cells: Cells) -> np.ndarray:
     weight_ih, weight_hh = cells[0][0][:2]
     if x.ndim != 3 or x.shape[2] != weight_ih.shape[1] or len(x) == 0:
         raise ShapeError(f"{layer} expects input of shape (T, N, {weight_ih.shape[1]}) with T > 0, not {x.shape}")
@@ -99,19 +106,33 @@ def _first_state(layer: str, name: str, given: Any, x: Any, cells: Cells) -> Any
     return np.zeros(shape, np.result_type(x.dtype, weight_hh.dtype)) if given is None else given
 
 
-def gru_layers(x: Any, h0: Any, cells: Cells, lengths: Any, p: float | None, rng: Any) -> tuple[Any, Any]:
+def gru_layers(
+    x: np.ndarray,
+    h0: np.ndarray | None,
+    cells: Cells,
+    lengths: ArrayLike | None,
+    p: float | None,
+    rng: np.random.Generator | None,
+) -> tuple[Any, Any]:
     h0 = _first_state("GRU", "h0", h0, x, cells)
     return _stacked(_gru_steps, x, h0, cells, _alive("GRU", x, lengths), p, rng)
 
 
-def lstm_layers(x: Any, hx: Any, cells: Cells, lengths: Any, p: float | None, rng: Any) -> tuple[Any, tuple[Any, Any]]:
+def lstm_layers(
+    x: np.ndarray,
+    hx: Sequence[np.ndarray | None] | None,
+    cells: Cells,
+    lengths: ArrayLike | None,
+    p: float | None,
+    rng: np.random.Generator | None,
+) -> tuple[Any, tuple[Any, Any]]:
     h0, c0 = _state_pair(hx)
     h0, c0 = _first_state("LSTM", "h0", h0, x, cells), _first_state("LSTM", "c0", c0, x, cells)
     output, states = _stacked(_lstm_steps, x, np.concatenate((h0, c0), 2), cells, _alive("LSTM", x, lengths), p, rng)
     return output, (states[:, :, : h0.shape[2]], states[:, :, h0.shape[2] :])
 
 
-def _state_pair(hx: Any) -> tuple[Any, Any]:
+def _state_pair(hx: Sequence[np.ndarray | None] | None) -> tuple[Any, Any]:
     if hx is None:
         return None, None
     if not isinstance(hx, (tuple, list)) or len(hx) != 2:
@@ -120,7 +141,14 @@ def _state_pair(hx: Any) -> tuple[Any, Any]:
 
 
 def _unpacked(
-    layer: str, gates: int, x: Any, h0: Any, weights: Any, num_layers: int, bias: bool, bidirectional: bool
+    layer: str,
+    gates: int,
+    x: np.ndarray,
+    h0: np.ndarray | None,
+    weights: np.ndarray,
+    num_layers: int,
+    bias: bool,
+    bidirectional: bool,
 ) -> Cells:
     """Views of the flat `weights`. The hidden size is that of `h0`, or else the one that their number implies."""
     if num_layers < 1:
@@ -155,10 +183,10 @@ def _unpacked(
 
 
 def gru(
-    x: Any,
-    h0: Any,
-    weights: Any,
-    lengths: Any = None,
+    x: np.ndarray,
+    h0: np.ndarray | None,
+    weights: np.ndarray,
+    lengths: ArrayLike | None = None,
     *,
     num_layers: int = 1,
     bias: bool = True,
@@ -173,10 +201,10 @@ def gru(
 
 
 def lstm(
-    x: Any,
-    hx: Any,
-    weights: Any,
-    lengths: Any = None,
+    x: np.ndarray,
+    hx: Sequence[np.ndarray | None] | None,
+    weights: np.ndarray,
+    lengths: ArrayLike | None = None,
     *,
     num_layers: int = 1,
     bias: bool = True,
