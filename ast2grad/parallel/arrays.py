@@ -16,9 +16,9 @@ from ..errors import UnsupportedError
 from ..ir import types
 from ..support import trees
 from . import collectives
+from .channel import Claim, Ranks, channel_of
 from .errors import DisagreementError, LayoutError
 from .layouts import Cut, Layout, Pieces, Way, as_pieces, grid, local_shape, require_fit, whole
-from .mesh import Claim, Mesh, channel_of
 from .routes import Place, Route
 
 # While a call on a mesh is being compiled or matched: each array that has been stood in for, by its stand-in's id.
@@ -101,7 +101,7 @@ class Sharded(Spec):
     than ranks, neighbouring ranks hold copies of one.
     """
 
-    def __init__(self, local: ArrayLike, layout: Sequence[int], mesh: Mesh) -> None:
+    def __init__(self, local: ArrayLike, layout: Sequence[int], mesh: Ranks) -> None:
         channel = channel_of(mesh)
         with channel.together():
             local, pieces = np.asarray(local), as_pieces(layout)
@@ -110,7 +110,7 @@ class Sharded(Spec):
             shapes = channel.table(local.shape)
             self._hold(local, [_bounds(shapes, *each) for each in enumerate(grid(pieces, mesh.size))], mesh)
 
-    def _hold(self, local: np.ndarray, bounds: list[tuple[int, ...]], mesh: Mesh) -> Sharded:
+    def _hold(self, local: np.ndarray, bounds: list[tuple[int, ...]], mesh: Ranks) -> Sharded:
         super().__init__([each[-1] for each in bounds], [len(each) - 1 for each in bounds], local.dtype)
         self._local, self._bounds, self.mesh = local, bounds, mesh
         return self
@@ -185,7 +185,7 @@ def _bounds(shapes: np.ndarray, axis: int, way: Way) -> tuple[int, ...]:
     return tuple(itertools.accumulate(shapes[:: way.stride, axis][: way.pieces].tolist(), initial=0))
 
 
-def distribute(array: ArrayLike, layout: Sequence[int], mesh: Mesh) -> Sharded:
+def distribute(array: ArrayLike, layout: Sequence[int], mesh: Ranks) -> Sharded:
     """Cut an array that every rank holds, as `np.array_split` would. The piece is a copy; nothing is sent."""
     array, channel = np.asarray(array), channel_of(mesh)
     cuts = Spec(array.shape, as_pieces(layout), array.dtype)._cuts(channel.size)

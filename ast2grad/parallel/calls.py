@@ -22,10 +22,10 @@ from ..transforms.named import Params, without_cycles
 from ..transforms.options import Argnums, Options, arranged
 from ..transforms.reverse import Gradient
 from .arrays import Sharded, map_sharded, sharded_in
+from .channel import channel_of
 from .claims import claims_on_tree
 from .errors import LayoutError
 from .maps import vmap as vmap
-from .mesh import channel_of
 from .programs import Call, Match, RankGradient, RankTangent
 from .runs import Gathered, Split, Whole, as_derivative, begin, forward_pass, generated, own
 

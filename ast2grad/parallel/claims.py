@@ -10,7 +10,7 @@ import numpy as np
 from ..support import trees
 from ..transforms.base import Transformed
 from .arrays import Sharded, Spec, branches, fingerprint
-from .mesh import Claim, Mesh, channel_of
+from .channel import Claim, Ranks, channel_of
 
 _SAME_VALUES = (
     "What is not Sharded must be the same on every rank: seed generators and layers alike, or broadcast it.\n"
@@ -24,13 +24,13 @@ def spelt(name: str, path: trees.Path) -> str:
     return name + "".join(f"[{key!r}]" if isinstance(key, (str, int)) else "[...]" for key in path)
 
 
-def claims_on_tree(mesh: Mesh, name: str, tree: object) -> list[Claim]:
+def claims_on_tree(mesh: Ranks, name: str, tree: object) -> list[Claim]:
     """A mesh's rank and a transform's caches may differ."""
-    leaves = trees.walk(tree, split=lambda x: None if isinstance(x, (Mesh, Transformed)) else branches(x))
+    leaves = trees.walk(tree, split=lambda x: None if isinstance(x, (Ranks, Transformed)) else branches(x))
     return claims_on(mesh, [(spelt(name, path), x) for path, x in leaves if isinstance(x, Spec) or trees.is_number(x)])
 
 
-def claims_on(mesh: Mesh, named: Iterable[tuple[str, Any]]) -> list[Claim]:
+def claims_on(mesh: Ranks, named: Iterable[tuple[str, Any]]) -> list[Claim]:
     """The shapes come first, since different shapes have different values too."""
     shapes, values = [], []
     for name, x in named if mesh.size > 1 else ():

@@ -20,8 +20,8 @@ from ..rules.registry import Aliasing
 from ..runtime import times
 from ..support import trees
 from . import routes
+from .channel import Channel, Subarray
 from .layouts import Layout
-from .mesh import Channel, Subarray
 from .routes import Box, Route, overlap
 
 _SHORTEST_RUN = 64  # Elements. MPI takes several times as long as NumPy to gather shorter ones.

@@ -24,9 +24,9 @@ from ..transforms.base import definition_of
 from ..transforms.mapping import Map, require_shared
 from ..transforms.taped import followed
 from .arrays import Sharded, map_sharded
+from .channel import Claim, Ranks, channel_of, is_apart
 from .claims import claims_on, claims_on_tree
 from .layouts import Cut, Way
-from .mesh import Claim, Mesh, channel_of, is_apart
 from .reduction import Output, Owner, record_share
 from .shares import apart, exchanged
 from .surroundings import Named, Snapshot, surroundings
@@ -43,7 +43,7 @@ class Part(NamedTuple):
     tangent: Any
 
 
-def vmap(mapping: Map, mesh: Mesh, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def vmap(mapping: Map, mesh: Ranks, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if is_apart.get():  # Of nested maps, the outermost is spread.
         return mapping.unspread(args, kwargs)
     channel, place = channel_of(mesh), definition_of(mapping.function)
@@ -99,7 +99,7 @@ def _obstacle(level: Level | None, things: Named) -> str:
 
 def _spread(
     mapping: Map,
-    mesh: Mesh,
+    mesh: Ranks,
     call: tuple[tuple[Any, ...], dict[str, Any]],
     level: Level | None,
     roots: dict[str, Any],

@@ -30,9 +30,9 @@ from ..transforms.mapping import maps_on
 from ..transforms.named import Named, Params, is_plain_variable, named_inputs
 from ..transforms.options import Distributor, Options
 from .arrays import Spec, stood_in
+from .channel import Ranks, channel_of
 from .collectives import COMMUNICATING, all_gather, all_reduce, all_to_all, reduce_scatter
 from .layouts import Layout, Ways
-from .mesh import Mesh, channel_of
 from .partition import partition
 from .routes import Place, Route
 
@@ -62,8 +62,8 @@ class Call:
     params: Params = None
 
     @property
-    def mesh(self) -> Mesh:
-        assert isinstance(self.options.mesh, Mesh)
+    def mesh(self) -> Ranks:
+        assert isinstance(self.options.mesh, Ranks)
         return self.options.mesh
 
     @property

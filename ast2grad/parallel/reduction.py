@@ -13,9 +13,9 @@ from ..dynamic.memory import Buffer, Cell, Slot
 from ..dynamic.tape import Step, Tape
 from ..errors import Position, UnsupportedError, combined
 from ..runtime import adjoint_dtype
+from .channel import Claim, Ranks, channel_of
 from .claims import claims_on
 from .layouts import Way
-from .mesh import Claim, Mesh, channel_of
 from .shares import apart, exchanged
 
 Owner = Cell | Buffer
@@ -31,7 +31,7 @@ class Output(NamedTuple):
 
 @dataclass
 class Share:
-    mesh: Mesh
+    mesh: Ranks
     steps: list[Step]
     owners: list[Owner]  # Of the cotangents of all that the items can reach, in the same order on every rank.
     outputs: list[Output]
@@ -39,7 +39,7 @@ class Share:
 
 
 def record_share(
-    tape: Tape, first_step: int, mesh: Mesh, owners: list[Owner], outputs: list[Output], position: Position | None
+    tape: Tape, first_step: int, mesh: Ranks, owners: list[Owner], outputs: list[Output], position: Position | None
 ) -> None:
     """Make one step of those that this rank's items have left on the tape."""
     share = Share(mesh, tape.steps[first_step:], owners, outputs, position)
@@ -77,7 +77,7 @@ def _undo_items(tape: Tape, share: Share, ds: list[Any]) -> None:
         raise combined(refusals[::-1])
 
 
-def _summed(mesh: Mesh, owners: list[Owner], has_failed: bool) -> bool:
+def _summed(mesh: Ranks, owners: list[Owner], has_failed: bool) -> bool:
     """Sum the cotangents over the ranks, and tell whether any rank has failed.
 
     One that no rank has stays None, since even a zero would be an error for a value that has no derivative.

@@ -12,8 +12,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .channel import Channel
 from .layouts import Layout, Shape, Ways, group, local_shape, pieces_of, refinement, size_of, ways_of
-from .mesh import Channel
 
 Box = tuple[tuple[int, int], ...]  # For each axis, a start and a stop within each of its stretches.
 

@@ -19,8 +19,8 @@ from ..support import trees
 from ..transforms import reverse
 from ..transforms.mapping import maps_on
 from .arrays import Sharded, Spec, map_sharded, sharded_in
+from .channel import Claim, channel_of
 from .claims import claims_on, claims_on_tree
-from .mesh import Claim, channel_of
 from .programs import Call, Match, RankGradient
 
 T = TypeVar("T")

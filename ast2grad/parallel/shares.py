@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from ..errors import Ast2GradError
+from .channel import Channel, is_apart
 from .layouts import Way
-from .mesh import Channel, is_apart
 
 T = TypeVar("T")
 

@@ -17,8 +17,8 @@ from ..support import trees
 from ..support.origin import is_library
 from ..transforms.base import Transformed
 from .arrays import fingerprint
+from .channel import Ranks
 from .claims import spelt
-from .mesh import Mesh
 
 Named = list[tuple[str, Any]]
 
@@ -34,7 +34,7 @@ def surroundings(roots: dict[str, Any]) -> Named:
             with contextlib.suppress(ReferenceError):
                 pending.append((name, referent(thing)))
             continue
-        if id(thing) in found or isinstance(thing, (Mesh, types.CodeType, types.FrameType, types.TracebackType)):
+        if id(thing) in found or isinstance(thing, (Ranks, types.CodeType, types.FrameType, types.TracebackType)):
             continue
         found[id(thing)] = name, thing
         if isinstance(thing, Transformed):  # Without its caches, which differ between ranks.

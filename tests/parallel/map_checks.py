@@ -12,7 +12,7 @@ import pytest
 
 import ast2grad as ag
 from ast2grad import nn, parallel
-from ast2grad.parallel.mesh import Channel
+from ast2grad.parallel.channel import Channel
 from tests.parallel import ranks
 from tests.parallel.ranks import assert_close, normal, rows
 

@@ -10,7 +10,7 @@ import numpy as np
 import ast2grad as ag
 from ast2grad import parallel
 
-parallel.mesh.GRACE_SECONDS = 0.5
+parallel.channel.GRACE_SECONDS = 0.5
 mesh = parallel.Mesh()
 
 def loss(table, tokens):

@@ -178,7 +178,7 @@ def check_messages_too_long_for_one_count(mesh):
         return np.sum(np.sin(shard(np.multiply, ((3, 1), (3, 1)))(product, product))) + np.sum(np.sort(x, 0)[0])
 
     for most in (1, 4, 7):
-        with mock.patch("ast2grad.parallel.mesh.MOST_ELEMENTS", most):
+        with mock.patch("ast2grad.parallel.channel.MOST_ELEMENTS", most):
             for whole in (normal(2, 5), normal(7, 2).astype(np.float16), normal(4) * 1j):
                 np.testing.assert_array_equal(rows(whole, mesh).gather(), whole, strict=True)
             plan = agrees(mesh, loss, rows(normal(5, 4), mesh), normal(4, 3))
