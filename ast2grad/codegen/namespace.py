@@ -100,6 +100,7 @@ class Namespace:
             self.globals[name] = value
             for home in ("scipy.special", getattr(value, "__module__", None)):
                 if home in sys.modules and vars(sys.modules[home]).get(hint) is value:
-                    self.imports[f"from {home} import {hint}{f' as {name}' * (name != hint)}"] = None
+                    alias = "" if name == hint else f" as {name}"
+                    self.imports[f"from {home} import {hint}{alias}"] = None
                     break
         return ast.Name(name, ast.Load())

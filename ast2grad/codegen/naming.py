@@ -142,7 +142,8 @@ class Names:
                 suffixes = numbers.setdefault(hint, itertools.count(1))
                 name = next(new for n in suffixes if (new := f"{hint}_{n}") not in taken)
                 taken.add(name)
-                options += [name] * may_share
+                if may_share:
+                    options.append(name)
             names[value] = name
         return names
 

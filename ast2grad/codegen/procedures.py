@@ -142,7 +142,7 @@ class _Printer:
     def _polynomial(self, expr: Expr) -> str:
         text = ""
         for factors, coefficient in sorted(terms_of(expr).items(), key=lambda term: term[1] < 0):
-            size = [str(abs(coefficient))] * (abs(coefficient) != 1 or not factors)
+            size = [] if factors and abs(coefficient) == 1 else [str(abs(coefficient))]
             text += f" {'+-'[coefficient < 0]} {' * '.join([*size, *map(self._expr, factors)])}"
         return f"({text.removeprefix(' +')})"
 
@@ -215,7 +215,8 @@ class _Printer:
     def _allocation(self, statement: Allocate) -> str:
         buffer = statement.buffer
         if isinstance(buffer, Stack):
-            return f"frame.stack({buffer.slot}{', is_fixed=True' * buffer.is_fixed})"
+            option = ", is_fixed=True" if buffer.is_fixed else ""
+            return f"frame.stack({buffer.slot}{option})"
         if statement.slot is None:
             return f"frame.local({self._name(buffer)!r}, {self._layout(buffer)})"
         held = f", held={_tuple(self._all(statement.held))}" if statement.held else ""

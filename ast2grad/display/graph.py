@@ -87,7 +87,9 @@ def _rows(block: Block, printer: Printer, ending: str) -> list[list[_Box]]:
 
 
 def _operation(op: Op, printer: Printer) -> _Box:
-    label = f"{', '.join(map(printer.operand, op.results))}{' = ' * bool(op.results)}{printer.call(op, short=True)}"
+    results = ", ".join(map(printer.operand, op.results))
+    call = printer.call(op, short=True)
+    label = f"{results} = {call}" if op.results else call
     tip = printer.op(op) + (f": {op.position.text.strip()}" if op.position else "")
     if op.target is IF:
         rows = [[_Box(arm, "group", rows=_rows(b, printer, "yield")) for arm, b in zip(("then", "else"), op.blocks)]]

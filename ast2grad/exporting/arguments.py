@@ -59,7 +59,9 @@ class Signature:
             f"{name}={namespace.text(self._defaults[name])}" if k > required and name in self._defaults else name
             for k, name in enumerate(self.names)
         ]
-        return ", ".join([*parts[:count], *["*"] * (count < len(parts)), *parts[count:]])
+        if count < len(parts):
+            parts.insert(count, "*")
+        return ", ".join(parts)
 
 
 def _is_plain(value: object) -> bool:

@@ -61,7 +61,9 @@ class Matrix:
 
     def body(self) -> list[str]:
         result = self._result()
-        return [*self.lines, f"return {result}" + f", {self.out}[1]" * self.df.has_aux]
+        if self.df.has_aux:
+            result += f", {self.out}[1]"
+        return [*self.lines, f"return {result}"]
 
     def linearised(self, function: object) -> Linearised:
         return Linearised(function, self.options, self.call, self.df.has_aux, may_gather=False)
@@ -95,7 +97,7 @@ class Matrix:
         self.lines.append(
             f"{name} = {self.spell(products.stacked_rows if stack else products.blocks)}({', '.join(parts)})"
         )
-        suffix = "[0]" * (isinstance(self.df.argnums, int) and not stack)
+        suffix = "[0]" if isinstance(self.df.argnums, int) and not stack else ""
         rows = {k: f"{name}[{n}]{suffix}" for n, k in enumerate(self.places)}
         (result,) = self.program.function.body.yields
         leaves = (rows.get(k, "None") for k in range(len(self.program.results)))

@@ -109,7 +109,8 @@ class _Exporter:
         entry = definition(self.name, [self.signature.text(namespace)], body)
         code = linted("\n\n".join([entry, *generated, *namespace.helpers]))
         # The constants come last, because they may be long, and may need the helpers.
-        code += "\n\n" * bool(namespace.constants) + "".join(namespace.constants)
+        if namespace.constants:
+            code += "\n\n" + "".join(namespace.constants)
         head = f'"""{self.name}, {_GENERATED}."""\n'
         imports = import_block(namespace.imports, code)
         return "\n".join(filter(None, [head, imports, f'__all__ = ["{self.name}"]\n\n', code]))

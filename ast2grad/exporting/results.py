@@ -53,7 +53,8 @@ class Results:
         return [self._pulled([vector]), f"return {self._mirrored(self.args[0], (0,), self.names[0])}"]
 
     def _pulled(self, seeds: list[str]) -> str:
-        return f"{f'{tuple_of(self._ds)} = ' * bool(self._ds)}{self.pullback}({', '.join(['saved', *seeds])})"
+        call = f"{self.pullback}({', '.join(['saved', *seeds])})"
+        return f"{tuple_of(self._ds)} = {call}" if self._ds else call
 
     def _ones(self) -> list[str]:
         places = list(places_in(self.gradient.program.function.body.yields[0], self.out))

@@ -110,7 +110,9 @@ class Standalone(Namespace):
         if plain and not getattr(plain, "__closure__", None):
             self.helpers.append(self._copy_of(name, plain))
         elif statement := _import_of(value):
-            self.imports[statement + f" as {name}" * (name != statement.rpartition(" ")[2])] = None
+            if name != statement.rpartition(" ")[2]:
+                statement += f" as {name}"
+            self.imports[statement] = None
         elif isinstance(value, type) and hasattr(value, "_fields"):
             self.imports["import collections"] = None
             self.constants.append(f"{name} = collections.namedtuple({name!r}, {list(value._fields)})\n")

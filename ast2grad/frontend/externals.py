@@ -78,7 +78,7 @@ class Externals:
     def require_no_rule(self, callee: External) -> None:
         """A rule belongs to one object, so others of the same class and code may have none."""
         has_rule = lookup(callee.value) is not None
-        self.require(f"lookup({callee.name}) is {'not ' * has_rule}None")
+        self.require(f"lookup({callee.name}) is not None" if has_rule else f"lookup({callee.name}) is None")
         if has_rule:
             raise NotStatic(f"{public_name(callee.value)} has a rule of its own")
 

@@ -51,7 +51,8 @@ class _Speller:
         if type(number) is not Value:
             return "None" if number is None else str(int(number))
         if number in self.inputs:
-            self.integers += [number] * inference.is_index(number)
+            if inference.is_index(number):
+                self.integers.append(number)
             return self.inputs[number][0]
         if op := made_by(number, DIM):
             return self.length(*op.args)

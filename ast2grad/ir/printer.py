@@ -44,5 +44,5 @@ class Printer:
 
     def op(self, op: Op) -> str:
         call = self.call(op)
-        text = f"{self.declared(op.results)}{' = ' * bool(op.results)}{call}"
+        text = f"{self.declared(op.results)} = {call}" if op.results else call
         return f"{text}  # line {op.position.line}" if op.position else text

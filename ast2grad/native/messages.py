@@ -92,7 +92,7 @@ class _Number(Crossing):
         self._tags = {cls: tag for tag, cls in self._classes.items()}
         self._convert, self._limit = type(dtype.type(0).item()), 2**63 if dtype.kind == "i" else 2**53
         self._is_tagged, self._is_array = len(self._tags) > 1, all(each.holder is Holder.ARRAY for each in kind.kinds)
-        self.dtypes = [dtype, *[INT] * self._is_tagged]
+        self.dtypes = [dtype, INT] if self._is_tagged else [dtype]
 
     def encode(self, value: Word, words: list[Word], scene: Scene) -> None:
         value = value[()] if type(value) is np.ndarray and not value.ndim else value

@@ -190,8 +190,10 @@ class _Outliner:
         return filter(is_worth_a_kernel, runs)
 
     def _plan(self, ops: list[Op]) -> Lifted | None:
-        plan = lifted(ops, f"{self.function.name}_kernel{f'_{len(self.kernels)}' * bool(self.kernels)}", self.fitting)
-        self.kernels += [plan.kernel] if plan else []
+        suffix = f"_{len(self.kernels)}" if self.kernels else ""
+        plan = lifted(ops, f"{self.function.name}_kernel{suffix}", self.fitting)
+        if plan:
+            self.kernels.append(plan.kernel)
         return plan
 
     def _convert_tapes(self, stacked: dict[Value, None]) -> None:

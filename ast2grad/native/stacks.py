@@ -175,7 +175,7 @@ def stacking(element: Numeric, shares_items: bool) -> Callable[..., Stack]:
             made.extend(source)
         return made
 
-    stack.__name__ = f"{items.dtype.name}_{'array_' * bool(items.ndim)}stack"
+    stack.__name__ = f"{items.dtype.name}_array_stack" if items.ndim else f"{items.dtype.name}_stack"
     return stack
 
 

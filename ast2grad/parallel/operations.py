@@ -198,7 +198,7 @@ def _reshape(facts: Facts, op: Op) -> Axes | None:
         shape[shape.index(-1)] = size // -math.prod(shape)
     if math.prod(shape) != size or min(shape, default=1) < 1:
         return None
-    lengths = [tuple(map(Length, range(len(shape)), shape))] * (op.target is np.reshape)
+    lengths = [tuple(map(Length, range(len(shape)), shape))] if op.target is np.reshape else []
     return Reshape((array, *lengths), array, tuple(shape))
 
 
@@ -266,7 +266,8 @@ def _matmul(facts: Facts, op: Op) -> Axes | None:
         return None
     if not ndim(a) or not ndim(b):
         return _elementwise(facts, op)
-    rows, columns = ("row",) * (ndim(a) > 1), ("column",) * (ndim(b) > 1)
+    rows = ("row",) if ndim(a) > 1 else ()
+    columns = ("column",) if ndim(b) > 1 else ()
     left = facts.operand(a, (*from_the_end(ndim(a) - 2), *rows, "inner"))
     right = facts.operand(b, (*from_the_end(ndim(b) - 2), "inner", *columns))
     return Axes((left, right), {}, (*from_the_end(max(ndim(a), ndim(b)) - 2), *rows, *columns), exact=["inner"])

@@ -112,7 +112,9 @@ def moved(place: Place, shape: Shape, source: Layout, target: Layout, spreads: W
         fused = gathered if set(gathered) <= set(spreads) else ()  # Its derivative is then one reduce-scatter.
         routes.append(Route(place, shape, alike, target, spreads=fused))
         spreads = tuple(way for way in spreads if way not in fused)
-    return routes + [Route(place, shape, target, target, spreads=spreads)] * bool(spreads)
+    if spreads:
+        routes.append(Route(place, shape, target, target, spreads=spreads))
+    return routes
 
 
 def summed(place: Place, shape: Shape, source: Layout, adds: Ways, target: Layout) -> list[Route]:
@@ -120,8 +122,9 @@ def summed(place: Place, shape: Shape, source: Layout, adds: Ways, target: Layou
     scattered = tuple(new if not old and new and new.way in adds else old for old, new in zip(source, target))
     fused = refinement(source, scattered) or ()
     rest = tuple(way for way in adds if way not in fused)
-    return [
-        *[Route(place, shape, source, scattered, adds=fused)] * bool(fused),
-        *[Route(place, shape, scattered, scattered, adds=rest)] * bool(rest),
-        *moved(place, shape, scattered, target),
-    ]
+    routes = []
+    if fused:
+        routes.append(Route(place, shape, source, scattered, adds=fused))
+    if rest:
+        routes.append(Route(place, shape, scattered, scattered, adds=rest))
+    return routes + moved(place, shape, scattered, target)

@@ -128,9 +128,9 @@ class Split(_Run):
 def as_derivative(d: ArrayLike | None, operand: object, shape: tuple[int, ...]) -> np.ndarray | np.generic:
     """A fresh tangent or cotangent, of the type that generated code expects for `operand`. None stands for zeros."""
     kind = types.adjoint(type_of(operand))
-    return (np.zeros(shape, kind.dtype) if d is None else np.array(d if kind.may_be("c") else np.real(d), kind.dtype))[
-        ()
-    ]
+    if d is None:
+        return np.zeros(shape, kind.dtype)[()]
+    return np.array(d if kind.may_be("c") else np.real(d), kind.dtype)[()]
 
 
 def _apart(value: Any, theirs: list[np.ndarray]) -> Any:

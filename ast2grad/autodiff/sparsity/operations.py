@@ -184,7 +184,8 @@ def _labels(call: Call) -> dict[str, str] | None:
         left, right = (
             stack[len(stack) + 2 - rank :] + own if rank > 1 else "j" for rank, own in zip(ranks, ("ij", "jk"))
         )
-        subscripts = f"{left},{right}->{stack}{'i' * (ranks[0] > 1)}{'k' * (ranks[1] > 1)}"
+        kept = "".join(letter for letter, rank in zip("ik", ranks) if rank > 1)
+        subscripts = f"{left},{right}->{stack}{kept}"
     else:
         return None
     inputs, arrow, output = subscripts.partition("->")

@@ -123,7 +123,10 @@ class Values:
         for factors, coefficient in sorted(
             terms_of(expr).items(), key=lambda term: term[0][-1].serial if term[0] else -1
         ):
-            term, *others = [literal(coefficient, INT)] * (coefficient != 1 or not factors) + list(map(self, factors))
+            operands = list(map(self, factors))
+            if coefficient != 1 or not factors:
+                operands.insert(0, literal(coefficient, INT))
+            term, *others = operands
             for other in others:
                 term = self.emit(f"mul i64 {term}, {other}")
             total = self.emit(f"add i64 {total}, {term}") if total else term
@@ -141,7 +144,7 @@ class Values:
         if name in _INTRINSICS:
             return self.call(kind, f"llvm.{_INTRINSICS[name]}.{SUFFIXES[dtype]}", *args)
         if name in UNARY_MATH or name in BINARY_MATH:
-            return self.call(kind, name + "f" * (dtype == SINGLE), *args, attributes=_PURE)
+            return self.call(kind, f"{name}f" if dtype == SINGLE else name, *args, attributes=_PURE)
         if name in _OVERFLOWS:
             outcome = self.call("{i64, i1}", f"llvm.{_OVERFLOWS[name]}.with.overflow.i64", *args)
             return self.emit(f"xor i1 {self.emit(f'extractvalue {{i64, i1}} {outcome}, 1')}, true")

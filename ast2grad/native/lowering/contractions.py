@@ -69,7 +69,7 @@ def _as_matrix_product(w: Writer, op: Op, operands: list[tuple[str, Array]], out
         is_plain = len(summed) == 1 and len(set(own)) == len(own) and set(core) <= set(own) <= set(out[:-2] + core)
         if not is_plain or not isinstance(array, Stored) or array.dtype != inexact_dtype(op):
             return None
-        wanted = out[:-2] * (len(own) > 2) + core
+        wanted = out[:-2] + core if len(own) > 2 else core
         factors.append(array.with_axes([own.index(label) if label in own else None for label in wanted]))
     return multiplied(w, op, factors[0], factors[1])
 

@@ -27,7 +27,8 @@ def sent(w: Writer, value: Value) -> tuple[list[Expr], list[Buffer]]:
     if isinstance(found, Handle):
         return [found.key, found.state or const(0, ADDRESS)], []
     number = w.scalar(value)
-    return [number.expr, *[number.tag] * (len(classes(value.type)) > 1)], []
+    tags = [number.tag] if len(classes(value.type)) > 1 else []
+    return [number.expr, *tags], []
 
 
 def words_for(value: Value) -> list[Var]:

@@ -50,7 +50,8 @@ def words_as(w: Writer, operand: object, like: Value) -> list[Expr]:
             raise Unsupported("an array whose dtype depends on the call")
         return sent(w, operand)[0]
     number = w.scalar(operand)
-    return [as_type(w.code, number, like.type), *[number.tag] * (len(classes(like.type)) > 1)]
+    tags = [number.tag] if len(classes(like.type)) > 1 else []
+    return [as_type(w.code, number, like.type), *tags]
 
 
 def from_words(w: Writer, value: Value, words: Sequence[Expr], region: object) -> Lowered:
