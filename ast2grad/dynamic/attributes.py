@@ -29,6 +29,7 @@ def _is_field(record: Any, name: str) -> bool:
 
 class Attributes(Machine):
     def __init__(self) -> None:
+        super().__init__()
         self._met: dict[type, list[Place]] | None = None  # None outside a transform.
 
     @contextlib.contextmanager
@@ -45,7 +46,6 @@ class Attributes(Machine):
                 restore_methods(places)
 
     def meet(self, cls: type) -> None:
-        """Note a class whose instances may come to hold tracked values."""
         if self._met is not None and cls not in self._met:
             self._met[cls] = follow_methods(cls)
 

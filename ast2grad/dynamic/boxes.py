@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..frontend.operators import BINARY, COMPARISONS
 from ..support import trees
 from .kinds import is_object_array, python_method
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .machine import Machine
 
 
 class _Box:
@@ -20,7 +18,7 @@ class _Box:
 
     __slots__ = ("run", "value")
 
-    def __init__(self, run: Interpreter, value: Any) -> None:
+    def __init__(self, run: Machine, value: Any) -> None:
         self.run, self.value = run, value
 
     def __getattr__(self, name: str) -> Any:
@@ -65,7 +63,7 @@ def is_element(value: Any) -> bool:
     return is_whole and any(python_method(value, name) for name in ("__add__", "__mul__"))
 
 
-def on_objects(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def on_objects(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result of a NumPy function that makes a new one, or NotImplemented."""
 
     def boxed(value: Any) -> Any:
@@ -85,7 +83,7 @@ def on_objects(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: d
     return trees.map_leaves(_unboxed, result)
 
 
-def _on_numbers(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _on_numbers(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A function that converts the elements to floats gets an array of them."""
     holders = [x for x in trees.leaves((args, kwargs)) if is_object_array(x) or is_element(x)]
     if not all(is_object_array(x) and all(map(trees.is_number, x.flat)) for x in holders):
@@ -98,12 +96,12 @@ def _on_numbers(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: 
     return run.call(function, *args, **kwargs)
 
 
-def _elements(run: Interpreter, array: np.ndarray) -> list[Any]:
+def _elements(run: Machine, array: np.ndarray) -> list[Any]:
     """As a conversion to objects gives them."""
     return list(array.flat) if is_object_array(array) else run.call(np.ndarray.tolist, run.call(np.ravel, array))
 
 
-def as_objects(run: Interpreter, array: np.ndarray) -> np.ndarray:
+def as_objects(run: Machine, array: np.ndarray) -> np.ndarray:
     return object_array(_elements(run, array), array)
 
 

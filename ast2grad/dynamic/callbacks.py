@@ -6,7 +6,7 @@ import contextlib
 import types
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,8 @@ from ..support import trees
 from ..support.origin import is_own_file
 from .frames import current_position
 from .handlers import handles
+from .machine import Machine
 from .nonfinite import is_detecting
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
 
 
 class _Compiled(NamedTuple):
@@ -58,7 +56,7 @@ def _users_code(function: object) -> types.CodeType | None:
 
 
 def _found(
-    run: Interpreter, function: object, examples: tuple[object, ...]
+    run: Machine, function: object, examples: tuple[object, ...]
 ) -> tuple[Program, _Compiled, list[object]] | None:
     found = None if is_detecting() else program_for(function, examples, {}, filed_under=_users_code(function))
     if found is None or found[0].refusal:
@@ -72,14 +70,14 @@ def _found(
 
 
 @handles(callbacks.frozen)
-def _frozen(run: Interpreter, _: object, function: Callable[..., object], *examples: object) -> Bound | None:
+def _frozen(run: Machine, _: object, function: Callable[..., object], *examples: object) -> Bound | None:
     found = _found(run, function, examples)
     return found and found[1].callback(found[2], ())
 
 
 @handles(callbacks.closed)
 def _closed(
-    run: Interpreter, _: object, function: Callable[..., object], *examples: object
+    run: Machine, _: object, function: Callable[..., object], *examples: object
 ) -> tuple[Bound | None, np.ndarray | None]:
     if (found := _found(run, function, examples)) is None:
         return None, None
@@ -98,18 +96,18 @@ def _closed(
 
 
 @handles(runtime.is_varied)
-def _is_varied(run: Interpreter, _: object, value: object) -> bool:
+def _is_varied(run: Machine, _: object, value: object) -> bool:
     return any(map(run.tracks, trees.leaves(value)))
 
 
 @handles(callbacks.nesting_depth)
-def _nesting_depth(run: Interpreter, _: object) -> int:
+def _nesting_depth(run: Machine, _: object) -> int:
     """What `gradients` gives can be differentiated again, so it is allowed two more."""
     return len(list(run.levels())) + 2 * len(run.recordings)
 
 
 @handles(as_followed)
-def _as_followed(run: Interpreter, _: object, function: Callable[..., object]) -> Callable[..., object]:
+def _as_followed(run: Machine, _: object, function: Callable[..., object]) -> Callable[..., object]:
     call = run.caller(run.level)
     return lambda *args: call(function, *args)
 

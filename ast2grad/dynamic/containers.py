@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import collections
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .handlers import handles
 from .iteration import runs_unfollowed
 from .kinds import CONTAINERS
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .machine import Machine
 
 HOLDERS: tuple[type, ...] = (*CONTAINERS, types.GeneratorType, BaseException, property, super, type(dict().keys()))
 _ITERATING = frozenset(
@@ -20,17 +18,17 @@ _ITERATING = frozenset(
 )
 
 
-def _pairs(run: Interpreter, source: Any) -> Any:
+def _pairs(run: Machine, source: Any) -> Any:
     return run.mapping(source) if hasattr(source, "keys") else run.each(source, (None, None))
 
 
 @handles(dict, collections.OrderedDict, types.SimpleNamespace)
-def _dict(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _dict(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*[_pairs(run, arg) for arg in args], **kwargs)
 
 
 @handles(collections.defaultdict)
-def _defaultdict(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _defaultdict(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args[:1], *[_pairs(run, arg) for arg in args[1:]], **kwargs)
 
 
@@ -38,13 +36,13 @@ def _resume(generator: Any, how: str, *args: Any) -> Any:
     return getattr(generator, how)(*args)
 
 
-def unbound_method(run: Interpreter, descriptor: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+def unbound_method(run: Machine, descriptor: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_on_class = isinstance(descriptor, types.ClassMethodDescriptorType)
     method = descriptor.__get__(None, receiver) if is_on_class else descriptor.__get__(receiver)
     return container_method(run, method, *args, **kwargs)
 
 
-def container_method(run: Interpreter, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+def container_method(run: Machine, method: Any, /, *args: Any, **kwargs: Any) -> Any:
     receiver, name = method.__self__, method.__name__
     if name == "__getattribute__":
         return run.plain_attribute(receiver, *args)

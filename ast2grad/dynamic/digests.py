@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from .handlers import handles
 from .kinds import python_method
 from .memory import Whole
 from .reach import reachable
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .tracking import Tracker
 
 SMALLEST = 2**16  # An integer from a function with no rule is taken for a count below this, and for a hash above.
 
 
-class Digests:
-    def __init__(self) -> None:
-        self.seen: set[int] = set()  # The hash of each hash and text, by which an equal one is known.
-        self.has_hashes = False  # Until then, a tracked integer comes from a differentiated argument.
-
-
-def noted(run: Interpreter, digest: int) -> int:
+def noted(run: Tracker, digest: int) -> int:
     """`digest`, which was made from tracked values, as an object of its own."""
     digest = Whole(digest)
     run.digests.seen.add(hash(digest))
@@ -31,7 +22,7 @@ def noted(run: Interpreter, digest: int) -> int:
     return digest
 
 
-def passed_on(run: Interpreter, left: object, right: object, result: int) -> int:
+def passed_on(run: Tracker, left: object, right: object, result: int) -> int:
     """The result of a step function such as `int(text, 16)` or `digest & mask`."""
     kinds = (str, int) if run.digests.has_hashes else (str,)
     is_digest = any(isinstance(operand, kinds) and run.tracks(operand) for operand in (left, right))
@@ -39,12 +30,12 @@ def passed_on(run: Interpreter, left: object, right: object, result: int) -> int
 
 
 @handles(hash)
-def _hash(run: Interpreter, function: Callable[[object], int], value: object, /) -> int:
+def _hash(run: Tracker, function: Callable[[object], int], value: object, /) -> int:
     digest = function(value)
     return noted(run, digest) if _hashes_tracked(run, value) else digest
 
 
-def _hashes_tracked(run: Interpreter, value: object) -> bool:
+def _hashes_tracked(run: Tracker, value: object) -> bool:
     if python_method(value, "__hash__"):
         return any(map(run.tracks, reachable(value)))
     if isinstance(value, (tuple, frozenset)):

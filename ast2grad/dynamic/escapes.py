@@ -10,19 +10,17 @@ import os
 import sys
 import threading
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..frontend.bytecode import nested_code
 from ..support.origin import public_name
 from . import opaque
-from .frames import caller_scopes, refuse
+from .frames import caller_scopes, no_rule, refuse
 from .handlers import Handler, as_written, handles
+from .machine import Machine
 from .reach import reachable
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
 
 _CONCURRENT = ("threading", "_thread", "concurrent", "multiprocessing", "asyncio", "joblib")
 _STARTERS = frozenset(
@@ -34,7 +32,7 @@ _PROCESSES = frozenset({"popen", "spawnv", "spawnl", "spawnvp", "spawnlp"})
 _LOG_LEVELS = frozenset({"debug", "info", "warning", "error", "exception", "critical", "log"})
 
 
-def logs(run: Interpreter, function: Any) -> bool:
+def logs(run: Machine, function: Any) -> bool:
     """Whether `function` is one of the `logging` module's own. If so, numbers in its log cannot be read back."""
     owner, function = (function.__self__, function.__func__) if type(function) is types.MethodType else (None, function)
     if type(function) is not types.FunctionType or function.__module__ != "logging":
@@ -47,14 +45,14 @@ def logs(run: Interpreter, function: Any) -> bool:
     return True
 
 
-def may_show(run: Interpreter, inputs: list[Any]) -> None:
+def may_show(run: Machine, inputs: list[Any]) -> None:
     _may_be_written(run, sys.stdout)
     for value in inputs:
         if type(value).__module__ == "logging":
             logs(run, value.info)
 
 
-def _may_be_written(run: Interpreter, stream: Any) -> None:
+def _may_be_written(run: Machine, stream: Any) -> None:
     if isinstance(stream, io.IOBase) and not run.files.is_console(stream) and not run.tracks(stream):
         run.taint(stream, "a round trip through text")
         run.files.note([stream])
@@ -76,7 +74,7 @@ def handler_in(package: str, function: types.FunctionType) -> Handler | None:
     return None
 
 
-def number_method(run: Interpreter, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+def number_method(run: Machine, method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if method.__name__ == "conjugate":
         return run.call(np.conj, method.__self__) if isinstance(method.__self__, complex) else method.__self__
     if method.__name__ == "as_integer_ratio" and run.tracks(method.__self__):
@@ -85,7 +83,7 @@ def number_method(run: Interpreter, method: Any, /, *args: Any, **kwargs: Any) -
 
 
 @handles(eval)
-def _evaluate(run: Interpreter, function: Any, text: Any, /, *scopes: Any, **kwargs: Any) -> Any:
+def _evaluate(run: Machine, function: Any, text: Any, /, *scopes: Any, **kwargs: Any) -> Any:
     """An expression in a string is followed as the body of a lambda."""
     if run.tracks(text) and not kwargs:
         scopes = scopes or caller_scopes()
@@ -108,13 +106,13 @@ def _as_lambda(expression: str) -> types.CodeType:
 
 
 @handles(exec)
-def _evaluate_text(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _evaluate_text(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) < 2 and "globals" not in kwargs:
         refuse(f"{function.__name__} can reach every variable", "Write the expression as code, or pass it a namespace.")
     return run.opaque(function, args, kwargs)
 
 
-def _concurrent(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _concurrent(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     # A queue is often just a container.
     is_local = function.__module__ == "queue" and not _is_awaited(args[0])
     if not is_local and any(map(run.tracks, reachable(args, kwargs))):
@@ -141,7 +139,7 @@ def workers() -> dict[threading.Thread, dict[str, Any]]:
     return {thread: dict(vars(thread)) for thread in _other_threads()}
 
 
-def _waiting(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _waiting(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A thread that is waited for may have computed with a tracked value in a variable that it shares."""
     for thread, attributes in (workers() | run.workers).items() if args else ():
         things = list(reachable(thread, attributes))
@@ -156,34 +154,34 @@ def _waiting(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> A
 
 
 @handles(os.system, os.write, os.read, os.putenv)
-def _outside(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _outside(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Another program can take tracked values from its arguments or from a file, and leave them anywhere."""
     if run.files or any(map(run.tracks, reachable(args, kwargs))):
         run.files.lose_sight()
-    return opaque.run(run, function, args, kwargs, lambda: opaque.no_rule(function), reads_back=bool(run.files))
+    return opaque.run(run, function, args, kwargs, lambda: no_rule(function), reads_back=bool(run.files))
 
 
 @handles(os.rename, os.replace)
-def _rename(run: Interpreter, function: Any, /, src: Any, dst: Any, **kwargs: Any) -> None:
+def _rename(run: Machine, function: Any, /, src: Any, dst: Any, **kwargs: Any) -> None:
     holds_tracked = run.files.any_among([src])
     function(src, dst, **kwargs)
     run.files.note([dst] if holds_tracked else [])
 
 
-def _exact(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _exact(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(map(run.tracks, (*args, *kwargs.values()))):
         refuse("a differentiated number is turned into a ratio of integers", "Compute with floats.")
     return function(*args, **kwargs)
 
 
 @handles(contextlib.redirect_stdout, contextlib.redirect_stderr)
-def _redirect(run: Interpreter, function: Any, /, new_target: Any) -> Any:
+def _redirect(run: Machine, function: Any, /, new_target: Any) -> Any:
     _may_be_written(run, new_target)
     return function(new_target)
 
 
 @handles(print)
-def _print(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _print(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if run.tracked_in(args):
         _may_be_written(run, kwargs.get("file") or sys.stdout)
     return function(*args, **kwargs)

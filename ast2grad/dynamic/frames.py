@@ -1,11 +1,11 @@
-"""Reading the user's current position off the stack."""
+"""Reading the user's current position off the stack, and the refusals that point at it."""
 
 import itertools
 import sys
 import types
 from typing import Any, NoReturn
 
-from ..errors import Position, UnsupportedError
+from ..errors import NoRuleError, Position, UnsupportedError
 from ..support.origin import is_library_file, is_own_file, public_name
 
 _LONGEST_CHAIN = 12
@@ -96,3 +96,15 @@ def is_around_a_compiled_solver() -> bool:
         modules += [frame.f_globals["__name__"]] * ("_run_" in frame.f_code.co_freevars)
         frame = frame.f_back
     return any(name.startswith("ast2grad.solvers.") for name in modules) and not any(".followed." in x for x in modules)
+
+
+def no_rule(function: Any, name: str = "", reason: str = "") -> NoRuleError:
+    entry = library_entry()
+    what = (name or public_name(function)) + (f", reached inside {entry}" if entry else "")
+    target = entry or (None if name else public_name(function))
+    advice = f"Give it one with @ast2grad.rule({target.rpartition('.')[2]}), or wrap" if target else "Avoid it, or wrap"
+    return NoRuleError(
+        f"no derivative for {what}{f' ({reason})' if reason else ''}, and the result depends on it",
+        current_position(),
+        f"{advice} its argument in ast2grad.stop_gradient to treat it as constant.",
+    )

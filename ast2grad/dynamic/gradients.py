@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import Ast2GradError, UnsupportedError
 from ..support import trees
 from . import cotangents
 from .frames import current_position
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .machine import Machine
 
 
-def recorded(run: Interpreter, y: Any, x: Any, d_y: Any = None, *, allow_unused: bool = False) -> Any:
+def recorded(run: Machine, y: Any, x: Any, d_y: Any = None, *, allow_unused: bool = False) -> Any:
     variables = x if isinstance(x, list) else [x]
     tape = run.recordings[-1] if run.recordings else None
     leaves = [leaf for _, leaf in trees.walk(variables, split=trees.variable_children) if trees.is_number(leaf)]

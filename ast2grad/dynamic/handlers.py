@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .machine import Machine
 
 Handler = Callable[..., Any]
 
@@ -27,5 +26,5 @@ def registered(function: Any) -> Handler | None:
     return found[1] if found else None
 
 
-def as_written(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def as_written(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)

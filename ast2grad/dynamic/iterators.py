@@ -11,21 +11,19 @@ import collections
 import functools
 import itertools
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..rules.constants import members
 from .handlers import handles
 from .kinds import python_method
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .machine import Machine
 
 
 def _moves(*functions: Any, iterables: slice = slice(0, 1), callback: int | None = None) -> None:
     @handles(*functions)
-    def handler(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def handler(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         seen = list(args)
         seen[iterables] = map(run.iterate, args[iterables])
         if callback is not None and callback < len(args):
@@ -47,19 +45,19 @@ _moves(itertools.groupby, callback=1)
 
 
 @handles(min, max)
-def _extreme(run: Interpreter, function: Any, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
+def _extreme(run: Machine, function: Any, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
     return function(run.iterate(args[0]) if len(args) == 1 else args, key=run.callback(key), **kwargs)
 
 
 @handles(iter)
-def _iter(run: Interpreter, function: Any, source: Any, /, *sentinel: Any) -> Any:
+def _iter(run: Machine, function: Any, source: Any, /, *sentinel: Any) -> Any:
     if not sentinel and (method := python_method(source, "__iter__")):
         return run.call(method)
     return iter(run.callback(source), *sentinel) if sentinel else iter(run.iterate(source))
 
 
 @handles(next)
-def _next(run: Interpreter, function: Any, source: Any, /, *default: Any) -> Any:
+def _next(run: Machine, function: Any, source: Any, /, *default: Any) -> Any:
     if method := python_method(source, "__next__"):
         return next(map(run.call, [method]), *default)
     if type(source) is np.flatiter and source.index < len(source):
@@ -68,7 +66,7 @@ def _next(run: Interpreter, function: Any, source: Any, /, *default: Any) -> Any
 
 
 @handles(reversed)
-def _reversed(run: Interpreter, function: Any, source: Any, /) -> Any:
+def _reversed(run: Machine, function: Any, source: Any, /) -> Any:
     if method := python_method(source, "__reversed__"):
         return run.call(method)
     if hasattr(source, "__reversed__") or not hasattr(source, "__getitem__"):
@@ -77,32 +75,32 @@ def _reversed(run: Interpreter, function: Any, source: Any, /) -> Any:
 
 
 @handles(itertools.starmap)
-def _starmap(run: Interpreter, function: Any, each: Any, rows: Any, /) -> Any:
+def _starmap(run: Machine, function: Any, each: Any, rows: Any, /) -> Any:
     return function(run.callback(each), map(run.iterate, run.iterate(rows)))
 
 
-def chained(run: Interpreter, function: Any, rows: Any, /) -> Any:
+def chained(run: Machine, function: Any, rows: Any, /) -> Any:
     """`itertools.chain.from_iterable`."""
     return function(map(run.iterate, run.iterate(rows)))
 
 
 @handles(itertools.accumulate)
-def _accumulate(run: Interpreter, function: Any, /, iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+def _accumulate(run: Machine, function: Any, /, iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
     return function(run.iterate(iterable), run.callback(func or operator.add), initial=initial)
 
 
 @handles(itertools.count)
-def _count(run: Interpreter, function: Any, /, start: Any = 0, step: Any = 1) -> Any:
+def _count(run: Machine, function: Any, /, start: Any = 0, step: Any = 1) -> Any:
     if not run.tracks(start) and not run.tracks(step):
         return function(start, step)
     return itertools.accumulate(itertools.repeat(step), run.callback(operator.add), initial=start)
 
 
 @handles(*members(bisect, "bisect_left bisect_right insort_left insort_right"))
-def _bisect(run: Interpreter, function: Any, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
+def _bisect(run: Machine, function: Any, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
     return function(*args, key=run.callback(key), **kwargs)
 
 
 @handles(functools.cmp_to_key)
-def _comparison(run: Interpreter, function: Any, /, mycmp: Any) -> Any:
+def _comparison(run: Machine, function: Any, /, mycmp: Any) -> Any:
     return function(run.callback(mycmp))

@@ -8,33 +8,77 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 import numpy as np
 
+from ..compiler.linking import Link
+from ..compiler.program import Program
+from ..compiler.regions import Site
 from ..errors import Ast2GradError, UnsupportedError
 from ..rules.registry import Custom, Primitive
 from ..runtime import adjoint_dtype, unbroadcast
 from ..support import trees
 from ..support.subscripts import overlap, overlaps_itself
+from .extents import Extents
+from .files import WrittenFiles
 from .frames import current_position, refuse
 from .kinds import is_float_subclass
-from .memory import Buffer, Cell, Slot, Whole, Window, foreign_owner, root_of, stand_in
-from .pointers import Extents
+from .memory import Buffer, Call, Cell, Slot, Whole, Window, foreign_owner, root_of, stand_in
 from .reach import Unreachable, reachable
 
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
-    from .links import Run
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+Arguments = tuple[Args, Kwargs]
+SwitchWatcher = Callable[[object, Args, object], None]  # Is given an operation, its operands and its result.
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+class Singularities(Protocol):
+    """What a level needs of `singular.SingularPoints`."""
+
+    def after_rule(self, level: Level, results: object, *arguments: object) -> None: ...
+
+    def are_among(self, level: Level, inputs: object) -> bool: ...
+
+
+class Host(Protocol):
+    """What a level needs of the interpreter that it works in. `Machine` describes each member."""
+
+    level: Level | None
+    files: WrittenFiles
+    catching: int
+    declined: Site | None
+    switch_watcher: SwitchWatcher | None
+
+    @property
+    def singular(self) -> Singularities: ...
+
+    @property
+    def is_following(self) -> bool: ...
+
+    def inside(self, level: Level | None) -> AbstractContextManager[None]: ...
+
+    def caller(self, level: Level | None) -> Call: ...
+
+    def call(self, function: Call, /, *args: object, **kwargs: object) -> Any: ...
+
+    def tracks(self, value: object) -> bool: ...
+
+    def taint(self, value: object, what: str) -> None: ...
+
+    def meet(self, cls: type) -> None: ...
+
+    def tracked_in(self, value: object) -> list[object]: ...
+
+    def may_show(self, inputs: list[object]) -> None: ...
 
 
 class Level(Unreachable, abc.ABC):
     is_reverse: bool
     checkpoint = False
 
-    def __init__(self, run: Interpreter, backend: str, strict: bool) -> None:
+    def __init__(self, run: Host, backend: str, strict: bool) -> None:
         self.backend = backend
         self.strict: bool = strict or (run.level is not None and run.level.strict)  # Inner derivatives count too.
         self.cells: dict[int, Cell] = {}
@@ -46,7 +90,7 @@ class Level(Unreachable, abc.ABC):
         self.extents = Extents()
         self.attach(run)
 
-    def attach(self, run: Interpreter) -> None:
+    def attach(self, run: Host) -> None:
         """Work inside whatever `run` is differentiating now."""
         self.run, self.outer = run, run.level
         self.below = run.caller(self.outer)  # Computes values.
@@ -199,7 +243,9 @@ class Level(Unreachable, abc.ABC):
         return self.primitive(record, function, (args, {}), dict(zip(record.parameters.positional, args)))
 
     @abc.abstractmethod
-    def linked(self, run: Run, generated: Callable[..., Any]) -> list[Any]:
+    def linked(
+        self, program: Program, link: Link, inputs: list[Any], slots: dict[int, Any], generated: Call
+    ) -> list[Any]:
         """Run compiled code that has active inputs, and track its outputs."""
 
     def has_refusal(self, slots: Any) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,20 +20,15 @@ from ..compiler.program import Program
 from ..compiler.undoing import Undone, undoing
 from ..errors import NotStatic
 from ..frontend.externals import is_fixed
-from ..optimize.marks import holds_nan
 from ..runtime import adjoint_dtype
 from ..support import trees
 from ..support.subscripts import overlaps_itself
 from .cotangents import finished, zeros_for
 from .frames import is_of_the_solvers
+from .level import Arguments, Level
 from .memory import Cell, Slot, Window, root_of
 from .nonfinite import is_detecting
 from .reach import keeps_no_state
-
-if TYPE_CHECKING:
-    from .level import Arguments, Level
-    from .tangents import Tangents
-    from .tape import Tape
 
 Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
 Slots = Slot | list[Slot | None] | None  # A list has a slot for each item.
@@ -42,7 +37,7 @@ Output = tuple[Slots, Any]
 END_BY_RAISING = ("__getitem__", "__next__")  # Python's own loops catch what these raise.
 
 _INTEGER = NotStatic("an integer, or an object made from a differentiated value, is differentiated")
-_FEW_RUNS, _FEW_ELEMENTS = 8, 4096  # Within either, copying a step's arrays cannot come to cost much.
+FEW_RUNS, FEW_ELEMENTS = 8, 4096  # Within either, copying a step's arrays cannot come to cost much.
 
 
 def are_possible(level: Level) -> bool:
@@ -76,7 +71,7 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
         return program.link_refusal
     # Assignments to objects are made at the end, and so not at all if something is raised before.
     if program.changes_objects and not is_careful:
-        is_cheap = program.can_be_undone and sum(np.size(inputs[k]) for k in program.written) <= _FEW_ELEMENTS
+        is_cheap = program.can_be_undone and sum(np.size(inputs[k]) for k in program.written) <= FEW_ELEMENTS
         is_careful = program.raises or is_cheap
     if refusal := _obstacle(level, program, inputs, call, is_careful):
         return refusal
@@ -120,9 +115,9 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
         runner = undoing(runner, written, [given[k] for k in program.generators])
     try:
         if link.has_derivative:
-            values = level.linked(Run(level, program, link, given, slots), runner)
+            values = level.linked(program, link, given, slots, runner)
         else:
-            values = _outside(level, runner, given)
+            values = call_outside(level, runner, given)
     except Undone:
         if program.is_speculative:
             program.note_failure()
@@ -170,7 +165,7 @@ def _obstacle(
     return NotStatic("NumPy is set to raise floating-point errors") if is_trapping else None
 
 
-def _outside(level: Level, function: Callable[..., Any], args: list[Any]) -> Any:
+def call_outside(level: Level, function: Callable[..., Any], args: list[Any]) -> Any:
     """A call that no level follows."""
     run, previous = level.run, level.run.level
     run.level = None
@@ -184,12 +179,12 @@ def _outside(level: Level, function: Callable[..., Any], args: list[Any]) -> Any
 
 
 class Run:
-    """One run of a link: its inputs, the slots of the active ones, and then a slot and the value for each output."""
+    """One run of a link: its inputs, and then a slot and the value for each output."""
 
-    __slots__ = ("_roots", "inputs", "level", "link", "outputs", "program", "slots")
+    __slots__ = ("_roots", "inputs", "level", "link", "outputs")
 
-    def __init__(self, level: Level, program: Program, link: Link, inputs: list[Any], slots: dict[int, Any]) -> None:
-        self.level, self.program, self.link, self.inputs, self.slots = level, program, link, inputs, slots
+    def __init__(self, level: Level, link: Link, inputs: list[Any]) -> None:
+        self.level, self.link, self.inputs = level, link, inputs
         self.outputs: list[Output] = []
         self._roots: set[int] | None = None
 
@@ -226,73 +221,11 @@ class Run:
         return level.track(value), value
 
 
-# Reverse mode
-
-
-def on_tape(tape: Tape, run: Run, forward: Callable[..., Any]) -> list[Any]:
-    tape.has_custom_steps |= run.program.has_rules
-    tape.history.runs[run.link] += 1
-    results, saved = _outside(tape, forward, run.inputs)
-    values = run.track(results)
-    borrowed = [*run.inputs, *values] if run.link.has_arrays else ()
-    if run.link.has_lists:
-        borrowed = list(trees.leaves(borrowed))
-    tape.record(_reverse, saved, run.link, run.slots, run.outputs, borrowed=borrowed)
-    return values
-
-
-def _reverse(tape: Tape, saved: Any, link: Link, slots: dict[int, Any], outputs: list[Output]) -> None:
-    ds = [_taken(tape, slot) for slot, _ in outputs]
-    are_seeded = (*[d is not None for d in ds], *[slots[k].buffer.d is not None for k in link.written])
-    if not any(are_seeded):
-        return
-    # What came from a call with no rule is an error only if the result needs it, so it must not even get a zero.
-    reached = link.reached(are_seeded) if tape.has_refusals else slots
-    call = tape.derive
-    seeds = [_seed(tape, d, value) for d, (_, value) in zip(ds, outputs)]
-    # A view that shows an element twice cannot be added to in place.
-    direct = [k in reached and not overlaps_itself(slots[k].value) for k in link.shadowed]
-    shadows = [
-        slots[k].shadow(call) if is_direct else zeros_for(slots[k].value) for k, is_direct in zip(link.shadowed, direct)
-    ]
-    try:
-        gradients = _pull(tape, link, saved, seeds, shadows)
-    except Exception as error:
-        with_users_lines(error)
-        raise
-    for k, is_direct, shadow in zip(link.shadowed, direct, shadows):
-        if k in reached and not is_direct:
-            slots[k].add(call, shadow)
-    for k, gradient in zip(link.by_value, gradients):
-        if k in reached:
-            for slot, d in zip(slots[k], gradient) if type(gradient) is list else [(slots[k], gradient)]:
-                if slot:
-                    slot.add(call, d if isinstance(d, float) else tape.fit(d, slot.value))
-
-
-def _pull(tape: Tape, link: Link, saved: Any, seeds: list[Any], shadows: list[np.ndarray]) -> Any:
-    pair = link.pair
-    if tape.outer is not None:  # A pullback is being differentiated, so the backward function is followed in its turn.
-        return tape.derive(pair.followable_backward, pair.rewound(saved, as_lists=True), *seeds, *shadows)
-    module, lacks_guards = pair.running
-    if not lacks_guards:
-        return module.functions[1](pair.rewound(saved), *seeds, *shadows)
-    if not shadows or tape.history.runs[link] <= _FEW_RUNS or sum(shadow.size for shadow in shadows) <= _FEW_ELEMENTS:
-        before = [shadow.copy() for shadow in shadows]
-        own = [seed.copy() if type(seed) is list else seed for seed in seeds] if link.has_lists else seeds
-        gradients = module.functions[1](pair.rewound(saved), *own, *shadows)
-        if not holds_nan(gradients) and not holds_nan(shadows):
-            return gradients
-        for shadow, old in zip(shadows, before):
-            shadow[...] = old
-    return pair.careful_backward(pair.rewound(saved), *seeds, *shadows)
-
-
-def _taken(tape: Tape, slot: Slots) -> Any:
+def take_cotangent(level: Level, slot: Slots) -> Any:
     """An output's cotangent. Other outputs may be views of the same buffer, and must not find it again."""
-    call = tape.derive
+    call = level.derive
     if type(slot) is list:
-        ds = [_taken(tape, each) for each in slot]
+        ds = [take_cotangent(level, each) for each in slot]
         return ds if any(d is not None for d in ds) else None
     if type(slot) is not Window:
         return slot and slot.take(call)  # type: ignore[union-attr]
@@ -303,37 +236,12 @@ def _taken(tape: Tape, slot: Slots) -> Any:
     return d
 
 
-def _seed(level: Level, d: Any, value: Any) -> Any:
+def as_seed(level: Level, d: Any, value: Any) -> Any:
     """A cotangent or tangent in exactly the type that generated code expects."""
     if isinstance(value, float) and (d is None or isinstance(d, float)):
         return 0.0 if d is None else d
     if type(value) is list:
-        return [_seed(level, each, item) for each, item in zip(d or [None] * len(value), value)]
+        return [as_seed(level, each, item) for each, item in zip(d or [None] * len(value), value)]
     if np.ndim(value):
         return zeros_for(value) if d is None else d
     return finished(level.derive, d, adjoint_dtype(value).type(0))
-
-
-# Forward mode
-
-
-def with_tangents(level: Tangents, run: Run, forward: Callable[..., Any]) -> list[Any]:
-    def tangent(slot: Any, value: Any) -> Any:
-        if type(slot) is list:
-            return list(map(tangent, slot, value))
-        if np.ndim(value):
-            return slot.shadow(level.derive) if slot else zeros_for(value)
-        return _seed(level, slot and slot.read(level.derive), value)
-
-    tangents = [tangent(run.slots[k], run.inputs[k]) for k in run.link.active]
-    with np.errstate(all="ignore"):
-        results, ds = _outside(level, forward, [*run.inputs, *tangents])
-    values = run.track(results)
-    for slot, d in zip(trees.leaves([slot for slot, _ in run.outputs]), trees.leaves(ds)):
-        if slot and np.iscomplexobj(d) and not np.iscomplexobj(slot.value):  # As roots may turn out to be.
-            d = np.real(d)
-        if slot and isinstance(slot.value, np.ndarray):  # Assigned, not added, since outputs may overlap.
-            slot.shadow(level.derive)[...] = d
-        elif slot:
-            level.contribute(slot, d)
-    return values

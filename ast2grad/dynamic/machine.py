@@ -1,25 +1,28 @@
-"""What the parts of the interpreter that spell out Python's data model need from the rest of it."""
+"""The interpreter as its own parts and its handlers see it, so that none of them imports the whole."""
 
 from __future__ import annotations
 
 import abc
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+import threading
+import types
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
-from ..frontend.operators import Operator
+from ..compiler.regions import Site
 from ..rules.registry import Primitive, lookup
 from ..support.interception import interceptor
-from .reach import Unreachable
+from .level import Args, Kwargs, Level, SwitchWatcher
+from .memory import Call
+from .singular import SingularPoints
+from .tape import Tape
+from .tracking import Tracker
 
-if TYPE_CHECKING:
-    from .digests import Digests
-    from .interpreter import Interpreter
-
-current: contextvars.ContextVar[Interpreter | None] = contextvars.ContextVar("interpreter", default=None)
+current: contextvars.ContextVar[Machine | None] = contextvars.ContextVar("interpreter", default=None)
 ambient = current.get  # The interpreter of the transform that this code is running inside, if any.
 
 
@@ -39,42 +42,61 @@ def _calling(primitive: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: primitive(*args)
 
 
-class Machine(Unreachable, abc.ABC):
-    digests: Digests
-    switch_watcher: Callable[[object, tuple[Any, ...], Any], None] | None = None  # Told of what may change in steps.
+class Machine(Tracker, abc.ABC):
+    singular: SingularPoints
+    recordings: list[Tape]  # One for each running function that calls `gradients`.
+    workers: dict[threading.Thread, dict[str, object]]  # The other threads, with their attributes.
+    memos: dict[Hashable, object]  # Takes the place of each `lru_cache`.
+    catching = 0  # How many of the blocks that are running may catch an exception.
+    declined: Site | None = None  # The last site whose step was left to the interpreter.
+    switch_watcher: SwitchWatcher | None = None  # Told of what may change in steps.
+    fall_back: Call | None = None  # Calls a user's function that has no source.
+
+    # Levels
+
+    @property
+    @abc.abstractmethod
+    def is_following(self) -> bool:
+        """Whether a rewritten function is running."""
 
     @abc.abstractmethod
-    def callee(self, function: Any) -> Any: ...
+    def inside(self, level: Level | None) -> AbstractContextManager[None]:
+        """A block in which this is the ambient interpreter, and `level` the innermost."""
 
     @abc.abstractmethod
-    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
+    def caller(self, level: Level | None) -> Call:
+        """A function that makes calls as `level` and those around it see them."""
 
     @abc.abstractmethod
-    def numeric(self, function: Any, *args: Any) -> Any:
+    def recording(self) -> AbstractContextManager[Tape]:
+        """A block in which `gradients` may be called."""
+
+    # Calls
+
+    @abc.abstractmethod
+    def call(self, function: Any, /, *args: object, **kwargs: object) -> Any: ...
+
+    @abc.abstractmethod
+    def callee(self, function: Any) -> Call:
+        """What rewritten code calls in place of `function`."""
+
+    @abc.abstractmethod
+    def rewritten(self, function: types.FunctionType) -> types.FunctionType: ...
+
+    @abc.abstractmethod
+    def has_rule(self, function: object) -> bool:
+        """Whether a call to `function` is differentiated without looking inside it."""
+
+    @abc.abstractmethod
+    def numeric(self, function: Any, *args: object) -> Any:
         """Apply a function that has a record."""
 
     @abc.abstractmethod
-    def opaque(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], name: str = "") -> Any: ...
+    def opaque(self, function: Call, args: Args, kwargs: Kwargs, name: str = "") -> Any:
+        """Make a call that cannot be followed."""
 
     @abc.abstractmethod
-    def tracks(self, value: Any) -> bool: ...
-
-    @abc.abstractmethod
-    def sees_tracked(self, thing: Any) -> bool:
-        """Whether `thing` is tracked, or is a compiled object that points into tracked memory."""
-
-    @abc.abstractmethod
-    def read(self, array: np.ndarray, index: Any) -> Any: ...
-
-    @abc.abstractmethod
-    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool = False) -> None: ...
-
-    @abc.abstractmethod
-    def update_array(self, array: np.ndarray, how: Operator, value: Any) -> np.ndarray: ...
-
-    @abc.abstractmethod
-    def catch(self, change: int) -> None:
-        """Count a block that may catch an exception, as it is entered or left."""
+    def construct(self, cls: type, args: Args, kwargs: Kwargs) -> object: ...
 
     def callback(self, function: Any) -> Any:
         """`function`, followed when compiled code calls it."""
@@ -82,20 +104,70 @@ class Machine(Unreachable, abc.ABC):
             function = _calling(function)
         return self.callee(function) if callable(function) else function
 
+    # Operators
+
     @abc.abstractmethod
-    def compared(self, test: Any, left: Any, right: Any, result: Any) -> Any:
+    def op(self, left: object, symbol: str, right: object) -> Any: ...
+
+    @abc.abstractmethod
+    def unary(self, symbol: str, value: object) -> object: ...
+
+    @abc.abstractmethod
+    def compared(self, test: object, left: object, right: object, result: object) -> object:
         """Note the result of a test that may be one for equality, and return it."""
 
-    @abc.abstractmethod
-    def release(self, arrays: list[np.ndarray]) -> None:
-        """Stop relying on the contents of `arrays`."""
+    # Attributes
 
     @abc.abstractmethod
-    def taint(self, value: Any, what: str) -> None:
-        """Note that `value` was made from tracked values by `what`, which has no derivative."""
+    def attr(self, owner: object, name: str) -> Any: ...
 
     @abc.abstractmethod
-    def item(self, owner: Any, index: Any) -> Any: ...
+    def plain_attribute(self, owner: object, name: str) -> object: ...
 
     @abc.abstractmethod
-    def set_item(self, owner: Any, index: Any, value: Any) -> None: ...
+    def set_attr(self, owner: object, name: str, value: object) -> None: ...
+
+    @abc.abstractmethod
+    def plain_set_attr(self, owner: object, name: str, value: object, store: Callable[..., None]) -> None: ...
+
+    @abc.abstractmethod
+    def meet(self, cls: type) -> None:
+        """Note a class whose instances may come to hold tracked values."""
+
+    # Subscripts and iteration
+
+    @abc.abstractmethod
+    def item(self, owner: object, index: object) -> object: ...
+
+    @abc.abstractmethod
+    def set_item(self, owner: object, index: object, value: object) -> None: ...
+
+    @abc.abstractmethod
+    def dict_item(self, owner: dict[object, object], key: object) -> object: ...
+
+    @abc.abstractmethod
+    def check_key(self, owner: dict[object, object], key: object) -> None: ...
+
+    @abc.abstractmethod
+    def read(self, array: np.ndarray, index: object) -> Any: ...
+
+    @abc.abstractmethod
+    def write(self, array: np.ndarray, index: object, value: object, adding: bool = False) -> None: ...
+
+    @abc.abstractmethod
+    def iterate(self, source: object) -> Any: ...
+
+    @abc.abstractmethod
+    def each(self, source: object, pattern: object) -> Iterator[object]: ...
+
+    @abc.abstractmethod
+    def mapping(self, source: object) -> dict[object, object]: ...
+
+    # Text
+
+    @abc.abstractmethod
+    def tracked_in(self, value: object) -> list[object]: ...
+
+    @abc.abstractmethod
+    def may_show(self, inputs: list[object]) -> None:
+        """Note that compiled code with these inputs may print or log tracked values."""

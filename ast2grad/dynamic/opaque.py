@@ -7,39 +7,25 @@ import struct
 import types
 from array import ArrayType
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..errors import Ast2GradError, NoRuleError, note_refusal
+from ..errors import Ast2GradError, note_refusal
 from ..support import trees
-from ..support.origin import is_library, public_name
+from ..support.origin import is_library
 from . import digests, pointers
-from .frames import current_position, library_entry, refuse
+from .frames import refuse
 from .kinds import CONTAINERS, is_compiled_class
+from .machine import Machine
 from .reach import reachable
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
 
 _FROM_BYTES = (struct.unpack, struct.unpack_from, np.frombuffer)
 _WITHOUT_NUMBERS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CellType, np.dtype)
 
 
-def no_rule(function: Any, name: str = "", reason: str = "") -> NoRuleError:
-    entry = library_entry()
-    what = (name or public_name(function)) + (f", reached inside {entry}" if entry else "")
-    target = entry or (None if name else public_name(function))
-    advice = f"Give it one with @ast2grad.rule({target.rpartition('.')[2]}), or wrap" if target else "Avoid it, or wrap"
-    return NoRuleError(
-        f"no derivative for {what}{f' ({reason})' if reason else ''}, and the result depends on it",
-        current_position(),
-        f"{advice} its argument in ast2grad.stop_gradient to treat it as constant.",
-    )
-
-
 def run(
-    run: Interpreter,
+    run: Machine,
     function: Any,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -125,9 +111,7 @@ def _require_unchanged(aliases: list[tuple[np.ndarray, bytes]]) -> None:
         )
 
 
-def _mark(
-    run: Interpreter, inputs: list[Any], made: list[Any], written: list[np.ndarray], error: Ast2GradError
-) -> None:
+def _mark(run: Machine, inputs: list[Any], made: list[Any], written: list[np.ndarray], error: Ast2GradError) -> None:
     if any(array.dtype.kind == "V" for array in written):
         note_refusal(error)  # It may be a SourceError, which is not always a refusal.
         raise error

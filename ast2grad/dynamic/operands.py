@@ -1,10 +1,11 @@
-"""Library calls on what is neither a number nor a plain array of numbers."""
+"""Converting operands to arrays, and library calls on what is neither a number nor a plain array of numbers."""
 
 from __future__ import annotations
 
 import operator
 import types
-from typing import TYPE_CHECKING, Any
+from array import ArrayType
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,7 @@ from ..support import trees
 from ..support.origin import public_name
 from . import boxes, kinds, records, subclasses
 from .kinds import python_method
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .machine import Machine
 
 # The ufunc that an array's operator calls.
 UFUNCS: dict[Any, np.ufunc] = {
@@ -34,7 +33,40 @@ UFUNCS: dict[Any, np.ufunc] = {
 }
 
 
-def call(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], odd: Any) -> Any:
+def as_array(run: Machine, value: Any, or_else: Any = None) -> Any:
+    """A sequence of numbers as the array that NumPy would make of it. Anything else stays as it is."""
+    if convert := kinds.array_conversion(value):
+        return run.call(convert)
+    if type(value) is ArrayType and not run.tracks(value):
+        return np.array(value)
+    if not kinds.is_sequence(value):
+        return _as_float(run, value)
+    nest = _as_lists(run, value)
+    if not all(kinds.is_operand(leaf) and leaf is not None for leaf in trees.leaves(nest)):
+        return or_else() if or_else else value
+    if run.level and run.singular.watches(run.level, np.array):
+        return run.singular.apply(run.level, np.array, (nest,), {})
+    return run.level.assemble(nest) if run.level else np.array(nest)
+
+
+def _as_float(run: Machine, value: Any) -> Any:
+    """A subclass of float with a conversion of its own stays: some of NumPy calls that, and some does not."""
+    return (
+        subclasses.retyped(run, value)
+        if kinds.is_float_subclass(value) and not python_method(value, "__float__")
+        else value
+    )
+
+
+def _as_lists(run: Machine, value: Any) -> Any:
+    return (
+        [_as_lists(run, item) for item in run.iterate(value)]
+        if kinds.is_sequence(value)
+        else _as_float(run, subclasses.plain(value))
+    )
+
+
+def call(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], odd: Any) -> Any:
     """Apply a function that has a record. `odd` is one of the operands that its rule cannot take."""
     for attempt in (_overridden, _of_subclasses, _of_elements, _by_its_method, _by_its_source):
         if (result := attempt(run, function, args, kwargs)) is not NotImplemented:
@@ -54,7 +86,7 @@ def _as_ufunc(function: Any, args: tuple[Any, ...]) -> Any:
     return UFUNCS[function] if is_numpys else function
 
 
-def _overridden(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _overridden(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Follow the `__array_ufunc__` or `__array_function__` to which NumPy would hand the call."""
     function = _as_ufunc(function, args)
     ufunc = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
@@ -78,7 +110,7 @@ def _overridden(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: 
     return NotImplemented
 
 
-def _of_subclasses(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _of_subclasses(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     given = list(trees.leaves((args, kwargs)))
     classes = {type(x) for x in given if kinds.is_array_subclass(x)}
     if not classes or any(map(kinds.is_unusual_array, given)):
@@ -96,7 +128,7 @@ def _of_subclasses(run: Interpreter, function: Any, args: tuple[Any, ...], kwarg
     return subclasses.as_arrays(run, function, args, kwargs)
 
 
-def _of_elements(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _of_elements(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     given = list(trees.leaves((args, kwargs)))
     if any(map(kinds.is_structured, given)):
         return records.moved(run, function, args, kwargs)
@@ -108,7 +140,7 @@ def _of_elements(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     return NotImplemented
 
 
-def _by_its_method(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _by_its_method(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """NumPy's Python hands a call such as `np.sum(x)` to the method of that name."""
     original = kinds.python_original(function)
     if original and args and not isinstance(args[0], np.ndarray) and python_method(args[0], original.__name__):
@@ -116,14 +148,14 @@ def _by_its_method(run: Interpreter, function: Any, args: tuple[Any, ...], kwarg
     return NotImplemented
 
 
-def _by_its_source(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _by_its_source(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A library's Python function converts such an operand in its own way."""
     if type(function) is types.FunctionType and function.__module__.startswith("scipy."):
         return run.call(without_record(function), *args, **kwargs)
     return NotImplemented
 
 
-def converted(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dtype: Any) -> Any:
+def converted(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dtype: Any) -> Any:
     """A conversion to a `dtype` that is not a number's, or NotImplemented."""
     if function not in (np.array, np.asarray, np.asanyarray, np.ndarray.astype) or not args:
         return NotImplemented

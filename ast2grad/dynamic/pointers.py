@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import bisect
-import contextlib
-import ctypes
 import itertools
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
+from .extents import Extents
 from .kinds import is_compiled_class
+from .level import Level
 from .reach import reachable
 
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
-    from .level import Level
-
-_WORD = ctypes.sizeof(ctypes.c_size_t)
 _PANDAS_BLOCKS = "pandas._libs.internals"  # They hold their arrays in plain sight, and compute nothing from them.
 _extensions: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
+
+
+class Levels(Protocol):
+    def levels(self) -> Iterator[Level]: ...
 
 
 def is_extension(thing: object) -> bool:
@@ -38,36 +35,6 @@ def is_extension(thing: object) -> bool:
     return found
 
 
-def _addresses(thing: object) -> list[int]:
-    """Each word of the object's own structure, which are only compared, and where the array that it offers begins."""
-    words = list((ctypes.c_size_t * (type(thing).__basicsize__ // _WORD)).from_address(id(thing)))
-    with contextlib.suppress(Exception):  # It may have no such array, or have it on another device.
-        shown = np.from_dlpack(thing) if hasattr(type(thing), "__dlpack__") else np.asarray(memoryview(thing))  # type: ignore[arg-type]
-        words.append(byte_bounds(shown)[0])
-    return words
-
-
-class Extents:
-    """Finds the array that an address lies in, or is the address of."""
-
-    def __init__(self) -> None:
-        self._spans: list[tuple[int, int]] = []
-        self._arrays: dict[int, np.ndarray] = {}  # By first byte and by id.
-        self.count = 0
-
-    def add(self, array: np.ndarray, identity: int) -> None:
-        low, high = byte_bounds(array)
-        if array.size:
-            bisect.insort(self._spans, (low, high))
-            self._arrays[low] = self._arrays[identity] = array
-
-    def held_by(self, thing: object) -> Iterator[np.ndarray]:
-        for address in _addresses(thing) if self._spans else ():
-            low, high = self._spans[bisect.bisect(self._spans, (address, sys.maxsize)) - 1]
-            if (array := self._arrays.get(low if low <= address < high else address)) is not None:
-                yield array
-
-
 def _tracked(level: Level) -> Extents:
     """The level's buffers, less its chosen arguments, which are variables apart from whatever shares their memory."""
     extents, variables = level.extents, set(map(id, level.variables))
@@ -78,11 +45,11 @@ def _tracked(level: Level) -> Extents:
     return extents
 
 
-def holds_tracked(run: Interpreter, thing: object) -> bool:
+def holds_tracked(run: Levels, thing: object) -> bool:
     return is_extension(thing) and any(True for level in run.levels() for _ in _tracked(level).held_by(thing))
 
 
-def held_arrays(run: Interpreter, holders: Iterable[object]) -> list[np.ndarray]:
+def held_arrays(run: Levels, holders: Iterable[object]) -> list[np.ndarray]:
     """The arrays that the function can reach and that `holders` point into, tracked or not."""
     extents = Extents()
     for thing in reachable(*(level.surroundings for level in run.levels())):

@@ -9,6 +9,7 @@ import collections
 import dataclasses
 import gc
 import operator
+import sys
 import types
 from typing import Any
 
@@ -19,6 +20,8 @@ from ..frontend.operators import BINARY, COMPARISONS, UNARY, Operator
 from ..rules.shapes import ATTRIBUTES
 from ..support import trees
 from ..support.subscripts import is_basic
+from . import digests, remembered
+from .arrays import Arrays
 from .attributes import Attributes
 from .frames import current_position, refuse
 from .iteration import Iteration
@@ -38,10 +41,14 @@ class _Indexer:
         return index
 
 
-class Protocols(Attributes, Iteration):
+class Protocols(Arrays, Attributes, Iteration):
     """The entry points of rewritten code, other than calls."""
 
     index = _Indexer()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: list[object] = []  # The tracked values in the text that is being formatted.
 
     # Operators
 
@@ -107,6 +114,17 @@ class Protocols(Attributes, Iteration):
         how = _PREFIX[symbol]
         method = python_method(value, how.method)
         return self.call(method) if method else self.numeric(how.function, value)
+
+    def compared(self, test: Any, left: Any, right: Any, result: Any) -> Any:
+        if self.switch_watcher:
+            self.switch_watcher(test, (left, right), result)
+        if id(test) in remembered.SAME_IF:
+            remembered.check_comparison(self, test, left, right, result)
+        return digests.passed_on(self, left, right, result) if type(result) is int else result
+
+    def tested(self, test: Any, site: tuple[int, int]) -> bool:
+        remembered.check_branch(self, sys._getframe(1), site, outcome := bool(test))
+        return outcome
 
     # Subscripts
 
@@ -208,7 +226,30 @@ class Protocols(Attributes, Iteration):
             return source
         return {key: self.item(source, key) for key in self.iterate(self.call(self.attr(source, "keys")))}
 
+    # Text made from numbers
+
+    def shown(self, value: Any) -> Any:
+        self._shown += self.tracked_in(value)
+        return value
+
+    def tracked_in(self, value: Any) -> list[Any]:
+        """What is tracked in a value that is about to be printed, which calls its special methods."""
+        things = list(reachable(value))
+        for cls in set(map(type, things)):
+            self.meet(cls)
+        return list(filter(self.tracks, things))
+
+    def text(self, text: str) -> str:
+        if self._shown:
+            sources, self._shown = self._shown, []
+            self.taint(text, "a round trip through text", sources)
+        return text
+
     # Statements
+
+    def catch(self, change: int) -> None:
+        """Count a block that may catch an exception, as it is entered or left."""
+        self.catching += change
 
     def context(self, manager: Any, pattern: Any) -> Any:
         return _Context(self, manager, pattern) if python_method(manager, "__enter__") else manager

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..support import trees
 from .kinds import is_structured
+from .machine import Machine
 from .memory import root_of
 from .subclasses import plain
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
 
 # These choose records by position alone.
 _MOVES = (
@@ -22,7 +20,7 @@ _MOVES = (
 )
 
 
-def read(run: Interpreter, array: np.ndarray, index: Any) -> Any:
+def read(run: Machine, array: np.ndarray, index: Any) -> Any:
     """`array[index]`, for an index that copies."""
     result = array[index]
     if root_of(result) is not root_of(array):  # A list of names gives a view.
@@ -31,7 +29,7 @@ def read(run: Interpreter, array: np.ndarray, index: Any) -> Any:
     return result
 
 
-def write(run: Interpreter, array: np.ndarray, index: Any, value: Any) -> bool:
+def write(run: Machine, array: np.ndarray, index: Any, value: Any) -> bool:
     """`array[index] = value`, for one record, a tuple, a list of tuples or a structured array. False for the rest."""
     names = array.dtype.names or ()
     value = np.asarray(value) if isinstance(value, np.void) else value
@@ -56,13 +54,13 @@ def write(run: Interpreter, array: np.ndarray, index: Any, value: Any) -> bool:
     return bool(names)
 
 
-def made(run: Interpreter, rows: Any, dtype: Any) -> Any:
+def made(run: Machine, rows: Any, dtype: Any) -> Any:
     """`np.array(rows, dtype)`, or NotImplemented."""
     result = np.array(rows, dtype)
     return result if result.ndim <= 1 and write(run, result, ..., rows) else NotImplemented
 
 
-def moved(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def moved(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result of a function that copies or sorts records, or NotImplemented."""
     if function in (np.sort, np.ndarray.sort) and args and is_structured(args[0]) and args[0].ndim == 1:
         ordered = run.read(args[0], np.argsort(plain(args[0]), *args[1:], **kwargs))

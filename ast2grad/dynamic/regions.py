@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from ..errors import NotStatic
 from ..frontend.externals import is_empty
 from ..rules.registry import Composite, Primitive, lookup
 from . import links
+from .level import Level
+from .machine import Machine
 from .reach import keeps_no_state
-
-if TYPE_CHECKING:
-    from .level import Level
 
 _ITERATORS = (range, zip, enumerate, reversed)
 _SEQUENCES = (list, tuple)
@@ -23,14 +22,7 @@ _DEEPEST_SEQUENCE = 3
 _STAY = 0  # No step has this number, so the interpreter goes on with the one at the site.
 
 
-class Regions:
-    level: Level | None
-    catching = 0  # How many of the blocks that are running may catch an exception.
-    declined: Site | None = None  # The last site whose step was left to the interpreter.
-
-    def catch(self, change: int) -> None:
-        self.catching += change
-
+class Regions(Machine):
     def at_statement(self, site: Site, scope: types.FunctionType) -> int:
         """A loop is worth compiling even on constants, but for those with which a library checks its arguments."""
         if self.level is None:

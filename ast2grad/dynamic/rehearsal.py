@@ -11,7 +11,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +23,8 @@ from ..support.generators import restorer
 from ..support.origin import is_foreign, is_library
 from .frames import current_line, current_position
 from .handlers import handles
+from .machine import Machine
 from .reach import named_globals, reachable
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
 
 Undo = Callable[[], object]
 
@@ -41,7 +39,7 @@ def _refilled(container: Any, items: Any) -> None:
     (container.update if isinstance(container, (dict, set)) else container.extend)(items)
 
 
-def _ways_back(run: Interpreter, thing: Any) -> Iterator[Undo]:
+def _ways_back(run: Machine, thing: Any) -> Iterator[Undo]:
     if type(thing) in (list, dict, set, collections.deque):
         yield functools.partial(_refilled, thing, thing.copy())
     elif type(thing) is types.CellType and not is_empty(thing):
@@ -58,13 +56,13 @@ def _ways_back(run: Interpreter, thing: Any) -> Iterator[Undo]:
         yield functools.partial(_refilled, vars(thing), vars(thing).copy())
 
 
-def _written_back(run: Interpreter, array: np.ndarray, contents: np.ndarray) -> None:
+def _written_back(run: Machine, array: np.ndarray, contents: np.ndarray) -> None:
     if run.tracks(array) or array.tobytes() != contents.tobytes():
         run.write(array, ..., contents)
 
 
 @handles(callbacks.rehearsed)
-def _rehearsed(run: Interpreter, _: object, action: Callable[[], object], *functions: object) -> object:
+def _rehearsed(run: Machine, _: object, action: Callable[[], object], *functions: object) -> object:
     undoing = [undo for thing in reachable(*functions) for undo in _ways_back(run, thing)]
     if "numpy.random" in sys.modules:
         undoing.append(restorer(randomness.global_generator()))
@@ -85,9 +83,7 @@ def _label(operation: Any, operands: tuple[Any, ...], result: object) -> object:
 
 
 @handles(callbacks.switches_in)
-def _switches_in(
-    run: Interpreter, _: object, function: Callable[..., object], *args: object
-) -> tuple[object, list[Any]]:
+def _switches_in(run: Machine, _: object, function: Callable[..., object], *args: object) -> tuple[object, list[Any]]:
     labels: list[Any] = []
 
     def note(operation: Any, operands: tuple[Any, ...], result: Any) -> None:

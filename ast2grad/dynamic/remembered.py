@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import types
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -32,15 +31,13 @@ from ..support import trees
 from .frames import current_position, eager_frames
 from .instrument import branches_in, rewritten_codes
 from .reach import keeps_no_state
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .tracking import Tracker
 
 _MOST_PROBED = 64  # Items of a container that a test reads. It may be long, and the test quick.
 _TOLERANCE = 1e-5  # A key may be rounded.
 
 
-def check_branch(run: Interpreter, frame: types.FrameType, site: tuple[int, int], outcome: bool) -> None:
+def check_branch(run: Tracker, frame: types.FrameType, site: tuple[int, int], outcome: bool) -> None:
     """Mark the results that an earlier call left, if the test of a branch has found their key."""
     branch = (branches_in.get(frame.f_code) or {}).get(site)
     if branch is None or (branch, outcome) in run.plain_branches:
@@ -55,7 +52,7 @@ def check_branch(run: Interpreter, frame: types.FrameType, site: tuple[int, int]
             level.refuse([], stale, _error())
 
 
-def check_comparison(run: Interpreter, test: object, left: object, right: object, result: object) -> None:
+def check_comparison(run: Tracker, test: object, left: object, right: object, result: object) -> None:
     """Eager mode sees neither branches nor the use of a constant, so there a match is refused at once."""
     same = SAME_IF[id(test)]
     if not isinstance(result, (bool, np.bool_, np.ndarray)) or not np.all(result == same):
@@ -77,9 +74,7 @@ def _error() -> UnsupportedError:
     )
 
 
-def _stale(
-    run: Interpreter, frame: types.FrameType, branch: Branch, skipped: Effects, given: list[object]
-) -> list[object]:
+def _stale(run: Tracker, frame: types.FrameType, branch: Branch, skipped: Effects, given: list[object]) -> list[object]:
     """The floats that `skipped` would have replaced, if the test reads one that is a copy of a tracked value."""
     scope = variables_of(frame)
     if not (stores := list(stores_of(skipped, scope))):
@@ -117,7 +112,7 @@ def _tested_part(place: Place, read: list[Place]) -> list[object]:
     return [place.key] if all(each.value is place.holder for each in seen) else [place.key, place.value]
 
 
-def _has_a_copy(run: Interpreter, kept: Iterable[object], probes: list[object]) -> bool:
+def _has_a_copy(run: Tracker, kept: Iterable[object], probes: list[object]) -> bool:
     texts = {hash(probe) for probe in probes if isinstance(probe, (str, bytes))}
     floats = []
     for leaf in kept:

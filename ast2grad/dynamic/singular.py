@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,19 +14,16 @@ from ..rules.singular.kinks import EXTREMES, POWERS, SQUARES
 from ..rules.singular.spectra import DECOMPOSITIONS
 from ..rules.singular.watching import Watcher
 from ..support import trees
-from .level import Level
+from .level import Host, Level
 from .memory import root_of
 from .reach import Unreachable, reachable
 from .tangents import Tangents
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
 
 
 class SingularPoints(Unreachable):
     """Only the innermost level watches an operation. The levels around it see what that one makes of it."""
 
-    def __init__(self, run: Interpreter) -> None:
+    def __init__(self, run: Host) -> None:
         self._run = weakref.ref(run)
         self._watchers: weakref.WeakKeyDictionary[Level, Watcher] = weakref.WeakKeyDictionary()
         self._diagonals: dict[int, Operand] = {}
@@ -34,7 +31,7 @@ class SingularPoints(Unreachable):
         self._is_busy = False
 
     @property
-    def run(self) -> Interpreter:
+    def run(self) -> Host:
         run = self._run()
         assert run is not None
         return run

@@ -15,7 +15,7 @@ import types
 import warnings
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +29,10 @@ from .containers import HOLDERS, container_method, unbound_method
 from .frames import refuse
 from .handlers import Handler, as_written, handles, registered
 from .kinds import NUMBERS, is_array_subclass, is_float_subclass, is_python_class, python_method
+from .machine import Machine
 from .operands import UFUNCS
 from .reach import reachable
 from .subclasses import retyped
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
 
 _METHOD_TYPES = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTOR_TYPES = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
@@ -111,7 +109,7 @@ for _function in (
 
 
 @handles(len)
-def _length(run: Interpreter, function: Any, value: Any, /) -> Any:
+def _length(run: Machine, function: Any, value: Any, /) -> Any:
     method = python_method(value, "__len__")
     return run.call(method) if method else len(value)
 
@@ -127,7 +125,7 @@ _SPECIAL_METHODS |= {round: "__round__", divmod: "__divmod__"}
 
 
 @handles(*[each.in_place for each in BINARY.values()])
-def _operator(run: Interpreter, function: Any, left: Any, /, *right: Any) -> Any:
+def _operator(run: Machine, function: Any, left: Any, /, *right: Any) -> Any:
     symbol = _OPERATORS[function]
     return run.op(left, symbol, *right) if right else run.unary(symbol, left)
 
@@ -156,7 +154,7 @@ _SPELT_OUT: dict[str, Handler] = {
 }
 
 
-def _special_method(run: Interpreter, descriptor: Any, number: Any, /, *args: Any) -> Any:
+def _special_method(run: Machine, descriptor: Any, number: Any, /, *args: Any) -> Any:
     """A method of `float` or `ndarray` called by name, as a subclass does to pass over its own."""
     name = descriptor.__name__
     if type(number) in NUMBERS:
@@ -180,26 +178,26 @@ _AS_UFUNC = {
 
 
 @handles(float.__new__)
-def _new_float(run: Interpreter, function: Any, cls: type, /, *args: Any) -> Any:
+def _new_float(run: Machine, function: Any, cls: type, /, *args: Any) -> Any:
     return retyped(run, run.call(float, *args), cls)
 
 
 @handles(sys._getframe, inspect.currentframe)
-def _frame(run: Interpreter, function: Any, depth: int = 0, /) -> Any:
+def _frame(run: Machine, function: Any, depth: int = 0, /) -> Any:
     """The interpreter's own frames do not count."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if not is_own_file(frame.f_code.co_filename))
     return next(itertools.islice(frames, max(depth, 0), None), None) or function(sys.getrecursionlimit())
 
 
 @handles(hasattr)
-def _hasattr(run: Interpreter, function: Any, owner: Any, name: str, /) -> bool:
+def _hasattr(run: Machine, function: Any, owner: Any, name: str, /) -> bool:
     if type(owner) in NUMBERS:
         return hasattr(owner, name)
     return _getattr(run, getattr, owner, name, missing := object()) is not missing
 
 
 @handles(getattr)
-def _getattr(run: Interpreter, function: Any, owner: Any, name: str, /, *default: Any) -> Any:
+def _getattr(run: Machine, function: Any, owner: Any, name: str, /, *default: Any) -> Any:
     try:
         return run.attr(owner, name)
     except AttributeError:
@@ -208,23 +206,23 @@ def _getattr(run: Interpreter, function: Any, owner: Any, name: str, /, *default
         return default[0]
 
 
-def _item_getter(run: Interpreter, getter: Any, owner: Any) -> Any:
+def _item_getter(run: Machine, getter: Any, owner: Any) -> Any:
     items = tuple(run.item(owner, key) for key in getter.__reduce__()[1])
     return items if len(items) > 1 else items[0]
 
 
-def _attribute_getter(run: Interpreter, getter: Any, owner: Any) -> Any:
+def _attribute_getter(run: Machine, getter: Any, owner: Any) -> Any:
     items = tuple(functools.reduce(run.attr, name.split("."), owner) for name in getter.__reduce__()[1])
     return items if len(items) > 1 else items[0]
 
 
-def _method_caller(run: Interpreter, caller: Any, owner: Any) -> Any:
+def _method_caller(run: Machine, caller: Any, owner: Any) -> Any:
     maker, args = caller.__reduce__()
     name, *args = [*maker.args, *args] if isinstance(maker, functools.partial) else args
     return run.call(run.attr(owner, name), *args, **getattr(maker, "keywords", {}))
 
 
-def _memoised(run: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _memoised(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """An equal number is not the same variable, so an `lru_cache` is replaced by one that lasts for this run."""
     if run.may_run_as_it_is(function.__wrapped__, args, kwargs):
         return function(*args, **kwargs)
@@ -249,7 +247,7 @@ _BY_TYPE: dict[type, Handler] = {
 
 
 @handles(copy.copy)
-def _copy(run: Interpreter, function: Any, value: Any) -> Any:
+def _copy(run: Machine, function: Any, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return run.call(np.ndarray.copy, value, "K")
     if method := python_method(value, "__copy__"):
@@ -259,19 +257,19 @@ def _copy(run: Interpreter, function: Any, value: Any) -> Any:
     return value if trees.is_number(value) else copy.copy(value)
 
 
-def _rebuilds_itself(run: Interpreter, value: Any) -> bool:
+def _rebuilds_itself(run: Machine, value: Any) -> bool:
     """Whether a copy is made from a recipe, which may compute with tracked values."""
     hooks = ("__getstate__", "__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__")
     return any(python_method(value, hook) for hook in hooks) and any(map(run.tracks, reachable(value)))
 
 
-def _rebuilt(run: Interpreter, value: Any, memo: Any) -> Any:
+def _rebuilt(run: Machine, value: Any, memo: Any) -> Any:
     recipe = value.__reduce_ex__(4)
     return value if isinstance(recipe, str) else run.call(vars(copy)["_reconstruct"], value, memo, *recipe)
 
 
 @handles(copy.deepcopy)
-def _deepcopy(run: Interpreter, function: Any, value: Any, memo: Any = None) -> Any:
+def _deepcopy(run: Machine, function: Any, value: Any, memo: Any = None) -> Any:
     """Tracked values, and objects that copy themselves, are copied first and handed over through the memo."""
     memo = {} if memo is None else memo
     things = [thing for thing in reachable(value) if id(thing) not in memo]
@@ -290,7 +288,7 @@ def _deepcopy(run: Interpreter, function: Any, value: Any, memo: Any = None) -> 
 
 
 @handles(marks.stop_gradient)
-def _stop_gradient(run: Interpreter, function: Any, x: Any) -> Any:
+def _stop_gradient(run: Machine, function: Any, x: Any) -> Any:
     for _, leaf in trees.walk(x):
         is_closed = isinstance(leaf, (set, frozenset, Iterator, np.void, types.MappingProxyType, *_VIEWS))
         is_closed |= isinstance(leaf, np.ndarray) and leaf.dtype.kind in "OV"
@@ -300,7 +298,7 @@ def _stop_gradient(run: Interpreter, function: Any, x: Any) -> Any:
 
 
 @handles(marks.on_grad)
-def _on_grad(run: Interpreter, function: Any, x: Any, hook: Any) -> Any:
+def _on_grad(run: Machine, function: Any, x: Any, hook: Any) -> Any:
     return run.level.hook(x, hook) if run.level else function(x, hook)
 
 

@@ -6,17 +6,15 @@ A derivative belongs to memory, so the plain view of an array needs no rule.
 from __future__ import annotations
 
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..rules.python import float_as
-from ..rules.registry import lookup
+from ..rules.registry import Primitive, lookup
 from ..support import trees
 from .kinds import is_array_subclass, is_float_subclass, is_operand, python_method
-
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+from .machine import Machine
 
 # Overriding these changes nothing that NumPy computes.
 _INCIDENTAL = frozenset(
@@ -30,14 +28,16 @@ def plain(value: Any) -> Any:
     return np.ndarray.view(value, np.ndarray) if is_array_subclass(value) else value
 
 
-def retyped(run: Any, number: Any, cls: type = float) -> Any:
+def retyped(run: Machine, number: Any, cls: type = float) -> Any:
     """A float as an instance of `cls`."""
     if run.level is None or (cls is float and not is_float_subclass(number)):
         return number if type(number) is cls or cls is float else float_as(number, cls)
-    return run.level.primitive(lookup(float_as), float_as, ((number, cls), {}), {"x": number, "cls": cls})
+    record = lookup(float_as)
+    assert isinstance(record, Primitive)
+    return run.level.primitive(record, float_as, ((number, cls), {}), {"x": number, "cls": cls})
 
 
-def shaped_like(run: Any, value: Any, like: Any) -> Any:
+def shaped_like(run: Machine, value: Any, like: Any) -> Any:
     """`value`, with the shape and class of `like`."""
     if is_array_subclass(like):
         return np.ndarray.__array_wrap__(like, run.call(np.reshape, run.call(np.asarray, value), like.shape))
@@ -50,7 +50,7 @@ def computes_as_ndarray(cls: type) -> bool:
     return cls is np.matrix or not any(hasattr(np.ndarray, name) for name in own - _INCIDENTAL)
 
 
-def wrapped_ufunc(run: Interpreter, ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def wrapped_ufunc(run: Machine, ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What an element-wise ufunc does with subclasses: the one of highest priority wraps the plain result."""
     result = run.call(ufunc, *map(plain, args), **kwargs)
     if not kwargs.get("subok", True):
@@ -62,7 +62,7 @@ def wrapped_ufunc(run: Interpreter, ufunc: np.ufunc, args: tuple[Any, ...], kwar
     return np.ndarray.__array_wrap__(owner, result)
 
 
-def as_arrays(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def as_arrays(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a library function on plain arrays. A second call, on copies, shows which class each result is to have.
 
     Gives NotImplemented if the call cannot be made twice, or if the function takes the subclass to mean something else.

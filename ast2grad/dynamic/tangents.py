@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.linking import Link
+from ..compiler.program import Program
 from ..errors import Ast2GradError, RuleError, combined
 from ..rules.registry import Custom, Form, Primitive, reads
 from ..runtime import adjoint_dtype
@@ -17,7 +19,7 @@ from .cotangents import zeros_for
 from .custom import RuledCall
 from .frames import current_position, is_around_a_compiled_solver
 from .history import interpreted_now
-from .level import Arguments, Level
+from .level import Arguments, Host, Level
 from .memory import Call, Cell, Slot
 from .tape import Tape, own_index
 
@@ -25,7 +27,7 @@ from .tape import Tape, own_index
 class Tangents(Level):
     is_reverse = False
 
-    def __init__(self, run: Any, backend: str = "numpy", strict: bool = False) -> None:
+    def __init__(self, run: Host, backend: str = "numpy", strict: bool = False) -> None:
         super().__init__(run, backend, strict)
         self._refused: dict[Any, list[Ast2GradError]] = {}
 
@@ -133,8 +135,31 @@ class Tangents(Level):
             self.contribute(output, self.derive(np.array, tangents))
         return result
 
-    def linked(self, run: links.Run, generated: Callable[..., Any]) -> list[Any]:
-        return links.with_tangents(self, run, generated)
+    # Compiled code
+
+    def linked(
+        self, program: Program, link: Link, inputs: list[Any], slots: dict[int, Any], generated: Call
+    ) -> list[Any]:
+        def tangent(slot: Any, value: Any) -> Any:
+            if type(slot) is list:
+                return list(map(tangent, slot, value))
+            if np.ndim(value):
+                return slot.shadow(self.derive) if slot else zeros_for(value)
+            return links.as_seed(self, slot and slot.read(self.derive), value)
+
+        tangents = [tangent(slots[k], inputs[k]) for k in link.active]
+        with np.errstate(all="ignore"):
+            results, ds = links.call_outside(self, generated, [*inputs, *tangents])
+        run = links.Run(self, link, inputs)
+        values = run.track(results)
+        for slot, d in zip(trees.leaves([slot for slot, _ in run.outputs]), trees.leaves(ds)):
+            if slot and np.iscomplexobj(d) and not np.iscomplexobj(slot.value):  # As roots may turn out to be.
+                d = np.real(d)
+            if slot and isinstance(slot.value, np.ndarray):  # Assigned, not added, since outputs may overlap.
+                slot.shadow(self.derive)[...] = d
+            elif slot:
+                self.contribute(slot, d)
+        return values
 
     # Subscripts
 

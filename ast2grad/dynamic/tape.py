@@ -13,7 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.module import with_users_lines
+from ..compiler.linking import Link
+from ..compiler.program import Program
 from ..errors import Ast2GradError, combined
+from ..optimize.marks import holds_nan
 from ..rules.registry import Custom, Primitive, reads
 from ..runtime import stored
 from ..support import trees
@@ -22,8 +26,8 @@ from . import links, scalars
 from .cotangents import zeros_for
 from .custom import Hooked, RuledCall, hook_rule
 from .history import History, interpreted_now
-from .level import Arguments, Level
-from .memory import Buffer, Cell, Slot, Window, foreign_owner, root_of, scatter_add
+from .level import Arguments, Host, Level
+from .memory import Buffer, Call, Cell, Slot, Window, foreign_owner, root_of, scatter_add
 from .nonfinite import SitedSteps, is_detecting, undo_with_checks
 
 
@@ -39,7 +43,7 @@ class Step:
 class Tape(Level):
     is_reverse = True
 
-    def __init__(self, run: Any, backend: str = "numpy", checkpoint: bool = False, strict: bool = False) -> None:
+    def __init__(self, run: Host, backend: str = "numpy", checkpoint: bool = False, strict: bool = False) -> None:
         super().__init__(run, backend, strict)
         self.checkpoint = checkpoint
         self.steps: list[Step] = SitedSteps() if is_detecting() else []
@@ -202,8 +206,73 @@ class Tape(Level):
             for path, slot in sources:
                 slot.add(call, self.fit(call(operator.getitem, d, path), slot.value))
 
-    def linked(self, run: links.Run, generated: Callable[..., Any]) -> list[Any]:
-        return links.on_tape(self, run, generated)
+    # Compiled code
+
+    def linked(
+        self, program: Program, link: Link, inputs: list[Any], slots: dict[int, Any], generated: Call
+    ) -> list[Any]:
+        self.has_custom_steps |= program.has_rules
+        self.history.runs[link] += 1
+        results, saved = links.call_outside(self, generated, inputs)
+        run = links.Run(self, link, inputs)
+        values = run.track(results)
+        borrowed = [*inputs, *values] if link.has_arrays else ()
+        if link.has_lists:
+            borrowed = list(trees.leaves(borrowed))
+        self.record(Tape._linked, saved, link, slots, run.outputs, borrowed=borrowed)
+        return values
+
+    def _linked(self, saved: Any, link: Link, slots: dict[int, Any], outputs: list[links.Output]) -> None:
+        ds = [links.take_cotangent(self, slot) for slot, _ in outputs]
+        are_seeded = (*[d is not None for d in ds], *[slots[k].buffer.d is not None for k in link.written])
+        if not any(are_seeded):
+            return
+        # What came from a call with no rule is an error only if the result needs it, so it must not even get a zero.
+        reached = link.reached(are_seeded) if self.has_refusals else slots
+        call = self.derive
+        seeds = [links.as_seed(self, d, value) for d, (_, value) in zip(ds, outputs)]
+        # A view that shows an element twice cannot be added to in place.
+        direct = [k in reached and not overlaps_itself(slots[k].value) for k in link.shadowed]
+        shadows = [
+            slots[k].shadow(call) if is_direct else zeros_for(slots[k].value)
+            for k, is_direct in zip(link.shadowed, direct)
+        ]
+        try:
+            gradients = self._pull(link, saved, seeds, shadows)
+        except Exception as error:
+            with_users_lines(error)
+            raise
+        for k, is_direct, shadow in zip(link.shadowed, direct, shadows):
+            if k in reached and not is_direct:
+                slots[k].add(call, shadow)
+        for k, gradient in zip(link.by_value, gradients):
+            if k in reached:
+                for slot, d in zip(slots[k], gradient) if type(gradient) is list else [(slots[k], gradient)]:
+                    if slot:
+                        slot.add(call, d if isinstance(d, float) else self.fit(d, slot.value))
+
+    def _pull(self, link: Link, saved: Any, seeds: list[Any], shadows: list[np.ndarray]) -> Any:
+        pair = link.pair
+        if (
+            self.outer is not None
+        ):  # A pullback is being differentiated, so the backward function is followed in its turn.
+            return self.derive(pair.followable_backward, pair.rewound(saved, as_lists=True), *seeds, *shadows)
+        module, lacks_guards = pair.running
+        if not lacks_guards:
+            return module.functions[1](pair.rewound(saved), *seeds, *shadows)
+        if (
+            not shadows
+            or self.history.runs[link] <= links.FEW_RUNS
+            or sum(shadow.size for shadow in shadows) <= links.FEW_ELEMENTS
+        ):
+            before = [shadow.copy() for shadow in shadows]
+            own = [seed.copy() if type(seed) is list else seed for seed in seeds] if link.has_lists else seeds
+            gradients = module.functions[1](pair.rewound(saved), *own, *shadows)
+            if not holds_nan(gradients) and not holds_nan(shadows):
+                return gradients
+            for shadow, old in zip(shadows, before):
+                shadow[...] = old
+        return pair.careful_backward(pair.rewound(saved), *seeds, *shadows)
 
     # Subscripts
 

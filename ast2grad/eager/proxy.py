@@ -7,29 +7,35 @@ import math
 import operator
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from ..dynamic.interpreter import ambient
+from ..dynamic.machine import Machine, ambient
 from ..dynamic.memory import Whole
 from ..dynamic.reach import Unreachable
 from ..frontend.operators import BINARY, COMPARISONS
 from ..support import trees
 from ..support.interception import interceptor
 
-if TYPE_CHECKING:
-    from .session import Session
+
+class Owner(Protocol):
+    """What a proxy needs of the session that made it."""
+
+    run: Machine
+    thread: int | None
+
+    def refuse(self, where: str) -> NoReturn: ...
 
 
 class Proxy(Unreachable):
     """Stands for `_value`. Whatever would let that number out unseen is refused."""
 
     __slots__ = ("_session", "_value")
-    _session: Session
+    _session: Owner
     _value: Any
 
-    def __init__(self, value: Any, session: Session) -> None:
+    def __init__(self, value: Any, session: Owner) -> None:
         object.__setattr__(self, "_value", value)
         object.__setattr__(self, "_session", session)
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..dynamic.frames import current_position
-from ..dynamic.interpreter import Interpreter
+from ..dynamic.machine import Machine
 from ..dynamic.memory import root_of
 from ..dynamic.reach import Unreachable, reachable
 from ..dynamic.tape import Tape
@@ -28,7 +28,7 @@ from .proxy import Proxy
 _warned: CodeTable[bool] = CodeTable()
 
 
-def run_eagerly(run: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def run_eagerly(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if run.has_rule(function):
         return run.call(function, *args, **kwargs)
     functions = (thing for thing in reachable(function, args, kwargs) if type(thing) is types.FunctionType)
@@ -46,7 +46,7 @@ def _watched(tape: Tape, argument: Any) -> Any:
 
 
 def fall_back(
-    run: Interpreter, function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any], why: SourceError
+    run: Machine, function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any], why: SourceError
 ) -> Any:
     """Call a function that has no source, with one warning."""
     if not _warned.get(function.__code__):
@@ -58,7 +58,7 @@ def fall_back(
 
 
 class Session(Unreachable):
-    def __init__(self, run: Interpreter, recording: Tape | None = None) -> None:
+    def __init__(self, run: Machine, recording: Tape | None = None) -> None:
         self.run, self.recording = run, recording
         self.thread: int | None = threading.get_ident()  # None once the call has returned.
         self._refusal: UnsupportedError | None = None

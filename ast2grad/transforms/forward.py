@@ -34,7 +34,8 @@ def jvp(
     if parallel := on_mesh(settings):
         out, tangent = parallel.jvp(f, settings, args, tangents)
         return (split_aux(f, out)[0], tangent[0], out[1]) if has_aux else (out, tangent)
-    level = Tangents(ambient() or Interpreter(), settings.backend, settings.strict)
+    run = ambient() or Interpreter()
+    level = Tangents(run, settings.backend, settings.strict)
     call = level.derive
 
     def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:
@@ -51,7 +52,7 @@ def jvp(
 
     chosen = tuple(i for i, tangent in enumerate(tangents) if tangent is not None)
     try:
-        out = call_with_variables(level, f, tuple(args), {}, chosen, prepare, settings.mode)
+        out = call_with_variables(run, level, f, tuple(args), {}, chosen, prepare, settings.mode)
         out, *aux = split_aux(f, out) if has_aux else (out,)
         return plain(level, out), trees.mirror(out, tangent_of), *plain(level, aux)
     finally:

@@ -11,6 +11,7 @@ from .. import eager
 from ..dynamic import cotangents
 from ..dynamic.interpreter import Interpreter, ambient
 from ..dynamic.level import Level
+from ..dynamic.machine import Machine
 from ..dynamic.memory import Slot, Whole
 from ..dynamic.tape import Tape
 from ..dynamic.variables import Variables
@@ -20,6 +21,7 @@ from .options import Options
 
 
 def call_with_variables(
+    run: Machine,
     level: Level,
     function: Callable[..., Any],
     args: tuple[Any, ...],
@@ -34,12 +36,12 @@ def call_with_variables(
         given[i], slots = variables.stand_in(args[i])
         prepare(i, slots)
     level.surroundings = (function, kwargs, [arg for i, arg in enumerate(args) if i not in chosen])
-    level.run.fall_back = eager.fall_back
+    run.fall_back = eager.fall_back
     try:
-        with refusals_stand(), level.run.inside(level):
+        with refusals_stand(), run.inside(level):
             if mode == "eager":
-                return eager.run_eagerly(level.run, function, tuple(given), kwargs)
-            return level.run.call(function, *given, **kwargs)
+                return eager.run_eagerly(run, function, tuple(given), kwargs)
+            return run.call(function, *given, **kwargs)
     finally:
         variables.write_back()
 
@@ -61,7 +63,8 @@ class Recorded:
         params: Mapping[str, np.ndarray] | None,
         options: Options,
     ) -> None:
-        self.tape = Tape(ambient() or Interpreter(), options.backend, options.checkpoint, options.strict)
+        run = ambient() or Interpreter()
+        self.tape = Tape(run, options.backend, options.checkpoint, options.strict)
         self._slots: list[Slot] = []
         self._templates: dict[int, Any] = {}
         self._chosen = chosen
@@ -70,7 +73,7 @@ class Recorded:
         def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:
             self._templates[i] = trees.mirror_variables(args[i], lambda path, _: self._number(slots.get(path)))
 
-        self.result = call_with_variables(self.tape, function, args, kwargs, chosen, prepare, options.mode)
+        self.result = call_with_variables(run, self.tape, function, args, kwargs, chosen, prepare, options.mode)
 
     def _number(self, slot: Slot | None) -> int | None:
         if slot is None:

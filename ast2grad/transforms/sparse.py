@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +14,7 @@ from ..autodiff.sparsity.colouring import Integers, Part
 from ..errors import Ast2GradError, NotStatic
 from .base import definition_of
 from .linearised import Linearised
-from .matrices import Jacobian
-from .options import runs_directly
+from .options import Argnums, Options, runs_directly
 from .patterns import Structure, by_argument, full_structure, given_structure, structure_of
 from .taped import Call, Taped, followed
 
@@ -24,13 +23,28 @@ Product = Callable[[np.ndarray], np.ndarray]
 _SUSPECTS = 8  # So many of the worst lines are looked into, and as many of the others.
 
 
+class SparseJacobian(Protocol):
+    """A `matrices.Jacobian` that was given `sparse=`."""
+
+    function: Callable[..., Any]
+    options: Options
+    argnums: Argnums
+    order: int
+    stack: bool
+    has_aux: bool
+    sparse: Any  # True, or a pattern.
+    _given: Structure | None
+
+    def differentiated(self) -> Callable[..., Any]: ...
+
+
 class _Chunk(NamedTuple):
     seeds: np.ndarray
     entries: Integers | slice
     places: Integers  # Of those, in the flattened product.
 
 
-def sparse_matrices(df: Jacobian, call: Call) -> tuple[Any, Any]:
+def sparse_matrices(df: SparseJacobian, call: Call) -> tuple[Any, Any]:
     """What `df` gives for a call, and its `aux`."""
     own, found = None, None
     structure: Structure | NotStatic
@@ -54,7 +68,7 @@ def sparse_matrices(df: Jacobian, call: Call) -> tuple[Any, Any]:
     return matrix if df.stack else by_argument(matrix, df.argnums, call, df.order), aux
 
 
-def from_generated_code(df: Jacobian, linearised: Linearised, structure: Structure) -> sparse.csr_array:
+def from_generated_code(df: SparseJacobian, linearised: Linearised, structure: Structure) -> sparse.csr_array:
     pattern, has_forward_mode = structure.pattern, linearised.setup.forward is not None
     scheme = structure.scheme(has_forward_mode)
     # Forward mode learns the height as it goes.
@@ -76,7 +90,7 @@ def from_generated_code(df: Jacobian, linearised: Linearised, structure: Structu
     return matrix
 
 
-def _from_a_tape(df: Jacobian, call: Call, found: Structure | NotStatic) -> tuple[Any, Any]:
+def _from_a_tape(df: SparseJacobian, call: Call, found: Structure | NotStatic) -> tuple[Any, Any]:
     with contextlib.closing(Taped(df.differentiated(), df.options, call, df.has_aux)) as taped:
         taped.require_real("a sparse Jacobian")
         structure = (
@@ -113,7 +127,7 @@ def _chunks(structure: Structure, part: Part, width: int) -> Iterator[_Chunk]:
         yield _Chunk(_seeds(part, start, width), entries[own], part.lines[own] * width + part.directions[own] - start)
 
 
-def _require_shape(df: Jacobian, shape: tuple[int, int], pattern: Any = None) -> None:
+def _require_shape(df: SparseJacobian, shape: tuple[int, int], pattern: Any = None) -> None:
     own = (df.sparse if pattern is None else pattern).shape
     if own != shape:
         what = "Jacobian" if df.order == 1 else "Hessian"
@@ -124,7 +138,7 @@ def _require_shape(df: Jacobian, shape: tuple[int, int], pattern: Any = None) ->
         )
 
 
-def _probe(df: Jacobian, matrix: Any, product: Product) -> None:
+def _probe(df: SparseJacobian, matrix: Any, product: Product) -> None:
     """An entry that the pattern misses is lost, or added to another. Either shows in a product with a random vector."""
     rng = np.random.default_rng(0)
     vector = rng.uniform(0.5, 1.5, matrix.shape[1]) * rng.choice([-1.0, 1.0], matrix.shape[1])
