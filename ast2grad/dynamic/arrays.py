@@ -15,7 +15,7 @@ from .subclasses import plain, shaped_like
 
 
 class Arrays(Machine):
-    def read(self, array: np.ndarray, index: Any) -> Any:
+    def read(self, array: np.ndarray, index: Any) -> object:
         if type(array) is not np.ndarray and kinds.is_array_subclass(array):
             like = np.ndarray.__getitem__(array, index)
             is_view = isinstance(like, np.ndarray) and np.may_share_memory(like, array)
@@ -34,7 +34,7 @@ class Arrays(Machine):
             return self.singular.apply(self.level, operator.getitem, (array, index), {})
         return self.level.read(array, index)
 
-    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool = False) -> None:
+    def write(self, array: np.ndarray, index: object, value: object, adding: bool = False) -> None:
         store: Any = np.add.at if adding else np.ndarray.__setitem__
         array, value = plain(array), plain(value)
         if array.dtype.kind == "V" and isinstance(index, str):
@@ -53,7 +53,7 @@ class Arrays(Machine):
             name = f"storing {operands.describe(value)} in {operands.describe(array)}"
             self.opaque(store, (array, index, value), {}, name)
 
-    def update_array(self, array: np.ndarray, how: Operator, value: Any) -> np.ndarray:
+    def update_array(self, array: np.ndarray, how: Operator, value: object) -> np.ndarray:
         assert how.in_place is not None
         if not self.tracks(array) and self.may_run_as_it_is(None, (array, value), {}):
             self.before_write(array)

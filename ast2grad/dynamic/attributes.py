@@ -17,6 +17,7 @@ from ..rules.shapes import ATTRIBUTES
 from .frames import refuse
 from .implicit import Place, follow_methods, restore_methods
 from .kinds import NUMBERS, class_attribute, is_float_subclass, python_method
+from .level import Args, Kwargs
 from .machine import Machine
 from .reach import referent
 
@@ -49,7 +50,7 @@ class Attributes(Machine):
         if self._met is not None and cls not in self._met:
             self._met[cls] = follow_methods(cls)
 
-    def attr(self, owner: Any, name: str) -> Any:
+    def attr(self, owner: object, name: str) -> Any:
         kind: Any = type(owner)
         if kind is types.ModuleType:
             return getattr(owner, name)
@@ -71,7 +72,7 @@ class Attributes(Machine):
                 return self.call(method, name)
             raise
 
-    def _number_attribute(self, number: Any, name: str) -> Any:
+    def _number_attribute(self, number: Any, name: str) -> object:
         value = getattr(number, name)
         if name in ATTRIBUTES and self.tracks(number):
             return self.numeric(ATTRIBUTES[name], number) if np.ndim(number) or name != "T" else number
@@ -83,7 +84,7 @@ class Attributes(Machine):
             refuse("the address of a differentiated array is handed out", "Make the call inside an ast2grad.primitive.")
         return self.opaque(getattr, (number, name), {}, f"the attribute {name}")
 
-    def plain_attribute(self, owner: Any, name: str) -> Any:
+    def plain_attribute(self, owner: object, name: str) -> object:
         """What `object.__getattribute__` finds."""
         if isinstance(owner, type):
             return self._class_member(owner, name)
@@ -106,7 +107,7 @@ class Attributes(Machine):
         has_hook = python_method(owner, "__getattr__") or python_method(owner, "__getattribute__")
         return object.__getattribute__(owner, name) if has_hook else getattr(owner, name)
 
-    def _class_member(self, cls: type, name: str) -> Any:
+    def _class_member(self, cls: type, name: str) -> object:
         if type(inherited := class_attribute(type(cls), name)) is property and inherited.fget:
             return self.call(inherited.fget, cls)
         if getter := python_method(class_attribute(cls, name), "__get__"):
@@ -114,11 +115,11 @@ class Attributes(Machine):
         has_hook = python_method(cls, "__getattr__") or python_method(cls, "__getattribute__")
         return type.__getattribute__(cls, name) if has_hook else getattr(cls, name)
 
-    def _hides_tracked(self, owner: Any) -> bool:
+    def _hides_tracked(self, owner: object) -> bool:
         """Whether a compiled object may make numbers out of a tracked value."""
         return self.sees_tracked(owner) or isinstance(owner, (np.nditer, np.void))
 
-    def set_attr(self, owner: Any, name: str, value: Any) -> None:
+    def set_attr(self, owner: object, name: str, value: object) -> None:
         self.meet(type(owner))
         if isinstance(owner, np.ndarray) and name in ("real", "imag", "flat"):
             self.set_item(self.attr(owner, name), ..., value)
@@ -129,7 +130,7 @@ class Attributes(Machine):
         else:
             self.plain_set_attr(owner, name, value, setattr)
 
-    def plain_set_attr(self, owner: Any, name: str, value: Any, store: Callable[..., None]) -> None:
+    def plain_set_attr(self, owner: object, name: str, value: object, store: Callable[..., None]) -> None:
         member = class_attribute(type(owner), name)
         if isinstance(owner, np.ndarray):
             self.release([owner])  # Its shape or strides may be about to change.
@@ -143,7 +144,7 @@ class Attributes(Machine):
         else:
             store(owner, name, value)
 
-    def construct(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def construct(self, cls: Any, args: Args, kwargs: Kwargs) -> object:
         """What `type.__call__` does."""
         self.meet(cls)
         is_plain = cls.__new__ is object.__new__
@@ -152,7 +153,7 @@ class Attributes(Machine):
             self.callee(class_attribute(type(instance), "__init__").__get__(instance))(*args, **kwargs)
         return instance
 
-    def initialise_dataclass(self, init: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def initialise_dataclass(self, init: Callable[..., object], args: Args, kwargs: Kwargs) -> None:
         """What the `__init__` that `dataclass` writes does. It has no source to follow."""
         instance = args[0]
         cls: Any = next(cls for cls in type(instance).__mro__ if vars(cls).get("__init__") is init)

@@ -10,6 +10,7 @@ import numpy as np
 from ..frontend.operators import BINARY, COMPARISONS
 from ..support import trees
 from .kinds import is_object_array, python_method
+from .level import Args, Kwargs
 from .machine import Machine
 
 
@@ -18,7 +19,7 @@ class _Box:
 
     __slots__ = ("run", "value")
 
-    def __init__(self, run: Machine, value: Any) -> None:
+    def __init__(self, run: Machine, value: object) -> None:
         self.run, self.value = run, value
 
     def __getattr__(self, name: str) -> Any:
@@ -40,7 +41,7 @@ class _Box:
 
 
 def _operator(symbol: str, swapped: bool = False, compares: bool = False) -> Callable[[_Box, Any], Any]:
-    def method(self: _Box, other: Any) -> Any:
+    def method(self: _Box, other: object) -> object:
         if isinstance(other, np.ndarray):
             return NotImplemented
         left, right = (_unboxed(other), self.value) if swapped else (self.value, _unboxed(other))
@@ -57,16 +58,16 @@ for _each in COMPARISONS.values():
     setattr(_Box, _each.method, _operator(_each.symbol, compares=True))
 
 
-def is_element(value: Any) -> bool:
+def is_element(value: object) -> bool:
     """Whether `value` has arithmetic of its own, and NumPy would put it in an object array whole."""
     is_whole = not any(hasattr(type(value), name) for name in ("__len__", "__array__", "__array_ufunc__"))
     return is_whole and any(python_method(value, name) for name in ("__add__", "__mul__"))
 
 
-def on_objects(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def on_objects(run: Machine, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     """The result of a NumPy function that makes a new one, or NotImplemented."""
 
-    def boxed(value: Any) -> Any:
+    def boxed(value: Any) -> object:
         if is_object_array(value) or (type(value) is np.ndarray and run.tracks(value)):
             return object_array([_Box(run, item) for item in _elements(run, value)], value)
         return _Box(run, value) if run.tracks(value) or is_element(value) else value
@@ -83,7 +84,7 @@ def on_objects(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[
     return trees.map_leaves(_unboxed, result)
 
 
-def _on_numbers(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _on_numbers(run: Machine, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     """A function that converts the elements to floats gets an array of them."""
     holders = [x for x in trees.leaves((args, kwargs)) if is_object_array(x) or is_element(x)]
     if not all(is_object_array(x) and all(map(trees.is_number, x.flat)) for x in holders):
@@ -112,7 +113,7 @@ def object_array(items: list[Any], like: np.ndarray) -> np.ndarray:
     return array
 
 
-def _unboxed(value: Any) -> Any:
+def _unboxed(value: Any) -> object:
     if is_object_array(value):
         return object_array([item.value if type(item) is _Box else item for item in value.flat], value)
     return value.value if type(value) is _Box else value

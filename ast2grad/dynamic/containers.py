@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import types
+from collections.abc import Callable, Generator
 from typing import Any
 
 from .handlers import handles
@@ -18,31 +19,33 @@ _ITERATING = frozenset(
 )
 
 
-def _pairs(run: Machine, source: Any) -> Any:
+def _pairs(run: Machine, source: object) -> object:
     return run.mapping(source) if hasattr(source, "keys") else run.each(source, (None, None))
 
 
 @handles(dict, collections.OrderedDict, types.SimpleNamespace)
-def _dict(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _dict(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     return function(*[_pairs(run, arg) for arg in args], **kwargs)
 
 
 @handles(collections.defaultdict)
-def _defaultdict(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _defaultdict(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     return function(*args[:1], *[_pairs(run, arg) for arg in args[1:]], **kwargs)
 
 
-def _resume(generator: Any, how: str, *args: Any) -> Any:
+def _resume(generator: Generator[object, object, object], how: str, *args: object) -> object:
     return getattr(generator, how)(*args)
 
 
-def unbound_method(run: Machine, descriptor: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+def unbound_method(
+    run: Machine, descriptor: Callable[..., object], receiver: Any, /, *args: object, **kwargs: object
+) -> object:
     is_on_class = isinstance(descriptor, types.ClassMethodDescriptorType)
     method = descriptor.__get__(None, receiver) if is_on_class else descriptor.__get__(receiver)
     return container_method(run, method, *args, **kwargs)
 
 
-def container_method(run: Machine, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+def container_method(run: Machine, method: Any, /, *args: Any, **kwargs: Any) -> object:
     receiver, name = method.__self__, method.__name__
     if name == "__getattribute__":
         return run.plain_attribute(receiver, *args)

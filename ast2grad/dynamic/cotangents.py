@@ -11,7 +11,7 @@ from ..support import trees
 from .memory import Call
 
 
-def zeros_for(value: Any) -> Any:
+def zeros_for(value: object) -> Any:
     if isinstance(value, np.ndarray):
         return np.zeros(value.shape, adjoint_dtype(value))
     if isinstance(value, np.inexact):
@@ -19,12 +19,12 @@ def zeros_for(value: Any) -> Any:
     return 0j if isinstance(value, complex) else 0.0
 
 
-def ones(tree: Any) -> list[tuple[Any, Any]]:
+def ones(tree: object) -> list[tuple[Any, Any]]:
     """Each number in `tree`, with the cotangent that sums them all."""
     return [(leaf, zeros_for(leaf) + 1) for _, leaf in trees.walk(tree) if trees.is_number(leaf)]
 
 
-def paired(value: Any, d: Any, name: str) -> list[tuple[Any, Any]]:
+def paired(value: object, d: object, name: str) -> list[tuple[Any, Any]]:
     """Each number in `value`, with the entry of `d` at the same place. None stands for zeros."""
     return [(leaf, entry) for _, leaf, entry in matched(value, d, name)]
 
@@ -47,7 +47,7 @@ def matched(value: Any, d: Any, name: str, path: trees.Path = ()) -> Iterator[tu
         yield from matched(items[key], entry, name, (*path, key))
 
 
-def _mismatch(place: str, got: Any, value: Any) -> Ast2GradError:
+def _mismatch(place: str, got: object, value: object) -> Ast2GradError:
     return Ast2GradError(
         f"{place} is {describe(got)}, but the value it belongs to is {describe(value)}",
         remedy="Give it the same structure and shapes, with None for a zero.",
@@ -64,7 +64,7 @@ def describe(value: Any) -> str:
     return f"a {type(value).__name__} {keys}"
 
 
-def finished(call: Call, d: Any, like: Any) -> Any:
+def finished(call: Call, d: object, like: object) -> object:
     """`d` as a fresh value of the type that the derivative of `like` has."""
     if d is None:
         return zeros_for(like)

@@ -28,12 +28,12 @@ class Hooked(Unreachable):
         self.hook = hook
         self.__name__ = "on_grad"
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> Any:
         return marks.on_grad(value, self.hook)
 
 
 def hook_rule(hook: Callable[[Any], Any]) -> Callable[..., Any]:
-    def run_hook(value: Any, out: Any, dout: Any) -> Any:
+    def run_hook(value: object, out: object, dout: object) -> object:
         replacement = hook(dout)
         return (dout if replacement is None else replacement,)
 
@@ -43,7 +43,7 @@ def hook_rule(hook: Callable[[Any], Any]) -> Callable[..., Any]:
 class RuledCall:
     """Runs `function` without following it, and remembers which of its arguments and results are tracked."""
 
-    def __init__(self, level: Level, record: Custom, function: Any, call: Arguments) -> None:
+    def __init__(self, level: Level, record: Custom, function: Callable[..., object], call: Arguments) -> None:
         self.rule, self.name = record.bprop, public_name(function)
         self.position = current_position()
         self.arguments = self._positional(function, call)
@@ -91,7 +91,7 @@ class RuledCall:
     def _error(self, what: str, remedy: str) -> RuleError:
         return RuleError(f"{self.name}, which has a rule of its own, {what}", self.position, remedy)
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> list[Any]:
         """The leaves of the arguments and the result. Their containers are frozen as they are now."""
         self._structure = trees.frozen((self.arguments, self.result))
         return [leaf for _, leaf in trees.walk(self._structure)]
@@ -142,7 +142,7 @@ class RuledCall:
             if np.any(np.abs(1e3 * a - 3e3 * b - both) > 1e-4 * np.max(scale, initial=0.0)):
                 raise self._error("has a rule that is not linear in dout, as forward mode needs", "Use vjp or grad.")
 
-    def _entry(self, gradients: Any, path: trees.Path, value: Any) -> Any:
+    def _entry(self, gradients: Any, path: trees.Path, value: Any) -> object:
         place = f"argument {path[0]}" + trees.subscripts(path[1:])
         for key in path:
             if gradients is None:
@@ -160,7 +160,7 @@ class RuledCall:
         return gradients
 
 
-def _cotangent(call: Call, value: Any, d: Any) -> Any:
+def _cotangent(call: Call, value: Any, d: object) -> object:
     """A cotangent that the rule may write to."""
     if not trees.is_floating(value):
         return None

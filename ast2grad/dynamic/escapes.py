@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ _PROCESSES = frozenset({"popen", "spawnv", "spawnl", "spawnvp", "spawnlp"})
 _LOG_LEVELS = frozenset({"debug", "info", "warning", "error", "exception", "critical", "log"})
 
 
-def logs(run: Machine, function: Any) -> bool:
+def logs(run: Machine, function: object) -> bool:
     """Whether `function` is one of the `logging` module's own. If so, numbers in its log cannot be read back."""
     owner, function = (function.__self__, function.__func__) if type(function) is types.MethodType else (None, function)
     if type(function) is not types.FunctionType or function.__module__ != "logging":
@@ -52,7 +53,7 @@ def may_show(run: Machine, inputs: list[Any]) -> None:
             logs(run, value.info)
 
 
-def _may_be_written(run: Machine, stream: Any) -> None:
+def _may_be_written(run: Machine, stream: object) -> None:
     if isinstance(stream, io.IOBase) and not run.files.is_console(stream) and not run.tracks(stream):
         run.taint(stream, "a round trip through text")
         run.files.note([stream])
@@ -74,7 +75,7 @@ def handler_in(package: str, function: types.FunctionType) -> Handler | None:
     return None
 
 
-def number_method(run: Machine, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+def number_method(run: Machine, method: Any, /, *args: object, **kwargs: object) -> object:
     if method.__name__ == "conjugate":
         return run.call(np.conj, method.__self__) if isinstance(method.__self__, complex) else method.__self__
     if method.__name__ == "as_integer_ratio" and run.tracks(method.__self__):
@@ -83,7 +84,7 @@ def number_method(run: Machine, method: Any, /, *args: Any, **kwargs: Any) -> An
 
 
 @handles(eval)
-def _evaluate(run: Machine, function: Any, text: Any, /, *scopes: Any, **kwargs: Any) -> Any:
+def _evaluate(run: Machine, function: Callable[..., object], text: object, /, *scopes: Any, **kwargs: object) -> object:
     """An expression in a string is followed as the body of a lambda."""
     if run.tracks(text) and not kwargs:
         scopes = scopes or caller_scopes()
@@ -106,13 +107,13 @@ def _as_lambda(expression: str) -> types.CodeType:
 
 
 @handles(exec)
-def _evaluate_text(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _evaluate_text(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     if len(args) < 2 and "globals" not in kwargs:
         refuse(f"{function.__name__} can reach every variable", "Write the expression as code, or pass it a namespace.")
     return run.opaque(function, args, kwargs)
 
 
-def _concurrent(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _concurrent(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     # A queue is often just a container.
     is_local = function.__module__ == "queue" and not _is_awaited(args[0])
     if not is_local and any(map(run.tracks, reachable(args, kwargs))):
@@ -125,7 +126,7 @@ def _concurrent(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> An
     return function(*args, **kwargs) if is_local else run.opaque(function, args, kwargs)
 
 
-def _is_awaited(queue: Any) -> bool:
+def _is_awaited(queue: object) -> bool:
     """Whether another thread can get at `queue`."""
     return any(thing is queue for thing in reachable(*_other_threads()))
 
@@ -139,7 +140,7 @@ def workers() -> dict[threading.Thread, dict[str, Any]]:
     return {thread: dict(vars(thread)) for thread in _other_threads()}
 
 
-def _waiting(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _waiting(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     """A thread that is waited for may have computed with a tracked value in a variable that it shares."""
     for thread, attributes in (workers() | run.workers).items() if args else ():
         things = list(reachable(thread, attributes))
@@ -154,7 +155,7 @@ def _waiting(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @handles(os.system, os.write, os.read, os.putenv)
-def _outside(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _outside(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     """Another program can take tracked values from its arguments or from a file, and leave them anywhere."""
     if run.files or any(map(run.tracks, reachable(args, kwargs))):
         run.files.lose_sight()
@@ -162,26 +163,26 @@ def _outside(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @handles(os.rename, os.replace)
-def _rename(run: Machine, function: Any, /, src: Any, dst: Any, **kwargs: Any) -> None:
+def _rename(run: Machine, function: Callable[..., object], /, src: object, dst: object, **kwargs: object) -> None:
     holds_tracked = run.files.any_among([src])
     function(src, dst, **kwargs)
     run.files.note([dst] if holds_tracked else [])
 
 
-def _exact(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _exact(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     if any(map(run.tracks, (*args, *kwargs.values()))):
         refuse("a differentiated number is turned into a ratio of integers", "Compute with floats.")
     return function(*args, **kwargs)
 
 
 @handles(contextlib.redirect_stdout, contextlib.redirect_stderr)
-def _redirect(run: Machine, function: Any, /, new_target: Any) -> Any:
+def _redirect(run: Machine, function: Callable[..., object], /, new_target: object) -> object:
     _may_be_written(run, new_target)
     return function(new_target)
 
 
 @handles(print)
-def _print(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _print(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     if run.tracked_in(args):
         _may_be_written(run, kwargs.get("file") or sys.stdout)
     return function(*args, **kwargs)

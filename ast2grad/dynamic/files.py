@@ -21,7 +21,7 @@ class WrittenFiles:
     def __bool__(self) -> bool:
         return self._are_anywhere or bool(self._paths)
 
-    def is_console(self, stream: Any) -> bool:
+    def is_console(self, stream: object) -> bool:
         return any(stream is each for each in self._console)
 
     def note(self, things: Iterable[Any]) -> None:
@@ -39,19 +39,19 @@ class WrittenFiles:
     def any_among(self, things: Iterable[Any]) -> bool:
         return bool(self) and any(self._may_hold_them(thing) for thing in things if type(thing) is not np.memmap)
 
-    def _may_hold_them(self, thing: Any) -> bool:
+    def _may_hold_them(self, thing: object) -> bool:
         path = _path_of(thing)
         if self._are_anywhere and not self.is_console(thing):
             return _is_channel(thing) or _is_descriptor(thing) or bool(path and os.path.isfile(path))
         return path is not None and os.path.realpath(path) in self._paths
 
 
-def _is_channel(thing: Any) -> bool:
+def _is_channel(thing: object) -> bool:
     cls = type(thing)
     return str(cls.__module__).partition(".")[0] in _CHANNELS and not issubclass(cls, BaseException)
 
 
-def _is_descriptor(thing: Any) -> bool:
+def _is_descriptor(thing: object) -> bool:
     return issubclass(type(thing), io.IOBase) and type(getattr(thing, "name", None)) is int
 
 

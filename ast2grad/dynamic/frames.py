@@ -3,6 +3,7 @@
 import itertools
 import sys
 import types
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from ..errors import NoRuleError, Position, UnsupportedError
@@ -64,7 +65,7 @@ def current_line() -> tuple[str, int] | None:
     return (frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
-def caller_scopes(own: Any = None) -> tuple[dict[str, Any], Any]:
+def caller_scopes(own: Mapping[str, object] | None = None) -> tuple[dict[str, Any], Mapping[str, object]]:
     """The globals of the followed code that is making a call, and `own` or else its locals."""
     frames = _followed_frames()
     if not frames:
@@ -98,7 +99,7 @@ def is_around_a_compiled_solver() -> bool:
     return any(name.startswith("ast2grad.solvers.") for name in modules) and not any(".followed." in x for x in modules)
 
 
-def no_rule(function: Any, name: str = "", reason: str = "") -> NoRuleError:
+def no_rule(function: object, name: str = "", reason: str = "") -> NoRuleError:
     entry = library_entry()
     what = (name or public_name(function)) + (f", reached inside {entry}" if entry else "")
     target = entry or (None if name else public_name(function))

@@ -11,7 +11,7 @@ from .frames import current_position
 from .machine import Machine
 
 
-def recorded(run: Machine, y: Any, x: Any, d_y: Any = None, *, allow_unused: bool = False) -> Any:
+def recorded(run: Machine, y: object, x: object, d_y: object = None, *, allow_unused: bool = False) -> object:
     variables = x if isinstance(x, list) else [x]
     tape = run.recordings[-1] if run.recordings else None
     leaves = [leaf for _, leaf in trees.walk(variables, split=trees.variable_children) if trees.is_number(leaf)]
@@ -29,7 +29,7 @@ def recorded(run: Machine, y: Any, x: Any, d_y: Any = None, *, allow_unused: boo
         wanted = {id(leaf): slot for leaf, slot, own in zip(leaves, slots, starts) if own == start}
         found.update(zip(wanted, tape.sweep(seeds, wanted.values(), start)))
 
-    def gradient(_: trees.Path, leaf: Any) -> Any:
+    def gradient(_: trees.Path, leaf: object) -> object:
         return cotangents.finished(tape.derive, found[id(leaf)], leaf) if id(leaf) in found else None
 
     results = []

@@ -12,7 +12,7 @@ Handler = Callable[..., Any]
 _handlers: dict[int, tuple[Any, Handler]] = {}
 
 
-def handles(*functions: Any) -> Callable[[Handler], Handler]:
+def handles(*functions: object) -> Callable[[Handler], Handler]:
     def decorate(handler: Handler) -> Handler:
         _handlers.update({id(function): (function, handler) for function in functions})
         return handler
@@ -20,11 +20,11 @@ def handles(*functions: Any) -> Callable[[Handler], Handler]:
     return decorate
 
 
-def registered(function: Any) -> Handler | None:
+def registered(function: object) -> Handler | None:
     """A handler is called with the interpreter, the function and then the function's arguments."""
     found = _handlers.get(id(function))
     return found[1] if found else None
 
 
-def as_written(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def as_written(run: Machine, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     return function(*args, **kwargs)

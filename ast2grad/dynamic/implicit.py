@@ -8,6 +8,7 @@ import dis
 import functools
 import threading
 import types
+from collections.abc import Callable
 from typing import Any
 
 from ..frontend.bytecode import nested_code
@@ -55,9 +56,9 @@ def restore_methods(places: list[Place]) -> None:
                 type.__setattr__(owner, name, original)
 
 
-def _followed(method: types.FunctionType) -> Any:
+def _followed(method: types.FunctionType) -> Callable[..., object]:
     @functools.wraps(method)
-    def followed(*args: Any, **kwargs: Any) -> Any:
+    def followed(*args: object, **kwargs: object) -> Any:
         run = ambient()
         if run is None or run.level is None or interceptor.get():
             return method(*args, **kwargs)
@@ -105,16 +106,16 @@ def _may_store(cls: type, method: types.FunctionType) -> bool:
     return False
 
 
-def _computes(member: Any) -> bool:
+def _computes(member: object) -> bool:
     return hasattr(member, "__get__") and not _is_compiled_descriptor(member)
 
 
-def _is_compiled_descriptor(member: Any) -> bool:
+def _is_compiled_descriptor(member: object) -> bool:
     kinds = (types.FunctionType, property, classmethod, staticmethod)
     return is_compiled_class(type(member)) and not isinstance(member, kinds)
 
 
-def _is_users(value: Any, cls: type) -> bool:
+def _is_users(value: object, cls: type) -> bool:
     """Whether a global is anything that the user's code could keep a number in, or compute one with."""
     if isinstance(value, (type, types.ModuleType, types.FunctionType)):
         return value is not cls and not is_library(value)

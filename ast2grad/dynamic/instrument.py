@@ -10,7 +10,8 @@ import ast
 import contextlib
 import enum
 import types
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import gast
 
@@ -21,6 +22,7 @@ from ..frontend.operators import BINARY, COMPARISONS, UNARY
 from ..frontend.source import define, room_to_recurse, syntax_tree
 from ..frontend.syntax import assign, cloned, constant, function_def, located, name
 from ..support.codetable import CodeTable
+from .machine import Pattern
 from .passes import count_passes, counting
 from .sites import RUN, SITES, Sites, can_have_sites, helper
 from .watched import watched_names
@@ -80,13 +82,13 @@ def rewritten(function: types.FunctionType) -> ast.FunctionDef:
     return _definition(tree, cloned(tree.body), watched_names(function))
 
 
-def _as_definition(node: Any) -> Any:
+def _as_definition(node: gast.AST) -> gast.AST:
     if not isinstance(node, gast.Lambda):
         return node
     return located(function_def("<lambda>", node.args, [located(gast.Return(node.body), node.body)]), node)
 
 
-def _definition(tree: Any, body: list[Any], watched: frozenset[str]) -> ast.FunctionDef:
+def _definition(tree: gast.AST, body: list[gast.AST], watched: frozenset[str]) -> ast.FunctionDef:
     rewriter, spec = _Rewriter(watched), cloned(tree.args)
     body = rewriter.block(body)
     spec.defaults, spec.kw_defaults = [], [None] * len(spec.kwonlyargs)
@@ -100,7 +102,9 @@ def _definition(tree: Any, body: list[Any], watched: frozenset[str]) -> ast.Func
     return ast.fix_missing_locations(result)
 
 
-def _compile(definition: ast.FunctionDef, original: types.CodeType, comprehensions: dict[str, Any]) -> types.CodeType:
+def _compile(
+    definition: ast.FunctionDef, original: types.CodeType, comprehensions: dict[str, gast.AST]
+) -> types.CodeType:
     module = ast.parse(f"def scope({', '.join([RUN, SITES, *original.co_freevars])}): pass")
     definition.name = "<followed>"
     module.body[0].body = [definition]  # type: ignore[attr-defined]
@@ -114,7 +118,7 @@ def _compile(definition: ast.FunctionDef, original: types.CodeType, comprehensio
     return code.replace(co_name=original.co_name, co_qualname=original.co_qualname, co_consts=constants)
 
 
-def _defined(code: Any, comprehensions: dict[str, Any], outer: types.CodeType) -> Any:
+def _defined(code: object, comprehensions: dict[str, gast.AST], outer: types.CodeType) -> object:
     """A comprehension's code gets the name that Python would give it, and is told its tree."""
     if not isinstance(code, types.CodeType) or code.co_name not in comprehensions:
         return code
@@ -124,11 +128,11 @@ def _defined(code: Any, comprehensions: dict[str, Any], outer: types.CodeType) -
     return code
 
 
-def _identity(code: types.CodeType) -> tuple[Any, ...]:
+def _identity(code: types.CodeType) -> Hashable:
     return code.co_name, code.co_freevars, frozenset(code.co_positions())
 
 
-def _with_twins(code: types.CodeType, twins: dict[Any, types.CodeType]) -> types.CodeType:
+def _with_twins(code: types.CodeType, twins: dict[Hashable, types.CodeType]) -> types.CodeType:
     constants = [
         twins.get(_identity(item)) or _with_twins(item, twins) if isinstance(item, types.CodeType) else item
         for item in code.co_consts
@@ -136,14 +140,13 @@ def _with_twins(code: types.CodeType, twins: dict[Any, types.CodeType]) -> types
     return code.replace(co_consts=tuple(constants))
 
 
-def _pattern(target: Any) -> Any:
-    """The shape of an unpacking target: None for a plain one, `...` for a starred one."""
+def _pattern(target: gast.AST) -> Pattern:
     if isinstance(target, (gast.Tuple, gast.List)):
         return tuple(_pattern(item) for item in target.elts)
     return ... if isinstance(target, gast.Starred) else None
 
 
-def _tested(test: Any, statement: Any) -> Any:
+def _tested(test: gast.AST, statement: gast.AST) -> gast.AST:
     return helper("tested", test, constant((statement.lineno, statement.col_offset)))
 
 
@@ -151,7 +154,7 @@ class _Rewriter(gast.NodeTransformer):
     def __init__(self, watched: frozenset[str]) -> None:
         self.watched = watched
 
-    def visit(self, node: Any) -> Any:
+    def visit(self, node: gast.AST) -> gast.AST | list[gast.AST]:
         if getattr(node, "is_rewritten", False):
             return node
         result = super().visit(node)
@@ -160,101 +163,101 @@ class _Rewriter(gast.NodeTransformer):
                 gast.copy_location(new, node)
         return result
 
-    def block(self, statements: list[Any]) -> list[Any]:
-        body: list[Any] = self.generic_visit(gast.Module(statements, [])).body
+    def block(self, statements: list[gast.AST]) -> list[gast.AST]:
+        body: list[gast.AST] = self.generic_visit(gast.Module(statements, [])).body
         return body
 
-    def watch(self, names: list[str]) -> list[Any]:
+    def watch(self, names: list[str]) -> list[gast.AST]:
         return [assign(name(n, gast.Store), helper("watch", name(n))) for n in names if n in self.watched]
 
-    def watch_targets(self, *targets: Any) -> list[Any]:
+    def watch_targets(self, *targets: gast.AST) -> list[gast.AST]:
         parts = [part for target in targets for part in gast.walk(target) if isinstance(part, gast.Name)]
         return self.watch([part.id for part in parts if isinstance(part.ctx, gast.Store)])
 
     # Expressions
 
-    def visit_BinOp(self, node: Any) -> Any:
+    def visit_BinOp(self, node: gast.AST) -> gast.AST:
         return helper("op", self.visit(node.left), constant(BINARY[type(node.op)].symbol), self.visit(node.right))
 
-    def visit_UnaryOp(self, node: Any) -> Any:
+    def visit_UnaryOp(self, node: gast.AST) -> gast.AST:
         if isinstance(node.op, gast.Not) or isinstance(node.operand, gast.Constant):
             return self.generic_visit(node)
         return helper("unary", constant(UNARY[type(node.op)].symbol), self.visit(node.operand))
 
-    def visit_Compare(self, node: Any) -> Any:
+    def visit_Compare(self, node: gast.AST) -> gast.AST:
         self.generic_visit(node)
         if len(node.ops) > 1 or type(node.ops[0]) not in COMPARISONS:
             return node
         return helper("op", node.left, constant(COMPARISONS[type(node.ops[0])].symbol), node.comparators[0])
 
-    def visit_Call(self, node: Any) -> Any:
+    def visit_Call(self, node: gast.AST) -> gast.AST:
         if isinstance(node.func, gast.Name) and node.func.id in _NEED_THE_FRAME and not node.args + node.keywords:
             return node
         self.generic_visit(node)
         return gast.Call(helper("callee", node.func), node.args, node.keywords)
 
-    def visit_keyword(self, node: Any) -> Any:
+    def visit_keyword(self, node: gast.AST) -> gast.AST:
         node.value = self.visit(node.value) if node.arg else helper("mapping", self.visit(node.value))
         return node
 
-    def visit_Dict(self, node: Any) -> Any:
+    def visit_Dict(self, node: gast.AST) -> gast.AST:
         self.generic_visit(node)
         node.values = [value if key else helper("mapping", value) for key, value in zip(node.keys, node.values)]
         return node
 
-    def visit_Starred(self, node: Any) -> Any:
+    def visit_Starred(self, node: gast.AST) -> gast.AST:
         self.generic_visit(node)
         if isinstance(node.ctx, gast.Load):
             node.value = helper("iterate", node.value)
         return node
 
-    def visit_Attribute(self, node: Any) -> Any:
+    def visit_Attribute(self, node: gast.AST) -> gast.AST:
         self.generic_visit(node)
         if isinstance(node.ctx, gast.Load):
             return helper("attr", node.value, constant(node.attr))
         node.value = helper("into", node.value)
         return node
 
-    def visit_Subscript(self, node: Any) -> Any:
+    def visit_Subscript(self, node: gast.AST) -> gast.AST:
         self.generic_visit(node)
         if isinstance(node.ctx, gast.Load):
             return helper("item", node.value, self.index(node.slice))
         node.value = helper("into", node.value)
         return node
 
-    def index(self, node: Any) -> Any:
+    def index(self, node: gast.AST) -> gast.AST:
         if any(isinstance(part, gast.Slice) for part in [node, *getattr(node, "elts", [])]):
             return gast.Subscript(gast.Attribute(name(RUN), "index", gast.Load()), node, gast.Load())
         return node
 
-    def visit_JoinedStr(self, node: Any) -> Any:
+    def visit_JoinedStr(self, node: gast.AST) -> gast.AST:
         fields = [part for part in gast.walk(node) if isinstance(part, gast.FormattedValue)]
         own = [part for part in fields if any(part is value for value in node.values)]
         for field in own:
             field.value = helper("shown", self.visit(field.value))
         return helper("text", node)
 
-    def visit_YieldFrom(self, node: Any) -> Any:
+    def visit_YieldFrom(self, node: gast.AST) -> gast.AST:
         return gast.YieldFrom(helper("iterate", self.visit(node.value)))
 
-    def visit_comprehension(self, node: Any) -> Any:
+    def visit_comprehension(self, node: gast.AST) -> gast.AST:
         pattern = _pattern(node.target)
         self.generic_visit(node)
         node.iter = self.iterated(node.iter, pattern)
         return node
 
-    def iterated(self, source: Any, pattern: Any) -> Any:
+    def iterated(self, source: gast.AST, pattern: Pattern) -> gast.AST:
         call = helper("iterate", source) if pattern is None else helper("each", source, constant(pattern))
         return gast.copy_location(call, source)
 
-    def visit_Lambda(self, node: Any) -> Any:
+    def visit_Lambda(self, node: gast.AST) -> gast.AST:
         node.args.defaults = [self.visit(default) for default in node.args.defaults]
         node.args.kw_defaults = [default and self.visit(default) for default in node.args.kw_defaults]
         return node
 
     # Statements
 
-    def visit_FunctionDef(self, node: Any) -> Any:
+    def visit_FunctionDef(self, node: gast.AST) -> gast.AST:
         node.decorator_list = [
             gast.copy_location(helper("callback", self.visit(decorator)), decorator)
             for decorator in node.decorator_list
@@ -263,7 +266,7 @@ class _Rewriter(gast.NodeTransformer):
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
-    def visit_Assign(self, node: Any) -> Any:
+    def visit_Assign(self, node: gast.AST) -> list[gast.AST]:
         watches = self.watch_targets(*node.targets)
         patterns = [_pattern(target) for target in node.targets]
         self.generic_visit(node)
@@ -275,13 +278,13 @@ class _Rewriter(gast.NodeTransformer):
         each = [assign(t, helper("unpack", name("_value_"), constant(p))) for t, p in zip(node.targets, patterns)]
         return [assign(name("_value_", gast.Store), node.value), *each, *watches]
 
-    def visit_AnnAssign(self, node: Any) -> Any:
+    def visit_AnnAssign(self, node: gast.AST) -> gast.AST | list[gast.AST]:
         if node.value is None:
             return node
         node.target, node.value = self.visit(node.target), self.visit(node.value)
         return [node, *self.watch_targets(node.target)]
 
-    def visit_AugAssign(self, node: Any) -> Any:
+    def visit_AugAssign(self, node: gast.AST) -> gast.AST | list[gast.AST]:
         target, symbol = node.target, constant(BINARY[type(node.op)].symbol + "=")
         value = self.visit(node.value)
         if isinstance(target, gast.Name):
@@ -293,20 +296,20 @@ class _Rewriter(gast.NodeTransformer):
             place = helper("item_place", owner, self.index(self.visit(target.slice)))
         return gast.Expr(helper("update", place, symbol, value))
 
-    def visit_For(self, node: Any) -> Any:
+    def visit_For(self, node: gast.AST) -> gast.AST:
         pattern, watches = _pattern(node.target), self.watch_targets(node.target)
         self.generic_visit(node)
         node.iter, node.body = self.iterated(node.iter, pattern), watches + node.body
         return node
 
-    def visit_If(self, node: Any) -> Any:
+    def visit_If(self, node: gast.AST) -> gast.AST:
         is_users = not getattr(node.test, "is_rewritten", False)
         self.generic_visit(node)
         if is_users:
             node.test = gast.copy_location(_tested(node.test, node), node.test)
         return node
 
-    def visit_Try(self, node: Any) -> Any:
+    def visit_Try(self, node: gast.AST) -> list[gast.AST]:
         self.generic_visit(node)
         enter, leave = (gast.Expr(helper("catch", constant(change))) for change in (1, -1))
         node.finalbody.insert(0, gast.copy_location(leave, node))
@@ -314,13 +317,13 @@ class _Rewriter(gast.NodeTransformer):
 
     visit_TryStar = visit_Try
 
-    def visit_withitem(self, node: Any) -> Any:
+    def visit_withitem(self, node: gast.AST) -> gast.AST:
         pattern = _pattern(node.optional_vars)
         self.generic_visit(node)
         node.context_expr = helper("context", node.context_expr, constant(pattern))
         return node
 
-    def visit_Match(self, node: Any) -> Any:
+    def visit_Match(self, node: gast.AST) -> gast.AST:
         parts = [part for case in node.cases for part in gast.walk(case.pattern) if isinstance(part, gast.MatchClass)]
         names = tuple(each for part in parts for each in part.kwd_attrs)
         node.subject = helper("subject", self.visit(node.subject), constant(names))

@@ -69,7 +69,7 @@ class Interpreter(Regions, Protocols):
     def caller(self, level: Level | None) -> Call:
         return operator.call if level is None else functools.partial(self._call_at, level)
 
-    def _call_at(self, level: Level, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_at(self, level: Level, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         previous, self.level = self.level, level
         try:
             return self.call(function, *args, **kwargs)
@@ -82,7 +82,7 @@ class Interpreter(Regions, Protocols):
 
     # Calls
 
-    def callee(self, function: Any) -> Any:
+    def callee(self, function: Callable[..., object]) -> Call:
         """What rewritten code calls in place of `function`. Where it can, it puts no frame of its own in between."""
         if self._depth > _SHALLOW and (followed := self._rewritten_directly(function)):
             return followed
@@ -94,7 +94,7 @@ class Interpreter(Regions, Protocols):
         with_sites = self.level is not None and Settings.compiling and links.are_possible(self.level)
         return instrumented(function, types.CellType(self), with_sites and not is_of_the_solvers(function.__globals__))
 
-    def comprehension(self, function: types.FunctionType, source: Any) -> Any:
+    def comprehension(self, function: types.FunctionType, source: object) -> object:
         """A generator is always followed: what it will meet is not known yet."""
         if function.__code__.co_flags & inspect.CO_GENERATOR:
             return self.rewritten(function)(iter(self.iterate(source)))
@@ -108,7 +108,7 @@ class Interpreter(Regions, Protocols):
     def may_show(self, inputs: list[Any]) -> None:
         escapes.may_show(self, inputs)
 
-    def _rewritten_directly(self, function: Any) -> Any:
+    def _rewritten_directly(self, function: Any) -> Call | None:
         """A user's function or method, rewritten, so that a recursion goes as deep as it does in plain Python."""
         if type(function) is types.MethodType:
             followed = None if lookup(function) else self._rewritten_directly(function.__func__)
@@ -127,7 +127,7 @@ class Interpreter(Regions, Protocols):
             return self._rewritten_directly(method)
         return None
 
-    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, function: Any, /, *args: object, **kwargs: object) -> Any:
         if (record := lookup(function)) is not None:
             return library.apply(self, record, function, args, kwargs)
         if handler := standard.handler_for(function):
@@ -146,9 +146,7 @@ class Interpreter(Regions, Protocols):
         if inner := kinds.python_original(function):
             return self._wrapper(function, inner, args, kwargs)
         if is_numba_ufunc(function) and len(args) == function.nin and not kwargs and all(map(kinds.is_operand, args)):
-            found = function(*args)
-            inner = (on_elements, function.__wrapped__, found) if np.ndim(found) else (on_numbers, function.__wrapped__)
-            return self.call(*inner, *args) if any(map(self.tracks, args)) else found
+            return self._numba_ufunc(function, args)
         if isinstance(function, functools.partial):
             return self.call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
         if method := python_method(function, "__call__"):
@@ -157,10 +155,10 @@ class Interpreter(Regions, Protocols):
             return self.construct(function, args, kwargs)
         return self.opaque(function, args, kwargs)
 
-    def has_rule(self, function: Any) -> bool:
+    def has_rule(self, function: object) -> bool:
         return lookup(function) is not None or bool(python_method(function, "bprop"))
 
-    def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
+    def _python_function(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> object:
         is_core = keeps_no_state(function.__globals__)
         if is_core and not is_of_the_solvers(function.__globals__) and self.may_run_as_it_is(function, args, kwargs):
             return function(*args, **kwargs)
@@ -170,7 +168,7 @@ class Interpreter(Regions, Protocols):
             if (result := self._unfollowed(function, args, kwargs)) is not NotImplemented:
                 return result
         try:
-            followed: Any = self.rewritten(function)
+            followed: Call = self.rewritten(function)
         except SourceError as error:
             followed = functools.partial(self._without_source, function, error)
         if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
@@ -183,7 +181,7 @@ class Interpreter(Regions, Protocols):
         finally:
             self._depth -= 1
 
-    def _unfollowed(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
+    def _unfollowed(self, function: types.FunctionType, args: Args, kwargs: Kwargs) -> object:
         """The result of a comprehension or of a package's function, if it can reach nothing tracked, or NotImplemented.
 
         Finding that out takes a search of its data. It is not made again for a function that is quicker to follow,
@@ -197,14 +195,17 @@ class Interpreter(Regions, Protocols):
         _light[function.__code__] = searched - start > _COST_OF_FOLLOWING * (time.perf_counter() - searched)
         return result
 
-    def unfollowed(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    def unfollowed(self, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
         """A call that runs as it is written, with all that it calls back."""
         call = functools.partial(_with_no_interpreter, functools.partial(function, *args, **kwargs))
         return opaque.run(self, call, (), {}, lambda: no_rule(function), passes_through=False)
 
-    def _without_source(self, function: types.FunctionType, error: SourceError, /, *args: Any, **kwargs: Any) -> Any:
+    def _without_source(
+        self, function: types.FunctionType, error: SourceError, /, *args: object, **kwargs: object
+    ) -> object:
         if function.__name__ == "__init__" and args and dataclasses.is_dataclass(args[0]):
-            return self.initialise_dataclass(function, args, kwargs)
+            self.initialise_dataclass(function, args, kwargs)
+            return None
         if function.__name__ == "__new__" and args and hasattr(args[0], "_fields"):
             return function(*args, **kwargs)
         is_generated = library_entry() or (function.__name__[:2] == "__" and args and dataclasses.is_dataclass(args[0]))
@@ -213,13 +214,23 @@ class Interpreter(Regions, Protocols):
         error.position = current_position()
         return opaque.run(self, function, args, kwargs, lambda: error)
 
-    def _wrapper(self, function: Any, inner: Any, args: Args, kwargs: Kwargs) -> Any:
+    def _wrapper(
+        self, function: Callable[..., object], inner: Callable[..., object], args: Args, kwargs: Kwargs
+    ) -> object:
         """A compiled wrapper is skipped for the Python function inside it."""
         if self.may_run_as_it_is(inner, args, kwargs):
             return function(*args, **kwargs)
         return self.call(inner, *args, **kwargs)
 
-    def _array_method(self, receiver: Any, method: Any, args: Args, kwargs: Kwargs) -> Any:
+    def _numba_ufunc(self, ufunc: Any, args: Args) -> object:
+        found = ufunc(*args)
+        if not any(map(self.tracks, args)):
+            return found
+        if np.ndim(found):
+            return self.call(on_elements, ufunc.__wrapped__, found, *args)
+        return self.call(on_numbers, ufunc.__wrapped__, *args)
+
+    def _array_method(self, receiver: object, method: Any, args: Args, kwargs: Kwargs) -> object:
         function = getattr(np.ndarray, method.__name__, None)
         if kinds.is_object_array(receiver) and function in (np.ndarray.tolist, np.ndarray.item):
             return method(*args, **kwargs)
@@ -230,10 +241,10 @@ class Interpreter(Regions, Protocols):
         result = self.call(function, self.call(np.asarray, receiver), *args, **kwargs)
         return self.read(result, ()) if isinstance(result, np.ndarray) and not result.ndim else result
 
-    def opaque(self, function: Any, args: Args, kwargs: Kwargs, name: str = "") -> Any:
+    def opaque(self, function: Callable[..., object], args: Args, kwargs: Kwargs, name: str = "") -> object:
         return opaque.run(self, function, args, kwargs, lambda: no_rule(function, name))
 
-    def numeric(self, function: Any, *args: Any) -> Any:
+    def numeric(self, function: Callable[..., object], *args: object) -> object:
         record = lookup(function)
         if type(record) is Primitive and self.level:
             if self.switch_watcher and function in rehearsal.JUMPING:
@@ -263,7 +274,7 @@ class Interpreter(Regions, Protocols):
             self.recordings.pop()
             tape.close()
 
-    def watch(self, value: Any) -> Any:
+    def watch(self, value: object) -> object:
         return self.recordings[-1].watch(value)
 
 

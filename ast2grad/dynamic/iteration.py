@@ -13,7 +13,7 @@ import numpy as np
 
 from .frames import is_followed, refuse
 from .kinds import CONTAINERS, python_method
-from .machine import Machine
+from .machine import Machine, Pattern
 
 _SAMPLES: tuple[Any, ...] = ([0], range(1), {0: 0}, {0: 0}.values(), {0: 0}.items())
 _OVER_CONTAINERS = frozenset(type(maker(sample)) for maker in (iter, reversed) for sample in _SAMPLES)
@@ -48,19 +48,19 @@ class Iteration(Machine):
             return map(self._advance, itertools.repeat((iter(source), source, name)))
         return source
 
-    def _advance(self, state: tuple[Any, Any, str]) -> Any:
+    def _advance(self, state: tuple[Any, Any, str]) -> object:
         iterator, source, name = state
         return self.opaque(_next_of, (iterator, source), {}, name)
 
-    def _by_subscript(self, source: Any) -> Iterator[Any]:
+    def _by_subscript(self, source: object) -> Iterator[Any]:
         with contextlib.suppress(IndexError):
             for i in itertools.count():
                 yield self.item(source, i)
 
-    def each(self, source: Any, pattern: Any) -> Iterator[Any]:
+    def each(self, source: object, pattern: Pattern) -> Iterator[Any]:
         return map(self.unpack, self.iterate(source), itertools.repeat(pattern))
 
-    def unpack(self, value: Any, pattern: Any) -> Any:
+    def unpack(self, value: object, pattern: Pattern) -> object:
         """`value`, made safe to assign to a target of the given shape."""
         if not isinstance(pattern, tuple):
             return value
@@ -74,12 +74,12 @@ class Iteration(Machine):
         return list(map(self.unpack, items, pattern)) if len(items) == len(pattern) else items
 
 
-def _next_of(iterator: Any, source: Any) -> Any:
+def _next_of(iterator: Iterator[object], source: object) -> object:
     """`source` is passed so that the call is seen to depend on it."""
     return next(iterator)
 
 
-def runs_unfollowed(run: Machine, iterator: Any) -> bool:
+def runs_unfollowed(run: Machine, iterator: object) -> bool:
     """Whether advancing a compiled iterator runs Python or reads an array, unseen. One made outside a transform may."""
     if type(iterator) in _OVER_CONTAINERS:
         return False

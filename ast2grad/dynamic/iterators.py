@@ -11,6 +11,7 @@ import collections
 import functools
 import itertools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ from .kinds import python_method
 from .machine import Machine
 
 
-def _moves(*functions: Any, iterables: slice = slice(0, 1), callback: int | None = None) -> None:
+def _moves(*functions: object, iterables: slice = slice(0, 1), callback: int | None = None) -> None:
     @handles(*functions)
-    def handler(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def handler(run: Machine, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
         seen = list(args)
         seen[iterables] = map(run.iterate, args[iterables])
         if callback is not None and callback < len(args):
@@ -45,19 +46,21 @@ _moves(itertools.groupby, callback=1)
 
 
 @handles(min, max)
-def _extreme(run: Machine, function: Any, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
+def _extreme(
+    run: Machine, function: Callable[..., object], /, *args: object, key: Any = None, **kwargs: object
+) -> object:
     return function(run.iterate(args[0]) if len(args) == 1 else args, key=run.callback(key), **kwargs)
 
 
 @handles(iter)
-def _iter(run: Machine, function: Any, source: Any, /, *sentinel: Any) -> Any:
+def _iter(run: Machine, function: object, source: Any, /, *sentinel: object) -> object:
     if not sentinel and (method := python_method(source, "__iter__")):
         return run.call(method)
     return iter(run.callback(source), *sentinel) if sentinel else iter(run.iterate(source))
 
 
 @handles(next)
-def _next(run: Machine, function: Any, source: Any, /, *default: Any) -> Any:
+def _next(run: Machine, function: object, source: Any, /, *default: object) -> object:
     if method := python_method(source, "__next__"):
         return next(map(run.call, [method]), *default)
     if type(source) is np.flatiter and source.index < len(source):
@@ -66,7 +69,7 @@ def _next(run: Machine, function: Any, source: Any, /, *default: Any) -> Any:
 
 
 @handles(reversed)
-def _reversed(run: Machine, function: Any, source: Any, /) -> Any:
+def _reversed(run: Machine, function: object, source: Any, /) -> object:
     if method := python_method(source, "__reversed__"):
         return run.call(method)
     if hasattr(source, "__reversed__") or not hasattr(source, "__getitem__"):
@@ -75,32 +78,36 @@ def _reversed(run: Machine, function: Any, source: Any, /) -> Any:
 
 
 @handles(itertools.starmap)
-def _starmap(run: Machine, function: Any, each: Any, rows: Any, /) -> Any:
+def _starmap(run: Machine, function: Callable[..., object], each: Callable[..., object], rows: object, /) -> object:
     return function(run.callback(each), map(run.iterate, run.iterate(rows)))
 
 
-def chained(run: Machine, function: Any, rows: Any, /) -> Any:
+def chained(run: Machine, function: Callable[..., object], rows: object, /) -> object:
     """`itertools.chain.from_iterable`."""
     return function(map(run.iterate, run.iterate(rows)))
 
 
 @handles(itertools.accumulate)
-def _accumulate(run: Machine, function: Any, /, iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+def _accumulate(
+    run: Machine, function: Callable[..., object], /, iterable: object, func: Any = None, *, initial: object = None
+) -> object:
     return function(run.iterate(iterable), run.callback(func or operator.add), initial=initial)
 
 
 @handles(itertools.count)
-def _count(run: Machine, function: Any, /, start: Any = 0, step: Any = 1) -> Any:
+def _count(run: Machine, function: Callable[..., object], /, start: object = 0, step: object = 1) -> object:
     if not run.tracks(start) and not run.tracks(step):
         return function(start, step)
     return itertools.accumulate(itertools.repeat(step), run.callback(operator.add), initial=start)
 
 
 @handles(*members(bisect, "bisect_left bisect_right insort_left insort_right"))
-def _bisect(run: Machine, function: Any, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
+def _bisect(
+    run: Machine, function: Callable[..., object], /, *args: object, key: Any = None, **kwargs: object
+) -> object:
     return function(*args, key=run.callback(key), **kwargs)
 
 
 @handles(functools.cmp_to_key)
-def _comparison(run: Machine, function: Any, /, mycmp: Any) -> Any:
+def _comparison(run: Machine, function: Callable[..., object], /, mycmp: Callable[..., object]) -> object:
     return function(run.callback(mycmp))

@@ -8,6 +8,7 @@ import functools
 import inspect
 import itertools
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def class_attribute(cls: type, name: str) -> Any:
     return None
 
 
-def python_method(value: Any, name: str) -> Any:
+def python_method(value: object, name: str) -> Any:
     """The special method `name` bound to `value`, unless it is missing or built in."""
     method = class_attribute(type(value), name)
     if method is None or isinstance(method, (types.WrapperDescriptorType, types.MethodDescriptorType)):
@@ -54,7 +55,7 @@ def _may_catch(code: types.CodeType) -> bool:
     return any("CONST" not in step.opname or step.argval for step in results)
 
 
-def python_original(function: Any) -> Any:
+def python_original(function: object) -> types.FunctionType | None:
     """The Python function inside a NumPy dispatcher or a Numba one."""
     if type(function) is type(np.sum):
         inner = getattr(function, "__wrapped__", None)
@@ -70,7 +71,7 @@ def is_python_class(cls: type) -> bool:
     return not is_compiled_class(cls)
 
 
-def is_sequence(value: Any) -> bool:
+def is_sequence(value: object) -> bool:
     """Whether NumPy would read `value` item by item to make an array."""
     if isinstance(value, (list, tuple, collections.deque, range)):
         return True
@@ -85,7 +86,7 @@ def _has_length(value: Any) -> bool:
         return False
 
 
-def array_conversion(value: Any) -> Any:
+def array_conversion(value: object) -> Callable[..., object] | None:
     """The `__array__` method of an object that NumPy would convert, and has no other say in the result."""
     cls = type(value)
     if cls in NUMBERS or any(hasattr(cls, f"__array_{hook}__") for hook in ("ufunc", "function", "wrap")):
@@ -93,12 +94,12 @@ def array_conversion(value: Any) -> Any:
     return python_method(value, "__array__")
 
 
-def is_lazy(value: Any) -> bool:
+def is_lazy(value: object) -> bool:
     """Whether `value` can compute more numbers while a function is using it."""
     return isinstance(value, (collections.abc.Iterator, types.FunctionType, types.MethodType))
 
 
-def accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def accepts(function: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     if not kwargs and len(args) == function.__code__.co_argcount:
         return True
     try:
@@ -115,11 +116,11 @@ def is_compiled_class(cls: type) -> bool:
     return not cls.__flags__ & _HEAP_TYPE or bool(cls.__flags__ & _IMMUTABLE_TYPE)
 
 
-def is_unusual_array(value: Any) -> bool:
+def is_unusual_array(value: object) -> bool:
     return isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind not in "fciub"
 
 
-def is_operand(value: Any) -> bool:
+def is_operand(value: object) -> bool:
     if type(value) is np.ndarray:
         return value.dtype.kind in "fciub"
     if type(value) is float or isinstance(value, (int, complex)) or value is None:
@@ -127,15 +128,15 @@ def is_operand(value: Any) -> bool:
     return type(value) in NUMBERS and not is_unusual_array(value)
 
 
-def is_array_subclass(value: Any) -> bool:
+def is_array_subclass(value: object) -> bool:
     return type(value) not in NUMBERS and issubclass(type(value), np.ndarray)
 
 
-def is_float_subclass(value: Any) -> bool:
+def is_float_subclass(value: object) -> bool:
     return type(value) not in NUMBERS and issubclass(type(value), float)
 
 
-def is_object_array(value: Any) -> bool:
+def is_object_array(value: object) -> bool:
     return type(value) is np.ndarray and value.dtype.kind == "O"
 
 
@@ -143,14 +144,14 @@ def is_structured(value: Any) -> bool:
     return issubclass(type(value), np.ndarray) and value.dtype.names is not None
 
 
-def overrides_numpy(value: Any) -> bool:
+def overrides_numpy(value: object) -> bool:
     return is_structured(value) or (type(value) not in NUMBERS and hasattr(type(value), "__array_function__"))
 
 
-def overrides_ufuncs(value: Any) -> bool:
+def overrides_ufuncs(value: object) -> bool:
     return type(value) not in NUMBERS and hasattr(type(value), "__array_ufunc__")
 
 
-def is_copied_by_element(value: Any) -> bool:
+def is_copied_by_element(value: object) -> bool:
     """Whether storing `value` in an object array may make new Python numbers of an array's elements."""
     return any(isinstance(leaf, np.ndarray) and leaf.dtype != object for leaf in trees.leaves(value))

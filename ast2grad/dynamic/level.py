@@ -84,7 +84,7 @@ class Level(Unreachable, abc.ABC):
         self.cells: dict[int, Cell] = {}
         self.buffers: dict[int, Buffer] = {}
         self.variables: list[np.ndarray] = []  # Stand-ins for the chosen arrays.
-        self.surroundings: Any = ()  # What the function can reach besides them.
+        self.surroundings: tuple[object, ...] = ()  # What the function can reach besides them.
         self.has_texts = False  # Whether any text has been made from tracked values.
         self._unshared: dict[int, np.ndarray] = {}
         self.extents = Extents()
@@ -102,7 +102,7 @@ class Level(Unreachable, abc.ABC):
 
     # Tracking
 
-    def slot(self, value: Any) -> Slot | None:
+    def slot(self, value: object) -> Slot | None:
         if not isinstance(value, np.ndarray):
             return self.cells.get(id(value))
         root = value if value.base is None else root_of(value, self)
@@ -113,7 +113,7 @@ class Level(Unreachable, abc.ABC):
             return buffer
         return Window(buffer, value) if _holds_numbers(value.dtype, buffer.value.dtype) else None
 
-    def track(self, value: Any) -> Slot:
+    def track(self, value: object) -> Slot:
         if isinstance(value, np.ndarray) and value.dtype.kind in "fciuV":
             root = root_of(value, self)
             if id(root) not in self.buffers:
@@ -126,7 +126,7 @@ class Level(Unreachable, abc.ABC):
         assert slot is not None
         return slot
 
-    def variable(self, value: Any) -> tuple[Any, Slot]:
+    def variable(self, value: object) -> tuple[Any, Slot]:
         """An equal value, on the same memory, that this level tracks apart from every other."""
         if isinstance(value, np.ndarray):
             self._unshared.pop(id(root_of(value, self)), None)
@@ -138,7 +138,7 @@ class Level(Unreachable, abc.ABC):
             value = self.distinct(value)
         return value, self.track(value)
 
-    def distinct(self, value: Any) -> Any:
+    def distinct(self, value: object) -> Any:
         if is_float_subclass(value):
             twin = self.below(float.__new__, type(value), value)
             trees.fill(twin, trees.attributes(value))
@@ -146,7 +146,7 @@ class Level(Unreachable, abc.ABC):
         value = self.below(trees.copy_number, value)
         return Whole(value) if type(value) is int else value
 
-    def outputs(self, result: Any, operands: Sequence[Any], integers: bool = False) -> tuple[Any, list[Slot | None]]:
+    def outputs(self, result: object, operands: Sequence[Any], integers: bool = False) -> tuple[Any, list[Slot | None]]:
         """Track the numbers in a result. Returns it, and for each of its leaves a slot, or None if it needs none."""
         values: list[Any] = []
         slots: list[Slot | None] = []
@@ -167,7 +167,7 @@ class Level(Unreachable, abc.ABC):
             slots.append(slot)
         return trees.with_leaves(result, values), slots
 
-    def fit(self, d: Any, like: Any, conjugate: bool = False) -> Any:
+    def fit(self, d: Any, like: Any, conjugate: bool = False) -> object:
         """A contribution to the derivative of `like`, brought to its shape and kind."""
         if type(d) is type(like) and (isinstance(d, float) or _is_alike(d, like)):
             return d if not conjugate or isinstance(d, float) or d.dtype.kind == "f" else self.derive(np.conj, d)
@@ -215,30 +215,30 @@ class Level(Unreachable, abc.ABC):
     # What each direction of differentiation does with an operation
 
     @abc.abstractmethod
-    def primitive(self, record: Primitive, function: Any, call: Arguments, bound: dict[str, Any]) -> Any: ...
+    def primitive(self, record: Primitive, function: Call, call: Arguments, bound: dict[str, Any]) -> object: ...
 
     @abc.abstractmethod
-    def custom(self, record: Custom, function: Any, call: Arguments) -> Any: ...
+    def custom(self, record: Custom, function: Call, call: Arguments) -> object: ...
 
     @abc.abstractmethod
-    def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any: ...
+    def hook(self, value: object, hook: Callable[[Any], Any]) -> object: ...
 
     @abc.abstractmethod
-    def assemble(self, nest: Any) -> Any:
+    def assemble(self, nest: object) -> np.ndarray:
         """`np.array(nest)`, for nested sequences of numbers and arrays."""
 
     @abc.abstractmethod
-    def read(self, array: np.ndarray, index: Any) -> Any: ...
+    def read(self, array: np.ndarray, index: object) -> object: ...
 
     @abc.abstractmethod
-    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool) -> None:
+    def write(self, array: np.ndarray, index: object, value: object, adding: bool) -> None:
         """`array[index] = value`, or `np.add.at(array, index, value)`."""
 
     @abc.abstractmethod
     def refuse(self, inputs: list[Slot], outputs: list[Any], error: Ast2GradError) -> None:
         """Track `outputs`, whose derivative is unknown. `error` is raised if the result depends on them."""
 
-    def scalar(self, record: Primitive, function: Any, args: tuple[Any, ...]) -> Any:
+    def scalar(self, record: Primitive, function: Call, args: tuple[Any, ...]) -> object:
         """A primitive of Python floats and ints and float64 scalars, all its parameters given by position."""
         return self.primitive(record, function, (args, {}), dict(zip(record.parameters.positional, args)))
 
@@ -248,7 +248,7 @@ class Level(Unreachable, abc.ABC):
     ) -> list[Any]:
         """Run compiled code that has active inputs, and track its outputs."""
 
-    def has_refusal(self, slots: Any) -> bool:
+    def has_refusal(self, slots: object) -> bool:
         """Whether any of `slots` is known already to depend on a call with no derivative."""
         return False
 
@@ -263,7 +263,9 @@ class Level(Unreachable, abc.ABC):
                 slots[name] = slot
         return slots
 
-    def evaluate(self, function: Any, call: Arguments, slots: dict[str, Any]) -> tuple[Any, list[Slot | None]]:
+    def evaluate(
+        self, function: Callable[..., Any], call: Arguments, slots: dict[str, Any]
+    ) -> tuple[Any, list[Slot | None]]:
         """Run a primitive that has tracked arguments, and track its result."""
         args, kwargs = call
         if self.outer is None:
@@ -298,7 +300,7 @@ class Level(Unreachable, abc.ABC):
                 refuse(f"a differentiated value is stored in the memory of a {type(owner).__name__}", "Use np.empty.")
 
 
-def _is_alike(d: Any, like: Any) -> bool:
+def _is_alike(d: object, like: Any) -> bool:
     return type(d) is np.ndarray and d.shape == like.shape and d.dtype == like.dtype and d.dtype.kind in "fc"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _MAY_WRITE = ("overwrite", "copy", "inplace")  # Flags that let a function use i
 _ITERATING = ("builtins", "math", "statistics")  # Their functions take any iterable, item by item.
 
 
-def apply(run: Machine, record: Record, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def apply(run: Machine, record: Record, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     is_simple = type(record) is Primitive and not kwargs and is_plainly_elementwise(record, len(args))
     if is_simple and run.level and all(map(kinds.is_operand, args)):
         return run.numeric(function, *args)
@@ -50,7 +51,7 @@ def apply(run: Machine, record: Record, function: Any, args: Args, kwargs: Kwarg
     return run.call(outputs.into, out, function, rest, options)
 
 
-def apply_pure(run: Machine, record: Record, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def apply_pure(run: Machine, record: Record, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     if isinstance(record, Constant):
         if record.for_complex and np.iscomplexobj(args[0]):
             return run.call(record.for_complex, *args, **kwargs)
@@ -72,7 +73,9 @@ def apply_pure(run: Machine, record: Record, function: Any, args: Args, kwargs: 
     return _primitive(run, record, function, args, kwargs)
 
 
-def _composite(run: Machine, implementation: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def _composite(
+    run: Machine, implementation: Any, function: Callable[..., object], args: Args, kwargs: Kwargs
+) -> object:
     odd = [leaf for leaf in trees.leaves((args, kwargs)) if kinds.overrides_numpy(leaf)]
     if odd and getattr(function, "__module__", None) not in _ITERATING:
         return operands.call(run, function, args, kwargs, odd[0])
@@ -81,7 +84,7 @@ def _composite(run: Machine, implementation: Any, function: Any, args: Args, kwa
     return run.rewritten(implementation)(*args, **kwargs)
 
 
-def _primitive(run: Machine, record: Primitive, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def _primitive(run: Machine, record: Primitive, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     if run.level is None:
         return function(*args, **kwargs)
     bound = record.bind(args, kwargs)
@@ -122,5 +125,5 @@ def _primitive(run: Machine, record: Primitive, function: Any, args: Args, kwarg
     return run.level.primitive(record, function, (args, kwargs), bound)
 
 
-def _with_arguments(function: Any, kwargs: Kwargs) -> str:
+def _with_arguments(function: object, kwargs: Kwargs) -> str:
     return f"{public_name(function)} with {', '.join(f'{name}=' for name in kwargs) or 'these arguments'}"

@@ -45,7 +45,7 @@ def are_possible(level: Level) -> bool:
     return level.outer is None and level.derive is level.below and not is_detecting() and not level.run.switch_watcher
 
 
-def call(level: Level, function: Any, arguments: Arguments) -> Any:
+def call(level: Level, function: object, arguments: Arguments) -> Any:
     """The result of a call made by its generated code, or NotImplemented."""
     is_rule = type(function) is types.FunctionType and _is_rule(function)
     found = None if is_rule or not are_possible(level) else program_for(function, *arguments)
@@ -131,7 +131,7 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
     return program.assemble(*call, values)
 
 
-def _detached(level: Level, value: Any) -> Any:
+def _detached(level: Level, value: object) -> object:
     if type(value) is list:
         return [_detached(level, item) for item in value]
     return trees.copy_number(value) if not isinstance(value, np.ndarray) and level.slot(value) else value
@@ -200,7 +200,7 @@ class Run:
                 values[k] = output[1]
         return values
 
-    def _tracked(self, value: Any) -> tuple[Slot | None, Any]:
+    def _tracked(self, value: object) -> tuple[Slot | None, Any]:
         level = self.level
         if isinstance(value, float):
             value = value * 1  # It may be an input itself, or a shared constant.
@@ -221,7 +221,7 @@ class Run:
         return level.track(value), value
 
 
-def take_cotangent(level: Level, slot: Slots) -> Any:
+def take_cotangent(level: Level, slot: Slots) -> object:
     """An output's cotangent. Other outputs may be views of the same buffer, and must not find it again."""
     call = level.derive
     if type(slot) is list:
@@ -236,7 +236,7 @@ def take_cotangent(level: Level, slot: Slots) -> Any:
     return d
 
 
-def as_seed(level: Level, d: Any, value: Any) -> Any:
+def as_seed(level: Level, d: Any, value: Any) -> object:
     """A cotangent or tangent in exactly the type that generated code expects."""
     if isinstance(value, float) and (d is None or isinstance(d, float)):
         return 0.0 if d is None else d

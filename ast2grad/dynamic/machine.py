@@ -22,6 +22,9 @@ from .singular import SingularPoints
 from .tape import Tape
 from .tracking import Tracker
 
+# The shape of an unpacking target: None for a plain one, `...` for a starred one.
+Pattern = tuple["Pattern", ...] | types.EllipsisType | None
+
 current: contextvars.ContextVar[Machine | None] = contextvars.ContextVar("interpreter", default=None)
 ambient = current.get  # The interpreter of the transform that this code is running inside, if any.
 
@@ -74,10 +77,10 @@ class Machine(Tracker, abc.ABC):
     # Calls
 
     @abc.abstractmethod
-    def call(self, function: Any, /, *args: object, **kwargs: object) -> Any: ...
+    def call(self, function: object, /, *args: object, **kwargs: object) -> Any: ...
 
     @abc.abstractmethod
-    def callee(self, function: Any) -> Call:
+    def callee(self, function: Callable[..., object]) -> Call:
         """What rewritten code calls in place of `function`."""
 
     @abc.abstractmethod
@@ -88,11 +91,11 @@ class Machine(Tracker, abc.ABC):
         """Whether a call to `function` is differentiated without looking inside it."""
 
     @abc.abstractmethod
-    def numeric(self, function: Any, *args: object) -> Any:
+    def numeric(self, function: Any, *args: object) -> object:
         """Apply a function that has a record."""
 
     @abc.abstractmethod
-    def opaque(self, function: Call, args: Args, kwargs: Kwargs, name: str = "") -> Any:
+    def opaque(self, function: Call, args: Args, kwargs: Kwargs, name: str = "") -> object:
         """Make a call that cannot be followed."""
 
     @abc.abstractmethod
@@ -149,7 +152,7 @@ class Machine(Tracker, abc.ABC):
     def check_key(self, owner: dict[object, object], key: object) -> None: ...
 
     @abc.abstractmethod
-    def read(self, array: np.ndarray, index: object) -> Any: ...
+    def read(self, array: np.ndarray, index: object) -> object: ...
 
     @abc.abstractmethod
     def write(self, array: np.ndarray, index: object, value: object, adding: bool = False) -> None: ...
@@ -158,7 +161,7 @@ class Machine(Tracker, abc.ABC):
     def iterate(self, source: object) -> Any: ...
 
     @abc.abstractmethod
-    def each(self, source: object, pattern: object) -> Iterator[object]: ...
+    def each(self, source: object, pattern: Pattern) -> Iterator[object]: ...
 
     @abc.abstractmethod
     def mapping(self, source: object) -> dict[object, object]: ...

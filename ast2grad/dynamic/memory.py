@@ -52,9 +52,9 @@ def root_of(array: np.ndarray, owner: object = None) -> np.ndarray:
     return array
 
 
-def foreign_owner(root: np.ndarray) -> Any:
+def foreign_owner(root: np.ndarray) -> object:
     """The object, such as a `bytearray`, through which the memory of `root` can be changed without NumPy."""
-    owner: Any = root.base
+    owner: object = root.base
     if type(owner) is memoryview:
         return None if owner.readonly else owner.obj
     return owner if isinstance(owner, (bytearray, ArrayType)) else None
@@ -74,14 +74,14 @@ class Cell:
         self.value = value
         self.d: Any = None
 
-    def read(self, call: Call) -> Any:
+    def read(self, call: Call) -> object:
         return self.d
 
-    def take(self, call: Call) -> Any:
+    def take(self, call: Call) -> object:
         d, self.d = self.d, None
         return d
 
-    def add(self, call: Call, d: Any) -> None:
+    def add(self, call: Call, d: object) -> None:
         self.d = d if self.d is None else call(operator.add, self.d, d)
 
 
@@ -99,14 +99,14 @@ class Buffer:
     def buffer(self) -> Buffer:
         return self
 
-    def read(self, call: Call) -> Any:
+    def read(self, call: Call) -> object:
         return self.d
 
-    def take(self, call: Call) -> Any:
+    def take(self, call: Call) -> object:
         d, self.d, self.memory = self.d, None, None
         return d
 
-    def add(self, call: Call, d: Any) -> None:
+    def add(self, call: Call, d: object) -> None:
         if self.memory is not None:
             call(operator.iadd, self.d, d)
         else:
@@ -146,15 +146,15 @@ class Window:
     def __init__(self, buffer: Buffer, view: np.ndarray) -> None:
         self.buffer, self.value = buffer, np.ndarray.view(view, np.ndarray)
 
-    def read(self, call: Call) -> Any:
+    def read(self, call: Call) -> object:
         return None if self.buffer.d is None else self.shadow(call)
 
-    def take(self, call: Call) -> Any:
+    def take(self, call: Call) -> object:
         d = self.read(call)
         self.buffer.take(call)
         return d
 
-    def add(self, call: Call, d: Any) -> None:
+    def add(self, call: Call, d: object) -> None:
         shadow = self.shadow(call)
         if overlaps_itself(shadow):
             scatter_add(call, shadow, ..., d)
@@ -169,7 +169,7 @@ class Window:
 Slot = Cell | Buffer | Window
 
 
-def scatter_add(call: Call, shadow: np.ndarray, index: Any, d: Any) -> None:
+def scatter_add(call: Call, shadow: np.ndarray, index: object, d: object) -> None:
     """`shadow[index] += d` for a shadow that overlaps itself, with every term counted."""
     size, (low, high) = shadow.itemsize, byte_bounds(shadow)
     if any(stride % size for stride in shadow.strides):

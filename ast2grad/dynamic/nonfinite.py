@@ -16,7 +16,8 @@ from .custom import RuledCall
 from .frames import current_position
 from .level import Level
 from .memory import Buffer, Cell, Slot, Window
-from .passes import Pass, counting, current_passes
+from .passes import counting, current_passes
+from .steps import Step, StepSite
 
 # These only move cotangents. Looking at a whole array after each would make a loop over its elements quadratic.
 _MOVES = ("_read", "_read_element", "_write")
@@ -37,28 +38,23 @@ def detect_nan() -> Iterator[None]:
         counting.reset(token)
 
 
-class _Site(NamedTuple):
-    position: Position | None
-    passes: list[Pass]
-
-
 # While a step is undone, the steps that an enclosing tape records belong to that step's line.
-_undoing: contextvars.ContextVar[_Site | None] = contextvars.ContextVar("undoing", default=None)
+_undoing: contextvars.ContextVar[StepSite | None] = contextvars.ContextVar("undoing", default=None)
 
 
-class SitedSteps(list[Any]):
+class SitedSteps(list[Step]):
     """Steps that are told their site as they are appended."""
 
-    first_spoilt: _Site | None = None  # Where the forward pass first met a value that is not finite.
+    first_spoilt: StepSite | None = None  # Where the forward pass first met a value that is not finite.
 
-    def append(self, step: Any) -> None:
-        step.site = _undoing.get() or _Site(current_position(), current_passes())
+    def append(self, step: Step) -> None:
+        step.site = _undoing.get() or StepSite(current_position(), current_passes())
         if self.first_spoilt is None and any(_flaw(slot.value) for slot in _slots(step)):
             self.first_spoilt = step.site
         super().append(step)
 
 
-def undo_with_checks(tape: Level, steps: list[Any], start: int, wanted: Iterable[Slot]) -> None:
+def undo_with_checks(tape: Level, steps: list[Step], start: int, wanted: Iterable[Slot]) -> None:
     for step in reversed(steps[start:]):
         site = getattr(step, "site", None)
         token = _undoing.set(site)
@@ -75,7 +71,7 @@ def undo_with_checks(tape: Level, steps: list[Any], start: int, wanted: Iterable
 
 
 class _Flaw(NamedTuple):
-    value: Any
+    value: np.generic
     place: tuple[int, ...]
 
     def __str__(self) -> str:
@@ -89,7 +85,7 @@ def _flaw(value: Any) -> _Flaw | None:
     return _Flaw(np.asarray(value)[place], place)
 
 
-def _slots(step: Any) -> Iterator[Slot]:
+def _slots(step: Step) -> Iterator[Slot]:
     """Those that a step computes with."""
     for leaf in trees.leaves(step.rest) if step.reverse.__name__ not in _MOVES else ():
         if isinstance(leaf, RuledCall):
@@ -98,7 +94,7 @@ def _slots(step: Any) -> Iterator[Slot]:
             yield leaf
 
 
-def _error(flaw: _Flaw, step: Any, site: _Site | None, spoilt: _Site | None) -> NonFiniteGradient:
+def _error(flaw: _Flaw, step: Step, site: StepSite | None, spoilt: StepSite | None) -> NonFiniteGradient:
     if site is None:
         return NonFiniteGradient(f"the gradient became {flaw}", remedy="To see where, call vjp inside detect_nan too.")
     if spoilt and spoilt.position and any(_flaw(each.value) for each in _slots(step)):
@@ -112,6 +108,6 @@ def _error(flaw: _Flaw, step: Any, site: _Site | None, spoilt: _Site | None) -> 
     return NonFiniteGradient(f"the gradient became {flaw}{_during(site, site.position)}", site.position, remedy)
 
 
-def _during(site: _Site, position: Position | None) -> str:
+def _during(site: StepSite, position: Position | None) -> str:
     functions = {each.function for each in position.chain() if not is_library_file(each.filename)} if position else ()
     return "".join(f", in {each}" for each in site.passes if each.function in functions)

@@ -17,6 +17,7 @@ from ..support.origin import is_library
 from . import digests, pointers
 from .frames import refuse
 from .kinds import CONTAINERS, is_compiled_class
+from .level import Args, Kwargs
 from .machine import Machine
 from .reach import reachable
 
@@ -26,13 +27,13 @@ _WITHOUT_NUMBERS = (type, types.ModuleType, types.FunctionType, types.BuiltinFun
 
 def run(
     run: Machine,
-    function: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    function: Callable[..., Any],
+    args: Args,
+    kwargs: Kwargs,
     error: Callable[[], Ast2GradError],
     passes_through: bool = True,
     reads_back: bool = False,
-) -> Any:
+) -> object:
     """With `passes_through`, a tracked value that the call merely hands back keeps its derivative.
 
     With `reads_back`, the call may find tracked values outside the process.
@@ -122,7 +123,7 @@ def _mark(run: Machine, inputs: list[Any], made: list[Any], written: list[np.nda
         run.write(array, ..., new)
 
 
-def _may_carry_a_derivative(thing: Any) -> bool:
+def _may_carry_a_derivative(thing: object) -> bool:
     """Floats do, and so may text, bytes and compiled objects. Containers only hold things, which are seen apart."""
     if isinstance(thing, (np.ndarray, np.generic)):
         return thing.dtype.kind not in "biuO"

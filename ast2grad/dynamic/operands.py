@@ -5,15 +5,18 @@ from __future__ import annotations
 import operator
 import types
 from array import ArrayType
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..rules.registry import lookup, without_record
 from ..support import trees
 from ..support.origin import public_name
 from . import boxes, kinds, records, subclasses
 from .kinds import python_method
+from .level import Args, Kwargs
 from .machine import Machine
 
 # The ufunc that an array's operator calls.
@@ -33,7 +36,7 @@ UFUNCS: dict[Any, np.ufunc] = {
 }
 
 
-def as_array(run: Machine, value: Any, or_else: Any = None) -> Any:
+def as_array(run: Machine, value: object, or_else: Callable[[], object] | None = None) -> object:
     """A sequence of numbers as the array that NumPy would make of it. Anything else stays as it is."""
     if convert := kinds.array_conversion(value):
         return run.call(convert)
@@ -49,7 +52,7 @@ def as_array(run: Machine, value: Any, or_else: Any = None) -> Any:
     return run.level.assemble(nest) if run.level else np.array(nest)
 
 
-def _as_float(run: Machine, value: Any) -> Any:
+def _as_float(run: Machine, value: object) -> object:
     """A subclass of float with a conversion of its own stays: some of NumPy calls that, and some does not."""
     return (
         subclasses.retyped(run, value)
@@ -58,7 +61,7 @@ def _as_float(run: Machine, value: Any) -> Any:
     )
 
 
-def _as_lists(run: Machine, value: Any) -> Any:
+def _as_lists(run: Machine, value: object) -> object:
     return (
         [_as_lists(run, item) for item in run.iterate(value)]
         if kinds.is_sequence(value)
@@ -66,7 +69,7 @@ def _as_lists(run: Machine, value: Any) -> Any:
     )
 
 
-def call(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], odd: Any) -> Any:
+def call(run: Machine, function: Callable[..., object], args: Args, kwargs: Kwargs, odd: object) -> Any:
     """Apply a function that has a record. `odd` is one of the operands that its rule cannot take."""
     for attempt in (_overridden, _of_subclasses, _of_elements, _by_its_method, _by_its_source):
         if (result := attempt(run, function, args, kwargs)) is not NotImplemented:
@@ -74,19 +77,19 @@ def call(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     return run.opaque(function, args, kwargs, f"{public_name(function)} of {describe(odd)}")
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     name = public_name(type(value))
     return (
         f"an array of {value.dtype}" if type(value) is np.ndarray else f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
     )
 
 
-def _as_ufunc(function: Any, args: tuple[Any, ...]) -> Any:
+def _as_ufunc(function: object, args: Args) -> Any:
     is_numpys = function in UFUNCS and any(isinstance(x, (np.ndarray, np.generic)) for x in args)
     return UFUNCS[function] if is_numpys else function
 
 
-def _overridden(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _overridden(run: Machine, function: object, args: Args, kwargs: Kwargs) -> object:
     """Follow the `__array_ufunc__` or `__array_function__` to which NumPy would hand the call."""
     function = _as_ufunc(function, args)
     ufunc = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
@@ -110,7 +113,7 @@ def _overridden(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict
     return NotImplemented
 
 
-def _of_subclasses(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _of_subclasses(run: Machine, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     given = list(trees.leaves((args, kwargs)))
     classes = {type(x) for x in given if kinds.is_array_subclass(x)}
     if not classes or any(map(kinds.is_unusual_array, given)):
@@ -128,7 +131,7 @@ def _of_subclasses(run: Machine, function: Any, args: tuple[Any, ...], kwargs: d
     return subclasses.as_arrays(run, function, args, kwargs)
 
 
-def _of_elements(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _of_elements(run: Machine, function: object, args: Args, kwargs: Kwargs) -> object:
     given = list(trees.leaves((args, kwargs)))
     if any(map(kinds.is_structured, given)):
         return records.moved(run, function, args, kwargs)
@@ -140,7 +143,7 @@ def _of_elements(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dic
     return NotImplemented
 
 
-def _by_its_method(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _by_its_method(run: Machine, function: object, args: Args, kwargs: Kwargs) -> object:
     """NumPy's Python hands a call such as `np.sum(x)` to the method of that name."""
     original = kinds.python_original(function)
     if original and args and not isinstance(args[0], np.ndarray) and python_method(args[0], original.__name__):
@@ -148,14 +151,14 @@ def _by_its_method(run: Machine, function: Any, args: tuple[Any, ...], kwargs: d
     return NotImplemented
 
 
-def _by_its_source(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _by_its_source(run: Machine, function: object, args: Args, kwargs: Kwargs) -> object:
     """A library's Python function converts such an operand in its own way."""
     if type(function) is types.FunctionType and function.__module__.startswith("scipy."):
         return run.call(without_record(function), *args, **kwargs)
     return NotImplemented
 
 
-def converted(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dtype: Any) -> Any:
+def converted(run: Machine, function: object, args: Args, kwargs: Kwargs, dtype: DTypeLike) -> object:
     """A conversion to a `dtype` that is not a number's, or NotImplemented."""
     if function not in (np.array, np.asarray, np.asanyarray, np.ndarray.astype) or not args:
         return NotImplemented

@@ -6,7 +6,7 @@ import ast
 import contextvars
 import sys
 import types
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 _COUNTER = "pass:"  # No variable of the user's can start so.
 
@@ -31,7 +31,7 @@ def count_passes(definition: ast.FunctionDef) -> ast.FunctionDef:
 
 
 class _Counter(ast.NodeTransformer):
-    def visit_For(self, node: Any) -> Any:
+    def visit_For(self, node: ast.For | ast.While) -> list[ast.stmt]:
         self.generic_visit(node)
         variable = getattr(getattr(node, "target", None), "id", "")
         last = max(getattr(part, "end_lineno", None) or 0 for each in node.body for part in ast.walk(each))
@@ -39,7 +39,7 @@ class _Counter(ast.NodeTransformer):
         node.body.insert(0, ast.copy_location(ast.AugAssign(counter, ast.Add(), ast.Constant(1)), node))
         return [ast.copy_location(ast.Assign([counter], ast.Constant(-1)), node), node]
 
-    def visit_FunctionDef(self, node: Any) -> Any:
+    def visit_FunctionDef(self, node: ast.stmt) -> ast.stmt:
         return node  # It is rewritten when it is called.
 
     visit_While = visit_For

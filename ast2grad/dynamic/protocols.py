@@ -26,6 +26,7 @@ from .attributes import Attributes
 from .frames import current_position, refuse
 from .iteration import Iteration
 from .kinds import CONTAINERS, NUMBERS, class_attribute, is_array_subclass, is_float_subclass, may_catch, python_method
+from .machine import Pattern
 from .memory import root_of
 from .operands import describe
 from .reach import reachable
@@ -37,7 +38,7 @@ _PREFIX = {each.symbol: each for each in UNARY.values()}
 
 
 class _Indexer:
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> object:
         return index
 
 
@@ -52,7 +53,7 @@ class Protocols(Arrays, Attributes, Iteration):
 
     # Operators
 
-    def op(self, left: Any, symbol: str, right: Any) -> Any:
+    def op(self, left: object, symbol: str, right: object) -> Any:
         how = _INFIX.get(symbol)
         if how is None:
             return self._augmented(left, _AUGMENTED[symbol], right)
@@ -79,7 +80,7 @@ class Protocols(Arrays, Attributes, Iteration):
                 return result
         return self._built_in(left, how, right)
 
-    def _built_in(self, left: Any, how: Operator, right: Any) -> Any:
+    def _built_in(self, left: object, how: Operator, right: object) -> object:
         repeats = how.function is operator.mul and any(
             isinstance(a, (list, tuple)) and isinstance(b, (int, np.integer)) for a, b in [(left, right), (right, left)]
         )
@@ -87,7 +88,7 @@ class Protocols(Arrays, Attributes, Iteration):
             return self.compared(how.function, left, right, how.function(left, right))
         return self.numeric(how.function, left, right)
 
-    def _augmented(self, left: Any, how: Operator, right: Any) -> Any:
+    def _augmented(self, left: Any, how: Operator, right: object) -> object:
         assert how.in_place is not None
         if type(left) in (np.ndarray, np.memmap):
             return self.update_array(left, how, plain(right))
@@ -110,25 +111,25 @@ class Protocols(Arrays, Attributes, Iteration):
                 return self.opaque(how.in_place, (left, right), {})
         return self.op(left, how.symbol, right)
 
-    def unary(self, symbol: str, value: Any) -> Any:
+    def unary(self, symbol: str, value: object) -> object:
         how = _PREFIX[symbol]
         method = python_method(value, how.method)
         return self.call(method) if method else self.numeric(how.function, value)
 
-    def compared(self, test: Any, left: Any, right: Any, result: Any) -> Any:
+    def compared(self, test: object, left: object, right: object, result: object) -> object:
         if self.switch_watcher:
             self.switch_watcher(test, (left, right), result)
         if id(test) in remembered.SAME_IF:
             remembered.check_comparison(self, test, left, right, result)
         return digests.passed_on(self, left, right, result) if type(result) is int else result
 
-    def tested(self, test: Any, site: tuple[int, int]) -> bool:
+    def tested(self, test: object, site: tuple[int, int]) -> bool:
         remembered.check_branch(self, sys._getframe(1), site, outcome := bool(test))
         return outcome
 
     # Subscripts
 
-    def item(self, owner: Any, index: Any) -> Any:
+    def item(self, owner: Any, index: Any) -> object:
         kind = type(owner)
         if kind is np.ndarray:
             return self.read(owner, index)
@@ -156,7 +157,7 @@ class Protocols(Arrays, Attributes, Iteration):
             return owner[index]  # type: ignore[index]
         return self.opaque(operator.getitem, (owner, index), {}, f"a subscript of {describe(owner)}")
 
-    def dict_item(self, owner: dict[Any, Any], key: Any) -> Any:
+    def dict_item(self, owner: dict[Any, Any], key: object) -> object:
         """What `dict.__getitem__` does."""
         if not dict.__contains__(owner, key):
             if method := python_method(owner, "__missing__"):
@@ -166,7 +167,7 @@ class Protocols(Arrays, Attributes, Iteration):
         self.check_key(owner, key)
         return dict.__getitem__(owner, key)
 
-    def check_key(self, owner: dict[Any, Any], key: Any) -> None:
+    def check_key(self, owner: dict[Any, Any], key: object) -> None:
         """An entry cached under an equal key was computed from that key, so it has the wrong derivative."""
         if type(key) in (int, str) and not (self.tracks(key) and any(map(str.isdigit, str(key)))):
             return
@@ -185,7 +186,7 @@ class Protocols(Arrays, Attributes, Iteration):
                     "Memoise with functools.lru_cache, or wrap the key in ast2grad.stop_gradient.",
                 )
 
-    def set_item(self, owner: Any, index: Any, value: Any) -> None:
+    def set_item(self, owner: Any, index: Any, value: object) -> None:
         if method := type(owner) is not np.ndarray and python_method(owner, "__setitem__"):
             self.call(method, index, value)
         elif type(owner) is np.matrix and is_basic(index) and np.ndim(part := owner[index]):
@@ -204,16 +205,16 @@ class Protocols(Arrays, Attributes, Iteration):
         else:
             self.opaque(owner.__setitem__, (index, value), {}, f"a write to {describe(owner)}")
 
-    def into(self, owner: Any) -> _Target:
+    def into(self, owner: object) -> _Target:
         return _Target(self, owner)
 
-    def item_place(self, owner: Any, index: Any) -> tuple[Any, ...]:
+    def item_place(self, owner: object, index: object) -> tuple[Any, ...]:
         return self.set_item, owner, index, self.item(owner, index)
 
-    def attribute_place(self, owner: Any, name: str) -> tuple[Any, ...]:
+    def attribute_place(self, owner: object, name: str) -> tuple[Any, ...]:
         return self.set_attr, owner, name, self.attr(owner, name)
 
-    def update(self, place: tuple[Any, ...], symbol: str, value: Any) -> None:
+    def update(self, place: tuple[Any, ...], symbol: str, value: object) -> None:
         """An augmented assignment to a subscript or attribute."""
         store, owner, key, old = place
         new = self.op(old, symbol, value)
@@ -221,18 +222,18 @@ class Protocols(Arrays, Attributes, Iteration):
         if not is_view:
             store(owner, key, new)
 
-    def mapping(self, source: Any) -> Any:
+    def mapping(self, source: object) -> Any:
         if isinstance(source, dict):
             return source
         return {key: self.item(source, key) for key in self.iterate(self.call(self.attr(source, "keys")))}
 
     # Text made from numbers
 
-    def shown(self, value: Any) -> Any:
+    def shown(self, value: object) -> object:
         self._shown += self.tracked_in(value)
         return value
 
-    def tracked_in(self, value: Any) -> list[Any]:
+    def tracked_in(self, value: object) -> list[Any]:
         """What is tracked in a value that is about to be printed, which calls its special methods."""
         things = list(reachable(value))
         for cls in set(map(type, things)):
@@ -251,10 +252,10 @@ class Protocols(Arrays, Attributes, Iteration):
         """Count a block that may catch an exception, as it is entered or left."""
         self.catching += change
 
-    def context(self, manager: Any, pattern: Any) -> Any:
+    def context(self, manager: object, pattern: Pattern) -> object:
         return _Context(self, manager, pattern) if python_method(manager, "__enter__") else manager
 
-    def subject(self, value: Any, names: tuple[str, ...]) -> Any:
+    def subject(self, value: object, names: tuple[str, ...]) -> object:
         """The subject of a `match`, whose patterns read attributes and items out of the interpreter's sight."""
         things = list(reachable(value))
         for thing in things:
@@ -278,7 +279,7 @@ def _updates_as_ndarray(array: np.ndarray, how: Operator) -> bool:
     return not any(python_method(array, f"__{name}__") for name in (how.in_place.__name__, "array_ufunc"))
 
 
-def _numpy_handles(left: Any, right: Any) -> bool:
+def _numpy_handles(left: object, right: Any) -> bool:
     """Whether a NumPy left operand takes an operation itself, rather than leave it to `right`."""
     if not isinstance(left, (np.ndarray, np.generic)):
         return False
@@ -293,7 +294,7 @@ def _numpy_handles(left: Any, right: Any) -> bool:
     return isinstance(left, np.ndarray) or is_sequence or hasattr(right, "__array__")
 
 
-def _field(record: Any, name: Any) -> np.ndarray | None:
+def _field(record: Any, name: object) -> np.ndarray | None:
     """A field of one record of a structured array, as a view of that array."""
     if type(record) not in (np.void, np.record) or not isinstance(record.base, np.ndarray) or not record.dtype.names:
         return None
@@ -303,7 +304,7 @@ def _field(record: Any, name: Any) -> np.ndarray | None:
     return field if root_of(field) is root_of(record.base) else None
 
 
-def _flat_index(flat: Any, index: Any) -> Any:
+def _flat_index(flat: np.flatiter[np.ndarray], index: Any) -> tuple[np.ndarray | np.intp, ...]:
     count = len(flat)
     places = range(count)[index] if isinstance(index, (int, np.integer, slice)) else np.arange(count)[index]
     return np.unravel_index(np.asarray(places, np.intp), flat.base.shape)
@@ -315,18 +316,18 @@ class _Target:
     __slots__ = ("_parts",)
     _parts: tuple[Protocols, Any]
 
-    def __init__(self, run: Protocols, owner: Any) -> None:
+    def __init__(self, run: Protocols, owner: object) -> None:
         object.__setattr__(self, "_parts", (run, owner))
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: object) -> None:
         run, owner = self._parts
         run.set_item(owner, index, value)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         run, owner = self._parts
         run.set_attr(owner, name, value)
 
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: object) -> None:
         run, owner = self._parts
         run.call(python_method(owner, "__delitem__") or owner.__delitem__, index)
 
@@ -338,16 +339,16 @@ class _Target:
 class _Context:
     run: Protocols
     manager: Any
-    pattern: Any
+    pattern: Pattern
     catches: bool = False
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> object:
         target = self.run.unpack(self.run.call(self.manager.__enter__), self.pattern)
         self.catches = may_catch(self.manager)
         self.run.catch(self.catches)
         return target
 
-    def __exit__(self, *details: Any) -> Any:
+    def __exit__(self, *details: object) -> object:
         self.run.catch(-self.catches)
         return self.run.call(self.manager.__exit__, *details)
 
@@ -357,13 +358,13 @@ class _Probe:
 
     __array_ufunc__ = None
 
-    def __init__(self, key: Any) -> None:
+    def __init__(self, key: object) -> None:
         self.key = self.found = key
 
     def __hash__(self) -> int:
         return hash(self.key)
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         is_equal = bool(other == self.key)
         self.found = other if is_equal else self.found
         return is_equal

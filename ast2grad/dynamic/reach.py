@@ -32,7 +32,7 @@ _DATA = frozenset({float, complex, str, bytes, tuple, list, dict, set, frozenset
 _global_names: CodeTable[frozenset[str]] = CodeTable()
 
 
-def reachable(*roots: Any) -> Iterator[Any]:
+def reachable(*roots: object) -> Iterator[Any]:
     """Each object once, nearest first."""
     seen: set[int] = set()
     pending = list(roots)
@@ -114,12 +114,12 @@ def _package_state(function: types.FunctionType) -> list[Any]:
     return [x for x in values if not callable(x) and not _is_bookkeeping(x)]
 
 
-def _is_bookkeeping(value: Any) -> bool:
+def _is_bookkeeping(value: object) -> bool:
     is_namespace = type(value) is dict and "__name__" in value
     return is_namespace or isinstance(value, (str, types.ModuleType, importlib.machinery.ModuleSpec))
 
 
-def _bases(thing: Any) -> tuple[type, ...]:
+def _bases(thing: object) -> tuple[type, ...]:
     return thing.__bases__ if isinstance(thing, type) else ()
 
 

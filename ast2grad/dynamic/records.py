@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..support import trees
 from .kinds import is_structured
+from .level import Args, Kwargs
 from .machine import Machine
 from .memory import root_of
 from .subclasses import plain
@@ -20,7 +23,7 @@ _MOVES = (
 )
 
 
-def read(run: Machine, array: np.ndarray, index: Any) -> Any:
+def read(run: Machine, array: np.ndarray, index: Any) -> object:
     """`array[index]`, for an index that copies."""
     result = array[index]
     if root_of(result) is not root_of(array):  # A list of names gives a view.
@@ -54,13 +57,13 @@ def write(run: Machine, array: np.ndarray, index: Any, value: Any) -> bool:
     return bool(names)
 
 
-def made(run: Machine, rows: Any, dtype: Any) -> Any:
+def made(run: Machine, rows: Sequence[object], dtype: DTypeLike) -> object:
     """`np.array(rows, dtype)`, or NotImplemented."""
     result = np.array(rows, dtype)
     return result if result.ndim <= 1 and write(run, result, ..., rows) else NotImplemented
 
 
-def moved(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def moved(run: Machine, function: object, args: Args, kwargs: Kwargs) -> object:
     """The result of a function that copies or sorts records, or NotImplemented."""
     if function in (np.sort, np.ndarray.sort) and args and is_structured(args[0]) and args[0].ndim == 1:
         ordered = run.read(args[0], np.argsort(plain(args[0]), *args[1:], **kwargs))
@@ -79,7 +82,7 @@ def moved(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     return result
 
 
-def _column(name: str, value: Any) -> Any:
+def _column(name: str, value: object) -> object:
     return plain(value)[name] if is_structured(value) else value
 
 
@@ -87,5 +90,5 @@ def _inexact_fields(array: np.ndarray) -> list[str]:
     return [name for name in array.dtype.names or () if array.dtype[name].base.kind in "fcV"]
 
 
-def _names_fields(index: Any) -> bool:
+def _names_fields(index: object) -> bool:
     return type(index) is list and any(isinstance(part, str) for part in index)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ class Regions(Machine):
         return _STAY
 
 
-def _holds_tracked(level: Level, items: Any, depth: int = _DEEPEST_SEQUENCE) -> bool:
+def _holds_tracked(level: Level, items: Iterable[object], depth: int = _DEEPEST_SEQUENCE) -> bool:
     for item in items:
         if level.slot(item) or (depth and isinstance(item, _SEQUENCES) and _holds_tracked(level, item, depth - 1)):
             return True

@@ -8,6 +8,7 @@ from typing import Any
 from ..rules.registry import Form, Primitive, reads
 
 Picker = Callable[[tuple[Any, ...]], tuple[Any, ...]]
+Plan = list[tuple[Callable[..., Any], Picker]]
 
 
 @functools.cache
@@ -18,7 +19,7 @@ def is_plainly_elementwise(record: Primitive, count: int) -> bool:
 
 
 @functools.cache
-def plan(record: Primitive, count: int) -> list[tuple[Callable[..., Any], Picker]] | None:
+def plan(record: Primitive, count: int) -> Plan | None:
     """For each argument its rule, and what picks that rule's arguments out of `(*args, out, dout)`."""
     if not is_plainly_elementwise(record, count):
         return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ..rules.singular.kinks import EXTREMES, POWERS, SQUARES
 from ..rules.singular.spectra import DECOMPOSITIONS
 from ..rules.singular.watching import Watcher
 from ..support import trees
-from .level import Host, Level
+from .level import Args, Host, Kwargs, Level
 from .memory import root_of
 from .reach import Unreachable, reachable
 from .tangents import Tangents
@@ -36,7 +35,7 @@ class SingularPoints(Unreachable):
         assert run is not None
         return run
 
-    def watches(self, level: Level, function: Any) -> bool:
+    def watches(self, level: Level, function: object) -> bool:
         if self._has_begun or function in DECOMPOSITIONS:
             return not self._is_busy
         if level.outer is None or self._is_busy:
@@ -51,7 +50,7 @@ class SingularPoints(Unreachable):
         finally:
             self._is_busy = False
 
-    def apply(self, level: Level, function: Any, args: Any, kwargs: Any) -> Any:
+    def apply(self, level: Level, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
         """The result of a primitive or a subscript."""
         if (watcher := self._watchers.get(level)) is None:
             watcher = self._watchers[level] = Watcher(weakref.proxy(self), kinks=level.outer is not None)
@@ -64,7 +63,7 @@ class SingularPoints(Unreachable):
         self._has_begun = self._has_begun or any(map(watcher.knows, trees.leaves(result)))
         return result
 
-    def after_write(self, level: Level, array: np.ndarray, index: Any, value: Any) -> None:
+    def after_write(self, level: Level, array: np.ndarray, index: object, value: object) -> None:
         if not self._has_begun or self._is_busy or (watcher := self._watchers.get(level)) is None:
             return
         root = root_of(array)
@@ -72,19 +71,19 @@ class SingularPoints(Unreachable):
         with self._busy():
             watcher.after_write(array, index, value, [root])
 
-    def after_rule(self, level: Level, results: Any, *arguments: Any) -> None:
+    def after_rule(self, level: Level, results: object, *arguments: object) -> None:
         """A user's rule hides how its results depend on its arguments."""
         if self._has_begun and (watcher := self._watchers.get(level)) is not None:
             watcher.mix(filter(trees.is_floating, reachable(results)), reachable(*arguments))
 
-    def are_among(self, level: Level, inputs: Any) -> bool:
+    def are_among(self, level: Level, inputs: object) -> bool:
         """Whether code with these inputs has to be followed one operation at a time."""
         watcher = self._watchers.get(level) if self._has_begun else None
         return watcher is not None and any(map(watcher.knows, trees.leaves(inputs)))
 
     # The engine
 
-    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Operand:
+    def call(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> Operand:
         return self.run.call(function, *args, **kwargs)
 
     def jvp(self, function: Callable[[Operand], Operand], x: Operand, tangent: Operand) -> tuple[Operand, Operand]:

@@ -14,7 +14,7 @@ import traceback
 import types
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ def handler_for(function: Any) -> Handler | None:
     return _BY_TYPE.get(kind)
 
 
-def _bound_handler(receiver: Any, method: Any) -> Handler | None:
+def _bound_handler(receiver: object, method: Any) -> Handler | None:
     name = method.__name__
     if receiver is np.add and name == "at":
         return lambda run, _, array, index, value: run.write(array, index, value, adding=True)
@@ -85,7 +85,7 @@ def _bound_handler(receiver: Any, method: Any) -> Handler | None:
     return None
 
 
-def overload_for(function: Any, args: tuple[Any, ...]) -> Handler | None:
+def overload_for(function: object, args: tuple[Any, ...]) -> Handler | None:
     """The handler for a numeric function whose operand is an object with a special method for it."""
     if all(type(arg) in NUMBERS for arg in args):
         return None
@@ -109,7 +109,7 @@ for _function in (
 
 
 @handles(len)
-def _length(run: Machine, function: Any, value: Any, /) -> Any:
+def _length(run: Machine, function: object, value: Any, /) -> object:
     method = python_method(value, "__len__")
     return run.call(method) if method else len(value)
 
@@ -125,7 +125,7 @@ _SPECIAL_METHODS |= {round: "__round__", divmod: "__divmod__"}
 
 
 @handles(*[each.in_place for each in BINARY.values()])
-def _operator(run: Machine, function: Any, left: Any, /, *right: Any) -> Any:
+def _operator(run: Machine, function: Callable[..., object], left: object, /, *right: object) -> object:
     symbol = _OPERATORS[function]
     return run.op(left, symbol, *right) if right else run.unary(symbol, left)
 
@@ -154,7 +154,7 @@ _SPELT_OUT: dict[str, Handler] = {
 }
 
 
-def _special_method(run: Machine, descriptor: Any, number: Any, /, *args: Any) -> Any:
+def _special_method(run: Machine, descriptor: types.WrapperDescriptorType, number: Any, /, *args: Any) -> object:
     """A method of `float` or `ndarray` called by name, as a subclass does to pass over its own."""
     name = descriptor.__name__
     if type(number) in NUMBERS:
@@ -178,26 +178,26 @@ _AS_UFUNC = {
 
 
 @handles(float.__new__)
-def _new_float(run: Machine, function: Any, cls: type, /, *args: Any) -> Any:
+def _new_float(run: Machine, function: object, cls: type, /, *args: object) -> object:
     return retyped(run, run.call(float, *args), cls)
 
 
 @handles(sys._getframe, inspect.currentframe)
-def _frame(run: Machine, function: Any, depth: int = 0, /) -> Any:
+def _frame(run: Machine, function: Callable[..., object], depth: int = 0, /) -> object:
     """The interpreter's own frames do not count."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if not is_own_file(frame.f_code.co_filename))
     return next(itertools.islice(frames, max(depth, 0), None), None) or function(sys.getrecursionlimit())
 
 
 @handles(hasattr)
-def _hasattr(run: Machine, function: Any, owner: Any, name: str, /) -> bool:
+def _hasattr(run: Machine, function: object, owner: object, name: str, /) -> bool:
     if type(owner) in NUMBERS:
         return hasattr(owner, name)
     return _getattr(run, getattr, owner, name, missing := object()) is not missing
 
 
 @handles(getattr)
-def _getattr(run: Machine, function: Any, owner: Any, name: str, /, *default: Any) -> Any:
+def _getattr(run: Machine, function: object, owner: object, name: str, /, *default: object) -> object:
     try:
         return run.attr(owner, name)
     except AttributeError:
@@ -206,23 +206,23 @@ def _getattr(run: Machine, function: Any, owner: Any, name: str, /, *default: An
         return default[0]
 
 
-def _item_getter(run: Machine, getter: Any, owner: Any) -> Any:
+def _item_getter(run: Machine, getter: operator.itemgetter[object], owner: object) -> object:
     items = tuple(run.item(owner, key) for key in getter.__reduce__()[1])
     return items if len(items) > 1 else items[0]
 
 
-def _attribute_getter(run: Machine, getter: Any, owner: Any) -> Any:
+def _attribute_getter(run: Machine, getter: operator.attrgetter[object], owner: object) -> object:
     items = tuple(functools.reduce(run.attr, name.split("."), owner) for name in getter.__reduce__()[1])
     return items if len(items) > 1 else items[0]
 
 
-def _method_caller(run: Machine, caller: Any, owner: Any) -> Any:
+def _method_caller(run: Machine, caller: Any, owner: object) -> object:
     maker, args = caller.__reduce__()
     name, *args = [*maker.args, *args] if isinstance(maker, functools.partial) else args
     return run.call(run.attr(owner, name), *args, **getattr(maker, "keywords", {}))
 
 
-def _memoised(run: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _memoised(run: Machine, function: Any, /, *args: object, **kwargs: object) -> object:
     """An equal number is not the same variable, so an `lru_cache` is replaced by one that lasts for this run."""
     if run.may_run_as_it_is(function.__wrapped__, args, kwargs):
         return function(*args, **kwargs)
@@ -247,7 +247,7 @@ _BY_TYPE: dict[type, Handler] = {
 
 
 @handles(copy.copy)
-def _copy(run: Machine, function: Any, value: Any) -> Any:
+def _copy(run: Machine, function: object, value: object) -> object:
     if isinstance(value, np.ndarray):
         return run.call(np.ndarray.copy, value, "K")
     if method := python_method(value, "__copy__"):
@@ -257,19 +257,21 @@ def _copy(run: Machine, function: Any, value: Any) -> Any:
     return value if trees.is_number(value) else copy.copy(value)
 
 
-def _rebuilds_itself(run: Machine, value: Any) -> bool:
+def _rebuilds_itself(run: Machine, value: object) -> bool:
     """Whether a copy is made from a recipe, which may compute with tracked values."""
     hooks = ("__getstate__", "__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__")
     return any(python_method(value, hook) for hook in hooks) and any(map(run.tracks, reachable(value)))
 
 
-def _rebuilt(run: Machine, value: Any, memo: Any) -> Any:
+def _rebuilt(run: Machine, value: object, memo: dict[int, Any] | None) -> object:
     recipe = value.__reduce_ex__(4)
     return value if isinstance(recipe, str) else run.call(vars(copy)["_reconstruct"], value, memo, *recipe)
 
 
 @handles(copy.deepcopy)
-def _deepcopy(run: Machine, function: Any, value: Any, memo: Any = None) -> Any:
+def _deepcopy(
+    run: Machine, function: Callable[..., object], value: object, memo: dict[int, Any] | None = None
+) -> object:
     """Tracked values, and objects that copy themselves, are copied first and handed over through the memo."""
     memo = {} if memo is None else memo
     things = [thing for thing in reachable(value) if id(thing) not in memo]
@@ -288,7 +290,7 @@ def _deepcopy(run: Machine, function: Any, value: Any, memo: Any = None) -> Any:
 
 
 @handles(marks.stop_gradient)
-def _stop_gradient(run: Machine, function: Any, x: Any) -> Any:
+def _stop_gradient(run: Machine, function: Callable[..., object], x: object) -> object:
     for _, leaf in trees.walk(x):
         is_closed = isinstance(leaf, (set, frozenset, Iterator, np.void, types.MappingProxyType, *_VIEWS))
         is_closed |= isinstance(leaf, np.ndarray) and leaf.dtype.kind in "OV"
@@ -298,7 +300,7 @@ def _stop_gradient(run: Machine, function: Any, x: Any) -> Any:
 
 
 @handles(marks.on_grad)
-def _on_grad(run: Machine, function: Any, x: Any, hook: Any) -> Any:
+def _on_grad(run: Machine, function: Callable[..., object], x: object, hook: Callable[[Any], Any]) -> object:
     return run.level.hook(x, hook) if run.level else function(x, hook)
 
 

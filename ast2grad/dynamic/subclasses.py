@@ -6,6 +6,7 @@ A derivative belongs to memory, so the plain view of an array needs no rule.
 from __future__ import annotations
 
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..rules.python import float_as
 from ..rules.registry import Primitive, lookup
 from ..support import trees
 from .kinds import is_array_subclass, is_float_subclass, is_operand, python_method
+from .level import Args, Kwargs
 from .machine import Machine
 
 # Overriding these changes nothing that NumPy computes.
@@ -28,7 +30,7 @@ def plain(value: Any) -> Any:
     return np.ndarray.view(value, np.ndarray) if is_array_subclass(value) else value
 
 
-def retyped(run: Machine, number: Any, cls: type = float) -> Any:
+def retyped(run: Machine, number: object, cls: type = float) -> object:
     """A float as an instance of `cls`."""
     if run.level is None or (cls is float and not is_float_subclass(number)):
         return number if type(number) is cls or cls is float else float_as(number, cls)
@@ -37,7 +39,7 @@ def retyped(run: Machine, number: Any, cls: type = float) -> Any:
     return run.level.primitive(record, float_as, ((number, cls), {}), {"x": number, "cls": cls})
 
 
-def shaped_like(run: Machine, value: Any, like: Any) -> Any:
+def shaped_like(run: Machine, value: Any, like: Any) -> object:
     """`value`, with the shape and class of `like`."""
     if is_array_subclass(like):
         return np.ndarray.__array_wrap__(like, run.call(np.reshape, run.call(np.asarray, value), like.shape))
@@ -50,7 +52,7 @@ def computes_as_ndarray(cls: type) -> bool:
     return cls is np.matrix or not any(hasattr(np.ndarray, name) for name in own - _INCIDENTAL)
 
 
-def wrapped_ufunc(run: Machine, ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def wrapped_ufunc(run: Machine, ufunc: np.ufunc, args: Args, kwargs: Kwargs) -> object:
     """What an element-wise ufunc does with subclasses: the one of highest priority wraps the plain result."""
     result = run.call(ufunc, *map(plain, args), **kwargs)
     if not kwargs.get("subok", True):
@@ -62,7 +64,7 @@ def wrapped_ufunc(run: Machine, ufunc: np.ufunc, args: tuple[Any, ...], kwargs: 
     return np.ndarray.__array_wrap__(owner, result)
 
 
-def as_arrays(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def as_arrays(run: Machine, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     """Call a library function on plain arrays. A second call, on copies, shows which class each result is to have.
 
     Gives NotImplemented if the call cannot be made twice, or if the function takes the subclass to mean something else.
@@ -83,7 +85,7 @@ def as_arrays(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[s
     return trees.with_leaves(result, [shaped_like(run, value, like) for value, like in zip(values, likes)])
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: object) -> object:
     return trees.copy_number(value) if isinstance(value, np.ndarray) else value
 
 

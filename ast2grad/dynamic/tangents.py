@@ -20,7 +20,7 @@ from .custom import RuledCall
 from .frames import current_position, is_around_a_compiled_solver
 from .history import interpreted_now
 from .level import Arguments, Host, Level
-from .memory import Call, Cell, Slot
+from .memory import Buffer, Call, Cell, Slot
 from .tape import Tape, own_index
 
 
@@ -29,9 +29,9 @@ class Tangents(Level):
 
     def __init__(self, run: Host, backend: str = "numpy", strict: bool = False) -> None:
         super().__init__(run, backend, strict)
-        self._refused: dict[Any, list[Ast2GradError]] = {}
+        self._refused: dict[Cell | Buffer, list[Ast2GradError]] = {}
 
-    def tangent(self, slot: Slot | None, like: Any) -> Any:
+    def tangent(self, slot: Slot | None, like: object) -> Any:
         d = slot and slot.read(self.derive)
         return zeros_for(like) if d is None else d
 
@@ -49,17 +49,17 @@ class Tangents(Level):
         if errors := self._refusals([slot]):
             raise combined(errors)
 
-    def has_refusal(self, slots: Any) -> bool:
+    def has_refusal(self, slots: object) -> bool:
         return bool(self._refusals(slots))
 
-    def _refusals(self, slots: Any) -> list[Ast2GradError]:
+    def _refusals(self, slots: object) -> list[Ast2GradError]:
         """The errors of the calls with no derivative that any of `slots` depends on, one for each place."""
         if not self._refused:
             return []
         errors = (error for slot in trees.leaves(slots) if slot for error in self._refused.get(_owner(slot), ()))
         return list({(error.reason, error.position): error for error in errors}.values())
 
-    def _passes_on_refusal(self, inputs: Any, outputs: list[Any]) -> bool:
+    def _passes_on_refusal(self, inputs: object, outputs: list[Any]) -> bool:
         if not self._refusals(inputs):
             return False
         self._refused.update({_owner(slot): self._refusals([slot, inputs]) for slot in outputs if slot})
@@ -71,7 +71,7 @@ class Tangents(Level):
 
     # Primitives
 
-    def primitive(self, record: Primitive, function: Any, call: Arguments, bound: dict[str, Any]) -> Any:
+    def primitive(self, record: Primitive, function: Call, call: Arguments, bound: dict[str, Any]) -> object:
         slots = self.operand_slots(record, bound)
         if not slots:
             return self.below(function, *call[0], **call[1])
@@ -95,8 +95,8 @@ class Tangents(Level):
         return result
 
     def _push(
-        self, record: Primitive, function: Any, call: Arguments, known: dict[str, Any], name: str, tangent: Any
-    ) -> Any:
+        self, record: Primitive, function: object, call: Arguments, known: dict[str, Any], name: str, tangent: object
+    ) -> object:
         """The tangent of a primitive's result that comes from one of its arguments."""
         if record.form is Form.LINEAR:
             changes = {name: tangent}
@@ -109,7 +109,7 @@ class Tangents(Level):
             known = {**known, "dout": tangent, "tangent": tangent}
             return self.derive(rule, *[known[key] for key in reads(rule)])
 
-        def pull(call: Call, douts: list[Any]) -> Any:
+        def pull(call: Call, douts: list[Any]) -> object:
             rule, dout = record.derivatives[name], trees.with_leaves(known["out"], douts)
             d = call(rule, *[dout if key == "dout" else known[key] for key in reads(rule)])
             return [(part, _conjugate(self.derive, t)) for part, t in zip(trees.leaves(d), trees.leaves(tangent))]
@@ -127,7 +127,7 @@ class Tangents(Level):
             finally:
                 tape.close()
 
-    def assemble(self, nest: Any) -> Any:
+    def assemble(self, nest: object) -> np.ndarray:
         slots = [self.slot(leaf) for leaf in trees.leaves(nest)]
         result = self.below(np.array, nest)
         if any(slots) and not self._passes_on_refusal(slots, [output := self.track(result)]):
@@ -163,7 +163,7 @@ class Tangents(Level):
 
     # Subscripts
 
-    def read(self, array: np.ndarray, index: Any) -> Any:
+    def read(self, array: np.ndarray, index: object) -> object:
         result = self.below(operator.getitem, array, index)
         source = self.slot(array)
         if source and not (isinstance(result, np.ndarray) and self.slot(result)):
@@ -172,7 +172,7 @@ class Tangents(Level):
                 self.contribute(output, self.derive(operator.getitem, d, index))
         return result
 
-    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool) -> None:
+    def write(self, array: np.ndarray, index: object, value: object, adding: bool) -> None:
         self.before_write(array)
         store, source = np.add.at if adding else operator.setitem, self.slot(value)
         index = own_index(index)  # It may be the very array that is written to.
@@ -189,13 +189,13 @@ class Tangents(Level):
 
     # Users' rules
 
-    def custom(self, record: Custom, function: Any, call: Arguments) -> Any:
+    def custom(self, record: Custom, function: Call, call: Arguments) -> object:
         ruled = RuledCall(self, record, function, call)
         if ruled.is_active and not self._passes_on_refusal([slot for _, slot in ruled.inputs], ruled.outputs):
             saved, results = ruled.snapshot(), [slot and slot.value for slot in ruled.outputs]
             ruled.require_linear(saved)
 
-            def pull(call: Call, douts: list[Any]) -> Any:
+            def pull(call: Call, douts: list[Any]) -> object:
                 return [(d, self.tangent(slot, slot.value)) for slot, d in ruled.pull_back(call, saved, douts)]
 
             for output, d in zip(ruled.outputs, self._transposed(pull, results)):
@@ -203,7 +203,7 @@ class Tangents(Level):
                     self.contribute(output, d)
         return ruled.result
 
-    def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any:
+    def hook(self, value: object, hook: Callable[[Any], Any]) -> object:
         if any(self.slot(leaf) for _, leaf in trees.walk(value)):
             raise RuleError(
                 "forward mode cannot pass through on_grad, whose hook acts on the way back",
@@ -213,9 +213,9 @@ class Tangents(Level):
         return self.outer.hook(value, hook) if self.outer else trees.map_numbers(trees.copy_number, value)
 
 
-def _owner(slot: Slot) -> Any:
+def _owner(slot: Slot) -> Cell | Buffer:
     return slot if isinstance(slot, Cell) else slot.buffer
 
 
-def _conjugate(call: Call, d: Any) -> Any:
+def _conjugate(call: Call, d: Any) -> object:
     return call(np.conj, d) if np.iscomplexobj(d) else d

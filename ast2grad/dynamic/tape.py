@@ -29,15 +29,7 @@ from .history import History, interpreted_now
 from .level import Arguments, Host, Level
 from .memory import Buffer, Call, Cell, Slot, Window, foreign_owner, root_of, scatter_add
 from .nonfinite import SitedSteps, is_detecting, undo_with_checks
-
-
-class Step:
-    """`reverse(tape, saved, *rest)` undoes one operation. Only `saved` may hold the user's arrays."""
-
-    __slots__ = ("rest", "reverse", "saved", "site")
-
-    def __init__(self, reverse: Callable[..., None], saved: Any, rest: tuple[Any, ...]) -> None:
-        self.reverse, self.saved, self.rest = reverse, saved, rest
+from .steps import Step
 
 
 class Tape(Level):
@@ -53,7 +45,7 @@ class Tape(Level):
         self.history = History()
         self.births: dict[int, int] = {}  # How many steps came before a value that is not a variable.
 
-    def record(self, reverse: Callable[..., None], saved: Any, *rest: Any, borrowed: Iterable[Any] = ()) -> None:
+    def record(self, reverse: Callable[..., None], saved: object, *rest: object, borrowed: Iterable[Any] = ()) -> None:
         step = Step(reverse, saved, rest)
         self.steps.append(step)
         for array in borrowed:
@@ -73,7 +65,7 @@ class Tape(Level):
     def _copy_borrowed(self, root: int) -> None:
         copies: dict[int, tuple[Any, Any]] = {}
 
-        def owned(value: Any) -> Any:
+        def owned(value: object) -> object:
             if not isinstance(value, np.ndarray) or id(root_of(value)) != root:
                 return value
             if id(value) not in copies:
@@ -106,16 +98,16 @@ class Tape(Level):
             for buffer in self.buffers.values():
                 buffer.take(call)
 
-    def note_birth(self, value: Any) -> None:
+    def note_birth(self, value: object) -> None:
         """Make the gradient of `value` available without a variable: it is what a sweep has found by this point."""
         if self.slot(value):
             self.births[id(value)] = len(self.steps)
 
-    def watch(self, value: Any) -> Any:
+    def watch(self, value: object) -> object:
         """`value` as a variable whose gradient can be asked for, though it is computed from others."""
         return trees.map_numbers(self._watch, value)
 
-    def _watch(self, value: Any) -> Any:
+    def _watch(self, value: object) -> object:
         slot = self.slot(value)
         variable, own = self.variable(value)
         if slot:
@@ -128,7 +120,7 @@ class Tape(Level):
 
     # Primitives
 
-    def primitive(self, record: Primitive, function: Any, call: Arguments, bound: dict[str, Any]) -> Any:
+    def primitive(self, record: Primitive, function: Call, call: Arguments, bound: dict[str, Any]) -> object:
         slots = self.operand_slots(record, bound)
         if not slots:
             return self.below(function, *call[0], **call[1])
@@ -153,7 +145,14 @@ class Tape(Level):
         if any(slot and slot.read(self.derive) is not None for slot in outputs):
             self._refusals.append(error)
 
-    def _primitive(self, saved: Any, record: Primitive, slots: Any, outputs: list[Any], several: Any) -> None:
+    def _primitive(
+        self,
+        saved: dict[str, Any],
+        record: Primitive,
+        slots: dict[str, Any],
+        outputs: list[Slot | None],
+        several: object,
+    ) -> None:
         call = self.derive
         ds = [slot and slot.take(call) for slot in outputs]
         if ds[0] is None and all(d is None for d in ds):
@@ -169,7 +168,7 @@ class Tape(Level):
                 if slot:
                     slot.add(call, self.fit(part, slot.value, conjugate=True))
 
-    def scalar(self, record: Primitive, function: Any, args: tuple[Any, ...]) -> Any:
+    def scalar(self, record: Primitive, function: Call, args: tuple[Any, ...]) -> object:
         cells = self.cells
         sources = [*map(cells.get, map(id, args))]
         if not any(sources):
@@ -184,7 +183,7 @@ class Tape(Level):
                 return result
         return super().scalar(record, function, args)
 
-    def _scalar(self, saved: tuple[Any, ...], plan: Any, sources: list[Cell | None], output: Cell) -> None:
+    def _scalar(self, saved: tuple[Any, ...], plan: scalars.Plan, sources: list[Cell | None], output: Cell) -> None:
         if (dout := output.d) is None:
             return
         call, known, output.d = self.derive, (*saved, dout), None
@@ -193,7 +192,7 @@ class Tape(Level):
                 d = call(rule, *pick(known))
                 source.add(call, d if isinstance(d, float) else self.fit(d, source.value))
 
-    def assemble(self, nest: Any) -> Any:
+    def assemble(self, nest: object) -> np.ndarray:
         sources = [(path, slot) for path, leaf in trees.paths(nest) if (slot := self.slot(leaf))]
         result = self.below(np.array, nest)
         if sources:
@@ -222,7 +221,7 @@ class Tape(Level):
         self.record(Tape._linked, saved, link, slots, run.outputs, borrowed=borrowed)
         return values
 
-    def _linked(self, saved: Any, link: Link, slots: dict[int, Any], outputs: list[links.Output]) -> None:
+    def _linked(self, saved: object, link: Link, slots: dict[int, Any], outputs: list[links.Output]) -> None:
         ds = [links.take_cotangent(self, slot) for slot, _ in outputs]
         are_seeded = (*[d is not None for d in ds], *[slots[k].buffer.d is not None for k in link.written])
         if not any(are_seeded):
@@ -276,7 +275,7 @@ class Tape(Level):
 
     # Subscripts
 
-    def read(self, array: np.ndarray, index: Any) -> Any:
+    def read(self, array: np.ndarray, index: object) -> object:
         result = self.below(operator.getitem, array, index)
         source = self.slot(array)
         if type(source) is Buffer and type(result) is np.float64 and array.flags.forc and is_basic(index):
@@ -293,7 +292,7 @@ class Tape(Level):
             source.shadow(operator.call)[index] += output.d
             output.d = None
 
-    def _read(self, _: None, source: Buffer | Window, index: Any, output: Slot) -> None:
+    def _read(self, _: None, source: Buffer | Window, index: object, output: Slot) -> None:
         call = self.derive
         if (d := output.take(call)) is None:
             return
@@ -305,7 +304,7 @@ class Tape(Level):
         else:
             call(operator.setitem, shadow, index, call(operator.add, call(operator.getitem, shadow, index), d))
 
-    def write(self, array: np.ndarray, index: Any, value: Any, adding: bool) -> None:
+    def write(self, array: np.ndarray, index: object, value: object, adding: bool) -> None:
         self.before_write(array)
         source, kept = self.slot(value), own_index(index)
         self.below(np.add.at if adding else operator.setitem, array, index, value)
@@ -314,7 +313,7 @@ class Tape(Level):
         if source or (self.slot(array) and not adding):
             self.record(Tape._write, None, self.track(array), kept, source, adding)
 
-    def _write(self, _: None, target: Buffer | Window, index: Any, source: Slot | None, adding: bool) -> None:
+    def _write(self, _: None, target: Buffer | Window, index: object, source: Slot | None, adding: bool) -> None:
         if target.buffer.d is None:
             return
         call = self.derive
@@ -347,7 +346,7 @@ class Tape(Level):
                 else:
                     slot.shadow(self.derive)
 
-    def custom(self, record: Custom, function: Any, call: Arguments) -> Any:
+    def custom(self, record: Custom, function: Call, call: Arguments) -> object:
         ruled = RuledCall(self, record, function, call)
         if ruled.is_active:
             self.has_custom_steps = True
@@ -355,18 +354,18 @@ class Tape(Level):
             self.record(Tape._custom, saved, ruled, borrowed=trees.leaves(saved))
         return ruled.result
 
-    def _custom(self, saved: Any, ruled: RuledCall) -> None:
+    def _custom(self, saved: list[Any], ruled: RuledCall) -> None:
         call = self.derive
         ds = [slot and slot.take(call) for slot in ruled.outputs]
         if any(d is not None for d in ds):
             for slot, d in ruled.pull_back(call, saved, ds):
                 slot.add(call, self.fit(d, slot.value))
 
-    def hook(self, value: Any, hook: Callable[[Any], Any]) -> Any:
+    def hook(self, value: object, hook: Callable[[Any], Any]) -> object:
         return self.custom(Custom(hook_rule(hook)), Hooked(hook), ((value,), {}))
 
 
-def _is_complex(d: Any) -> bool:
+def _is_complex(d: object) -> bool:
     return d.dtype.kind == "c" if type(d) is np.ndarray else isinstance(d, (complex, np.complexfloating))
 
 
@@ -376,7 +375,7 @@ def _read_by(record: Primitive, *names: str) -> tuple[str, ...]:
     return tuple({key: None for name in names for key in reads(record.derivatives[name]) if key != "dout"})
 
 
-def own_index(index: Any) -> Any:
+def own_index(index: object) -> object:
     if is_basic(index):
         return index
     if type(index) is tuple:
@@ -384,6 +383,6 @@ def own_index(index: Any) -> Any:
     return _index_array(index)
 
 
-def _index_array(part: Any) -> np.ndarray:
+def _index_array(part: object) -> np.ndarray:
     array = np.array(part)
     return array if array.size or array.dtype.kind == "b" else array.astype(np.intp)

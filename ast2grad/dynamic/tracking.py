@@ -37,7 +37,7 @@ class Tracker(Unreachable):
             yield level
             level = level.outer
 
-    def tracks(self, value: Any) -> bool:
+    def tracks(self, value: object) -> bool:
         level = self.level
         while level is not None:
             if level.slot(value):
@@ -45,11 +45,11 @@ class Tracker(Unreachable):
             level = level.outer
         return False
 
-    def sees_tracked(self, thing: Any) -> bool:
+    def sees_tracked(self, thing: object) -> bool:
         """Whether `thing` is tracked, or is a compiled object that points into tracked memory."""
         return self.tracks(thing) or pointers.holds_tracked(self, thing)
 
-    def may_run_as_it_is(self, function: Any, args: Args, kwargs: Kwargs) -> bool:
+    def may_run_as_it_is(self, function: object, args: Args, kwargs: Kwargs) -> bool:
         """Whether a call can reach nothing tracked. If so, the arrays it might write to are released."""
         things = []
         for thing in reachable(*args, *kwargs.values(), function):
@@ -66,7 +66,7 @@ class Tracker(Unreachable):
         """Those of `arrays` through which a differentiated argument could be changed."""
         return [array for array in arrays if any(level.is_alias(array) for level in self.levels())]
 
-    def taint(self, value: Any, what: str, sources: Sequence[Any] = ()) -> None:
+    def taint(self, value: object, what: str, sources: Sequence[Any] = ()) -> None:
         """Note that `value` was made from tracked values by `what`, which has no derivative."""
         for level in self.levels():
             level.refuse([slot for x in sources if (slot := level.slot(x))], [value], no_rule(None, what))
@@ -77,7 +77,7 @@ class Tracker(Unreachable):
             for array in arrays:
                 level.release(array)
 
-    def before_write(self, array: Any) -> None:
+    def before_write(self, array: object) -> None:
         if isinstance(array, np.ndarray):
             for level in self.levels():
                 level.before_write(array)

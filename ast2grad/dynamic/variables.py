@@ -19,7 +19,7 @@ from .memory import Slot
 from .reach import reachable
 
 
-def is_variable(path: trees.Path, leaf: Any) -> bool:
+def is_variable(path: trees.Path, leaf: object) -> bool:
     """Floats are differentiated wherever they are in a chosen argument; an integer only if it is the argument."""
     return trees.is_floating(leaf) or (not path and trees.is_integer(leaf))
 
@@ -32,13 +32,13 @@ class Variables:
         self._originals: dict[int, tuple[Any, Any]] = {}
         self._containers: list[tuple[Any, Any, dict[Any, Any]]] = []
 
-    def stand_in(self, argument: Any) -> tuple[Any, dict[trees.Path, Slot]]:
+    def stand_in(self, argument: object) -> tuple[Any, dict[trees.Path, Slot]]:
         """What to pass in place of `argument`, and the slot of each variable in it."""
         slots: dict[trees.Path, Slot] = {}
         _require_differentiable(argument)
         return self._copy(argument, (), {}, slots), slots
 
-    def _copy(self, tree: Any, path: trees.Path, above: dict[int, Any], slots: dict[trees.Path, Slot]) -> Any:
+    def _copy(self, tree: object, path: trees.Path, above: dict[int, Any], slots: dict[trees.Path, Slot]) -> object:
         if type(tree) not in (np.ndarray, np.memmap) and not isinstance(tree, (np.generic, type)):
             _require_plain(tree)
         if id(tree) in above:
@@ -63,14 +63,16 @@ class Variables:
         self._originals[id(copy)] = copy, tree
         return copy
 
-    def _copy_named(self, holder: Any, path: trees.Path, above: dict[int, Any], slots: dict[trees.Path, Slot]) -> Any:
+    def _copy_named(
+        self, holder: Any, path: trees.Path, above: dict[int, Any], slots: dict[trees.Path, Slot]
+    ) -> object:
         """Each array that `holder` names is one variable, wherever in it that is found. The rest stay as they are."""
         named, copies = holder.__variables__(), dict(above)
         for name, array in named.items():
             copy, slots[*path, name] = self.level.variable(array)
             copies[id(array)], self._originals[id(copy)] = copy, (copy, array)
 
-        def copied(tree: Any) -> Any:
+        def copied(tree: object) -> object:
             if id(tree) in copies:
                 return copies[id(tree)]
             if isinstance(tree, np.ndarray):
@@ -109,7 +111,7 @@ class Variables:
                 )
 
 
-def _require_plain(value: Any) -> None:
+def _require_plain(value: object) -> None:
     if hasattr(type(value), "__array__"):
         raise UnsupportedError(
             f"cannot differentiate with respect to a {public_name(type(value))}",
@@ -117,7 +119,7 @@ def _require_plain(value: Any) -> None:
         )
 
 
-def _require_differentiable(argument: Any) -> None:
+def _require_differentiable(argument: object) -> None:
     """An argument that plainly holds numbers must not get a gradient of None."""
     if isinstance(argument, np.ndarray) and argument.dtype.kind in "OV":
         what = f"an array of {argument.dtype}"
@@ -133,7 +135,7 @@ def _require_differentiable(argument: Any) -> None:
         )
 
 
-def _require_apart(array: np.ndarray, holder: Any, named: dict[str, np.ndarray]) -> None:
+def _require_apart(array: np.ndarray, holder: object, named: dict[str, np.ndarray]) -> None:
     """A stored view would follow its variable's value from step to step, yet add nothing to its gradient."""
     for name, variable in named.items():
         if overlap(array, variable):
@@ -143,7 +145,7 @@ def _require_apart(array: np.ndarray, holder: Any, named: dict[str, np.ndarray])
             )
 
 
-def _referents(value: Any) -> list[Any]:
+def _referents(value: object) -> list[Any]:
     """The object of a method, or what is in the cells of a closure."""
     if isinstance(value, types.MethodType):
         return [value.__self__]
@@ -151,7 +153,7 @@ def _referents(value: Any) -> list[Any]:
     return [None if cell == types.CellType() else cell.cell_contents for cell in cells]
 
 
-def _rebound(value: Any, copies: dict[int, Any]) -> Any:
+def _rebound(value: object, copies: dict[int, Any]) -> object:
     """A method or closure that refers to an enclosing container is made to refer to its copy."""
     if isinstance(value, types.MethodType) and id(value.__self__) in copies:
         return types.MethodType(value.__func__, copies[id(value.__self__)])

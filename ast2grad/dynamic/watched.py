@@ -43,7 +43,7 @@ def _scope(function: types.FunctionType) -> dict[str, Any]:
     return scope
 
 
-def _resolve(node: Any, scope: dict[str, Any]) -> Any:
+def _resolve(node: gast.AST, scope: dict[str, Any]) -> object:
     if isinstance(node, gast.Attribute):
         owner = _resolve(node.value, scope)
         return vars(owner).get(node.attr) if isinstance(owner, types.ModuleType) else None

@@ -19,7 +19,7 @@ _HOLD_NOTHING = (float, complex, str, bytes, np.generic, np.dtype, types.Builtin
 def exchange(roots: list[Any], convert: Convert) -> None:
     """Replace each value `x` that a mutable holder holds by `convert(x)`. Tuples on the way are rebuilt."""
 
-    def converted(value: Any) -> Any:
+    def converted(value: Any) -> object:
         if type(value) is slice:
             return trees.map_leaves(convert, value)
         if not issubclass(type(value), tuple):
@@ -35,7 +35,7 @@ def exchange(roots: list[Any], convert: Convert) -> None:
                         store(key, new)
 
 
-def _places(holder: Any) -> list[tuple[Any, Callable[[Any, Any], None]]]:
+def _places(holder: object) -> list[tuple[Any, Callable[[Any, Any], None]]]:
     """Pairs of keys and values, each with the function that stores a value under such a key."""
     assign = functools.partial(setattr, holder)
     if isinstance(holder, (list, collections.deque)):

@@ -6,11 +6,13 @@ import functools
 import math
 import operator
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NoReturn, Protocol, SupportsIndex
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from ..dynamic.level import Args, Kwargs
 from ..dynamic.machine import Machine, ambient
 from ..dynamic.memory import Whole
 from ..dynamic.reach import Unreachable
@@ -35,7 +37,7 @@ class Proxy(Unreachable):
     _session: Owner
     _value: Any
 
-    def __init__(self, value: Any, session: Owner) -> None:
+    def __init__(self, value: object, session: Owner) -> None:
         object.__setattr__(self, "_value", value)
         object.__setattr__(self, "_session", session)
 
@@ -44,7 +46,7 @@ class Proxy(Unreachable):
         """So that `isinstance` sends the function down the branch that a plain call takes."""
         return int if type(self._value) is Whole else type(self._value)
 
-    def _forward(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _forward(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         if self._session.thread not in (None, threading.get_ident()):
             self._session.refuse("another thread")
         if intercept := interceptor.get():
@@ -59,10 +61,12 @@ class Proxy(Unreachable):
             self._session.refuse(where)
         return self._value
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: object, **kwargs: object) -> object:
         return self._forward(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: Iterable[type], args: Args, kwargs: Kwargs
+    ) -> object:
         return self._forward(function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -74,30 +78,30 @@ class Proxy(Unreachable):
             return functools.partial(self._method, name)
         return self._forward(getattr, self, name)
 
-    def _method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _method(self, name: str, /, *args: object, **kwargs: object) -> object:
         if isinstance(self._value, np.ndarray):
             return self._forward(getattr(np.ndarray, name), self, *args, **kwargs)
         return self._forward(_call_method, self, name, args, kwargs)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self._forward(setattr, self, name, value)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> object:
         return self._forward(operator.getitem, self, index)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: object) -> None:
         self._forward(operator.setitem, self, index, value)
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self._value)))
 
-    def __copy__(self) -> Any:
+    def __copy__(self) -> object:
         return self._forward(np.copy, self) if isinstance(self._value, np.ndarray) else self
 
-    def __deepcopy__(self, memo: Any) -> Any:
+    def __deepcopy__(self, memo: dict[int, object]) -> object:
         return self.__copy__()
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         # Even a constant is kept in: the array would be a second way to memory that may be written to later.
         if self._session.thread and not copy:
             self._session.refuse("a plain array")
@@ -115,7 +119,7 @@ class Proxy(Unreachable):
     def __hash__(self) -> int:
         return hash(self._let_out("the key of a dict or a cache"))
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         return self._let_out("a pickle").__reduce_ex__(protocol)
 
 
@@ -128,28 +132,28 @@ class _Text(str):
         self.proxy._session.refuse("text and back")
 
 
-def unwrapped(value: Any) -> Any:
+def unwrapped(value: object) -> object:
     return value._value if type(value) is Proxy else value
 
 
-def _call_method(number: Any, name: str, args: Any, kwargs: Any) -> Any:
+def _call_method(number: object, name: str, args: Args, kwargs: Kwargs) -> object:
     return getattr(number, name)(*args, **kwargs)
 
 
-def _recorded(function: Any) -> Callable[..., Any]:
+def _recorded(function: object) -> Callable[..., Any]:
     return lambda self, *rest: self._forward(function, self, *rest)
 
 
-def _reflected(function: Any) -> Callable[..., Any]:
+def _reflected(function: object) -> Callable[..., Any]:
     return lambda self, other: self._forward(function, other, self)
 
 
-def _constant(function: Any) -> Callable[..., Any]:
+def _constant(function: Callable[..., object]) -> Callable[..., Any]:
     return lambda self, *rest: function(self._value, *map(unwrapped, rest))
 
 
-def _comparison(function: Any) -> Callable[..., Any]:
-    def method(self: Proxy, other: Any) -> Any:
+def _comparison(function: Callable[..., object]) -> Callable[..., Any]:
+    def method(self: Proxy, other: object) -> object:
         operands = self._value, unwrapped(other)
         result = function(*operands)
         return self._session.run.compared(function, *operands, result) if self._session.thread else result
@@ -157,8 +161,8 @@ def _comparison(function: Any) -> Callable[..., Any]:
     return method
 
 
-def _printed(function: Any) -> Callable[..., str]:
-    def method(self: Proxy, *rest: Any) -> str:
+def _printed(function: Callable[..., object]) -> Callable[..., str]:
+    def method(self: Proxy, *rest: object) -> str:
         text = _Text(function(self._value, *rest))
         text.proxy = self
         return text

@@ -6,11 +6,13 @@ import re
 import threading
 import types
 import warnings
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..dynamic.frames import current_position
+from ..dynamic.level import Args, Kwargs
 from ..dynamic.machine import Machine
 from ..dynamic.memory import root_of
 from ..dynamic.reach import Unreachable, reachable
@@ -28,7 +30,7 @@ from .proxy import Proxy
 _warned: CodeTable[bool] = CodeTable()
 
 
-def run_eagerly(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def run_eagerly(run: Machine, function: object, args: Args, kwargs: Kwargs) -> object:
     if run.has_rule(function):
         return run.call(function, *args, **kwargs)
     functions = (thing for thing in reachable(function, args, kwargs) if type(thing) is types.FunctionType)
@@ -39,15 +41,13 @@ def run_eagerly(run: Machine, function: Any, args: tuple[Any, ...], kwargs: dict
         return Session(run, tape).enter(function, args, kwargs)
 
 
-def _watched(tape: Tape, argument: Any) -> Any:
+def _watched(tape: Tape, argument: object) -> object:
     """Any floating argument may turn out to be the x of `gradients`."""
     may_be_asked_for = trees.is_floating(argument) or tape.run.tracks(argument)
     return tape.watch(argument) if may_be_asked_for else argument
 
 
-def fall_back(
-    run: Machine, function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any], why: SourceError
-) -> Any:
+def fall_back(run: Machine, function: types.FunctionType, args: Args, kwargs: Kwargs, why: SourceError) -> object:
     """Call a function that has no source, with one warning."""
     if not _warned.get(function.__code__):
         _warned[function.__code__] = True
@@ -74,7 +74,7 @@ class Session(Unreachable):
         self._refusal = UnsupportedError(reason, current_position(), remedy)
         raise self._refusal
 
-    def enter(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def enter(self, function: object, args: Args, kwargs: Kwargs) -> object:
         """Run the user's code."""
         roots: list[Any] = [function, args, kwargs]
         try:
@@ -110,30 +110,30 @@ class Session(Unreachable):
                 "Pass a copy, so that each variable has memory of its own.",
             )
 
-    def _proxy_if_tracked(self, value: Any) -> Any:
+    def _proxy_if_tracked(self, value: object) -> object:
         return self._proxy(value) if type(value) is not Proxy and self.run.tracks(value) else value
 
-    def _proxy(self, value: Any) -> Proxy:
+    def _proxy(self, value: object) -> Proxy:
         if not trees.is_number(value):
             self.refuse(f"a {type(value).__name__}")
         if self.recording:
             self.recording.note_birth(value)
         return Proxy(value, self)
 
-    def leave(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def leave(self, function: object, /, *args: object, **kwargs: object) -> object:
         """Have the interpreter make a call for the user's code."""
         self._require_shared_memory_unchanged()
         roots: list[Any] = [function, args, kwargs]
         proxies = {}
         plain = [thing for thing in reachable(roots) if isinstance(thing, np.ndarray)]
 
-        def unwrap(thing: Any) -> Any:
+        def unwrap(thing: object) -> object:
             if type(thing) is not Proxy:
                 return thing
             proxies[id(thing._value)] = thing
             return thing._value
 
-        def wrap(thing: Any) -> Any:
+        def wrap(thing: object) -> object:
             if id(thing) in proxies:
                 return proxies[id(thing)]
             # A new array is given a proxy even if it is constant, so that it can be written to.
@@ -154,7 +154,9 @@ class Session(Unreachable):
         return roots[-1]
 
 
-def _intercepting(intercept: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _intercepting(
+    intercept: Callable[..., object] | None, function: Callable[..., object], args: Args, kwargs: Kwargs
+) -> object:
     """A `with` block would not do: Ctrl-C can stop its exit from running."""
     previous = interceptor.get()
     try:

@@ -65,7 +65,7 @@ class Matrix:
             result += f", {self.out}[1]"
         return [*self.lines, f"return {result}"]
 
-    def linearised(self, function: object) -> Linearised:
+    def linearised(self, function: Callable[..., object]) -> Linearised:
         return Linearised(function, self.options, self.call, self.df.has_aux, may_gather=False)
 
     def _result(self) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..dynamic.cotangents import finished
 from ..dynamic.memory import Buffer, Cell, Slot
-from ..dynamic.tape import Step, Tape
+from ..dynamic.steps import Step
+from ..dynamic.tape import Tape
 from ..errors import Position, UnsupportedError, combined
 from ..runtime import adjoint_dtype
 from .channel import Claim, Ranks, channel_of

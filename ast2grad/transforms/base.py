@@ -48,7 +48,7 @@ class Transformed(Nestable):
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
         bound = object.__new__(type(self))
@@ -63,13 +63,15 @@ class Transformed(Nestable):
 
     def _spelt(self) -> str:
         """The call that made this."""
-        function, settings = self.function, {**vars(getattr(self, "wanted", self)), **vars(self), **vars(self.options)}
+        function = self.function
+        settings = {**vars(getattr(self, "wanted", self)), **vars(self), **vars(self.options)}
         parts = [function._spelt() if isinstance(function, Transformed) else self.__qualname__]
         usual = {**_USUAL, **vars(Options())}
         parts += [f"{key}={settings[key]!r}" for key in usual if settings.get(key, usual[key]) != usual[key]]
         if (sparse := settings.get("sparse", False)) is not False:
             parts.append("sparse=True" if sparse is True else "sparse=...")
-        parts += ["params=..."] * (settings.get("params") is not None)
+        if settings.get("params") is not None:
+            parts.append("params=...")
         return f"{self.transform}({', '.join(parts)})"
 
     def __copy__(self) -> Transformed:
@@ -111,7 +113,7 @@ class Transformed(Nestable):
                 )
 
 
-def layers(function: Any) -> Iterator[Any]:
+def layers(function: object) -> Iterator[Any]:
     """`function`, and each callable that it wraps: by a transform, as a method or partial, or as `__call__`."""
     while True:
         yield function
@@ -125,7 +127,7 @@ def layers(function: Any) -> Iterator[Any]:
             return
 
 
-def _named(function: Any) -> Any:
+def _named(function: Callable[..., object]) -> object:
     """What the name of `function` refers to now."""
     try:
         return pkgutil.resolve_name(f"{function.__module__}:{function.__qualname__}")
@@ -136,14 +138,14 @@ def _named(function: Any) -> Any:
 class _Call:
     """Unpickles as the result of a call."""
 
-    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+    def __init__(self, function: Callable[..., Any], *args: object) -> None:
         self.reduced = function, args
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.reduced
 
 
-def _portable(function: Any) -> Any:
+def _portable(function: Any) -> object:
     """A decorator has taken the name by which pickle would find `function`, so it is found inside the decorated."""
     plain = function.__func__ if isinstance(function, types.MethodType) else function
     reference = named = _named(plain)
@@ -154,7 +156,7 @@ def _portable(function: Any) -> Any:
     return reference if plain is function else _Call(_bound, reference, function.__self__)
 
 
-def _bound(function: Any, instance: Any) -> types.MethodType:
+def _bound(function: Callable[..., object], instance: object) -> types.MethodType:
     return types.MethodType(function, instance)
 
 

@@ -23,7 +23,7 @@ from .reverse import vjp
 _MOST_ROWS = 5
 
 
-def check_grad(f: Callable[..., Any], *args: Any, argnums: Argnums = 0, order: int = 1, **options: Any) -> None:
+def check_grad(f: Callable[..., Any], *args: object, argnums: Argnums = 0, order: int = 1, **options: object) -> None:
     """Raise `GradientMismatch`, naming the worst entry, if a derivative up to `order` is not what differences give.
 
     At a kink, a gradient between the slopes on the two sides passes, with a `KinkWarning`. `f` is called many times,
@@ -62,7 +62,7 @@ def check_grad(f: Callable[..., Any], *args: Any, argnums: Argnums = 0, order: i
 
 
 def _weigher(rng: np.random.Generator) -> Callable[[trees.Path, Any], Any]:
-    def weight(_: trees.Path, leaf: Any) -> Any:
+    def weight(_: trees.Path, leaf: Any) -> object:
         if not trees.is_floating(leaf):
             return None
         real, imag = rng.uniform(0.5, 1.5, (2, *np.shape(leaf)))
@@ -71,11 +71,13 @@ def _weigher(rng: np.random.Generator) -> Callable[[trees.Path, Any], Any]:
     return weight
 
 
-def _pulled_back(function: Any, weights: Any, chosen: tuple[int, ...], options: dict[str, Any], *args: Any) -> Any:
+def _pulled_back(
+    function: Callable[..., Any], weights: object, chosen: tuple[int, ...], options: dict[str, Any], *args: object
+) -> Any:
     return vjp(function, *args, argnums=chosen, **options)[1](weights)
 
 
-def _mismatch(f: Any, order: int, faults: list[tuple[Probe, Finding]]) -> GradientMismatch:
+def _mismatch(f: Callable[..., Any], order: int, faults: list[tuple[Probe, Finding]]) -> GradientMismatch:
     probe, worst = faults[0]
     if worst.sides:
         advice = "There is a kink here, but it does not explain this: the gradient is beyond the slopes on both sides."
@@ -93,7 +95,7 @@ def _mismatch(f: Any, order: int, faults: list[tuple[Probe, Finding]]) -> Gradie
     )
 
 
-def _table(f: Any, found: list[tuple[Probe, Finding]]) -> str:
+def _table(f: Callable[..., Any], found: list[tuple[Probe, Finding]]) -> str:
     names: dict[int, str] = {}
     with contextlib.suppress(TypeError, ValueError):
         parameters = inspect.signature(f).parameters.values()

@@ -6,7 +6,7 @@ import contextvars
 import functools
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,7 +76,9 @@ class CompiledGradient:
         is_plain = self.whole or (self.pair.backend == "numpy" and not self.pair.checkpoint)
         return None if is_plain else for_compiled(self.program.function, self.module, self.pair)
 
-    def fits(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
+    def fits(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any, ...] | None:
         """The inputs for another call, if this serves for that too."""
         program = self.program
         inputs = program.guard(function, args, kwargs) if self.version == version() and not is_detecting() else None
@@ -85,7 +87,7 @@ class CompiledGradient:
         Counts.hits += 1
         return inputs
 
-    def _speculate(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
+    def _speculate(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> object:
         """As `_run`, but NotImplemented if the call has been taken back and is left to the interpreter."""
         if "raise" in np.geterr().values():  # Machine code would not raise what a handler is waiting for.
             return NotImplemented
@@ -96,7 +98,7 @@ class CompiledGradient:
             self.program.note_failure()
             return NotImplemented
 
-    def _run(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> Any:
+    def _run(self, inputs: tuple[Any, ...], args: tuple[Any, ...], params: Params = None) -> object:
         try:
             if self.whole and (found := self.whole(inputs)):
                 result, ds = found
@@ -120,25 +122,25 @@ class CompiledGradient:
             return self.request.packed(result, by_argument)
         return self.request.with_result(result, arranged(self.request.argnums, by_argument, self._by_name(ds, params)))
 
-    def _ones(self, result: Any) -> list[Any]:
+    def _ones(self, result: object) -> list[Any]:
         leaves = list(trees.leaves(result))
         return [zeros_for(leaves[k]) + 1 for k in self.outputs]
 
-    def pull(self, saved: Any, seeds: list[Any]) -> Any:
+    def pull(self, saved: Any, seeds: list[Any]) -> Sequence[Any]:
         quietly = _QUIET.copy().run
         if not self.is_hasty:
             return quietly(self.backward, saved, *seeds)
         ds = quietly(self.backward, self.pair.rewound(saved), *seeds)
         return quietly(self.pair.careful_backward, saved, *seeds) if holds_nan(ds) else ds
 
-    def _by_name(self, ds: Any, params: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def _by_name(self, ds: Sequence[Any], params: Mapping[str, np.ndarray]) -> dict[str, Any]:
         totals: dict[str, Any] = {}
         for (i, *path), d in zip(self.origins, ds):
             if i == PARAMS:
                 totals[path[0]] = totals[path[0]] + d if path[0] in totals else d
         return {name: like(totals[name], x) if name in totals else zeros_for(x) for name, x in params.items()}
 
-    def _mirrored(self, ds: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _mirrored(self, ds: Sequence[Any], args: tuple[Any, ...]) -> tuple[Any, ...]:
         parts = defaultdict(list)
         for (i, *path), d in zip(self.origins, ds):
             if i == PARAMS:
@@ -149,8 +151,8 @@ class CompiledGradient:
             ):
                 parts[i, key].append(each)
 
-        def gradient(i: int) -> Any:
-            def at(path: trees.Path, leaf: Any) -> Any:
+        def gradient(i: int) -> object:
+            def at(path: trees.Path, leaf: object) -> object:
                 if not is_variable(path, leaf):
                     return None
                 first, *others = parts.get((i, path)) or [zeros_for(leaf)]
@@ -161,7 +163,7 @@ class CompiledGradient:
         return tuple(map(gradient, self.chosen))
 
 
-def like(d: Any, variable: Any) -> Any:
+def like(d: Any, variable: object) -> object:
     if type(d) is type(variable):
         return d
     if type(variable) is float:
@@ -171,7 +173,7 @@ def like(d: Any, variable: Any) -> Any:
 
 
 def compiled_gradient(
-    function: Any,
+    function: Callable[..., Any],
     request: Request,
     chosen: tuple[int, ...],
     backend: str,
@@ -193,7 +195,7 @@ def compiled_gradient(
 
 
 def matched(
-    function: Any,
+    function: Callable[..., Any],
     chosen: tuple[int, ...],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],

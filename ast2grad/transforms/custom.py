@@ -33,6 +33,6 @@ def primitive(function: F) -> F:
     return opaque
 
 
-def _require_callable(value: Any, name: str) -> None:
+def _require_callable(value: object, name: str) -> None:
     if not callable(value):
         raise RuleError(f"{name} needs a callable, not a {type(value).__name__}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +30,13 @@ class Probe:
     """A complex variable has two real entries for each element."""
 
     def __init__(
-        self, function: Any, weights: Any, args: tuple[Any, ...], path: trees.Path, gradient: Any, out: Any
+        self,
+        function: Callable[..., Any],
+        weights: object,
+        args: tuple[Any, ...],
+        path: trees.Path,
+        gradient: object,
+        out: object,
     ) -> None:
         self.function, self.weights, self.args, self.path = function, weights, args, path
         self.value = at(args, path)
@@ -109,13 +115,13 @@ class Probe:
         return np.concatenate([np.zeros(0), *(np.ravel(np.conj(w) * np.asarray(leaf)).real for w, leaf in pairs)])
 
 
-def at(tree: Any, path: trees.Path) -> Any:
+def at(tree: object, path: trees.Path) -> Any:
     for key in path:
         tree = (trees.variable_children(tree) or {})[key]
     return tree
 
 
-def _replaced(tree: Any, path: trees.Path, value: Any) -> Any:
+def _replaced(tree: object, path: trees.Path, value: object) -> Any:
     if not path:
         return value
     if trees.names_its_variables(tree):

@@ -43,7 +43,7 @@ class Differentiable(Transformed, Generic[P, R]):
     def __get__(
         self: Differentiable[Concatenate[Any, Rest], R], instance: object, owner: type | None = None
     ) -> Differentiable[Rest, R]: ...
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         bound = super().__get__(instance, owner)
         if bound is not self:
             bound.grad = bound.grad.__get__(instance, owner)
@@ -90,12 +90,12 @@ class Differentiable(Transformed, Generic[P, R]):
 
 
 @overload
-def differentiable(f: Callable[P, R], argnums: Argnums = 0, **options: Any) -> Differentiable[P, R]: ...
+def differentiable(f: Callable[P, R], argnums: Argnums = 0, **options: object) -> Differentiable[P, R]: ...
 @overload
 def differentiable(
-    f: None = None, argnums: Argnums = 0, **options: Any
+    f: None = None, argnums: Argnums = 0, **options: object
 ) -> Callable[[Callable[P, R]], Differentiable[P, R]]: ...
-def differentiable(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: Any) -> Any:
+def differentiable(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: object) -> Any:
     """`f`, with its name, doc and signature, and with `.grad` and `.value_and_grad` in the arguments `argnums`."""
     if f is None:
         return functools.partial(differentiable, argnums=argnums, **options)

@@ -21,7 +21,7 @@ from .reverse import split_aux
 
 @intercepted
 def jvp(
-    f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], *, has_aux: bool = False, **options: Any
+    f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], *, has_aux: bool = False, **options: object
 ) -> tuple[Any, ...]:
     """`f(*args)` and its derivative along `tangents`, then `aux` if asked. A tangent of None marks a constant."""
     if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)) or len(args) != len(tangents):
@@ -43,7 +43,7 @@ def jvp(
             if path in slots:
                 level.contribute(slots[path], cotangents.finished(call, tangent, slots[path].value))
 
-    def tangent_of(_: trees.Path, leaf: Any) -> Any:
+    def tangent_of(_: trees.Path, leaf: Any) -> object:
         slot = level.slot(leaf)
         level.check(slot)
         if not trees.is_floating(leaf) and not (slot and trees.is_integer(leaf)):

@@ -37,7 +37,7 @@ _IN_A_LOOP = "vmap calls it for each item, in a loop in Python."
 _IMPORT = re.compile(r"^(?:import|from) .*\n+", re.MULTILINE)
 
 
-def source(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Source:
+def source(df: Callable[..., Any], /, *args: Any, **kwargs: object) -> Source:
     """The Python text that runs for such arguments. With none, the text for plausible ones, for reading.
 
     `source(jvp, f, args, tangents)` gives the forward-mode text.
@@ -68,7 +68,7 @@ def _comments(notes: Iterable[str]) -> str:
     return "".join(f"# {comment(note).text}\n" for note in notes)
 
 
-def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Ssa:
+def ssa(df: Callable[..., Any], /, *args: object, **kwargs: object) -> Ssa:
     """The SSA program behind `source`, as text. Its `graph()` draws it."""
     listing = _listing(df, args, kwargs)
     if isinstance(listing, NotStatic):
@@ -80,7 +80,7 @@ def ssa(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Ssa:
     return Ssa(_comments(listing.notes) + "\n".join(map(show, listing.functions)), listing.functions)
 
 
-def explain(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
+def explain(df: Callable[..., Any], /, *args: object, **kwargs: object) -> str:
     """For each line of the user's source: whether it is differentiated, what it saves, and how it runs."""
     if df is jvp:
         raise UnsupportedError("forward mode saves nothing, so there is nothing to explain", remedy="Read its source.")
@@ -97,7 +97,7 @@ def explain(df: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     return Text(head + report_of_regions(history))
 
 
-def _history(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> History | None:
+def _history(df: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> History | None:
     """What the last call with such arguments was made of."""
     gradient = as_gradient(df)
     program = (
@@ -108,7 +108,7 @@ def _history(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> History 
     return program.history if program else None  # type: ignore[return-value]
 
 
-def _listing(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Listing | NotStatic:
+def _listing(df: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Listing | NotStatic:
     """What was generated, or else the reason that there is none."""
     if df is jvp:
         return of_jvp(*args, **kwargs)
@@ -125,7 +125,7 @@ def _listing(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Listing 
     return outcome
 
 
-def _in_batches(df: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
+def _in_batches(df: Callable[..., Any], values: tuple[Any, ...]) -> tuple[Any, ...]:
     """Arguments for `df`, from those for the function inside its maps."""
     for layer in reversed([layer for layer in layers(df) if isinstance(layer, Map)]):
         if isinstance(layer.in_axes, (tuple, list)):  # It may give an axis to a parameter that has a default.
@@ -136,14 +136,14 @@ def _in_batches(df: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
-def _innermost(function: Any) -> types.FunctionType:
+def _innermost(function: object) -> types.FunctionType:
     *_, innermost = layers(function)
     if not isinstance(innermost, types.FunctionType):
         raise SourceError(f"{innermost!r} is not written in Python, so it has no generated source")
     return innermost
 
 
-def _original(df: Any, primal: Function | None) -> str:
+def _original(df: Callable[..., Any], primal: Function | None) -> str:
     """The text of the user's function, and of each of theirs that was inlined into it."""
     *_, innermost = layers(df)
     code = getattr(innermost, "__code__", None)
@@ -155,7 +155,7 @@ def _original(df: Any, primal: Function | None) -> str:
     return "\n".join(dict.fromkeys(filter(None, (definition_text(*place) for place in places))))
 
 
-def _in_regions(df: Any, refusal: NotStatic, history: History | None) -> str:
+def _in_regions(df: Callable[..., Any], refusal: NotStatic, history: History | None) -> str:
     function = _innermost(df)
     notes = [f"This function is not compiled as a whole: {refusal.reason}{line_of(refusal.position)}."]
     regions = "Those of its last call follow it." if history else "Call it once with such arguments to see them here."

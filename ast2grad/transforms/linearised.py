@@ -85,7 +85,7 @@ class Setup:
 
     @functools.cached_property
     def forward(self) -> Sweep | None:
-        def kept(result: Any) -> Any:
+        def kept(result: Any) -> object:
             return result[1] if self.has_aux and not self.is_noticeable else None
 
         backend = self.options.backend
@@ -128,7 +128,9 @@ def _warnings_may_raise() -> bool:
 class Linearised:
     """Its methods raise `NotStatic` if the call has to be left to a tape after all. Nothing has happened by then."""
 
-    def __init__(self, function: Any, options: Options, call: Call, has_aux: bool, may_gather: bool = True) -> None:
+    def __init__(
+        self, function: Callable[..., object], options: Options, call: Call, has_aux: bool, may_gather: bool = True
+    ) -> None:
         chosen, args, kwargs = call
         if isinstance(found := matched(function, chosen, args, kwargs, may_gather=may_gather), NotStatic):
             raise NotStatic(found.reason, found.position)
@@ -182,7 +184,7 @@ class Linearised:
             with_users_lines(error)
             raise
 
-    def finish(self) -> Any:
+    def finish(self) -> object:
         """Make the real call if that could be noticed, and give `aux`."""
         if self.setup.is_noticeable or self._has_warnings:
             result = self.real_call()
@@ -202,7 +204,7 @@ class Linearised:
 
     # Products
 
-    def spans(self, place: int) -> Any:
+    def spans(self, place: int) -> Variable | list[Variable]:
         """The variable that an input is, or a list of those that its items are."""
         path = self._paths[place]
         if type(self.inputs[place]) is list:
@@ -224,7 +226,7 @@ class Linearised:
             return found
 
         tangents = [
-            list(map(tangent, own)) if type(own) is list else tangent(own) for own in map(self.spans, setup.origins)
+            list(map(tangent, own)) if isinstance(own, list) else tangent(own) for own in map(self.spans, setup.origins)
         ]
         tangents += [
             np.zeros((*self.inputs[k].shape, count), adjoint_dtype(self.inputs[k]))
@@ -267,7 +269,7 @@ class Linearised:
             return found[0].reshape(-1, count)
         total = np.zeros((self.width, count), self.dtype)
         for own, ds in zip(map(self.spans, setup.origins), found):
-            for variable, d in zip(own, ds) if type(own) is list else [(own, ds)]:
+            for variable, d in zip(own, ds) if isinstance(own, list) else [(own, ds)]:
                 total[variable.span] += d.reshape(-1, count)
         return total
 

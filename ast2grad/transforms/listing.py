@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..autodiff.batching import with_quick_maps
@@ -39,7 +39,7 @@ class Listing(NamedTuple):
     reported: Sequence[Module] = ()  # Those that `explain` describes, if they are not `modules`.
 
 
-def as_gradient(df: Any) -> Gradient:
+def as_gradient(df: Callable[..., Any]) -> Gradient:
     """The gradient whose generated pair `df` runs, or would run from a tape."""
     if isinstance(df, HessianProduct):
         inner = Gradient(df.function, 0, df.options, with_value=False)
@@ -51,7 +51,9 @@ def as_gradient(df: Any) -> Gradient:
     return df if isinstance(df, Gradient) else Gradient(df, 0, Options(), with_value=False)
 
 
-def of_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_guess: bool = False) -> Listing | NotStatic:
+def of_call(
+    df: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], is_guess: bool = False
+) -> Listing | NotStatic:
     """Nothing at all is computed from arguments that are a guess."""
     if isinstance(df, (Differentiable, Map)):
         found = _of_value(df if isinstance(df, Map) else df.function, df, args, kwargs)
@@ -67,7 +69,7 @@ def of_call(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_guess: bo
 
 
 def of_jvp(
-    f: Any, args: Sequence[Any], tangents: Sequence[Any], *, has_aux: bool = False, **options: Any
+    f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any], *, has_aux: bool = False, **options: object
 ) -> Listing | NotStatic:
     """`has_aux` makes no difference to the code."""
     if (found := program_for(f, tuple(args), {})) is None or found[0].refusal:
@@ -85,7 +87,9 @@ def _linked_pushforward(program: Program, places: tuple[int, ...], backend: str)
     return program.link_refusal or program.product(key, lambda: Link(program, places, backend, False).pushforward)
 
 
-def _of_value(function: Any, df: Transformed, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Listing | NotStatic:
+def _of_value(
+    function: Callable[..., Any], df: Transformed, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Listing | NotStatic:
     backend = df.options.backend
     if (found := program_for(function, args, kwargs, is_final=isinstance(df, Map))) is None:
         return NotStatic("the function is not plain Python")
@@ -100,7 +104,7 @@ def _of_pair(primal: Function, module: Module, pair: Pair) -> Listing:
     return Listing(primal, pair.functions, [module], pair, pair.inputs, pair.outputs)
 
 
-def _of_gradient(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Listing | NotStatic:
+def _of_gradient(df: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Listing | NotStatic:
     is_product = isinstance(df, HessianProduct)
     df, args = as_gradient(df), (args[0], *args[2:]) if is_product else args
     chosen, args, kwargs = positional(df.function, df.argnums, args, kwargs)

@@ -60,7 +60,7 @@ class Map(Transformed):
         return self.as_a_loop if _enclosing_mesh.get() is None else None
 
     @intercepted
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if mesh := _enclosing_mesh.get() or self.options.mesh:
             return mesh._transforms().vmap(self, mesh, args, kwargs)
         if runs_directly(self.options):
@@ -72,12 +72,12 @@ class Map(Transformed):
             )
         return self._by_loop(args, kwargs) if result is NotImplemented else result
 
-    def unspread(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def unspread(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         """The call as one process makes it."""
         with maps_on(None):
             return Map(self.function, self.in_axes, self.out_axes, replace(self.options, mesh=None))(*args, **kwargs)
 
-    def _by_generated_code(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _by_generated_code(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         found = program_for(self, args, kwargs, is_final=True)
         if found is None or found[0].refusal or not found[0].has_separate_memory(found[1]):
             return NotImplemented
@@ -97,7 +97,7 @@ class Map(Transformed):
             with_users_lines(error)
             raise
 
-    def _by_loop(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _by_loop(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         mapped = self.mapped_arguments(args, kwargs)
         arrays = {path: followed(np.moveaxis, leaf, axis, 0) if axis else leaf for path, leaf, axis in mapped}
         results = []
@@ -131,7 +131,7 @@ class Map(Transformed):
                 raise Ast2GradError(f"vmap has no items: {axes.argument(path)} has the shape {leaf.shape}", place)
         return mapped
 
-    def stacked_results(self, results: Sequence[Any]) -> Any:
+    def stacked_results(self, results: Sequence[Any]) -> object:
         place, each = definition_of(self.function), [dict(trees.walk(result)) for result in results]
         own_axes = {
             path: axis for path, _, axis in axes.matched(self.out_axes, results[0], trees.children, axes.result)
@@ -165,20 +165,22 @@ def _plain_axis(axis: object) -> object:
     return int(axis) if isinstance(axis, np.integer) else axis
 
 
-def _as_it_is_now(number: Any) -> Any:
+def _as_it_is_now(number: object) -> object:
     """A later item may write to the array that this one returned."""
     return followed(np.copy, number) if isinstance(number, np.ndarray) else number
 
 
 @overload
 def vmap(
-    f: Callable[P, Any], in_axes: axes.Axes = 0, out_axes: axes.Axes = 0, **options: Any
+    f: Callable[P, Any], in_axes: axes.Axes = 0, out_axes: axes.Axes = 0, **options: object
 ) -> Callable[..., Any]: ...
 @overload
 def vmap(
-    f: None = None, in_axes: axes.Axes = 0, out_axes: axes.Axes = 0, **options: Any
+    f: None = None, in_axes: axes.Axes = 0, out_axes: axes.Axes = 0, **options: object
 ) -> Callable[[Callable[P, Any]], Callable[..., Any]]: ...
-def vmap(f: Callable[..., Any] | None = None, in_axes: axes.Axes = 0, out_axes: axes.Axes = 0, **options: Any) -> Any:
+def vmap(
+    f: Callable[..., Any] | None = None, in_axes: axes.Axes = 0, out_axes: axes.Axes = 0, **options: object
+) -> Any:
     """A function that gives the results of `f` for each slice of its arguments, stacked. It means exactly that loop.
 
     An axis is an int, None for what the items share, or a nest of those. Keyword arguments are mapped along axis 0.
@@ -190,7 +192,7 @@ def vmap(f: Callable[..., Any] | None = None, in_axes: axes.Axes = 0, out_axes: 
 
 
 @handles(vmap)
-def _in_compiled_code(low: Lowering, _: Any, f: Any, in_axes: Any = 0, out_axes: Any = 0) -> Derived:
+def _in_compiled_code(low: Lowering, _: object, f: object, in_axes: object = 0, out_axes: object = 0) -> Derived:
     mesh = _enclosing_mesh.get()
     low.externals.require(f"({low.externals.constant(_enclosing_mesh)}.get() is None) == {mesh is None}")
     if mesh is not None:

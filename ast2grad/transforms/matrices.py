@@ -48,7 +48,7 @@ class Jacobian(Transformed):
         suffix: str,
         stack: bool = False,
         has_aux: bool = False,
-        sparse: Any = False,
+        sparse: object = False,
     ) -> None:
         super().__init__(function, options, suffix)
         self.argnums, self.stack, self.has_aux, self.sparse = argnums, stack, has_aux, sparse
@@ -65,7 +65,7 @@ class Jacobian(Transformed):
         return self.function
 
     @intercepted
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         call = positional(self.function, self.argnums, args, kwargs)
         if self.sparse is not False:
             from .sparse import sparse_matrices
@@ -80,19 +80,19 @@ class Jacobian(Transformed):
                 return result
         return self._from_a_tape(call)
 
-    def _from_generated_code(self, call: Call) -> Any:
+    def _from_generated_code(self, call: Call) -> object:
         (chosen, args, _), linearised = call, Linearised(self.differentiated(), self.options, call, self.has_aux)
         matrix, start, rows = linearised.dense(), 0, {}
         is_one_block = len(linearised.output_shapes) == len(linearised.variables) == len(chosen) == 1
 
-        def block(part: np.ndarray, shape: tuple[int, ...], path: trees.Path) -> Any:
+        def block(part: np.ndarray, shape: tuple[int, ...], path: trees.Path) -> object:
             if path not in linearised.variables:
                 return None
             x, span = linearised.variables[path]
             own = part if is_one_block else np.array(part[:, span], adjoint_dtype(x))
             return own.reshape(shape + np.shape(x)) if shape or np.ndim(x) else like(own[0, 0], x)
 
-        def row(part: np.ndarray, shape: tuple[int, ...]) -> Any:
+        def row(part: np.ndarray, shape: tuple[int, ...]) -> object:
             if self.stack:
                 return part.reshape(*shape, linearised.width)
             found = [trees.mirror_variables(args[i], lambda path, _: block(part, shape, (i, *path))) for i in chosen]  # noqa: B023
@@ -106,11 +106,11 @@ class Jacobian(Transformed):
         aux = linearised.finish()
         return (found, aux) if self.has_aux else found
 
-    def _from_a_tape(self, call: Call) -> Any:
+    def _from_a_tape(self, call: Call) -> object:
         with contextlib.closing(Taped(self.differentiated(), self.options, call, self.has_aux)) as taped:
             blocks = iter(taped.blocks())
 
-            def row(_: trees.Path, leaf: Any) -> Any:
+            def row(_: trees.Path, leaf: Any) -> object:
                 if not trees.is_number(leaf):
                     return None
                 if self.stack:
@@ -144,8 +144,8 @@ def jacobian(
     *,
     stack: bool = False,
     has_aux: bool = False,
-    sparse: Any = False,
-    **options: Any,
+    sparse: object = False,
+    **options: object,
 ) -> Callable[P, Any]: ...
 @overload
 def jacobian(
@@ -154,8 +154,8 @@ def jacobian(
     *,
     stack: bool = False,
     has_aux: bool = False,
-    sparse: Any = False,
-    **options: Any,
+    sparse: object = False,
+    **options: object,
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
 def jacobian(
     f: Callable[..., Any] | None = None,
@@ -163,8 +163,8 @@ def jacobian(
     *,
     stack: bool = False,
     has_aux: bool = False,
-    sparse: Any = False,
-    **options: Any,
+    sparse: object = False,
+    **options: object,
 ) -> Any:
     """A function that gives the Jacobian of `f`, of shape `out.shape + x.shape`, or `(jacobian, aux)` with `has_aux`.
 
@@ -178,19 +178,19 @@ def jacobian(
 
 @overload
 def hessian(
-    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, sparse: Any = False, **options: Any
+    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, sparse: object = False, **options: object
 ) -> Callable[P, Any]: ...
 @overload
 def hessian(
-    f: None = None, argnums: Argnums = 0, *, has_aux: bool = False, sparse: Any = False, **options: Any
+    f: None = None, argnums: Argnums = 0, *, has_aux: bool = False, sparse: object = False, **options: object
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
 def hessian(
     f: Callable[..., Any] | None = None,
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
-    sparse: Any = False,
-    **options: Any,
+    sparse: object = False,
+    **options: object,
 ) -> Any:
     """A function that gives the Hessian of `f`, of shape `out.shape + x.shape + x.shape`, then `aux` if asked.
 
@@ -202,7 +202,7 @@ def hessian(
 
 
 @handles(jacobian, hessian)
-def _in_compiled_code(low: Lowering, function: Any, f: Any, argnums: Any = 0, *, has_aux: Any = False) -> Derived:
+def _in_compiled_code(low: Lowering, function: object, f: object, argnums: Any = 0, *, has_aux: Any = False) -> Derived:
     argnums, has_aux = low.fixed((argnums, has_aux))
     if argnums is None:
         raise NotStatic("a Jacobian is taken in no argument")

@@ -83,7 +83,7 @@ class _Names:
         return name
 
 
-def without_cycles(tree: Any, path: list[Any]) -> list[Any]:
+def without_cycles(tree: object, path: list[Any]) -> list[Any]:
     """The direct way to what `path` reaches, perhaps through references back to an enclosing object."""
     trail = [tree]
     keys: list[Any] = []

@@ -25,7 +25,9 @@ Product = Callable[[np.ndarray], np.ndarray]
 
 
 @intercepted
-def linearize(f: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **options: Any) -> tuple[Any, LinearOperator]:
+def linearize(
+    f: Callable[..., Any], /, *args: object, argnums: Argnums = 0, **options: object
+) -> tuple[Any, LinearOperator]:
     """`(out, operator)`: the Jacobian of `f` at these arguments as a `LinearOperator` of shape `(out.size, x.size)`.
 
     The operator keeps what it needs, so the arguments may change afterwards.

@@ -50,7 +50,7 @@ class Options:
             raise Ast2GradError(f"mesh must be an ast2grad.parallel.Mesh, not {self.mesh!r}")
 
     @classmethod
-    def of(cls, function: Any, given: dict[str, Any]) -> Options:
+    def of(cls, function: object, given: dict[str, Any]) -> Options:
         """The options of a transform of `function`: those given, over any that `function` was made with."""
         if unknown := given.keys() - vars(cls()).keys():
             raise Ast2GradError(f"unknown option {min(unknown)!r}", remedy=f"The options are {', '.join(vars(cls()))}.")
@@ -111,6 +111,6 @@ def _by_position(
     return args, kwargs
 
 
-def arranged(argnums: Argnums | str, by_argument: tuple[Any, ...], by_name: dict[str, Any] | None) -> Any:
+def arranged(argnums: Argnums | str, by_argument: tuple[Any, ...], by_name: dict[str, Any] | None) -> object:
     gradient = by_argument[0] if isinstance(argnums, int) else by_argument
     return gradient if by_name is None else by_name if argnums is None else (gradient, by_name)

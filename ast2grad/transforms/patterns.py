@@ -27,7 +27,7 @@ from ..ir.nodes import Op, is_generator
 from ..support import trees
 from ..support.interception import intercepted
 from .base import definition_of
-from .linearised import Linearised, Setup, variables_in
+from .linearised import Linearised, Setup, Variable, variables_in
 from .options import Argnums, Options, positional
 from .taped import Call, Taped, followed
 
@@ -51,7 +51,7 @@ def given_structure(pattern: sparse.csr_array) -> Structure:
     return Structure(pattern, is_symmetric=False)
 
 
-def as_option(given: Any) -> Any:
+def as_option(given: Any) -> bool | sparse.csr_array:
     """True, or a private copy of a pattern. An entry that a sparse matrix stores counts even if it is zero."""
     if isinstance(given, (bool, np.bool_)):
         return bool(given)
@@ -96,8 +96,10 @@ class _Found:
     """A pattern, and the inputs for which it was found."""
 
     def __init__(self, linearised: Linearised, analysis: _Analysis, order: int, earlier: _Found | None) -> None:
-        def seeds(own: Any) -> Any:
-            return list(map(seeds, own)) if type(own) is list else sets.variables(own.span.start, np.shape(own.value))
+        def seeds(own: Variable | list[Variable]) -> object:
+            return (
+                list(map(seeds, own)) if isinstance(own, list) else sets.variables(own.span.start, np.shape(own.value))
+            )
 
         setup, detector = linearised.setup, Detector(analysis.dependence, analysis.callees, order)
         given = {k: seeds(linearised.spans(k)) for k in setup.origins}
@@ -152,7 +154,9 @@ def deciding_inputs(linearised: Linearised, order: int) -> tuple[list[int], list
     return list(known._exact), list(known._loose)
 
 
-def full_structure(function: Any, options: Options, shape: tuple[int, int], refusal: NotStatic) -> Structure:
+def full_structure(
+    function: Callable[..., Any], options: Options, shape: tuple[int, int], refusal: NotStatic
+) -> Structure:
     """All that can be said of a function that does not compile whole."""
     reason = f"no sparsity pattern can be found, because {refusal.reason}"
     place = refusal.position or definition_of(function) or Position("<ast2grad>", "", 0)
@@ -163,7 +167,7 @@ def full_structure(function: Any, options: Options, shape: tuple[int, int], refu
     return Structure(sparse.csr_array(np.ones(shape, bool)), is_symmetric=False)
 
 
-def by_argument(matrix: Any, argnums: Argnums, call: Call, order: int) -> Any:
+def by_argument(matrix: sparse.csr_array, argnums: Argnums, call: Call, order: int) -> object:
     """A matrix for each chosen argument, or at order 2 for each pair of them."""
     if isinstance(argnums, int):
         return matrix
@@ -185,7 +189,7 @@ def by_argument(matrix: Any, argnums: Argnums, call: Call, order: int) -> Any:
 
 
 @intercepted
-def sparsity(f: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, order: int = 1, **options: Any) -> Any:
+def sparsity(f: Callable[..., Any], /, *args: object, argnums: Argnums = 0, order: int = 1, **options: object) -> Any:
     """The pattern of the Jacobian of `f` at such arguments, or with `order=2` of the Hessian, as a boolean `csr_array`.
 
     It covers both arms of a branch on the variables, and keeps entries that happen to be zero.

@@ -58,7 +58,7 @@ class HessianProduct(Transformed):
         return vjp(function, x, *rest, argnums=0, **vars(self.options))[1](v)[0]
 
 
-def _in_forward_mode(gradient: Gradient, v: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _in_forward_mode(gradient: Gradient, v: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
     """Straight from generated code, for a real array and a function without effects. Otherwise None."""
     if type(v) is not np.ndarray or type(x := args[0]) is not np.ndarray or v.shape != x.shape or not v.ndim:
         return None
@@ -79,10 +79,10 @@ def _in_forward_mode(gradient: Gradient, v: Any, args: tuple[Any, ...], kwargs: 
 
 
 @overload
-def hvp(f: Callable[..., Any], **options: Any) -> Callable[..., Any]: ...
+def hvp(f: Callable[..., Any], **options: object) -> Callable[..., Any]: ...
 @overload
-def hvp(f: None = None, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
-def hvp(f: Callable[..., Any] | None = None, **options: Any) -> Any:
+def hvp(f: None = None, **options: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
+def hvp(f: Callable[..., Any] | None = None, **options: object) -> Any:
     """A function `(x, v, *rest)` that gives the Hessian of `f` in its first argument, times `v`."""
     if f is None:
         return functools.partial(hvp, **options)

@@ -29,7 +29,7 @@ def call_with_variables(
     chosen: tuple[int, ...],
     prepare: Callable[[int, dict[trees.Path, Slot]], None],
     mode: str,
-) -> Any:
+) -> object:
     """Call `function` at `level`. `prepare` gets the slots of each chosen argument first."""
     variables, given = Variables(level), list(args)
     for i in dict.fromkeys(chosen):
@@ -46,7 +46,7 @@ def call_with_variables(
         variables.write_back()
 
 
-def plain(level: Level, result: Any) -> Any:
+def plain(level: Level, result: object) -> Any:
     """A result as the function itself would have returned it."""
     if level.outer is not None or not any(type(leaf) is Whole for _, leaf in trees.walk(result)):
         return result
@@ -73,7 +73,7 @@ class Recorded:
         def prepare(i: int, slots: dict[trees.Path, Slot]) -> None:
             self._templates[i] = trees.mirror_variables(args[i], lambda path, _: self._number(slots.get(path)))
 
-        self.result = call_with_variables(run, self.tape, function, args, kwargs, chosen, prepare, options.mode)
+        self.result: Any = call_with_variables(run, self.tape, function, args, kwargs, chosen, prepare, options.mode)
 
     def _number(self, slot: Slot | None) -> int | None:
         if slot is None:
@@ -81,7 +81,7 @@ class Recorded:
         self._slots.append(slot)
         return len(self._slots) - 1
 
-    def _parameter(self, name: str, array: Any) -> int | None:
+    def _parameter(self, name: str, array: object) -> int | None:
         if not isinstance(array, np.ndarray) or not trees.is_floating(array):
             raise Ast2GradError(f"params[{name!r}] must be a floating array, not {type(array).__name__}")
         return self._number(self.tape.track(array))
@@ -108,5 +108,5 @@ class Recorded:
         return self.by_argument(ds), {name: ds[number] for name, number in self._params.items() if number is not None}
 
 
-def _filled(template: Any, by_variable: list[Any]) -> Any:
+def _filled(template: object, by_variable: list[Any]) -> object:
     return trees.mirror(template, lambda _, number: None if number is None else by_variable[number])

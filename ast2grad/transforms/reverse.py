@@ -51,14 +51,14 @@ class Gradient(Transformed):
         if params is None and argnums is not None and options.mode == "source":
             self.request = self.wanted
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         last = self._last
         if last is not None and ambient() is None and (inputs := last.fits(self.function, args, kwargs)) is not None:
             return last.run(inputs, args)
         return self._dispatch(*args, **kwargs)
 
     @intercepted
-    def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _dispatch(self, /, *args: object, **kwargs: object) -> object:
         count = len(args)
         chosen, args, kwargs = positional(self.function, self.argnums, args, kwargs)
         if parallel := on_mesh(self.options):
@@ -92,7 +92,7 @@ class Gradient(Transformed):
         finally:
             recorded.tape.close()
 
-    def _timed(self, gradient: CompiledGradient, inputs: tuple[Any, ...], args: tuple[Any, ...]) -> Any:
+    def _timed(self, gradient: CompiledGradient, inputs: tuple[Any, ...], args: tuple[Any, ...]) -> object:
         """The first call does not count, since it may be the one that compiles a kernel."""
         start = time.perf_counter()
         result = gradient.run(inputs, args, self.params)
@@ -102,7 +102,7 @@ class Gradient(Transformed):
         return result
 
 
-def split_aux(function: Callable[..., Any], result: Any) -> tuple[Any, Any]:
+def split_aux(function: Callable[..., Any], result: object) -> tuple[Any, Any]:
     if not isinstance(result, (tuple, list)) or len(result) != 2:
         raise Ast2GradError(
             f"has_aux needs a pair (value, aux), but the function's result is {cotangents.describe(result)}",
@@ -128,7 +128,7 @@ def grad(
     has_aux: bool = False,
     sum_outputs: bool = False,
     params: Params = None,
-    **options: Any,
+    **options: object,
 ) -> Callable[P, Any]: ...
 @overload
 def grad(
@@ -138,7 +138,7 @@ def grad(
     has_aux: bool = False,
     sum_outputs: bool = False,
     params: Params = None,
-    **options: Any,
+    **options: object,
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]: ...
 def grad(
     f: Callable[..., Any] | None = None,
@@ -147,7 +147,7 @@ def grad(
     has_aux: bool = False,
     sum_outputs: bool = False,
     params: Params = None,
-    **options: Any,
+    **options: object,
 ) -> Any:
     """A function that gives the gradient of `f` in the arguments `argnums`, or `(gradient, aux)` with `has_aux`."""
     settings: dict[str, Any] = {"has_aux": has_aux, "sum_outputs": sum_outputs, "params": params}
@@ -164,7 +164,7 @@ def value_and_grad(
     has_aux: bool = False,
     sum_outputs: bool = False,
     params: Params = None,
-    **options: Any,
+    **options: object,
 ) -> Callable[P, tuple[R, Any]]: ...
 @overload
 def value_and_grad(
@@ -174,7 +174,7 @@ def value_and_grad(
     has_aux: bool = False,
     sum_outputs: bool = False,
     params: Params = None,
-    **options: Any,
+    **options: object,
 ) -> Callable[[Callable[P, R]], Callable[P, tuple[R, Any]]]: ...
 def value_and_grad(
     f: Callable[..., Any] | None = None,
@@ -183,7 +183,7 @@ def value_and_grad(
     has_aux: bool = False,
     sum_outputs: bool = False,
     params: Params = None,
-    **options: Any,
+    **options: object,
 ) -> Any:
     """A function that gives `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`."""
     settings: dict[str, Any] = {"has_aux": has_aux, "sum_outputs": sum_outputs, "params": params}
@@ -194,7 +194,7 @@ def value_and_grad(
 
 @handles(grad, value_and_grad)
 def _in_compiled_code(
-    low: Lowering, function: Any, f: Any, argnums: Any = 0, *, has_aux: Any = False, sum_outputs: Any = False
+    low: Lowering, function: object, f: object, argnums: Any = 0, *, has_aux: Any = False, sum_outputs: Any = False
 ) -> Derived:
     argnums, has_aux, sum_outputs = low.fixed((argnums, has_aux, sum_outputs))
     if argnums is None:
@@ -205,7 +205,7 @@ def _in_compiled_code(
 class Pullback:
     """Maps a cotangent of the output to those of the arguments. It owns what it reads."""
 
-    def __init__(self, recorded: Recorded, out: Any, argnums: Argnums, inputs: Any) -> None:
+    def __init__(self, recorded: Recorded, out: object, argnums: Argnums, inputs: object) -> None:
         recorded.tape.release_all()
         self.recorded, self.argnums = recorded, argnums
         self.out = trees.map_numbers(
@@ -214,7 +214,7 @@ class Pullback:
         self.inputs = inputs  # So that an enclosing transform sees what a call to this depends on.
 
     @intercepted
-    def __call__(self, d_out: Any) -> Any:
+    def __call__(self, d_out: object) -> Any:
         pulled = self.recorded.pull(cotangents.paired(self.out, d_out, "the cotangent d_out"))
         return arranged(None if self.argnums is None else "all", *pulled)
 
@@ -222,11 +222,11 @@ class Pullback:
 @intercepted
 def vjp(
     f: Callable[..., Any],
-    *args: Any,
+    *args: object,
     argnums: Argnums = "all",
     has_aux: bool = False,
     params: Params = None,
-    **options: Any,
+    **options: object,
 ) -> tuple[Any, ...]:
     """`(out, pullback)`, then `aux` if asked. `pullback(d_out)` gives a tuple with one gradient per argnum."""
     chosen, args, kwargs = positional(f, argnums, args, {})

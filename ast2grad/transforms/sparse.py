@@ -127,7 +127,7 @@ def _chunks(structure: Structure, part: Part, width: int) -> Iterator[_Chunk]:
         yield _Chunk(_seeds(part, start, width), entries[own], part.lines[own] * width + part.directions[own] - start)
 
 
-def _require_shape(df: SparseJacobian, shape: tuple[int, int], pattern: Any = None) -> None:
+def _require_shape(df: SparseJacobian, shape: tuple[int, int], pattern: sparse.csr_array | None = None) -> None:
     own = (df.sparse if pattern is None else pattern).shape
     if own != shape:
         what = "Jacobian" if df.order == 1 else "Hessian"
@@ -138,7 +138,7 @@ def _require_shape(df: SparseJacobian, shape: tuple[int, int], pattern: Any = No
         )
 
 
-def _probe(df: SparseJacobian, matrix: Any, product: Product) -> None:
+def _probe(df: SparseJacobian, matrix: sparse.sparray, product: Product) -> None:
     """An entry that the pattern misses is lost, or added to another. Either shows in a product with a random vector."""
     rng = np.random.default_rng(0)
     vector = rng.uniform(0.5, 1.5, matrix.shape[1]) * rng.choice([-1.0, 1.0], matrix.shape[1])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..dynamic import cotangents
 from ..dynamic.interpreter import Interpreter, ambient
@@ -52,7 +53,7 @@ class Taped:
         self.recorded.tape.close()
 
     @property
-    def aux(self) -> Any:
+    def aux(self) -> object:
         return (
             self._aux
             if self._aux is None or not hasattr(self.recorded.tape, "outer")
@@ -67,18 +68,18 @@ class Taped:
                 "Use the real and imaginary parts.",
             )
 
-    def pull(self, seeds: np.ndarray) -> Any:
+    def pull(self, seeds: np.ndarray) -> np.ndarray:
         columns = [self.recorded.pull_variables(_cut(seed, self.outputs)) for seed in seeds.T]
         return _as_matrix(columns, self.shape[1])
 
-    def push(self, seeds: np.ndarray) -> Any:
+    def push(self, seeds: np.ndarray) -> np.ndarray:
         transposed = self.transposed()
         return _as_matrix([transposed.pull_variables(_cut(seed, transposed.result)) for seed in seeds.T], self.shape[0])
 
     def transposed(self) -> Recorded:
         """The pullback is linear, so its own pullback is the forward derivative."""
 
-        def pull(*douts: Any) -> list[Any]:
+        def pull(*douts: object) -> list[Any]:
             return self.recorded.pull_variables(list(zip(self.outputs, douts)))
 
         if self._transposed is None:
@@ -99,7 +100,7 @@ class Taped:
             return self._by_columns()
         return list(map(self._by_rows, self.outputs))
 
-    def _by_rows(self, output: Any) -> list[Any]:
+    def _by_rows(self, output: ArrayLike) -> list[Any]:
         def blocks(one: complex) -> list[Any]:
             rows = [self.recorded.pull_variables([(output, unit)]) for unit in _units(output, one)]
             return [_block([row[k] for row in rows], 0, output, x) for k, x in enumerate(self.recorded.variables)]
@@ -117,7 +118,7 @@ class Taped:
         ]
 
 
-def _units(like: Any, one: complex = 1.0) -> Iterator[Any]:
+def _units(like: ArrayLike, one: complex = 1.0) -> Iterator[Any]:
     for index in np.ndindex(np.shape(like)):
         unit = np.zeros(np.shape(like), adjoint_dtype(like))
         unit[index] = one
@@ -129,26 +130,26 @@ def _cut(seed: np.ndarray, values: Sequence[Any]) -> list[tuple[Any, Any]]:
     return [(x, part.reshape(np.shape(x)).astype(adjoint_dtype(x))[()]) for x, part in zip(values, parts)]
 
 
-def _as_matrix(columns: list[list[Any]], height: int) -> Any:
+def _as_matrix(columns: list[list[Any]], height: int) -> np.ndarray:
     if not columns or not height:
         return np.zeros((height, len(columns)))
     return followed(np.stack, [followed(np.concatenate, [followed(np.ravel, d) for d in own]) for own in columns], -1)
 
 
-def followed(function: Any, *args: Any) -> Any:
+def followed(function: Callable[..., Any], *args: object) -> Any:
     """A call that any enclosing transform follows."""
     run = ambient() or Interpreter()
     return run.caller(run.level)(function, *args)
 
 
-def _block(slices: list[Any], axis: int, output: Any, variable: Any) -> Any:
+def _block(slices: list[Any], axis: int, output: ArrayLike, variable: ArrayLike) -> object:
     shape, dtype = np.shape(output) + np.shape(variable), adjoint_dtype(variable)
     if not slices or not shape:
         return slices[0] if slices else np.zeros(shape, dtype)
     return followed(np.asarray, followed(np.reshape, followed(np.stack, slices, axis), shape), dtype)
 
 
-def side_by_side(blocks: list[Any], output: Any) -> Any:
+def side_by_side(blocks: list[Any], output: ArrayLike) -> np.ndarray:
     shape = np.shape(output)
     flat = [followed(np.reshape, block, (*shape, math.prod(np.shape(block)[len(shape) :]))) for block in blocks]
     return followed(np.concatenate, flat, -1) if flat else np.zeros((*shape, 0))
