@@ -19,11 +19,9 @@ class Arrays(Machine):
         if type(array) is not np.ndarray and kinds.is_array_subclass(array):
             like = np.ndarray.__getitem__(array, index)
             is_view = isinstance(like, np.ndarray) and np.may_share_memory(like, array)
-            return (
-                like
-                if is_view or isinstance(like, np.void)
-                else shaped_like(self, self.read(plain(array), index), like)
-            )
+            if is_view or isinstance(like, np.void):
+                return like
+            return shaped_like(self, self.read(plain(array), index), like)
         if self.level is None or array.dtype.kind not in "fciuV":
             return array[index] if not self.tracks(array) else self.opaque(operator.getitem, (array, index), {})
         if array.dtype.kind == "V" and (is_basic(index) or isinstance(index, str)):

@@ -164,7 +164,8 @@ class Attributes(Machine):
             if value is dataclasses.MISSING and field.default_factory is not dataclasses.MISSING:
                 value = self.call(field.default_factory)
             if field.name not in stored:
-                extras += [value] if field.name in inspect.signature(init).parameters else []
+                if field.name in inspect.signature(init).parameters:
+                    extras.append(value)
             elif value is not dataclasses.MISSING and cls.__dataclass_params__.frozen:
                 self.plain_set_attr(instance, field.name, value, object.__setattr__)
             elif value is not dataclasses.MISSING:

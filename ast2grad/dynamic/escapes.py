@@ -71,7 +71,10 @@ def handler_in(package: str, function: types.FunctionType) -> Handler | None:
         return _exact
     if package in _CONCURRENT or package == "queue":
         is_starter = name in _STARTERS and (package != "queue" or name.startswith("put"))
-        return _concurrent if is_starter else _waiting if name in _WAITS else None
+        if is_starter:
+            return _concurrent
+        if name in _WAITS:
+            return _waiting
     return None
 
 

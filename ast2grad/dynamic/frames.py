@@ -94,7 +94,8 @@ def is_around_a_compiled_solver() -> bool:
     frame: types.FrameType | None = sys._getframe(1)
     modules = []
     while frame is not None and is_own_file(frame.f_code.co_filename):
-        modules += [frame.f_globals["__name__"]] * ("_run_" in frame.f_code.co_freevars)
+        if "_run_" in frame.f_code.co_freevars:
+            modules.append(frame.f_globals["__name__"])
         frame = frame.f_back
     return any(name.startswith("ast2grad.solvers.") for name in modules) and not any(".followed." in x for x in modules)
 
@@ -104,8 +105,9 @@ def no_rule(function: object, name: str = "", reason: str = "") -> NoRuleError:
     what = (name or public_name(function)) + (f", reached inside {entry}" if entry else "")
     target = entry or (None if name else public_name(function))
     advice = f"Give it one with @ast2grad.rule({target.rpartition('.')[2]}), or wrap" if target else "Avoid it, or wrap"
+    why = f" ({reason})" if reason else ""
     return NoRuleError(
-        f"no derivative for {what}{f' ({reason})' if reason else ''}, and the result depends on it",
+        f"no derivative for {what}{why}, and the result depends on it",
         current_position(),
         f"{advice} its argument in ast2grad.stop_gradient to treat it as constant.",
     )

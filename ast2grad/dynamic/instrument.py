@@ -48,7 +48,9 @@ branches_in: CodeTable[dict[tuple[int, int], Branch]] = CodeTable()  # By rewrit
 def instrumented(function: types.FunctionType, run: types.CellType, with_sites: bool = False) -> types.FunctionType:
     """The rewritten function. It shares the original's globals, cells and defaults."""
     original = function.__code__
-    form = Form.COUNTING if counting.get() else Form.WITH_SITES if with_sites else Form.PLAIN
+    form = Form.WITH_SITES if with_sites else Form.PLAIN
+    if counting.get():
+        form = Form.COUNTING
     found = _codes[form].get(original)
     if found is None:
         with room_to_recurse():

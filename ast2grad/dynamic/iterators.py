@@ -64,7 +64,9 @@ def _next(run: Machine, function: object, source: Any, /, *default: object) -> o
     if method := python_method(source, "__next__"):
         return next(map(run.call, [method]), *default)
     if type(source) is np.flatiter and source.index < len(source):
-        return run.item(source, (source.index, next(source))[0])
+        index = source.index
+        next(source)
+        return run.item(source, index)
     return next(run.iterate(source) if hasattr(source, "__next__") else source, *default)
 
 

@@ -60,9 +60,8 @@ def python_original(function: object) -> types.FunctionType | None:
     if type(function) is type(np.sum):
         inner = getattr(function, "__wrapped__", None)
         return inner if isinstance(inner, types.FunctionType) else None
-    return (
-        getattr(function, "py_func", None) if getattr(type(function), "__module__", "").startswith("numba.") else None
-    )
+    is_numbas = getattr(type(function), "__module__", "").startswith("numba.")
+    return getattr(function, "py_func", None) if is_numbas else None
 
 
 def is_python_class(cls: type) -> bool:

@@ -43,7 +43,7 @@ class Singularities(Protocol):
 
 
 class Host(Protocol):
-    """What a level needs of the interpreter that it works in. `Machine` describes each member."""
+    """What a level needs of the interpreter that it works in. `machine.Machine` is one."""
 
     level: Level | None
     files: WrittenFiles
@@ -175,7 +175,10 @@ class Level(Unreachable, abc.ABC):
         if np.shape(d) != shape:
             d = call(unbroadcast, d, shape)
         if np.iscomplexobj(d):
-            d = call(np.real, d) if not np.iscomplexobj(like) else call(np.conj, d) if conjugate else d
+            if not np.iscomplexobj(like):
+                d = call(np.real, d)
+            elif conjugate:
+                d = call(np.conj, d)
         if shape and d.dtype != (dtype := adjoint_dtype(like)):
             d = call(np.asarray, d, dtype)
         return d

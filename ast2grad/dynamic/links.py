@@ -30,7 +30,7 @@ from .memory import Cell, Slot, Window, root_of
 from .nonfinite import is_detecting
 from .reach import keeps_no_state
 
-Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
+Invocation = tuple[Any, tuple[Any, ...], dict[str, Any]]
 Slots = Slot | list[Slot | None] | None  # A list has a slot for each item.
 Output = tuple[Slots, Any]
 
@@ -65,7 +65,7 @@ def _is_rule(function: types.FunctionType) -> bool:
     return keeps_no_state(function.__globals__) and is_fixed(function) and "ast2grad.nn" not in function.__module__
 
 
-def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call, is_careful: bool) -> Any:
+def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Invocation, is_careful: bool) -> Any:
     """What `program` assembles, or a NotStatic if nothing has been done. A careful attempt that raises is undone."""
     if program.link_refusal:
         return program.link_refusal
@@ -123,8 +123,9 @@ def attempt(level: Level, program: Program, inputs: tuple[Any, ...], call: Call,
             program.note_failure()
         return NotStatic("it raises an exception that may be caught")
     except Exception:
-        for k in () if program.is_one_step else link.written:  # Code that is not followed may yet catch it.
-            level.run.taint(given[k], "compiled code that raised an exception after writing to an array")
+        if not program.is_one_step:  # Code that is not followed may yet catch it.
+            for k in link.written:
+                level.run.taint(given[k], "compiled code that raised an exception after writing to an array")
         raise
     if link.has_stops:  # What has been through `stop_gradient` may be the very object that is tracked.
         values = [x if k in link.outputs else _detached(level, x) for k, x in enumerate(values)]
@@ -143,7 +144,7 @@ def _prepared(program: Program, tracked: tuple[int, ...], level: Level) -> tuple
 
 
 def _obstacle(
-    level: Level, program: Program, inputs: tuple[Any, ...], call: Call, is_careful: bool
+    level: Level, program: Program, inputs: tuple[Any, ...], call: Invocation, is_careful: bool
 ) -> NotStatic | None:
     if program.written and not program.has_separate_memory(inputs):
         return NotStatic("an array that is written to shares memory with another")

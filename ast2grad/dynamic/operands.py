@@ -54,19 +54,15 @@ def as_array(run: Machine, value: object, or_else: Callable[[], object] | None =
 
 def _as_float(run: Machine, value: object) -> object:
     """A subclass of float with a conversion of its own stays: some of NumPy calls that, and some does not."""
-    return (
-        subclasses.retyped(run, value)
-        if kinds.is_float_subclass(value) and not python_method(value, "__float__")
-        else value
-    )
+    if kinds.is_float_subclass(value) and not python_method(value, "__float__"):
+        return subclasses.retyped(run, value)
+    return value
 
 
 def _as_lists(run: Machine, value: object) -> object:
-    return (
-        [_as_lists(run, item) for item in run.iterate(value)]
-        if kinds.is_sequence(value)
-        else _as_float(run, subclasses.plain(value))
-    )
+    if kinds.is_sequence(value):
+        return [_as_lists(run, item) for item in run.iterate(value)]
+    return _as_float(run, subclasses.plain(value))
 
 
 def call(run: Machine, function: Callable[..., object], args: Args, kwargs: Kwargs, odd: object) -> Any:
@@ -78,10 +74,10 @@ def call(run: Machine, function: Callable[..., object], args: Args, kwargs: Kwar
 
 
 def describe(value: object) -> str:
+    if type(value) is np.ndarray:
+        return f"an array of {value.dtype}"
     name = public_name(type(value))
-    return (
-        f"an array of {value.dtype}" if type(value) is np.ndarray else f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
-    )
+    return f"an {name}" if name[0] in "aeiou" else f"a {name}"
 
 
 def _as_ufunc(function: object, args: Args) -> Any:

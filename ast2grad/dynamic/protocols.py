@@ -61,11 +61,9 @@ class Protocols(Arrays, Attributes, Iteration):
             if how.in_place:
                 return self.numeric(how.function, left, right)
             result = how.function(left, right)
-            return (
-                self.compared(how.function, left, right, result)
-                if symbol in ("==", "!=") or self.switch_watcher
-                else result
-            )
+            if symbol in ("==", "!=") or self.switch_watcher:
+                return self.compared(how.function, left, right, result)
+            return result
         forward, reflected = python_method(left, how.method), python_method(right, how.reflected)
         if forward is None and (reflected is None or _numpy_handles(left, right)):
             return self._built_in(left, how, right)

@@ -71,9 +71,8 @@ def _referents(thing: Any) -> list[Any]:
         if is_library(thing):
             return []
         return [*(value for name, value in vars(thing).items() if name != "__builtins__"), *_bases(thing)]
-    if (
-        getattr(kind, "__module__", None) == "logging"
-    ):  # A logger leads to every other, and to streams that it only writes to.
+    # A logger leads to every other, and to streams that it only writes to.
+    if getattr(kind, "__module__", None) == "logging":
         return []
     if kind.__name__ == "BlockValuesRefs":  # pandas' list of whatever else shows the same memory.
         return []

@@ -50,9 +50,9 @@ def handler_for(function: Any) -> Handler | None:
     kind = type(function)
     if kind is types.FunctionType:
         module = function.__globals__.get("__name__", "")
-        return (
-            as_written if module.startswith(_SELF_RECORDING) else escapes.handler_in(module.partition(".")[0], function)
-        )
+        if module.startswith(_SELF_RECORDING):
+            return as_written
+        return escapes.handler_in(module.partition(".")[0], function)
     if kind in _METHOD_TYPES and not isinstance(function.__self__, (types.ModuleType, type(None))):
         return _bound_handler(function.__self__, function)
     if kind is types.WrapperDescriptorType and function.__objclass__ in NUMBERS and function.__name__ in _SPELT_OUT:

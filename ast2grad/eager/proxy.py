@@ -72,8 +72,10 @@ class Proxy(Unreachable):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in ("flat", "data", "ctypes", "flags"):
-            return self._value.flags if name == "flags" else self._session.refuse(f"the attribute {name}")
+        if name == "flags":
+            return self._value.flags
+        if name in ("flat", "data", "ctypes"):
+            self._session.refuse(f"the attribute {name}")
         if callable(getattr(self._value, name)):
             return functools.partial(self._method, name)
         return self._forward(getattr, self, name)

@@ -138,9 +138,9 @@ class Session(Unreachable):
                 return proxies[id(thing)]
             # A new array is given a proxy even if it is constant, so that it can be written to.
             is_new = type(thing) is np.ndarray and trees.is_floating(thing) and id(root_of(thing)) not in outside
-            return (
-                self._proxy(thing) if is_new and (proxies or self.run.tracks(thing)) else self._proxy_if_tracked(thing)
-            )
+            if is_new and (proxies or self.run.tracks(thing)):
+                return self._proxy(thing)
+            return self._proxy_if_tracked(thing)
 
         outside = {id(root_of(array)) for array in plain}
         exchange(roots, unwrap)

@@ -113,4 +113,6 @@ def _table(f: Callable[..., Any], found: list[tuple[Probe, Finding]]) -> str:
         )
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines + ["  and more"] * (len(found) > _MOST_ROWS))
+    if len(found) > _MOST_ROWS:
+        lines.append("  and more")
+    return "\n".join(lines)

@@ -146,10 +146,11 @@ class CompiledGradient:
             if i == PARAMS:
                 continue
             path = without_cycles(args[i], path)
-            for key, each in (
-                [((*path, k), item) for k, item in enumerate(d)] if type(d) is list else [(tuple(path), d)]
-            ):
-                parts[i, key].append(each)
+            if type(d) is list:
+                for k, item in enumerate(d):
+                    parts[i, (*path, k)].append(item)
+            else:
+                parts[i, tuple(path)].append(d)
 
         def gradient(i: int) -> object:
             def at(path: trees.Path, leaf: object) -> object:

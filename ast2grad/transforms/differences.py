@@ -59,7 +59,7 @@ class Probe:
         """What follows the argument's name to give the entry."""
         element, part = divmod(int(finding.entries[0]), 2 if self.dtype.kind == "c" else 1)
         index = [int(i) for i in np.unravel_index(element, np.shape(self.value))]
-        return trees.subscripts(self.path[1:]) + str(index) * bool(index) + ".imag" * part
+        return trees.subscripts(self.path[1:]) + (str(index) if index else "") + (".imag" if part else "")
 
     def _compare(self, entries: np.ndarray) -> Finding:
         direction = np.zeros(self.point.size)

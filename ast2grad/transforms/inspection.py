@@ -100,11 +100,10 @@ def explain(df: Callable[..., Any], /, *args: object, **kwargs: object) -> str:
 def _history(df: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> History | None:
     """What the last call with such arguments was made of."""
     gradient = as_gradient(df)
-    program = (
-        known_program(gradient.function, *positional(gradient.function, gradient.argnums, args, kwargs)[1:])
-        if (args or kwargs) and not isinstance(df, Map)
-        else None
-    )
+    if not (args or kwargs) or isinstance(df, Map):
+        return None
+    _, args, kwargs = positional(gradient.function, gradient.argnums, args, kwargs)
+    program = known_program(gradient.function, args, kwargs)
     return program.history if program else None  # type: ignore[return-value]
 
 
@@ -120,7 +119,7 @@ def _listing(df: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
         outcome = of_call(df, (values[0], *values) if isinstance(df, HessianProduct) else values, {}, is_guess=True)
         if not isinstance(outcome, NotStatic):
             assumed = ", ".join(f"{name}: {ir_types.of(value)}" for name, value in zip(guess, values))
-            note = [f"For {assumed}. Pass arguments to see the text for theirs."] * bool(guess)
+            note = [f"For {assumed}. Pass arguments to see the text for theirs."] if guess else []
             return outcome._replace(notes=[*note, *outcome.notes])
     return outcome
 

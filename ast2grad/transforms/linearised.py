@@ -259,9 +259,9 @@ class Linearised:
         setup, pair, count, start = self.setup, self.setup.pair, seeds.shape[1], 0
         cotangents = []
         for shape, result in zip(self.output_shapes, setup.results):
-            cotangents.append(
-                _rows(seeds[start : (start := start + math.prod(shape))], shape, adjoint_dtype(type_of(result).dtype))
-            )
+            stop = start + math.prod(shape)
+            cotangents.append(_rows(seeds[start:stop], shape, adjoint_dtype(type_of(result).dtype)))
+            start = stop
         sweep = setup.backward(is_wide=count > 1)
         with self.rehearsing(), np.errstate(all="ignore"):
             found = sweep(lambda function, own: function(pair.rewound(self._saved), *own), cotangents)
@@ -315,7 +315,9 @@ def variables_in(args: Sequence[Any], chosen: tuple[int, ...]) -> dict[trees.Pat
     for i in dict.fromkeys(chosen):
         for path, leaf in trees.walk(args[i], split=trees.variable_children):
             if is_variable(path, leaf):
-                found[i, *path] = Variable(leaf, slice(start, start := start + getattr(leaf, "size", 1)))
+                stop = start + getattr(leaf, "size", 1)
+                found[i, *path] = Variable(leaf, slice(start, stop))
+                start = stop
     return found
 
 

@@ -65,11 +65,10 @@ class Map(Transformed):
             return mesh._transforms().vmap(self, mesh, args, kwargs)
         if runs_directly(self.options):
             result = self._by_generated_code(args, kwargs)
+        elif self.request and (run := ambient()) and run.level:
+            result = links.call(run.level, self, (args, kwargs))
         else:
-            run = ambient()
-            result = (
-                links.call(run.level, self, (args, kwargs)) if self.request and run and run.level else NotImplemented
-            )
+            result = NotImplemented
         return self._by_loop(args, kwargs) if result is NotImplemented else result
 
     def unspread(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:

@@ -81,7 +81,8 @@ class Jacobian(Transformed):
         return self._from_a_tape(call)
 
     def _from_generated_code(self, call: Call) -> object:
-        (chosen, args, _), linearised = call, Linearised(self.differentiated(), self.options, call, self.has_aux)
+        chosen, args, _ = call
+        linearised = Linearised(self.differentiated(), self.options, call, self.has_aux)
         matrix, start, rows = linearised.dense(), 0, {}
         is_one_block = len(linearised.output_shapes) == len(linearised.variables) == len(chosen) == 1
 
@@ -99,7 +100,9 @@ class Jacobian(Transformed):
             return found[0] if isinstance(self.argnums, int) else tuple(found)
 
         for k, shape in zip(linearised.setup.outputs, linearised.output_shapes):
-            rows[k] = row(matrix[start : (start := start + math.prod(shape))], shape)
+            stop = start + math.prod(shape)
+            rows[k] = row(matrix[start:stop], shape)
+            start = stop
         (result,) = linearised.setup.function.body.yields
         value = result[0] if self.has_aux else result
         found = trees.with_leaves(value, map(rows.get, range(len(list(trees.leaves(value))))))

@@ -68,9 +68,8 @@ def on_mesh(options: Options) -> Any:
 def runs_directly(options: Options) -> bool:
     """Whether generated code may serve a call by itself, with no tape."""
     run = ambient()
-    return (
-        (run is None or run.level is None) and not is_detecting() and options.mode == "source" and options.mesh is None
-    )
+    is_outermost = run is None or run.level is None
+    return is_outermost and not is_detecting() and options.mode == "source" and options.mesh is None
 
 
 def positional(
@@ -113,4 +112,6 @@ def _by_position(
 
 def arranged(argnums: Argnums | str, by_argument: tuple[Any, ...], by_name: dict[str, Any] | None) -> object:
     gradient = by_argument[0] if isinstance(argnums, int) else by_argument
-    return gradient if by_name is None else by_name if argnums is None else (gradient, by_name)
+    if by_name is None:
+        return gradient
+    return by_name if argnums is None else (gradient, by_name)

@@ -97,9 +97,9 @@ class _Found:
 
     def __init__(self, linearised: Linearised, analysis: _Analysis, order: int, earlier: _Found | None) -> None:
         def seeds(own: Variable | list[Variable]) -> object:
-            return (
-                list(map(seeds, own)) if isinstance(own, list) else sets.variables(own.span.start, np.shape(own.value))
-            )
+            if isinstance(own, list):
+                return list(map(seeds, own))
+            return sets.variables(own.span.start, np.shape(own.value))
 
         setup, detector = linearised.setup, Detector(analysis.dependence, analysis.callees, order)
         given = {k: seeds(linearised.spans(k)) for k in setup.origins}
@@ -175,7 +175,8 @@ def by_argument(matrix: sparse.csr_array, argnums: Argnums, call: Call, order: i
     spans, start = {}, 0
     for i in dict.fromkeys(chosen):
         size = sum(np.size(x) for x, _ in variables_in(args, (i,)).values())
-        spans[i] = slice(start, start := start + size)
+        spans[i] = slice(start, start + size)
+        start += size
     if start != matrix.shape[1]:
         raise UnsupportedError(
             "a sparse matrix cannot be split between arguments that are sharded",

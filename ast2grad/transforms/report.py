@@ -36,15 +36,17 @@ def report(
     native = {position: size for module in modules for position, size in module.native.items()}
     called_back = {_line(position): what for module in modules for position, what in module.called_back}
     text, function = [], None
-    for line in sorted(lines, key=lambda line: (line[0], line[1])):
+    for line in sorted(lines):
         ops, position = lines[line], places[line]
-        if function != (function := (position.function, position.filename)):
+        if function != (position.function, position.filename):
+            function = position.function, position.filename
             text.append(f"{position.function}, in {position.filename}")
         touched = [value for op in ops for value in (*op.results, effects.written(op))]
         facts = ["differentiated" if any(value in activity for value in touched) else "constant"]
         facts += saved.get(line, [])
         facts.append(_placement(ops, native, obstacles.get(line)))
-        facts += [f"calls Python back for {called_back[line]}"] if line in called_back else []
+        if line in called_back:
+            facts.append(f"calls Python back for {called_back[line]}")
         for op in ops if pair and pair.checkpoint else ():
             if op.is_loop and op.position == position and not any(outer.is_loop for outer in op.block.enclosing()):
                 why = obstacle(op, aliases)

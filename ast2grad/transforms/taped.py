@@ -54,11 +54,9 @@ class Taped:
 
     @property
     def aux(self) -> object:
-        return (
-            self._aux
-            if self._aux is None or not hasattr(self.recorded.tape, "outer")
-            else plain(self.recorded.tape, self._aux)
-        )
+        if self._aux is None or not hasattr(self.recorded.tape, "outer"):
+            return self._aux
+        return plain(self.recorded.tape, self._aux)
 
     def require_real(self, what: str) -> None:
         if any(map(np.iscomplexobj, (*self.outputs, *self.recorded.variables))):
