@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+import graphlib
 import importlib.util
 from pathlib import Path
 
@@ -36,3 +37,14 @@ def test_no_module_imports_from_a_later_layer():
     assert len(paths) > 50
     upward = [(path.name, target) for path in paths for own, target in imports_of(path) if rank(target) > rank(own)]
     assert upward == []
+
+
+def test_no_imports_form_a_cycle():
+    """Those for types alone count, and so do those inside functions."""
+    paths = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    graph = {
+        name: {target if target in paths else target.rpartition(".")[0] for _, target in imports_of(path)} - {name}
+        for name, path in paths.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == paths.keys()

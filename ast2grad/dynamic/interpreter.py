@@ -18,7 +18,6 @@ import numpy as np
 
 from ..errors import SourceError, UnsupportedError
 from ..frontend.sequences import is_numba_ufunc, on_elements, on_numbers
-from ..optimize import Settings
 from ..rules.registry import Custom, Primitive, lookup
 from ..support.codetable import CodeTable
 from ..support.origin import is_library, public_name
@@ -91,7 +90,7 @@ class Interpreter(Regions, Protocols):
         return functools.partial(self.call, function)
 
     def rewritten(self, function: types.FunctionType) -> types.FunctionType:
-        with_sites = self.level is not None and Settings.compiling and links.are_possible(self.level)
+        with_sites = self.level is not None and links.are_possible(self.level)
         return instrumented(function, types.CellType(self), with_sites and not is_of_the_solvers(function.__globals__))
 
     def comprehension(self, function: types.FunctionType, source: object) -> object:

@@ -25,7 +25,6 @@ _MOST_ROUNDS = 6
 class Settings:
     """Aids to debugging, which the environment turns on."""
 
-    compiling = True
     checks_kernels = bool(os.environ.get("AST2GRAD_CHECK_KERNELS"))  # They then run as Python, with every check on.
     verifying = bool(os.environ.get("AST2GRAD_VERIFY"))
 
