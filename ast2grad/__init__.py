@@ -29,7 +29,7 @@ from .transforms.matrices import hessian, jacobian
 from .transforms.products import hvp
 from .transforms.reverse import grad, value_and_grad, vjp
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Ast2GradError",
