@@ -6,6 +6,7 @@ import ast2grad as ag
 from benchmarks.measuring import Targets, milliseconds, settle
 
 TORCH_BOUND, JAX_BOUND = 100, 300  # Microseconds.
+CHAIN = 5  # Calls in one graph. PyTorch starts its engine once for a backward pass, whatever is in it.
 X, K = np.linspace(0, 1, 100), np.float64(0.3)
 
 
@@ -18,10 +19,10 @@ def energy(x, k):
     return k * np.sum(x * x)
 
 
-def compare(targets, label, converted, direct, bound):
+def compare(targets, label, converted, direct, bound, calls=1):
     for call in 2 * [converted, direct]:
         call()
-    ours, base = (1e3 * time for time in milliseconds(converted, direct, rounds=10))
+    ours, base = (1e3 * time / calls for time in milliseconds(converted, direct, rounds=10))
     targets.at_most(f"{label}: µs added to {base:.1f}", ours - base, bound)
 
 
@@ -32,13 +33,25 @@ def in_torch(targets):
     x, k, seed = torch.tensor(X), torch.tensor(K), torch.tensor(X)
     variables = x.clone().requires_grad_(), k.clone().requires_grad_()
 
-    def both():
-        return torch.autograd.grad(function(*variables), variables, seed)
+    def through_torch():
+        y, k = variables
+        for _ in range(CHAIN):
+            y = function(y, k)
+        return torch.autograd.grad(y, variables[0], seed)[0]
 
-    np.testing.assert_allclose(both()[0], 2 * K * X * X)
+    def through_vjp():
+        y, d, pullbacks = X, X, []
+        for _ in range(CHAIN):
+            y, pullback = ag.vjp(field, y, K)
+            pullbacks.append(pullback)
+        for pullback in reversed(pullbacks):
+            d, _ = pullback(d)
+        return d
+
+    np.testing.assert_allclose(through_torch(), through_vjp())
     compare(targets, "PyTorch, value", lambda: function(x, k), lambda: field(X, K), TORCH_BOUND)
     compare(targets, "PyTorch, forward", lambda: function(*variables), lambda: ag.vjp(field, X, K), TORCH_BOUND)
-    compare(targets, "PyTorch, forward and backward", both, lambda: ag.vjp(field, X, K)[1](X), TORCH_BOUND)
+    compare(targets, "PyTorch, forward and backward", through_torch, through_vjp, TORCH_BOUND, CHAIN)
 
 
 def in_jax(targets):

@@ -17,7 +17,7 @@ def to_torch(f: Callable[..., object] | None = None, **options: object) -> Calla
     _require("torch")
     from .torch_function import TorchFunction
 
-    return TorchFunction(f, Options.of(f, options))
+    return TorchFunction(f, _options(f, options))
 
 
 def to_jax(f: Callable[..., object], *example_args: object, **options: object) -> Callable[..., Any]:
@@ -28,7 +28,17 @@ def to_jax(f: Callable[..., object], *example_args: object, **options: object) -
     _require("jax")
     from .jax_function import jax_function
 
-    return jax_function(f, example_args, Options.of(f, options))
+    return jax_function(f, example_args, _options(f, options))
+
+
+def _options(f: Callable[..., object], given: dict[str, object]) -> Options:
+    options = Options.of(f, given)
+    if options.mesh is not None:
+        raise Ast2GradError(
+            "a converted function takes no mesh, since the framework need not order its calls alike on every rank",
+            remedy="Pass mesh=None, and distribute the work with the framework.",
+        )
+    return options
 
 
 def _require(package: str) -> None:

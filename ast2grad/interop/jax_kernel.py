@@ -35,19 +35,20 @@ class Kernel:
         return getattr(self.operation.function, "__name__", "function")
 
     def __call__(self, *inputs: jax.Array) -> list[np.ndarray]:
-        arrays = [np.asarray(x) for x in inputs]
-        for k, dtype in enumerate(self.dtypes):
-            arrays[k] = arrays[k].astype(dtype, copy=False)
         outputs = [np.empty(self.batch + result.shape, result.dtype) for result in self.results]
-        if not self.batch:
-            self._fill(outputs, arrays)
-            return outputs
-        arrays = [np.broadcast_to(x, self.batch + x.shape[len(self.batch) :]) for x in arrays]
-        for index in np.ndindex(self.batch):
-            self._fill([y[*index, ...] for y in outputs], [x[*index, ...] for x in arrays])
+        self.fill(outputs, [np.asarray(x) for x in inputs])
         return outputs
 
-    def _fill(self, outputs: list[np.ndarray], arrays: list[np.ndarray]) -> None:
+    def fill(self, outputs: list[np.ndarray], inputs: list[np.ndarray]) -> None:
+        arrays = [x.astype(dtype, copy=False) for x, dtype in zip(inputs, self.dtypes)] + inputs[len(self.dtypes) :]
+        if not self.batch:
+            self._fill_one(outputs, arrays)
+            return
+        arrays = [np.broadcast_to(x, self.batch + x.shape[len(self.batch) :]) for x in arrays]
+        for index in np.ndindex(self.batch):
+            self._fill_one([y[*index, ...] for y in outputs], [x[*index, ...] for x in arrays])
+
+    def _fill_one(self, outputs: list[np.ndarray], arrays: list[np.ndarray]) -> None:
         operation = self.operation
         for path, value, output in zip(
             operation.outputs or (), map(np.asarray, operation.run(arrays).outputs), outputs

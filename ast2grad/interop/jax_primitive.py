@@ -11,8 +11,11 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from numpy.typing import ArrayLike
 
 from ..errors import Ast2GradError
 from .jax_kernel import Kernel, Linear
@@ -39,7 +42,18 @@ def _abstract_evaluate(*_: object, kernel: Kernel) -> list[jax.core.ShapedArray]
     return [jax.core.ShapedArray(kernel.batch + result.shape, result.dtype) for result in kernel.results]
 
 
-def _call_back(*inputs: jax.Array, kernel: Kernel) -> Arrays:
+def _call_on_buffers(*inputs: jax.Array, kernel: Kernel) -> Arrays:
+    """On the CPU, `pure_callback` can wait for ever for a copy that needs the very thread that it runs on."""
+
+    def callback(_: object, outputs: Sequence[ArrayLike], *buffers: ArrayLike) -> None:
+        # XLA frees its buffers after the call, and the function might keep an argument.
+        kernel.fill([np.asarray(y) for y in outputs], [np.asarray(x).copy() for x in buffers])
+
+    outputs: Arrays = buffer_callback(callback, _abstract_evaluate(kernel=kernel))(*inputs)
+    return outputs
+
+
+def _call_on_host(*inputs: jax.Array, kernel: Kernel) -> Arrays:
     outputs: Arrays = jax.pure_callback(kernel, _abstract_evaluate(kernel=kernel), *inputs)
     return outputs
 
@@ -120,7 +134,8 @@ def _element_types(inputs: Arrays, chosen: Places, depth: int) -> list[jax.Shape
 
 _primitive.def_impl(_evaluate)
 _primitive.def_abstract_eval(_abstract_evaluate)
-mlir.register_lowering(_primitive, mlir.lower_fun(_call_back, multiple_results=True))
+mlir.register_lowering(_primitive, mlir.lower_fun(_call_on_buffers, multiple_results=True), platform="cpu")
+mlir.register_lowering(_primitive, mlir.lower_fun(_call_on_host, multiple_results=True))
 batching.primitive_batchers[_primitive] = _batch
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose

@@ -12,8 +12,10 @@ import numpy as np
 from ..errors import Ast2GradError, UnsupportedError
 from ..support import trees
 from ..support.trees import Path
+from ..transforms.differentiable import Differentiable
 from ..transforms.options import Options
-from ..transforms.reverse import Gradient, vjp
+from ..transforms.recorded import Recorded
+from ..transforms.reverse import Gradient
 from . import adapters, nests
 from .adapters import Function
 from .lending import Lender, Number
@@ -52,16 +54,12 @@ class Operation:
 
     def run(self, arrays: Sequence[np.ndarray], chosen: Places = ()) -> Outcome:
         """With a pullback if any inputs are chosen."""
-        result, pullback = self.lender.lend(arrays[: self.arity], functools.partial(self._call, chosen))
+        if len(arrays) > self.arity:
+            result, pullback = self._repeat(arrays[: self.arity], arrays[self.arity :]), None
+        else:
+            result, pullback = self.lender.lend(arrays, functools.partial(self._call, chosen))
         if self.values is None:
             self._find_outputs(result)
-        for path, earlier in zip(self.values or (), arrays[self.arity :]):
-            if not _agrees(np.asarray(nests.at(result, path), earlier.dtype), earlier):
-                raise UnsupportedError(
-                    "this derivative runs the function again, and it gave another result for the same arguments",
-                    self.lender.position,
-                    "Pass random draws or their seed as an argument, and likewise any state that changes.",
-                )
         return Outcome(result, [nests.at(result, path) for path in self.outputs or ()], pullback)
 
     def forward(self, chosen: Places, wanted: Places) -> Operation:
@@ -96,6 +94,18 @@ class Operation:
         both = Gradient(self.function, argnums, self.options, with_value=True)
         return replace(self, function=both, outputs=[(0,), *_under(1, gradients)], values=[(0,)])
 
+    def _repeat(self, arrays: Sequence[np.ndarray], earlier: Sequence[np.ndarray]) -> object:
+        with np.errstate(invalid="ignore"):  # The unused total of `weighted` is NaN if an infinity has no weight.
+            result, _ = self.lender.lend(arrays, functools.partial(self._call, ()))
+        for path, value in zip(self._value_paths(), earlier):
+            if not _agrees(np.asarray(nests.at(result, path), value.dtype), value):
+                raise UnsupportedError(
+                    "this derivative runs the function again, and it gave another result for the same arguments",
+                    self.lender.position,
+                    "Pass random draws or their seed as an argument, and likewise any state that changes.",
+                )
+        return result
+
     def _call(self, chosen: Places, arrays: list[Number]) -> tuple[object, Pullback | None]:
         args = nests.replaced(self.args, self.inputs, arrays)
         called = self._record(chosen, args) if chosen else (self.function(*args), None)
@@ -106,12 +116,17 @@ class Operation:
         return called
 
     def _record(self, chosen: Places, args: tuple[object, ...]) -> tuple[object, Pullback]:
+        """As `vjp`, without its checks of what a user passes, which are a quarter of a small call."""
         argnums, places = self._argnums(chosen)
-        result, pull = vjp(self.function, *args, argnums=argnums, **vars(self.options))
-        zeros = _blank(result)
+        # The wrapper serves plain calls, and would only slow this one.
+        function = self.function.function if isinstance(self.function, Differentiable) else self.function
+        recorded = Recorded(function, args, {}, argnums, None, self.options)
+        recorded.tape.release_all()
+        result = recorded.result
+        leaves = nests.leaves(result)  # The function may keep its containers, and change them later.
 
         def pullback(seeded: Places, cotangents: Sequence[np.ndarray]) -> list[object]:
-            gradients = pull(nests.replaced(zeros, self._paths_of(seeded), cotangents))
+            gradients, _ = recorded.pull([(leaves[path], d) for path, d in zip(self._paths_of(seeded), cotangents)])
             return [nests.at(gradients, place) for place in places]
 
         return result, pullback
@@ -119,11 +134,11 @@ class Operation:
     def _find_outputs(self, result: object) -> None:
         paths = []
         for path, leaf in nests.leaves(result).items():
-            if isinstance(leaf, NUMBERS):
+            if isinstance(leaf, NUMBERS) and not hasattr(leaf, "mask"):
                 paths.append(path)
             elif leaf is not None and not isinstance(leaf, str):
                 raise Ast2GradError(
-                    f"result{trees.subscripts(path)} is a {type(leaf).__name__}, which no gradient could pass through",
+                    f"result{trees.subscripts(path)} is a {type(leaf).__name__}, which PyTorch and JAX cannot hold",
                     self.lender.position,
                     "Return NumPy arrays and numbers, alone or in tuples, lists, dicts and dataclasses.",
                 )
@@ -160,7 +175,7 @@ def _under(key: int, paths: list[Path]) -> list[Path]:
 
 def _blank(nest: object) -> object:
     """A derivative of `nest` that is zero throughout."""
-    return None if isinstance(nest, NUMBERS) else trees.mirror(nest, lambda path, leaf: None)
+    return trees.mirror(nest, lambda path, leaf: None)
 
 
 def _agrees(value: np.ndarray, earlier: np.ndarray) -> bool:

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -12,11 +16,8 @@ U, K = np.array([0.3, 1.0, -0.5, 0.8]), np.float64(0.2)
 
 @pytest.fixture(autouse=True)
 def double_precision():
-    # Callbacks may run on another thread, which `with jax.enable_x64()` does not reach.
-    before = jax.config.jax_enable_x64
-    jax.config.update("jax_enable_x64", True)
-    yield
-    jax.config.update("jax_enable_x64", before)
+    with jax.enable_x64():
+        yield
 
 
 def assert_close(ours, theirs, rtol=1e-10):
@@ -93,6 +94,12 @@ def test_options(options):
         assert_close(ours(U, K), usual(U, K))
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_result_leaves_the_other_derivatives_alone():
+    f = ag.to_jax(lambda x: np.array([x * x, -np.inf]), K)
+    assert jax.jacrev(f)(K).tolist() == [0.4, 0.0]
+
+
 def test_third_order():
     f = ag.to_jax(lambda x: np.sin(2 * x), 0.0)
     assert jax.grad(jax.grad(jax.grad(f)))(0.2) == pytest.approx(-8 * np.cos(0.4))
@@ -158,9 +165,22 @@ def test_a_scalar_and_its_gradient_take_one_run():
     assert len(calls) == 2  # The first was for the example.
 
 
-def test_large_arrays():
+def test_large_arrays_for_which_the_callback_runs_on_another_thread():
     x = np.linspace(0, 1, 300_000)
     assert_close(jax.jit(jax.grad(total(ag.to_jax(lambda x: x * x, x))))(x), 2 * x * np.cos(x * x))
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the process cannot be kept to one core")
+def test_one_core_does_not_deadlock():
+    program = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import jax, numpy as np, ast2grad as ag
+x = np.ones(2_000_000, np.float32)
+sine = ag.to_jax(np.sin, x)
+jax.jit(lambda x: sine(jax.numpy.cos(x)).sum())(x).block_until_ready()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
 
 
 def test_a_random_function_does_not_get_the_gradient_of_another_draw():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ast2grad as ag
+from ast2grad.transforms.options import Distributor
 from tests.interop import models
 
 torch = pytest.importorskip("torch")
@@ -46,6 +47,15 @@ def test_two_orders_with_each_option(options, u, k):
     torch.testing.assert_close(diffuse(u, k), diffuse_in_torch(u, k))
     assert gradcheck(diffuse, (u, k), check_forward_ad=True)
     assert gradgradcheck(diffuse, (u, k), check_fwd_over_rev=True, fast_mode=True)
+
+
+def test_two_orders_through_a_scipy_solver():
+    solve_ivp = pytest.importorskip("scipy.integrate").solve_ivp
+
+    def decay(p):
+        return solve_ivp(lambda t, y: p[1] * np.sin(y) - p[0] * y, (0, 1), [1.0], t_eval=[1], rtol=1e-9, atol=1e-11).y
+
+    assert gradgradcheck(ag.to_torch(decay), variable([1.0, 0.5]), fast_mode=True)
 
 
 def test_third_order(k):
@@ -283,13 +293,49 @@ def test_a_parameter_that_is_no_argument_does_not_count_as_a_constant(u):
         ag.to_torch(lambda x: x * np.asarray(weight))(u)
 
 
-def test_a_result_that_would_lose_its_gradient_is_refused(u):
+def test_a_result_that_would_lose_its_gradient_or_its_mask_is_refused(u):
     class Box:
         def __init__(self, content):
             self.content = content
 
     with pytest.raises(ag.Ast2GradError, match=r"result\[1\] is a Box"):
         ag.to_torch(lambda x: (x, Box(x * x)))(u)
+    with pytest.raises(ag.Ast2GradError, match="result is a MaskedArray"):
+        ag.to_torch(lambda x: np.ma.masked_less(x, 0))(u.detach())
+
+
+def test_a_mesh_is_refused():
+    class Mesh(Distributor):
+        _transforms = None
+
+    with pytest.raises(ag.Ast2GradError, match="takes no mesh"):
+        ag.to_torch(models.diffuse, mesh=Mesh())
+
+
+def test_what_changes_before_backward_does_not_reach_the_gradient(u):
+    weights, buffer = np.ones(4), np.zeros(4)
+
+    def weigh(x):
+        buffer[:] = weights * x * x
+        return buffer
+
+    converted = ag.to_torch(weigh)
+    first = converted(u)
+    weights *= 3
+    (first + converted(2 * u)).sum().backward()
+    torch.testing.assert_close(u.grad, 26 * u)
+
+
+def test_backward_under_vmap(u, k):
+    y = ag.to_torch(models.diffuse)(u, k)
+    rows = torch.vmap(lambda seed: torch.autograd.grad(y, u, seed, retain_graph=True)[0])(torch.eye(4).double())
+    torch.testing.assert_close(rows, func.jacrev(diffuse_in_torch)(u, k))
+
+
+def test_activation_checkpointing(u, k):
+    from torch.utils.checkpoint import checkpoint
+
+    assert gradcheck(lambda u, k: checkpoint(ag.to_torch(models.diffuse), u, k, use_reentrant=False), (u, k))
 
 
 def test_the_functions_own_exception_is_kept(u):
