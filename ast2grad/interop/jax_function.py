@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..dynamic.reach import reachable
 from ..errors import Ast2GradError
 from ..support import trees
 from ..support.trees import Path
@@ -20,7 +21,7 @@ from . import calls, nests
 from .jax_kernel import Kernel
 from .jax_primitive import bind
 from .lending import Lender
-from .operations import NUMBERS
+from .operations import NUMBERS, Operation
 
 
 def jax_function(f: Callable[..., object], example_args: tuple[object, ...], options: Options) -> Callable[..., object]:
@@ -44,6 +45,7 @@ def jax_function(f: Callable[..., object], example_args: tuple[object, ...], opt
     @functools.wraps(f, updated=())
     def converted(*args: object, **kwargs: object) -> object:
         operation, inputs = calls.split(function, args, kwargs, _is_array, options, lender)
+        _require_no_other_tracer(f, operation)
         dtypes = [_dtype_for(path, x, examples.get(path)) for path, x in zip(operation.inputs, inputs)]
         operation.outputs = paths
         return nests.replaced(template, paths, bind(Kernel(operation, dtypes, results), *map(jnp.asarray, inputs)))
@@ -53,6 +55,16 @@ def jax_function(f: Callable[..., object], example_args: tuple[object, ...], opt
 
 def _is_array(leaf: object) -> TypeGuard[jax.Array | np.ndarray]:
     return isinstance(leaf, jax.Array) or (type(leaf) is np.ndarray and leaf.dtype.kind in "biufc")
+
+
+def _require_no_other_tracer(f: Callable[..., object], operation: Operation) -> None:
+    """JAX would take the result to be independent of it, and may find the gradient zero without ever calling `f`."""
+    if any(isinstance(thing, jax.core.Tracer) for thing in reachable(operation.function, operation.args)):
+        raise Ast2GradError(
+            "the function can reach a value that JAX is tracing, through an object, a closure or a global",
+            definition_of(f),
+            "Pass it as an argument, alone or in a tuple, list, dict or dataclass.",
+        )
 
 
 def _type_in_jax(array: np.ndarray) -> jax.ShapeDtypeStruct:

@@ -226,6 +226,31 @@ def test_results_must_be_like_those_for_the_examples(function, message):
         ag.to_jax(function, U)(-U)
 
 
+@pytest.mark.parametrize("route", ["argument", "keyword", "method", "closure"])
+def test_a_traced_value_that_is_no_argument_does_not_count_as_a_constant(route):
+    class Model:
+        rate = 1.0
+
+        def scale(self, x):
+            return self.rate * x
+
+    model = Model()
+    function, args, kwargs = {
+        "argument": (Model.scale, (model, K), {}),
+        "keyword": (lambda x, model=None: model.scale(x) if model else x, (K,), {"model": model}),
+        "method": (model.scale, (K,), {}),
+        "closure": (lambda x: model.rate * x, (K,), {}),
+    }[route]
+    converted = ag.to_jax(function, *args)
+
+    def loss(rate):
+        model.rate = rate
+        return converted(*args, **kwargs)
+
+    with pytest.raises(ag.Ast2GradError, match="a value that JAX is tracing"):
+        jax.jit(jax.grad(loss))(1.0)
+
+
 def test_only_derivatives_can_be_transposed():
     with pytest.raises(ag.Ast2GradError, match=r"Use jax\.vjp"):
         jax.linear_transpose(ag.to_jax(np.cumsum, U), U)(U)
