@@ -76,7 +76,7 @@ class Refusal(Ast2GradError):
 
 
 class UnsupportedError(Refusal):
-    """The function uses a construct whose derivative cannot be followed."""
+    """The function uses a construct that cannot be differentiated."""
 
 
 class NoRuleError(UnsupportedError):

@@ -25,6 +25,7 @@ class CacheInfo(NamedTuple):
 
 
 def cache_info() -> CacheInfo:
+    """How often generated code has been found in the cache, and how often it has been made."""
     return CacheInfo(Counts.hits, Counts.compiles)
 
 

@@ -47,7 +47,7 @@ def collecting_rarely() -> Iterator[None]:
 
 class TooLarge(NotStatic):
     def warn(self) -> None:
-        message = f"ast2grad follows this function operation by operation, which is slower, because {self.reason}"
+        message = f"ast2grad interprets this function, which is slower, because {self.reason}"
         filename, line = (self.position.filename, self.position.line) if self.position else ("<ast2grad>", 0)
         warnings.warn_explicit(message, UserWarning, filename, line)
 

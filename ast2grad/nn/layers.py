@@ -15,6 +15,8 @@ from .settings import Pair, Seed, count, counts, fraction, uniform, unusual
 
 
 class Linear(Module):
+    """`x @ weight.T + bias`, over the last axis of `x`."""
+
     weight: Any
     bias: Any
 
@@ -34,6 +36,8 @@ class Linear(Module):
 
 
 class Conv2d(Module):
+    """Cross-correlates images of shape `(N, C, H, W)` or `(C, H, W)` with learnt kernels."""
+
     weight: Any
     bias: Any
 
@@ -76,6 +80,8 @@ class Conv2d(Module):
 
 
 class MaxPool2d(Module):
+    """The largest value in each window of an image. A tie goes to the first."""
+
     def __init__(self, kernel_size: Pair, stride: Pair | None = None, padding: Pair = 0, dilation: Pair = 1) -> None:
         self.kernel_size = counts("kernel_size", kernel_size)
         self.stride = self.kernel_size if stride is None else counts("stride", stride)
@@ -151,14 +157,20 @@ class _BatchNorm(Module):
 
 
 class BatchNorm1d(_BatchNorm):
+    """Normalises each channel of `(N, C)` or `(N, C, L)`: over the batch in training, and else by running averages."""
+
     _ranks, _axes = (2, 3), "[, L]"
 
 
 class BatchNorm2d(_BatchNorm):
+    """Normalises each channel of `(N, C, H, W)`: over the batch in training, and else by running averages."""
+
     _ranks, _axes = (4,), ", H, W"
 
 
 class LayerNorm(Module):
+    """Normalises each item over its last axes, which have `normalized_shape`."""
+
     weight: Any
     bias: Any
 
@@ -188,6 +200,8 @@ class LayerNorm(Module):
 
 
 class Embedding(Module):
+    """Looks up a learnt vector for each integer. That at `padding_idx` is not trained."""
+
     weight: Any
 
     def __init__(
@@ -216,6 +230,8 @@ class Embedding(Module):
 
 
 class Dropout(Module):
+    """In training, zeroes each element with probability `p` and scales the others by `1 / (1 - p)`."""
+
     def __init__(self, p: float = 0.5, *, rng: Seed = None) -> None:
         self.p, self.rng = fraction("p", p), np.random.default_rng(rng)
 
@@ -227,6 +243,8 @@ class Dropout(Module):
 
 
 class Flatten(Module):
+    """Merges the axes from `start_dim` to `end_dim`."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
@@ -238,11 +256,15 @@ class Flatten(Module):
 
 
 class ReLU(Module):
+    """`max(x, 0)`, with slope 0 at 0."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return functional.relu(x)
 
 
 class Tanh(Module):
+    """The hyperbolic tangent of each element."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return np.tanh(x)
 

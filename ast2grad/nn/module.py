@@ -144,11 +144,13 @@ class Module:
         return self
 
     def train(self, mode: bool = True) -> Self:
+        """Put this module and those inside it in training mode, or take them out of it. Returns the module."""
         for module in self.modules():
             module.training = bool(mode)
         return self
 
     def eval(self) -> Self:
+        """Leave training mode, which stops dropout and freezes batch statistics. Returns the module."""
         return self.train(False)
 
     # State
@@ -169,9 +171,11 @@ class Module:
         state.assign(given | _once_each(arrays, set(first)), d, what)
 
     def save(self, path: FilePath) -> None:
+        """Write the parameters and buffers to a safetensors file, which is replaced atomically."""
         state.write(path, _once_each(self._arrays(), set()))
 
     def load(self, path: FilePath) -> None:
+        """Read what `save` wrote, or the matching PyTorch model's file, into the present arrays."""
         self.load_state_dict(state.read(path))
 
     # Printing

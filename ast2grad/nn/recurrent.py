@@ -55,6 +55,8 @@ class _Recurrent(Module):
 
 
 class GRU(_Recurrent):
+    """Gated recurrent layers. `gru(x, h0=None, lengths=None)` gives `(output, h_n)`, for `x` of shape `(T, N, C)`."""
+
     _gates = 3
 
     def forward(self, x: np.ndarray, h0: np.ndarray | None = None, lengths: ArrayLike | None = None) -> tuple[Any, Any]:
@@ -63,6 +65,8 @@ class GRU(_Recurrent):
 
 
 class LSTM(_Recurrent):
+    """Long short-term memory layers. They take `(h0, c0)` as their state, and give `(output, (h_n, c_n))`."""
+
     _gates = 4
 
     def forward(

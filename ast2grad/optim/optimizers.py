@@ -18,7 +18,10 @@ Params = Mapping[str, np.ndarray]
 
 
 class Optimizer(abc.ABC):
-    """Holds `params` themselves, not copies. `lr` may be assigned between steps."""
+    """The base of the optimisers, whose `step(grads)` updates the arrays of `params` in place.
+
+    `lr` may be assigned between steps.
+    """
 
     _slots: tuple[str, ...] = ()  # What is kept for each parameter, in an array of its shape.
 
@@ -59,13 +62,17 @@ class Optimizer(abc.ABC):
         self.steps, self.lr = int(arrays["step"]), lr
 
     def save(self, path: FilePath) -> None:
+        """Write the step count, `lr` and averages to a safetensors file."""
         state.write(path, self._arrays())
 
     def load(self, path: FilePath) -> None:
+        """Read what `save` wrote."""
         self.load_state_dict(state.read(path))
 
 
 class SGD(Optimizer):
+    """Gradient descent: each step subtracts `lr` times the gradient."""
+
     def __init__(self, params: Params, lr: float = 1e-3, *, weight_decay: Decay = 0.0) -> None:
         super().__init__(params, lr, weight_decay)
 
@@ -74,6 +81,8 @@ class SGD(Optimizer):
 
 
 class Momentum(Optimizer):
+    """Gradient descent along a velocity, which keeps `momentum` of itself at each step."""
+
     _slots = ("momentum_buffer",)
 
     def __init__(
@@ -96,6 +105,8 @@ class Momentum(Optimizer):
 
 
 class Adam(Optimizer):
+    """Steps along a running average of the gradient, divided by the root of that of its square."""
+
     _slots = ("exp_avg", "exp_avg_sq")
 
     def __init__(

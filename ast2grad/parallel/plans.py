@@ -28,8 +28,9 @@ from .routes import Place, Route
 
 @dataclasses.dataclass(frozen=True)
 class Collective:
-    """`bytes` is what this rank hands to MPI there in one call, or None if a length is known only at run time.
+    """One exchange between ranks.
 
+    `bytes` is what this rank hands to MPI there in one call, or None if a length is known only at run time.
     `times` is how often it runs. If only the run can tell, that is None and `bytes` is for one time.
     """
 
@@ -44,7 +45,10 @@ class Collective:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """`layouts` has the pieces per axis of each named array. `note` is not empty if the work is not split at all."""
+    """How a sharded gradient would run on one rank. It prints as a table.
+
+    `layouts` has the pieces per axis of each named array. `note` is not empty if the work is not split at all.
+    """
 
     name: str
     devices: int
@@ -56,6 +60,7 @@ class Plan:
 
     @property
     def bytes(self) -> int:
+        """What this rank sends in one call."""
         return sum(each.bytes or 0 for each in self.collectives)
 
     def __str__(self) -> str:

@@ -136,7 +136,7 @@ def _are_alike(movements: list[Vector]) -> bool:
 def _may_cancel(before: bytes, after: bytes) -> bool:
     if len(before) != len(after):
         return True
-    return 1 < np.count_nonzero(np.frombuffer(before) != np.frombuffer(after)) <= _MOST_THAT_CANCEL
+    return 1 < int(np.count_nonzero(np.frombuffer(before) != np.frombuffer(after))) <= _MOST_THAT_CANCEL
 
 
 def refuse_jump(circumstance: str, position: Position | None) -> NoReturn:

@@ -96,7 +96,11 @@ def differentiable(
     f: None = None, argnums: Argnums = 0, **options: object
 ) -> Callable[[Callable[P, R]], Differentiable[P, R]]: ...
 def differentiable(f: Callable[..., Any] | None = None, argnums: Argnums = 0, **options: object) -> Any:
-    """`f`, with its name, doc and signature, and with `.grad` and `.value_and_grad` in the arguments `argnums`."""
+    """`f`, with its name, doc and signature, and with `.grad` and `.value_and_grad` in the arguments `argnums`.
+
+    It is a decorator, bare or with keywords. The options `backend`, `checkpoint`, `strict`, `mode` and `mesh` apply to
+    those two gradients.
+    """
     if f is None:
         return functools.partial(differentiable, argnums=argnums, **options)
     return Differentiable(f, argnums, Options.of(f, options))

@@ -149,7 +149,16 @@ def grad(
     params: Params = None,
     **options: object,
 ) -> Any:
-    """A function that gives the gradient of `f` in the arguments `argnums`, or `(gradient, aux)` with `has_aux`."""
+    """A function that gives the gradient of `f`, which must return a real scalar.
+
+    - `argnums`: an int for one gradient; a tuple or `"all"` for a tuple of them.
+    - `has_aux`: `f` returns `(value, aux)`, and the result is `(gradient, aux)`.
+    - `sum_outputs`: differentiate the sum of every element of every output.
+    - `params`: a dict of arrays that `f` reads from elsewhere. The result is `(argument_gradients, {name: gradient})`,
+      or just that dict with `argnums=None`.
+
+    The other options are `backend`, `checkpoint`, `strict`, `mode` and `mesh`.
+    """
     settings: dict[str, Any] = {"has_aux": has_aux, "sum_outputs": sum_outputs, "params": params}
     if f is None:
         return functools.partial(grad, argnums=argnums, **settings, **options)
@@ -185,7 +194,10 @@ def value_and_grad(
     params: Params = None,
     **options: object,
 ) -> Any:
-    """A function that gives `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`."""
+    """A function that gives `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
+
+    It calls `f` once. The options are those of `grad`.
+    """
     settings: dict[str, Any] = {"has_aux": has_aux, "sum_outputs": sum_outputs, "params": params}
     if f is None:
         return functools.partial(value_and_grad, argnums=argnums, **settings, **options)
@@ -228,7 +240,11 @@ def vjp(
     params: Params = None,
     **options: object,
 ) -> tuple[Any, ...]:
-    """`(out, pullback)`, then `aux` if asked. `pullback(d_out)` gives a tuple with one gradient per argnum."""
+    """`(out, pullback)`, then `aux` if asked. `pullback(d_out)` gives a tuple with one gradient per argnum.
+
+    `d_out` has the structure of `out`. The pullback can be called many times, even after the arguments have changed.
+    The options are those of `grad`.
+    """
     chosen, args, kwargs = positional(f, argnums, args, {})
     settings = Options.of(f, options)
     if parallel := on_mesh(settings):

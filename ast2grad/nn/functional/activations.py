@@ -10,10 +10,12 @@ from ..errors import SettingError
 
 
 def tanh(x: ArrayLike) -> Any:
+    """The hyperbolic tangent of each element."""
     return np.tanh(x)
 
 
 def sigmoid(x: np.ndarray | float) -> Any:
+    """`1 / (1 + exp(-x))`, without overflow."""
     is_positive = x > 0
     small = np.exp(np.where(is_positive, -x, x))  # Not `-abs(x)`, which has no slope at zero.
     return np.where(is_positive, 1, small) / (1 + small)
@@ -24,11 +26,13 @@ def _below_maximum(x: ArrayLike, axis: int) -> np.ndarray:
 
 
 def softmax(x: ArrayLike, axis: int = -1) -> np.ndarray:
+    """`exp(x)`, scaled to sum to one along `axis`."""
     weights = np.exp(_below_maximum(x, axis))
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
 def log_softmax(x: ArrayLike, axis: int = -1) -> np.ndarray:
+    """The logarithm of `softmax`, without its underflow."""
     shifted = _below_maximum(x, axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 
