@@ -62,12 +62,12 @@ def _calls(op: Op) -> list[_Call]:
 
 
 def _stretches(ops: list[Op], depth: int) -> list[tuple[_Call | None, list[Op]]]:
-    """An operation that has no position stays with the one before it."""
+    """An operation that has no position stays with the one before it. An `errstate` stays where both its ends are."""
     stretches: list[tuple[_Call | None, list[Op]]] = []
     for op in ops:
         calls = _calls(op)
         call = calls[depth] if depth < len(calls) and op.target not in (HUSH, UNHUSH) else None
-        if stretches and (call == stretches[-1][0] or (op.position is None and op.target is not UNHUSH)):
+        if stretches and (call == stretches[-1][0] or (op.position is None and op.target not in (HUSH, UNHUSH))):
             stretches[-1][1].append(op)
         else:
             stretches.append((call, [op]))

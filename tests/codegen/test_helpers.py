@@ -9,6 +9,8 @@ import pytest
 
 import ast2grad as ag
 from ast2grad.codegen import helpers
+from ast2grad.errors import Position
+from ast2grad.ir.nodes import HUSH, Op
 from tests.harness import check, define, settings
 
 X = np.linspace(0.2, 0.9, 5)
@@ -91,3 +93,11 @@ def test_a_branch_is_not_named_after_the_call_in_its_test():
     arm = LARGE.replace("    x =", "        x =")
     function = define(f"def f(x):\n    if np.all(x > 0):\n{arm}{LARGE}    return np.sum(x)")
     assert defined(function, X) == ["f_forward", "f_backward"]
+
+
+def test_an_errstate_with_no_position_is_not_moved_out():
+    """The code of an inner gradient may have one. In a helper it would lack its end."""
+    position = Position("model.py", "relax", 2, caller=Position("model.py", "f", 9))
+    hush = Op(HUSH, ())
+    stretches = helpers._stretches([Op(np.sin, (0.5,), position=position), hush], 0)
+    assert stretches[-1] == (None, [hush])
