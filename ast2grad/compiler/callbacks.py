@@ -6,7 +6,7 @@ import copy
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from ..ir.nodes import HUSH, UNHUSH, Block, Function, Value, calls_in, free_valu
 from ..optimize import optimize
 from ..rules import callbacks, registry
 from ..rules.results import Passed
+from ..rules.scipy.implicit import as_followed
 from ..support import trees
 from .derivatives import Generating, primal_module, with_tangents
 from .nesting import keep_exceptions, returnable
@@ -173,3 +174,8 @@ def _reported(low: Lowering, _: object, report: Term, answer: Term, answers: Ter
         name: low.call(callbacks.entry, (report, name, like), {}) for name, like in dicts.unpacked(low, facts).items()
     }
     return Report(fields | dicts.unpacked(low, answers))
+
+
+@handles(callbacks.nesting_depth, callbacks.rehearsed, callbacks.switches_in, as_followed)
+def _left_to_the_interpreter(low: Lowering, _: object, *args: Term) -> NoReturn:
+    raise NotStatic("a solver's callback does not compile")

@@ -85,8 +85,13 @@ def library_entry() -> str | None:
 
 
 def is_of_the_solvers(namespace: dict[str, Any]) -> bool:
-    """Their code asks what is differentiated, and might hear "nothing" if it ran as it is or in a region."""
+    """Their code makes calls that only the interpreter's handlers can answer, so it never runs as it is."""
     return bool(namespace.get("__name__", "").startswith(("ast2grad.solvers.", "ast2grad.rules.callbacks")))
+
+
+def asks_what_is_varied(namespace: dict[str, Any]) -> bool:
+    """Such code has no regions, since one with no derivative would answer "nothing"."""
+    return is_of_the_solvers(namespace) and ".followed." not in namespace["__name__"]
 
 
 def is_around_a_compiled_solver() -> bool:

@@ -22,7 +22,7 @@ from ..rules.registry import Custom, Primitive, lookup
 from ..support.codetable import CodeTable
 from ..support.origin import is_library, public_name
 from . import escapes, kinds, library, links, opaque, rehearsal, standard
-from .frames import current_position, is_of_the_solvers, library_entry, no_rule
+from .frames import asks_what_is_varied, current_position, is_of_the_solvers, library_entry, no_rule
 from .instrument import instrumented
 from .kinds import python_method
 from .level import Args, Kwargs, Level
@@ -91,7 +91,9 @@ class Interpreter(Regions, Protocols):
 
     def rewritten(self, function: types.FunctionType) -> types.FunctionType:
         with_sites = self.level is not None and links.are_possible(self.level)
-        return instrumented(function, types.CellType(self), with_sites and not is_of_the_solvers(function.__globals__))
+        return instrumented(
+            function, types.CellType(self), with_sites and not asks_what_is_varied(function.__globals__)
+        )
 
     def comprehension(self, function: types.FunctionType, source: object) -> object:
         """A generator is always followed: what it will meet is not known yet."""

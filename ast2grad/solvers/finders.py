@@ -50,7 +50,7 @@ def _cubic(x: Any, p: Any, q: Any) -> Any:
     return x**3 + p * x - q
 
 
-def _bracketing(solver: Function, options_before_report: int) -> None:
+def _bracketing(solver: Function, options_before_report: int, number: type[float]) -> None:
     @composite(solver, samples=[at(_cubic, 0.0, 3.0, (positive(), positive()), xtol=1e-15)])
     def find(f: Function, a: float, b: float, args: Any = (), *rest: object, **options: object) -> Any:
         args = as_tuple(args)
@@ -58,13 +58,13 @@ def _bracketing(solver: Function, options_before_report: int) -> None:
         outcome = called(solver, plain(f, args, 0.0), a, b, (), *rest, **options)
         found = entry(outcome, 0 if has_report else None, 0.0)
         has_converged = entry(part(outcome, 1), "converged", True) if has_report else True
-        root = float(_root_of(lambda x: f(float(x), *args), found, _tolerances(rest, options), has_converged))
+        root = number(_root_of(lambda x: f(float(x), *args), found, _tolerances(rest, options), has_converged))
         return (root, reported(part(outcome, 1), root, {"root": root}, _OF_A_SCALAR)) if has_report else root
 
 
 for _solver in (optimize.brentq, optimize.brenth, optimize.bisect, optimize.ridder):
-    _bracketing(_solver, 3)
-_bracketing(optimize.toms748, 4)
+    _bracketing(_solver, 3, float)
+_bracketing(optimize.toms748, 4, np.float64)
 
 
 @composite(optimize.fsolve, samples=[at(_cubic, [1.0, 1.0], (positive(2), positive()), xtol=1e-13)])
