@@ -107,6 +107,7 @@ def growth(action, count):
 
 
 @TIERS
+@pytest.mark.slow
 def test_calls_leave_nothing_behind(compiling):
     with settings(compiling=compiling):
         objects, blocks, *cached = growth(lambda k: cube.grad(k / 7), 100_000 if compiling else 3000)
@@ -114,6 +115,7 @@ def test_calls_leave_nothing_behind(compiling):
 
 
 @TIERS
+@pytest.mark.slow
 def test_fresh_closures_leave_nothing_behind(compiling):
     def once(k):
         data = np.full(3, float(k))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = sorted((Path(__file__).parent.parent / "samples").glob("*.py"))
 
 

@@ -13,6 +13,8 @@ from ast2grad.frontend.lowering import Lowering
 from tests.harness import assert_close, define, slope
 from tests.sizes import PAST_THE_LIMITS, SHAPES
 
+pytestmark = pytest.mark.slow
+
 X = np.linspace(0.1, 0.9, 8)
 
 

@@ -171,6 +171,7 @@ def test_stretches_run_as_kernels(function):
 
 
 @pytest.mark.parametrize("function", PROGRAMS)
+@pytest.mark.slow
 def test_memory_falls_to_about_the_square_root(function):
     assert peak(function, 500, 2500, checkpoint=True) < peak(function, 500, 2500) / 10
 

@@ -153,6 +153,7 @@ def test_it_can_be_differentiated(function, backend):
     assert_close(ag.grad(loss, mode="eager")(POINTS, 0.3), ag.grad(loss)(POINTS, 0.3))
 
 
+@pytest.mark.filterwarnings("ignore:(invalid value|divide by zero):RuntimeWarning")
 def test_second_derivatives_keep_the_curvature_of_a_norm():
     def loss(points):
         return np.sum(ag.vmap(ag.grad(lambda p: np.linalg.norm(p) ** 2))(points))

@@ -13,6 +13,8 @@ from tests.batches.comparing import assert_close, both_modes_agree, by_tape, fou
 from tests.rules.test_records import SAMPLED, programs_for
 from tools.function_table import label
 
+pytestmark = pytest.mark.slow
+
 # Element-wise functions share one rule, so a few stand for all.
 FEW = (np.where, np.multiply, np.divide, np.power, np.maximum, np.abs, np.arctan2, np.heaviside, np.ldexp)
 PRIMITIVES = {

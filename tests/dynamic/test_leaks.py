@@ -17,6 +17,8 @@ import pytest
 import ast2grad as ag
 from tests.harness import check, define
 
+pytestmark = pytest.mark.slow
+
 X = np.array([0.7, 0.3, 1.1])
 
 

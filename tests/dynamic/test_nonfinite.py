@@ -63,6 +63,7 @@ def test_counts_each_loop_around_a_call():
     assert text.count("iteration") == 1 and "iteration 2 of the loop" in text
 
 
+@pytest.mark.filterwarnings("ignore:(invalid value|divide by zero):RuntimeWarning")
 def test_finite_gradients_are_unchanged_and_discarded_values_are_no_alarm():
     def f(x):
         return np.sum(np.where(x > 0, np.sqrt(x), 0.0)) + decay(x + 0.5, 2)

@@ -474,5 +474,6 @@ def run_iterating_in_place(x):
 
 @pytest.mark.filterwarnings("ignore:.*eager mode", "ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("name", [name for name in list(globals()) if name.startswith("run_")])
+@pytest.mark.slow
 def test_program(name):
     check(globals()[name], X)

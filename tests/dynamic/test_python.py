@@ -334,6 +334,7 @@ def uses_progress_bars(x):
 
 
 @pytest.mark.parametrize("name", [name for name in list(globals()) if name.startswith("uses_")])
+@pytest.mark.slow
 def test_program(name):
     check(globals()[name], X)
 

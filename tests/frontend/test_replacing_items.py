@@ -25,6 +25,7 @@ def program(items, loop):
 
 @pytest.mark.parametrize("items", LISTS)
 @pytest.mark.parametrize("loop", LOOPS)
+@pytest.mark.slow
 def test_the_loop_sees_what_python_would(items, loop):
     function = program(LISTS[items], LOOPS[loop])
     check(function, X)

@@ -7,6 +7,8 @@ import pytest
 from tests.fuzz.batches import COMPARISONS, Case, compare
 from tests.fuzz.search import OF_BATCHES, Tally
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("llvmlite")
 
 

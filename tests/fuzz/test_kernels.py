@@ -6,6 +6,8 @@ import pytest
 
 from tests.fuzz.kernels import Case, compare
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("llvmlite")
 
 

@@ -12,6 +12,8 @@ from tests.fuzz.comparisons import compare
 from tests.fuzz.programs import programs
 from tests.fuzz.search import search
 
+pytestmark = pytest.mark.slow
+
 
 def merged_arrays_never_alias(patch):
     patch.setattr(Aliases, "_must_join", lambda *_: False)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.fuzz.search import BATCHES, OF_BATCHES, Tally
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("costly", "draws"), [batch for batch in BATCHES[:-1] if batch not in OF_BATCHES])
 def test_generated_programs(costly, draws):

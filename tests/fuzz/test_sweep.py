@@ -1,6 +1,10 @@
 import random
 
+import pytest
+
 from tests.fuzz.sweep import python_files, sweep
+
+pytestmark = pytest.mark.slow
 
 
 def test_library_code_lowers_or_is_declined():

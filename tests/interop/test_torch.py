@@ -40,6 +40,7 @@ def diffuse_in_torch(u, k, steps=2):
 @pytest.mark.parametrize(
     "options", [{}, {"backend": "native"}, {"mode": "eager"}, {"checkpoint": True}, {"strict": True}], ids=str
 )
+@pytest.mark.slow
 def test_two_orders_with_each_option(options, u, k):
     if "backend" in options:
         pytest.importorskip("llvmlite")

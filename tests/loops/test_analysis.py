@@ -51,6 +51,7 @@ def test_lower_bounds_hold():
     assert proved > 50
 
 
+@pytest.mark.slow
 def test_passes_that_are_called_independent_are():
     rng, independent = random.Random(1), 0
     for _ in range(600):

@@ -16,6 +16,7 @@ rng = np.random.default_rng(0)
 
 # The padding row of an embedding changes the value but has no gradient, which differences cannot show.
 @pytest.mark.parametrize("case", [case for case in CASES if "padding_idx" not in case.options], ids=str)
+@pytest.mark.slow
 def test_layer_agrees_with_finite_differences(case):
     layer, x = case.build()
     check(loss, layer, x, argnums=(0, 1) if floats(x) else (0,))

@@ -12,6 +12,8 @@ from ast2grad.parallel import collectives, distribute, routes, shard
 from tests.parallel import programs, ranks
 from tests.parallel.ranks import agrees, kinds, normal
 
+pytestmark = pytest.mark.slow
+
 
 def reshaped_product(pieces):
     mul = shard(np.multiply, (pieces, pieces))

@@ -30,6 +30,7 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("name", FAILURES)
+@pytest.mark.slow
 def test_a_failure_on_one_rank_ends_the_job(name, tmp_path):
     ending, expected = FAILURES[name]
     (script := tmp_path / "script.py").write_text(f"{SCRIPT}{ending}\nprint('went on')\n")
@@ -38,6 +39,7 @@ def test_a_failure_on_one_rank_ends_the_job(name, tmp_path):
     assert all(text in done.stderr for text in expected), done.stderr
 
 
+@pytest.mark.slow
 def test_the_sample_follows_the_loss_curve_of_one_process():
     done = launch(3, ROOT / "samples" / "data_parallel.py")
     assert done.returncode == 0, done.stderr

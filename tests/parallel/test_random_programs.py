@@ -4,6 +4,8 @@ import pytest
 
 from tests.parallel import programs, ranks
 
+pytestmark = pytest.mark.slow
+
 CHECKS = programs.seeded(3, 23)
 
 

@@ -13,6 +13,8 @@ from ast2grad.parallel import distribute, shard
 from tests.parallel import input_checks, map_checks, ranks, transform_checks
 from tests.parallel.ranks import agrees, assert_close, gathered, kinds, normal, only_sums, rows
 
+pytestmark = pytest.mark.slow
+
 # Operations
 
 

@@ -12,6 +12,8 @@ import ast2grad as ag
 from tests.harness import check, floats
 from tests.programs.cases import CASES
 
+pytestmark = pytest.mark.slow
+
 for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
     if not module.name.startswith("test_") and (module.name != "tables" or importlib.util.find_spec("pandas")):
         importlib.import_module(f"tests.programs.{module.name}")
@@ -53,6 +55,7 @@ SLOW = ("laboratory", "tables", "scientific", "applied.epidemic")
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.filterwarnings("ignore:(invalid value|divide by zero):RuntimeWarning")
 def test_program(name):
     function, args = CASES[name]
     if name in REFUSED:

@@ -11,6 +11,8 @@ from ast2grad.compiler.cache import program_for
 from ast2grad.parallel import Spec, plan
 from tests.harness import check, define, is_compiled
 
+pytestmark = pytest.mark.slow
+
 X, C = np.array([-0.8, -0.3, 0.1, 0.5, 0.9]), np.array([0.7, -1.1, 0.4, 1.3])
 
 

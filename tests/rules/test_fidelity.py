@@ -16,6 +16,8 @@ from ast2grad.support import trees
 from tests.harness import flat, inner, random_like, slope
 from tests.rules.test_records import NARROWING, RULED, label
 
+pytestmark = pytest.mark.slow
+
 VARIANTS = {
     "as given": lambda x: x,
     "float32": lambda x: x.astype(np.complex64 if np.iscomplexobj(x) else np.float32),

@@ -9,6 +9,8 @@ from scipy.sparse import csgraph
 import ast2grad as ag
 from tests.harness import check, define, settings
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).uniform(0.2, 1, 16)
 NAMES = {each.__name__.rpartition(".")[2]: each for each in (interpolate, linalg, signal, sparse, spatial, hierarchy)}
 NAMES |= {"csgraph": csgraph, "blas": linalg.blas, "lapack": linalg.lapack}

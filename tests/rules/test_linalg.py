@@ -55,6 +55,7 @@ def test_vectors_used_where_values_repeat_are_not_given_a_finite_gradient():
 
 
 @pytest.mark.parametrize("basis", [lambda a: np.linalg.svd(a)[0], lambda a: np.linalg.qr(a, "complete")[0]])
+@pytest.mark.slow
 def test_complement_of_the_range(basis):
     a, b = rng.normal(size=(5, 2)), rng.normal(size=5)
     check(lambda a: np.sum(np.sin(basis(a)[:, :2])), a)
@@ -63,6 +64,7 @@ def test_complement_of_the_range(basis):
     assert np.isnan(ag.jvp(lambda a: b @ basis(a)[:, 3], (a,), (np.ones((5, 2)),))[1])
 
 
+@pytest.mark.slow
 def test_least_squares_of_constant_deficient_rank():
     def loss(left, right, b):
         return np.sum(np.sin(np.linalg.lstsq(left @ right, b, 1e-10)[0] + np.linalg.pinv(left @ right, 1e-10) @ b))
@@ -107,6 +109,7 @@ SINGLE = [
 
 
 @pytest.mark.parametrize("function", SINGLE)
+@pytest.mark.slow
 def test_single_precision_stays_single(function):
     a = np.array([[3.0, 0.2, 0.4], [0.5, 2.0, -0.3], [0.1, 0.6, 1.0]])
     differentiated = ag.value_and_grad(lambda a: np.sum(function(a)))

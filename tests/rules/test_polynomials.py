@@ -7,6 +7,8 @@ from numpy import polynomial
 import ast2grad as ag
 from tests.harness import check
 
+pytestmark = pytest.mark.slow
+
 KINDS = [getattr(polynomial, name) for name in "Polynomial Chebyshev Legendre Laguerre Hermite HermiteE".split()]
 COEFFICIENTS, POINTS = np.array([0.7, -1.1, 0.4, 0.9]), np.array([-0.8, -0.3, 0.1, 0.5, 0.9])
 

@@ -40,11 +40,13 @@ def seeded_module(seed):
 
 @pytest.mark.parametrize("seeded", [np.random.default_rng, np.random.RandomState, seeded_module])
 @pytest.mark.parametrize("draw", DRAWS)
+@pytest.mark.slow
 def test_draws_the_same_numbers_once(seeded, draw):
     def loss(x):
         rng = seeded(3)
         return np.sum(np.sin(draw(rng, x))) * rng.normal()
 
+    ag.clear_cache()  # All the cases share one function, which would soon have had its share of signatures.
     check(loss, X)
 
 

@@ -16,6 +16,8 @@ from tests.harness import check, define, settings
 from tools import function_table
 from tools.function_table import label
 
+pytestmark = pytest.mark.slow
+
 for library in list(registry._deferred):
     importlib.import_module(library)
 registry.lookup(None)
@@ -108,6 +110,7 @@ def with_expected_outcome(function, record):
 
 @pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize(("function", "record"), [pytest.param(f, record, id=label(f)) for f, record in SAMPLED])
+@pytest.mark.filterwarnings("ignore:.row_stack. alias:DeprecationWarning")
 def test_record_agrees_with_finite_differences(function, record):
     for program, values in programs_for(function, record):
         with settings(compiling=False):
@@ -116,6 +119,7 @@ def test_record_agrees_with_finite_differences(function, record):
 
 @pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize(("function", "record"), [with_expected_outcome(*entry) for entry in SAMPLED])
+@pytest.mark.filterwarnings("ignore:.row_stack. alias:DeprecationWarning")
 def test_record_compiles(function, record):
     if found := obstacles(programs_for(function, record)):
         raise Interpreted(found[0])

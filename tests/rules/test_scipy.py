@@ -16,6 +16,7 @@ GRID = np.array([0.0, 0.3, 0.5, 0.8, 1.0])
 
 
 def holds(function, **options):
+    ag.clear_cache()  # All the cases share one function, which would soon have had its share of signatures.
     check(lambda x, p: np.sum(np.sin(function(x, p))), X, P, **options)
 
 
@@ -32,6 +33,7 @@ SHAPES |= dict.fromkeys("beta f".split(), 2)
 
 
 @pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.slow
 def test_densities(name):
     distribution, count = getattr(stats, name), SHAPES[name]
 
@@ -43,6 +45,7 @@ def test_densities(name):
 
 
 @pytest.mark.parametrize("name", [name for name in SHAPES if name not in ("vonmises", "skewnorm")])
+@pytest.mark.slow
 def test_distribution_functions(name):
     distribution, shapes = getattr(stats, name), (0.4, 2.5)[: SHAPES[name]]
 
@@ -112,6 +115,8 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.filterwarnings("ignore:ast2grad cannot read the source of _parse_args")
+@pytest.mark.slow
 def test_followed_routine(name):
     holds(PROGRAMS[name])
 

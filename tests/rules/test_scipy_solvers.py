@@ -10,6 +10,8 @@ from scipy.spatial.transform import Rotation, Slerp
 import ast2grad as ag
 from tests.harness import check, slope
 
+pytestmark = pytest.mark.slow
+
 P = np.array([0.7, 1.3, 0.4])
 CLOUD = np.random.default_rng(0).uniform(size=(6, 2))
 

@@ -8,7 +8,7 @@ from scipy.sparse import _sparsetools, csgraph, linalg
 import ast2grad as ag
 from tests.harness import check, is_compiled
 
-pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")]
 
 ROWS, COLUMNS = np.int32([3, 0, 1, 2, 0, 2, 0, 1]), np.int32([3, 0, 1, 2, 2, 1, 0, 3])
 VALUES, X = np.array([3.0, 2.0, 2.5, 3.5, 0.0, -0.7, 0.4, 0.6]), np.array([0.3, -0.8, 0.0, 1.1])
@@ -19,6 +19,7 @@ def matrix(values, format="csr"):
 
 
 def holds(function):
+    ag.clear_cache()  # All the cases share one function, which would soon have had its share of signatures.
     check(lambda values, x: np.sum(np.sin(np.real(function(values, x)))), VALUES, X)
 
 

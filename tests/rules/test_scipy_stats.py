@@ -11,6 +11,8 @@ from ast2grad.rules.registry import lookup
 from ast2grad.rules.scipy import families
 from tests.harness import check, is_compiled
 
+pytestmark = pytest.mark.slow
+
 SHAPES = dict.fromkeys(["bernoulli", "geom"], (0.3,)) | dict.fromkeys(["genextreme", "genpareto"], (-0.2,))
 SHAPES |= {"truncnorm": (-0.5, 2.5), "binom": (6.0, 0.3), "nbinom": (2.5, 0.3), "betabinom": (6.0, 1.5, 2.5)}
 POINTS = np.array([-np.inf, -30.0, -2.5, -1.0, 0.0, 1e-6, 0.3, 0.5, 0.9, 1.0, 2.0, 2.5, 6.0, 25.0, np.nan])

@@ -9,6 +9,8 @@ from scipy.spatial import distance
 import ast2grad as ag
 from tests.harness import define, is_compiled, settings
 
+pytestmark = pytest.mark.slow
+
 HEAD = "import math\nfrom numpy.linalg import eig, eigh, inv, norm, svd\n"
 
 
@@ -72,6 +74,7 @@ def curvatures(f, x, **options):
 
 
 @pytest.mark.parametrize("lines", KINKED)
+@pytest.mark.filterwarnings("ignore:(invalid value|divide by zero):RuntimeWarning")
 def test_curvature_at_a_kink(lines):
     f, x, direction = program(lines), np.ones(2), np.array([0.3, -0.7])
     want = second_differences(f, x)
@@ -80,6 +83,7 @@ def test_curvature_at_a_kink(lines):
         assert_allclose(list(curvatures(f, x)), direction @ want @ direction, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:(invalid value|divide by zero):RuntimeWarning")
 def test_curvature_of_roots_that_are_stored_or_merged():
     def f(x):
         lengths = np.zeros(len(x))
@@ -270,6 +274,7 @@ def test_a_lone_vector_that_leaves_a_loop_is_right():
 @pytest.mark.parametrize(
     "lines", ["np.sum((np.linalg.eigvalsh(x) - 1) ** 2)", "np.sum(np.log(svd(x)[1]) ** 2)", REBUILT[0]]
 )
+@pytest.mark.filterwarnings("ignore:(invalid value|divide by zero):RuntimeWarning")
 def test_second_derivatives_at_repeated_values_get_nan(lines, compiling):
     gradient, direction = ag.grad(program(lines)), G - np.diag(np.diag(G))
     with settings(compiling=compiling):

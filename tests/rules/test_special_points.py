@@ -36,6 +36,7 @@ SMOOTH = {
 
 
 @pytest.mark.parametrize("name", SMOOTH)
+@pytest.mark.filterwarnings("ignore:(invalid value|divide by zero):RuntimeWarning")
 def test_smooth_functions_are_right_to_second_order(name):
     function, x = SMOOTH[name]
     check(function, np.array(x))

@@ -9,6 +9,8 @@ from scipy.integrate import odeint, solve_ivp
 import ast2grad as ag
 from ast2grad.solvers.ode import readings
 
+pytestmark = pytest.mark.slow
+
 RTOL = 1e-6
 
 

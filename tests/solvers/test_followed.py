@@ -8,6 +8,8 @@ from scipy.integrate import odeint, quad, solve_ivp
 
 import ast2grad as ag
 
+pytestmark = pytest.mark.slow
+
 P = np.array([0.7, 1.3, 0.4])
 
 

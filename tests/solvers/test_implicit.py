@@ -268,6 +268,7 @@ LOGARITHMS = {
 
 
 @pytest.mark.parametrize("name", LOGARITHMS)
+@pytest.mark.slow
 def test_scipys_solvers_compile_to_fourth_order(name):
     derivative = LOGARITHMS[name]
     assert ag.value_and_grad(derivative, strict=True)(2.0)[0] == derivative(2.0)

@@ -176,6 +176,7 @@ def test_compiled(program, either_mode):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.slow
 def test_second_order(program):
     gradient = ag.grad(program)
     want = (gradient(P + 1e-4 * P) - gradient(P - 1e-4 * P)) / 2e-4
@@ -183,11 +184,13 @@ def test_second_order(program):
 
 
 @pytest.mark.parametrize("program", [by_args, by_times, landing])
+@pytest.mark.slow
 def test_second_order_in_every_way(program, either_mode):
     check(program, P)
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.slow
 def test_from_the_interpreter(program):
     def interpreted(p):
         return program(eval("p"))
