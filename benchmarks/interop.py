@@ -51,7 +51,14 @@ def in_torch(targets):
     np.testing.assert_allclose(through_torch(), through_vjp())
     compare(targets, "PyTorch, value", lambda: function(x, k), lambda: field(X, K), TORCH_BOUND)
     compare(targets, "PyTorch, forward", lambda: function(*variables), lambda: ag.vjp(field, X, K), TORCH_BOUND)
-    compare(targets, "PyTorch, forward and backward", through_torch, through_vjp, TORCH_BOUND, CHAIN)
+    compare(
+        targets,
+        "PyTorch, forward and backward, alone",
+        lambda: torch.autograd.grad(function(*variables), variables[0], seed),
+        lambda: ag.vjp(field, X, K)[1](X),
+        TORCH_BOUND,
+    )
+    compare(targets, "PyTorch, forward and backward, in a chain", through_torch, through_vjp, TORCH_BOUND, CHAIN)
 
 
 def in_jax(targets):

@@ -70,6 +70,11 @@ def food_chain(predation, start):
     return np.sum(solve_ivp(rate, (0, 10), start, **TOLERANCES).y[:, -1] ** 2)
 
 
+def driven(decay, end):
+    solution = solve_ivp(lambda t, y: np.sin(t) - decay * y, (0, end), 0 * decay, t_eval=[end], **TOLERANCES)
+    return np.sum(solution.y**2)
+
+
 def large_systems():
     rng, x = np.random.default_rng(0), np.linspace(0, 1, STATES)
     p, start = rng.uniform(0.5, 1.5, (2, STATES))
@@ -132,10 +137,8 @@ def main():
     check(heat, source)
     compare(targets, "implicit, gradient", heat, (source,), ag.grad, {"numpy": 1.5})
 
-    _, (p, start, _) = list(large_systems())[1]
-    short, long = (
-        peak_megabytes(functools.partial(ag.grad(oscillators), 4 * p, start, np.array([end]))) for end in (1e3, 1e4)
-    )
+    decay = np.linspace(0.5, 1.5, STATES)
+    short, long = (peak_megabytes(functools.partial(ag.grad(driven), decay, end)) for end in (300.0, 3000.0))
     targets.at_most(f"memory of ten times the run ({long:.3g} MB) / that of the run", long / short, 2)
     targets.exit()
 

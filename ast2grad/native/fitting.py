@@ -6,8 +6,6 @@ import itertools
 import operator
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..analysis.aliases import Aliases, kept_by
 from ..errors import Position
 from ..ir.nodes import FOR, IF, LIST, Block, Op, Role, Value, is_list, is_mutable, made_by, ndim, values_in
@@ -24,7 +22,6 @@ from .tags import classes
 from .undoing import Once
 
 _CALLBACK_COST = 6  # In calls of NumPy on small arrays, of which an operation on numbers is a tenth.
-_ROLL_COST = 10  # It is written in Python.
 _PASSES = 20  # A guess, for an inner loop.
 
 
@@ -49,12 +46,8 @@ def gain(block: Block) -> float:
             total += gains[0] * _passes(op) if op.is_loop else max(0, *gains)
         else:
             total += _PASSES * bool(callee_of(op))
-            total += -_CALLBACK_COST if refusal(op) else _cost(op) if any(map(ndim, op.operands())) else 0.1
+            total += -_CALLBACK_COST if refusal(op) else 1 if any(map(ndim, op.operands())) else 0.1
     return total
-
-
-def _cost(op: Op) -> int:
-    return _ROLL_COST if op.target is np.roll else 1
 
 
 def _passes(loop: Op) -> int:
