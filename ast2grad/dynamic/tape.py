@@ -252,9 +252,8 @@ class Tape(Level):
 
     def _pull(self, link: Link, saved: Any, seeds: list[Any], shadows: list[np.ndarray]) -> Any:
         pair = link.pair
-        if (
-            self.outer is not None
-        ):  # A pullback is being differentiated, so the backward function is followed in its turn.
+        # A pullback is being differentiated, so the backward function is followed in its turn.
+        if self.outer is not None:
             return self.derive(pair.followable_backward, pair.rewound(saved, as_lists=True), *seeds, *shadows)
         module, lacks_guards = pair.running
         if not lacks_guards:

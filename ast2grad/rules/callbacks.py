@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..errors import Position
 from ..marks import stop_gradient
@@ -45,6 +46,11 @@ def closed(function: Callable[..., np.ndarray], *examples: object) -> tuple[Any,
 def frozen(function: Callable[..., object], *examples: object) -> Any:
     """Likewise for any function of which only the values are needed."""
     return None
+
+
+def as_inexact(start: ArrayLike) -> np.ndarray:
+    """A copy in float64 or complex128, which is what a solver makes of its start."""
+    return np.array(start, complex if np.iscomplexobj(np.asarray(start)) else float)
 
 
 def as_reals(value: Any) -> np.ndarray:

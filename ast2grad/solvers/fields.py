@@ -58,8 +58,8 @@ class Field:
         self._small_slope: tuple[Callable[..., Vector], Vector] | None = None
 
     @property
-    def _inputs(self) -> list[int]:
-        return [*self.bound.chosen, len(self.callback.function.body.params) - 1]
+    def _state_argnum(self) -> int:
+        return len(self.callback.function.body.params) - 1
 
     def _made(self, name: object, make: Callable[[], T]) -> T:
         try:
@@ -136,7 +136,7 @@ class Field:
 
     def _gradient_function(self) -> Function:
         """Both passes in one, without what only the value needs."""
-        inputs = [self._inputs[-1], *self.bound.chosen]
+        inputs = [self._state_argnum, *self.bound.chosen]
         function = joined(*Pair(self.callback.function, inputs, [0], self.callback.backend).functions)
         function.body.yields = [function.body.yields[0][1]]
         for op in function.body.walk():
@@ -156,7 +156,7 @@ class Field:
         transformed = callback.product(
             ("slope", is_sparse),
             lambda: jacobian(
-                callback.marked.functions[0], self._inputs[-1], sparse=is_sparse, backend=callback.backend
+                callback.marked.functions[0], self._state_argnum, sparse=is_sparse, backend=callback.backend
             ),
         )
         with undisturbed():

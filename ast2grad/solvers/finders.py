@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from ..marks import stop_gradient
-from ..rules.callbacks import apart, as_reals, entry, from_reals, frozen, part, reported
+from ..rules.callbacks import apart, as_inexact, as_reals, entry, from_reals, frozen, part, reported
 from ..rules.registry import Composite, composite, register, without_record
 from ..rules.samples import at, positive
 from ..rules.scipy.implicit import as_tuple
@@ -96,7 +96,7 @@ def _root(
     *rest: object,
     **options: object,
 ) -> Any:
-    args, like = as_tuple(args), np.array(x0, complex if np.iscomplexobj(np.asarray(x0)) else float)
+    args, like = as_tuple(args), as_inexact(x0)
     like = np.ravel(like) if method.lower() in ("hybr", "lm") else like
     functions = plain(fun, args, like), stop_gradient(x0), (), method, plain(jac, args, like)
     result = called(optimize.root, *functions, *rest, **options)
@@ -131,14 +131,10 @@ def _keeps_type(function: Function, args: Any, like: Any) -> bool:
     return frozen(checked, like) is not None
 
 
-def _guess(x0: ArrayLike) -> Any:
-    return np.array(x0, complex if np.iscomplexobj(np.asarray(x0)) else float)[()]
-
-
 def _newton(
     func: Function, x0: ArrayLike, fprime: Function | None = None, args: Any = (), *rest: object, **options: object
 ) -> Any:
-    like = _guess(x0)
+    like = as_inexact(x0)[()]
     if len(rest) > 2 or options.get("full_output") or not _keeps_type(func, args, like):
         return _followed_newton(func, x0, fprime, args, *rest, **options)
     options = {name: plain(option, args, like) for name, option in options.items()}
@@ -147,7 +143,7 @@ def _newton(
 
 
 def _fixed_point(func: Function, x0: ArrayLike, args: Any = (), *rest: object, **options: object) -> Any:
-    like = _guess(x0)
+    like = as_inexact(x0)[()]
     if not _keeps_type(func, args, like):
         return _followed_fixed_point(func, x0, args, *rest, **options)
     outcome = called(optimize.fixed_point, plain(func, args, like), x0, (), *rest, **options)
@@ -155,7 +151,7 @@ def _fixed_point(func: Function, x0: ArrayLike, args: Any = (), *rest: object, *
 
 
 def _root_scalar(f: Function, args: Any = (), *rest: object, **options: Any) -> Any:
-    args, like = as_tuple(args), _guess(options.get("x0", 0.0) if options.get("x0") is not None else 0.0)
+    args, like = as_tuple(args), as_inexact(0.0 if options.get("x0") is None else options["x0"])[()]
     if rest or options.get("fprime") is True or options.get("fprime2") is True or not _keeps_type(f, args, like):
         return _followed_root_scalar(f, args, *rest, **options)
     options = {name: plain(option, args, like) for name, option in options.items()}

@@ -17,12 +17,12 @@ from scipy import integrate
 from scipy.integrate._ivp import common, rk
 
 from ...marks import stop_gradient
-from ...rules.callbacks import rehearsed
+from ...rules.callbacks import as_inexact, rehearsed
 from ...rules.jacobians import slope_of
 from ...rules.registry import constant, without_record
 from ...rules.scipy.implicit import as_followed, estimate, moving_like, on_constants, search, settled
 from ..ode.dense import Solution
-from ..ode.trajectories import METHODS
+from ..ode.trajectories import METHODS, odeint_tolerances
 from ..problems import Vector
 from .refusals import Refusal, first_jump, refused
 
@@ -150,7 +150,7 @@ def _with_derivatives(
     rate(t[0], start)  # What the first call writes to the state stays. Later writes do not.
     if "successful" not in report["message"]:
         return refused(values, Refusal(_FAILED, sources))
-    rtol, atol = (1.49012e-8 if options.get(name) is None else options[name] for name in ("rtol", "atol"))
+    rtol, atol = odeint_tolerances(options)
     limits = 200 + 2 * np.max(report["nst"]), rtol, atol, options.get("hmax") or np.inf
     stops = search(_stops, t, options.get("tcrit"))
     ends, path = search(
@@ -219,7 +219,7 @@ def solve_ivp(
     fun: Function, t_span: Any, y0: ArrayLike, method: Any, call: dict[str, Any], options: dict[str, Any]
 ) -> Any:
     """`call` has the other named parameters."""
-    start = np.array(y0, complex if np.iscomplexobj(np.asarray(y0)) else float)
+    start = as_inexact(y0)
     args, events = () if call["args"] is None else call["args"], call["events"] or []
     events, n, name = [events] if callable(events) else events, start.size, getattr(method, "__name__", method)
 

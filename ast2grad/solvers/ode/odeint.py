@@ -22,11 +22,9 @@ from ..followed import odes as followed
 from ..problems import Vector, answer
 from .readings import Readings
 from .times import Flow, at_moving_times, from_moving_time
-from .trajectories import Method, Trajectory
+from .trajectories import Method, Trajectory, odeint_tolerances
 
 Function = Callable[..., Any]
-
-_DEFAULT_TOLERANCE = 1.49012e-8
 
 
 @apart
@@ -34,7 +32,7 @@ def _solved(bound: Bound, y0: Vector, t: Vector, varies_start: bool, jac: Any, o
     """The problem, and SciPy's report."""
     field, jac = Field(bound), as_function(jac)
     values, report = integrate.odeint(field.evaluate, y0, t, (), jac, **options | {"full_output": True, "tfirst": True})
-    rtol, atol = (_DEFAULT_TOLERANCE if options.get(name) is None else options[name] for name in ("rtol", "atol"))
+    rtol, atol = odeint_tolerances(options)
     method = Method(
         integrate.LSODA,
         max(float(np.min(rtol)), 100 * np.finfo(float).eps),

@@ -10,7 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import integrate
 
-from ...rules.callbacks import NOT_CLOSED, apart, as_reals, closed, count_of_reals, entry, from_reals, part, reported
+from ...rules.callbacks import (
+    NOT_CLOSED,
+    apart,
+    as_inexact,
+    as_reals,
+    closed,
+    count_of_reals,
+    entry,
+    from_reals,
+    part,
+    reported,
+)
 from ...rules.registry import Composite, register
 from ...runtime import is_varied
 from ..calls import plain
@@ -90,7 +101,7 @@ def _solve_ivp(
     args: Any = None,
     **options: Any,
 ) -> Any:
-    like = np.array(y0, complex if np.iscomplexobj(np.asarray(y0)) else float)
+    like = as_inexact(y0)
     extra, start = () if args is None else args, as_reals(like)
     listed = [] if events is None else [events] if callable(events) else events
     is_known = (method in METHODS if isinstance(method, str) else method in _CLASSES) and like.ndim == 1

@@ -7,7 +7,7 @@ import functools
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import integrate, sparse
@@ -24,6 +24,12 @@ Matrix: TypeAlias = "np.ndarray | sparse.sparray"
 METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
 _EXPLICIT = (integrate.RK23, integrate.RK45, integrate.DOP853)
 MOST_FOR_DENSE = 120  # Equations. Beyond that a sparse or banded factorisation is the quicker.
+_ODEINT_TOLERANCE = 1.49012e-8
+
+
+def odeint_tolerances(options: Mapping[str, Any]) -> list[Any]:
+    """The `rtol` and `atol` that `odeint` uses. Each is a number, or has one for each equation."""
+    return [_ODEINT_TOLERANCE if options.get(name) is None else options[name] for name in ("rtol", "atol")]
 
 
 @dataclass(frozen=True)
